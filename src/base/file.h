@@ -1,0 +1,34 @@
+/* Whole-file reads and writes. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+
+struct bytes {
+	char *data; /* followed by a NUL that size does not count */
+	size_t size;
+};
+
+/* Reads to the end. More than max_size bytes is an error with code EFBIG. */
+int file_read_fd(struct pool *pool, int fd, const char *name, size_t max_size, struct bytes *out,
+		 struct error *err);
+
+/* Reads a regular file. Anything else, such as a FIFO, is an error and never blocks. */
+int file_read_regular(struct pool *pool, int dir_fd, const char *path, size_t max_size,
+		      struct bytes *out, struct error *err);
+
+/* Reads the start of a kernel file as a string. Returns its length, or -1 with errno. */
+ssize_t file_read_control(int dir_fd, const char *name, char *text, size_t size);
+
+/* Writes one value to a kernel file. */
+int file_write_control(int dir_fd, const char *name, const char *value, struct error *err);
+
+/* Writes all of it, waiting if fd is non-blocking. Returns 0, or -1 with errno. */
+int file_write_all(int fd, const void *data, size_t size);
+
+/* The number after `key` at the start of a line of a kernel file, or 0 if there is none. */
+uint64_t file_field(const char *text, const char *key);

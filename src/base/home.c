@@ -1,0 +1,24 @@
+#include "base/home.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+const char *home_dir(struct pool *pool)
+{
+	const char *home = getenv("HOME");
+	if (!home || home[0] != '/') {
+		const struct passwd *const entry = getpwuid(geteuid());
+		home = entry ? entry->pw_dir : NULL;
+	}
+	return home && home[0] == '/' ? pool_strdup(pool, home) : NULL;
+}
+
+const char *home_xdg_dir(struct pool *pool, const char *variable, const char *fallback)
+{
+	const char *const dir = getenv(variable);
+	if (dir && dir[0] == '/')
+		return pool_strdup(pool, dir);
+	const char *const home = home_dir(pool);
+	return home ? pool_printf(pool, "%s/%s", home, fallback) : NULL;
+}

@@ -1,0 +1,53 @@
+/*
+ * Memory that is freed all at once, and growable arrays in it.
+ *
+ * Allocation does not fail: without memory the process ends with status 125, which takes any jail
+ * with it. So no caller has a half-built policy or plan to get wrong.
+ */
+#pragma once
+
+#include <stddef.h>
+
+/* Zero-initialised is empty. */
+struct pool {
+	struct pool_block *blocks;
+};
+
+#define AUTO_POOL __attribute__((cleanup(pool_free)))
+
+/* Zeroed, and aligned for any type. */
+__attribute__((returns_nonnull)) void *pool_alloc(struct pool *pool, size_t size);
+__attribute__((returns_nonnull)) char *pool_strdup(struct pool *pool, const char *text);
+__attribute__((returns_nonnull)) char *pool_strndup(struct pool *pool, const char *text,
+						    size_t length);
+__attribute__((returns_nonnull, format(printf, 2, 3))) char *pool_printf(struct pool *pool,
+									 const char *format, ...);
+void pool_free(struct pool *pool);
+
+/* Returns items, or a larger copy of it, with room for one more. */
+__attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items, size_t count,
+						 size_t *capacity, size_t item_size);
+
+/* Zero-initialised is empty. */
+#define VECTOR(type)             \
+	{                        \
+		type *items;     \
+		size_t count;    \
+		size_t capacity; \
+	}
+
+/* Appends a value. Pointers to earlier items go stale. */
+#define VECTOR_PUSH(pool, vector, ...)                                                \
+	do {                                                                          \
+		const __typeof__(*(vector)->items) pushed_ = (__VA_ARGS__);           \
+		(vector)->items = pool_grow((pool), (vector)->items, (vector)->count, \
+					    &(vector)->capacity, sizeof(pushed_));    \
+		(vector)->items[(vector)->count++] = pushed_;                         \
+	} while (0)
+
+/* Declares `item` as a pointer to each element in turn. */
+#define VECTOR_EACH(item, vector)                                \
+	for (__typeof__((vector)->items) item = (vector)->items; \
+	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+struct strings VECTOR(const char *);

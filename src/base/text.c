@@ -1,0 +1,80 @@
+#include "base/text.h"
+
+#include <stdint.h>
+#include <stdio.h>
+
+bool text_ends(const char *text, const char *suffix)
+{
+	const size_t length = strlen(text), suffix_length = strlen(suffix);
+	return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
+}
+
+bool text_has_word(const char *list, const char *word)
+{
+	static const char space[] = " \t\n";
+	for (list += strspn(list, space); *list; list += strspn(list, space)) {
+		const size_t length = strcspn(list, space);
+		if (length == strlen(word) && strncmp(list, word, length) == 0)
+			return true;
+		list += length;
+	}
+	return false;
+}
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_length(const unsigned char *text)
+{
+	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	if (text[0] < 0x80)
+		return text[0] >= 0x20 && text[0] != 0x7f;
+	if (text[0] < 0xc2 || text[0] > 0xf4)
+		return 0;
+
+	const size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+	uint32_t point = text[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		point = point << 6 | (text[i] & 0x3fU);
+	}
+	const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+	/* These break the line or reorder what a reader sees. */
+	const bool layout =
+		(point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+	return point < smallest[length] || point > 0x10ffff || surrogate || layout ? 0 : length;
+}
+
+const char *text_escape(struct pool *pool, const char *text)
+{
+	char *const escaped = pool_alloc(pool, strlen(text) * 4 + 1);
+	char *out = escaped;
+	while (*text) {
+		const size_t length = printable_length((const unsigned char *)text);
+		if (length)
+			out = mempcpy(out, text, length);
+		else
+			out += snprintf(out, sizeof("\\xNN"), "\\x%02x", (unsigned char)*text);
+		text += length ? length : 1;
+	}
+	return escaped;
+}
+
+const char *text_shell_quote(struct pool *pool, const char *text)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+	if (*text && !text[strspn(text, plain)])
+		return text;
+
+	char *const quoted = pool_alloc(pool, strlen(text) * 4 + 3);
+	char *out = quoted;
+	*out++ = '\'';
+	for (; *text; text++) {
+		if (*text == '\'')
+			out = stpcpy(out, "'\\''");
+		else
+			*out++ = *text;
+	}
+	*out = '\'';
+	return quoted;
+}

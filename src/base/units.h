@@ -1,0 +1,23 @@
+/* Sizes, times, counts and rates as people write them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+
+/* "unlimited". Every other value is between 1 and INT64_MAX, so small sums cannot overflow. */
+#define UNLIMITED UINT64_MAX
+
+enum unit {
+	UNIT_BYTES,
+	UNIT_MILLISECONDS,
+	UNIT_COUNT,
+	UNIT_MILLICPUS, /* thousandths of a core */
+};
+
+/* Zero, a negative and an overflow are errors. */
+int units_parse(enum unit unit, const char *text, uint64_t *value, struct error *err);
+
+/* The shortest exact spelling, which units_parse() reads back: "64M", "1500ms", "0.25". */
+const char *units_format(struct pool *pool, enum unit unit, uint64_t value);

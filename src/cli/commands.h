@@ -1,0 +1,15 @@
+/* The subcommands. Each takes the arguments after its name and returns the exit status. */
+#pragma once
+
+#include "base/error.h"
+#include "base/pool.h"
+
+int run_main(struct pool *pool, char *const *args);
+int explain_main(struct pool *pool, char *const *args);
+
+/* --help and --version. They return the exit status. */
+int help_print(struct pool *pool);
+int help_print_version(void);
+
+/* Prints "sbxrun: TEXT", escaped, on stderr. Returns EXIT_REFUSED. */
+int command_refuse(struct pool *pool, const struct error *err);

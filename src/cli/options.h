@@ -1,0 +1,40 @@
+/* The command line, after any subcommand's name. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+#include "policy/policy.h"
+
+/* What a subcommand takes besides the options of a run. */
+enum options_accept {
+	OPTIONS_COMMAND = 1 << 0, /* -c, --no-shell and the words after "--" */
+	OPTIONS_JSON = 1 << 1,
+};
+
+/* One policy flag or --set, kept in order until the profile is loaded. */
+struct setting {
+	const char *flag; /* as typed, for the origin: "--memory", "--set" */
+	const char *value;
+};
+
+struct options {
+	const char *dir, *profile, *cgroup, *report_path; /* NULL when not given */
+	int report_fd;					  /* -1 when not given */
+	bool quiet, json, help, version, no_shell;
+	const char *script; /* -c */
+	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
+	struct settings VECTOR(struct setting) settings;
+};
+
+/*
+ * Reads `args`, which ends with NULL. On an error the rest is still read, so that the refusal
+ * reaches a --report or --report-fd given after the mistake.
+ */
+int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
+		  struct error *err);
+
+/* Loads the profile and applies the settings over it. */
+int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err);

@@ -1,0 +1,66 @@
+/*
+ * The policy: what a jail may see and use. Profiles and flags fill it through the key table, and
+ * enforcement reads nothing else. An origin ("ci.ini:7", "--memory") is only ever for messages.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/pool.h"
+#include "base/units.h"
+
+/* Ordered by effect on the host. */
+enum task_mode {
+	TASK_NONE,
+	TASK_READ,
+	TASK_WRITE,
+};
+
+/* A quantity (or UNLIMITED), a yes or no (1 or 0), or a member of an enum. */
+struct policy_number {
+	uint64_t value;
+	const char *origin;
+};
+
+struct policy_text {
+	const char *text; /* NULL when unset */
+	const char *origin;
+	bool optional; /* a path written with a leading "?" */
+};
+
+struct policy_list VECTOR(struct policy_text);
+
+struct policy {
+	const char *profile;	      /* as the caller named it */
+	const char *task_dir;	      /* as the caller named it; "." by default */
+	struct strings profile_files; /* every file that was read */
+	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
+
+	/* Paths have "~" expanded. A relative one starts at the task dir. */
+	struct {
+		struct policy_number task; /* enum task_mode */
+		struct policy_list ro, rw, hide, protect, device;
+		struct policy_list etc;	     /* below /etc; the last part may be a glob */
+		struct policy_text mount_at; /* absolute, with no ".", ".." or doubled slash */
+	} fs;
+	struct {
+		struct policy_list keep; /* NAME */
+		struct policy_list set;	 /* NAME=VALUE; the last for a name wins, also over keep */
+	} env;
+	struct {
+		struct policy_number time_ms, cpu_time_ms, millicpus, memory_bytes, pids;
+		struct policy_number output_bytes, grace_ms;
+		struct policy_number file_size_bytes; /* UNLIMITED: the caller's own limit */
+	} limits;
+	struct {
+		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */
+	} syscalls;
+	struct {
+		bool restricted;	  /* false for "any" */
+		struct policy_list allow; /* names on the jail's PATH, files or folders */
+	} exec;
+	struct {
+		struct policy_number strict;
+	} jail;
+};
