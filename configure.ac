@@ -1,0 +1,67 @@
+AC_PREREQ([2.69])
+AC_INIT([sbxrun], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([.autotools])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AS_CASE([$host], [x86_64-*linux*|aarch64-*linux*], [],
+	[AC_MSG_ERROR([sbxrun needs Linux on x86-64 or aarch64])])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+dnl SBXRUN_TRY_FLAGS(VARIABLE, FLAGS): adds each flag that the toolchain takes without a warning.
+AC_DEFUN([SBXRUN_TRY_FLAGS], [
+	for flag in $2; do
+		AC_MSG_CHECKING([whether $CC takes $flag])
+		saved_CFLAGS=$CFLAGS
+		CFLAGS="$CFLAGS -Werror $flag"
+		AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <string.h>])],
+			[AC_MSG_RESULT([yes]); $1="$$1 $flag"], [AC_MSG_RESULT([no])])
+		CFLAGS=$saved_CFLAGS
+	done
+	AC_SUBST([$1])])
+
+WARNING_CFLAGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes"
+WARNING_CFLAGS="$WARNING_CFLAGS -Wmissing-prototypes -Wwrite-strings -Wundef -Wvla"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+HARDENING_CFLAGS="-fPIE -fstack-protector-strong"
+SBXRUN_TRY_FLAGS([HARDENING_CFLAGS],
+	[-fstack-clash-protection -fcf-protection=full -mbranch-protection=standard])
+AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*|*-fsanitize*], [],
+	[SBXRUN_TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=3])])
+AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
+
+PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+dnl Loading five shared libraries is a large share of a start, so their archives are linked in
+dnl where the system has them. libc stays shared.
+AC_ARG_ENABLE([static-libs], [AS_HELP_STRING([--disable-static-libs],
+	[link the libraries dynamically, at the cost of a slower start])])
+AS_IF([test "$enable_static_libs" != no], [
+	AC_MSG_CHECKING([whether the libraries link statically])
+	saved_LIBS=$LIBS
+	LIBS="-Wl,-Bstatic $DEPS_LIBS -Wl,-Bdynamic -fPIE -pie -pthread"
+	for symbol in seccomp_init cap_init nl_socket_alloc ini_parse_stream json_dumps; do
+		LIBS="-Wl,-u,$symbol $LIBS"
+	done
+	AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+		[AC_MSG_RESULT([yes]); DEPS_LIBS="-Wl,-Bstatic $DEPS_LIBS -Wl,-Bdynamic"],
+		[AC_MSG_RESULT([no])])
+	LIBS=$saved_LIBS])
+
+dnl The default seccomp filter is compiled by running a program, which a cross build cannot do.
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
+
+dnl GNU make reads GNUmakefile first, so it coexists with the committed Makefile.
+AC_CONFIG_FILES([GNUmakefile:src/Makefile.in])
+AC_OUTPUT

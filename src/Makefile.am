@@ -1,0 +1,32 @@
+# The whole build, without recursion. Paths start at the top of the tree.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %)
+AM_CFLAGS = -std=gnu17 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
+AM_LDFLAGS = $(HARDENING_LDFLAGS)
+LDADD = libsbxrun.a $(DEPS_LIBS)
+
+bin_PROGRAMS = sbxrun
+sbxrun_SOURCES = src/cli/main.c
+
+# Everything but main(), for the program and the unit tests.
+noinst_LIBRARIES = libsbxrun.a
+libsbxrun_a_SOURCES =
+nodist_libsbxrun_a_SOURCES =
+
+noinst_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = Makefile README.md
+
+dist_man_MANS = man/sbxrun.1 man/sbxrun-profile.5
+
+include $(top_srcdir)/src/base/sources.mk
+include $(top_srcdir)/src/policy/sources.mk
+include $(top_srcdir)/src/jail/sources.mk
+include $(top_srcdir)/src/limits/sources.mk
+include $(top_srcdir)/src/supervisor/sources.mk
+include $(top_srcdir)/src/cli/sources.mk
+include $(top_srcdir)/tests/sources.mk

@@ -1,0 +1,14 @@
+libsbxrun_a_SOURCES += \
+	src/base/cleanup.h \
+	src/base/clock.h \
+	src/base/error.c \
+	src/base/error.h \
+	src/base/file.c \
+	src/base/file.h \
+	src/base/home.c \
+	src/base/home.h \
+	src/base/pool.c \
+	src/base/pool.h \
+	src/base/text.c \
+	src/base/text.h \
+	src/base/units.h
