@@ -1,11 +1,58 @@
-# Forwards to the Autotools build in build/.
+# The front door. It sets up the Autotools build in $(BUILD) and hands each goal to it.
+#
+#   make, check, install, distcheck   the usual goals; they install no packages
+#   make quickstart                   build, then run a small job in the jail
+#   make test                         every test, the QEMU guest's too
+#   make bench, make stress           measurements; ARGS="..." picks sections
+#   make lint, make format            static checks; rewrite the C files' layout
+#
+# The goals below the first line install the Debian packages that they lack, and say so.
+# CONFIGURE_FLAGS="..." reaches configure when $(BUILD) is first made.
+
 BUILD ?= build
+CONFIGURE_FLAGS ?=
 
-all: $(BUILD)/GNUmakefile
-	$(MAKE) -C $(BUILD) all
+with_packages := quickstart test bench stress
+own := $(with_packages) lint format clean distclean configure src/Makefile.in $(BUILD)/GNUmakefile
+forwarded := $(sort all $(filter-out $(own),$(MAKECMDGOALS)))
+forward = $(MAKE) --no-print-directory -C $(BUILD)
 
-configure: configure.ac
+# Two goals at once would race in one build folder. Each still gets all of -j for itself.
+.NOTPARALLEL:
+.SUFFIXES:
+.DEFAULT_GOAL := all
+.PHONY: $(forwarded) $(with_packages) lint format clean distclean
+
+$(forwarded): $(BUILD)/GNUmakefile
+	@+$(forward) $@
+
+# The packages come first, since configure needs them.
+$(with_packages):
+	@tests/setup/packages install $@
+	@$(MAKE) --no-print-directory $(BUILD)/GNUmakefile >/dev/null
+	@+$(forward) $@
+
+lint:
+	@tests/setup/packages install lint
+	@$(MAKE) --no-print-directory all
+	@.ci/lint $(BUILD)
+
+format:
+	@tests/setup/packages install format
+	@.ci/lint --format
+
+clean distclean:
+	@+if [ -e $(BUILD)/GNUmakefile ]; then $(forward) $@; fi
+
+# These rules only make what is missing. From then on the build keeps itself up to date.
+configure src/Makefile.in:
+	@command -v autoreconf >/dev/null || { \
+		echo 'autoreconf is missing; "make quickstart" installs what the build needs' >&2; \
+		exit 1; }
 	autoreconf --install
 
-$(BUILD)/GNUmakefile: | configure
-	mkdir -p $(BUILD) && cd $(BUILD) && $(CURDIR)/configure
+# A relative path to the source keeps the checkout's own name, spaces and all, out of the build.
+$(BUILD)/GNUmakefile: | configure src/Makefile.in
+	@mkdir -p $(BUILD)
+	@source=$$(realpath --relative-to=$(BUILD) .) && cd $(BUILD) && \
+		"$$source/configure" $(CONFIGURE_FLAGS)

@@ -39,7 +39,15 @@ AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*|*-fsanitize*], [],
 	[SBXRUN_TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=3])])
 AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
 
-PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson])
+PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson], [],
+	[AC_MSG_ERROR([$DEPS_PKG_ERRORS
+"make quickstart" installs what the build needs, or lists it])])
+
+dnl libsystemd is loaded at run time, and only when a scope is needed: the build takes its header.
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd], [],
+	[AC_MSG_ERROR([the headers of libsystemd are missing (Debian: libsystemd-dev)])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 

@@ -1,9 +1,11 @@
 # The whole build, without recursion. Paths start at the top of the tree.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %) $(SYSTEMD_CFLAGS)
 AM_CFLAGS = -std=gnu17 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 LDADD = libsbxrun.a $(DEPS_LIBS)
+# Automake's default has "u", which a deterministic ar warns about.
+ARFLAGS = cr
 
 bin_PROGRAMS = sbxrun
 sbxrun_SOURCES = src/cli/main.c
@@ -19,9 +21,14 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = Makefile README.md
+EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .shellcheckrc
 
 dist_man_MANS = man/sbxrun.1 man/sbxrun-profile.5
+
+# Looks for the libraries again, with the same options.
+.PHONY: reconfigure
+reconfigure:
+	./config.status --recheck && ./config.status
 
 include $(top_srcdir)/src/base/sources.mk
 include $(top_srcdir)/src/policy/sources.mk

@@ -1,0 +1,42 @@
+# `make check` runs the unit tests alone, so it passes inside a jail too.
+include $(top_srcdir)/tests/unit/policy.mk
+include $(top_srcdir)/tests/unit/jail.mk
+
+if !HAVE_CHECK
+check-local:
+	@echo 'The unit tests need the check library (Debian: check).' \
+		'Install it, then run "make reconfigure check".' >&2
+	@exit 1
+endif
+
+# Programs that only the tests and measurements use.
+test_programs = tests/probe
+EXTRA_PROGRAMS += tests/probe
+CLEANFILES += $(test_programs)
+
+tests_probe_SOURCES = tests/e2e/probe.c
+tests_probe_LDADD =
+
+.PHONY: test-programs test quickstart bench stress
+test-programs: all
+	@$(MAKE) $(AM_MAKEFLAGS) $(test_programs)
+
+test: test-programs
+	@$(MAKE) $(AM_MAKEFLAGS) check
+	@$(srcdir)/tests/run --build . $(ARGS)
+
+quickstart: all
+	@$(srcdir)/tests/setup/quickstart ./sbxrun
+
+bench stress: test-programs
+	@$(srcdir)/tests/$@/run --build . $(ARGS)
+
+# Whole folders, so that no new test is left out of the tarball.
+EXTRA_DIST += tests
+
+# Automake copies the folder of the same name in the build too, products and all.
+dist-hook:
+	chmod -R u+w $(distdir)/tests
+	cd $(distdir) && rm -f $(test_programs) $(check_PROGRAMS)
+	find $(distdir)/tests \( -name .deps -o -name .dirstamp -o -name '*.o' -o -name '*.log' \
+		-o -name '*.trs' \) -prune -exec rm -rf {} +
