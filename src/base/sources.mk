@@ -11,4 +11,5 @@ libsbxrun_a_SOURCES += \
 	src/base/pool.h \
 	src/base/text.c \
 	src/base/text.h \
+	src/base/units.c \
 	src/base/units.h

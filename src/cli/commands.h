@@ -13,3 +13,6 @@ int help_print_version(void);
 
 /* Prints "sbxrun: TEXT", escaped, on stderr. Returns EXIT_REFUSED. */
 int command_refuse(struct pool *pool, const struct error *err);
+
+/* Flushes stdout. Returns the exit status: 0, or EXIT_REFUSED with a message if output was lost. */
+int command_finish_output(void);

@@ -28,9 +28,31 @@ struct options {
 	struct settings VECTOR(struct setting) settings;
 };
 
+enum option_type {
+	OPTION_SWITCH,	  /* bool */
+	OPTION_TEXT,	  /* const char *; the last one wins */
+	OPTION_TEXT_ONCE, /* const char *; a second would silently drop the first */
+	OPTION_FD,	  /* int */
+	OPTION_SETTING,	  /* struct settings */
+};
+
+/* An option that is not the alias of a key. */
+struct option_spec {
+	const char *flag;
+	const char *argument; /* for --help; NULL for a switch */
+	enum option_type type;
+	unsigned needs; /* enum options_accept */
+	size_t offset;	/* in struct options */
+	const char *help;
+};
+
+/* Ends with a row whose flag is NULL. */
+extern const struct option_spec option_specs[];
+
 /*
  * Reads `args`, which ends with NULL. On an error the rest is still read, so that the refusal
- * reaches a --report or --report-fd given after the mistake.
+ * reaches a --report or --report-fd given after the mistake. With OPTIONS_COMMAND, success means
+ * that there is a script, a word, --help or --version.
  */
 int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct error *err);

@@ -31,10 +31,17 @@ struct policy_text {
 
 struct policy_list VECTOR(struct policy_text);
 
+struct policy_programs {
+	bool restricted;	  /* false for "any" */
+	const char *origin;	  /* of the last change */
+	struct policy_list allow; /* names on the jail's PATH, files or folders */
+};
+
+/* No list holds an entry twice, and no variable is in both env.keep and env.set. */
 struct policy {
 	const char *profile;	      /* as the caller named it */
 	const char *task_dir;	      /* as the caller named it; "." by default */
-	struct strings profile_files; /* every file that was read */
+	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
@@ -56,10 +63,7 @@ struct policy {
 	struct {
 		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */
 	} syscalls;
-	struct {
-		bool restricted;	  /* false for "any" */
-		struct policy_list allow; /* names on the jail's PATH, files or folders */
-	} exec;
+	struct policy_programs exec;
 	struct {
 		struct policy_number strict;
 	} jail;

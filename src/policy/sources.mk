@@ -1,0 +1,34 @@
+libsbxrun_a_SOURCES += \
+	src/policy/compose.c \
+	src/policy/compose.h \
+	src/policy/entry.c \
+	src/policy/entry.h \
+	src/policy/keys.c \
+	src/policy/keys.h \
+	src/policy/nearest.c \
+	src/policy/nearest.h \
+	src/policy/policy.h \
+	src/policy/profile.c \
+	src/policy/profile.h \
+	src/policy/reader.c \
+	src/policy/reader.h \
+	src/policy/shipped.h \
+	src/policy/source.c \
+	src/policy/source.h \
+	src/policy/value.c \
+	src/policy/value.h
+
+# The shipped profiles are compiled in, and installed to be read and copied.
+profilesdir = $(pkgdatadir)/profiles
+dist_profiles_DATA = \
+	profiles/locked.ini \
+	profiles/readonly.ini \
+	profiles/dev.ini \
+	profiles/ci.ini
+
+nodist_libsbxrun_a_SOURCES += src/policy/shipped.c
+CLEANFILES += src/policy/shipped.c
+EXTRA_DIST += src/policy/embed.sh
+
+src/policy/shipped.c: $(srcdir)/src/policy/embed.sh $(dist_profiles_DATA:%=$(srcdir)/%)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SHELL) $^ >$@.tmp && mv $@.tmp $@

@@ -1,0 +1,128 @@
+/* sbxrun explain: the effective policy, each value with its origin. */
+#include <errno.h>
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "policy/keys.h"
+#include "policy/value.h"
+
+static void print_row(struct pool *pool, const char *name, const char *value, const char *origin)
+{
+	printf("%-16s = %-30s ; %s\n", name, text_escape(pool, value), text_escape(pool, origin));
+}
+
+/* Lists do not remember what emptied them; the list of programs does, since that restricts. */
+static const char *empty_origin(const struct key *key, const struct policy *policy)
+{
+	if (key->type != KEY_PROGRAMS)
+		return "unset";
+	return ((const struct policy_programs *)key_field(key, policy))->origin;
+}
+
+/* Values are spelled as a profile or --set would take them. */
+static void print_key(struct pool *pool, const struct key *key, const struct policy *policy)
+{
+	const struct policy_list values = key_values(pool, key, policy);
+	if (values.count == 0)
+		print_row(pool, key->name, "none", empty_origin(key, policy));
+	VECTOR_EACH(value, &values) {
+		const char *const text =
+			key->type == KEY_CHOICE ? value->text : value_quote(pool, value->text);
+		print_row(pool, key->name,
+			  pool_printf(pool, "%s%s", value->optional ? "?" : "", text),
+			  value->origin);
+	}
+}
+
+static void print_text(struct pool *pool, const struct options *options,
+		       const struct policy *policy)
+{
+	print_row(pool, "profile", policy->profile, options->profile ? "--profile" : "default");
+	print_row(pool, "dir", policy->task_dir, options->dir ? "--dir" : "default");
+	for (const struct key *key = key_table; key->name; key++)
+		print_key(pool, key, policy);
+}
+
+static json_t *describe_value(struct pool *pool, const struct key *key,
+			      const struct policy_text *value)
+{
+	const bool is_path = key->type == KEY_PATHS || key->type == KEY_PROGRAMS;
+	return json_pack("{s:s, s:s, s:o*}", "value", text_escape(pool, value->text), "origin",
+			 text_escape(pool, value->origin), "optional",
+			 is_path ? json_boolean(value->optional) : NULL);
+}
+
+/* jansson takes NULL for any value and then fails, so only the last result needs a check. */
+static json_t *checked(json_t *container, int failures)
+{
+	if (!failures)
+		return container;
+	json_decref(container);
+	return NULL;
+}
+
+static json_t *describe_key(struct pool *pool, const struct key *key, const struct policy *policy)
+{
+	const struct policy_list values = key_values(pool, key, policy);
+	if (key_is_list(key)) {
+		json_t *const array = json_array();
+		int failures = 0;
+		VECTOR_EACH(value, &values)
+			failures |= json_array_append_new(array, describe_value(pool, key, value));
+		return checked(array, failures);
+	}
+	if (values.count == 0)
+		return json_pack("{s:n, s:n}", "value", "origin");
+
+	json_t *const object = describe_value(pool, key, &values.items[0]);
+	if (key->type != KEY_QUANTITY)
+		return object;
+	const uint64_t number = ((const struct policy_number *)key_field(key, policy))->value;
+	json_t *const amount = number == UNLIMITED ? json_null() : json_integer((json_int_t)number);
+	return checked(object, json_object_set_new(object, "amount", amount));
+}
+
+static int print_json(struct pool *pool, const struct policy *policy, struct error *err)
+{
+	json_t *const keys = json_object();
+	int failures = 0;
+	for (const struct key *key = key_table; key->name; key++)
+		failures |= json_object_set_new(keys, key->name, describe_key(pool, key, policy));
+	json_t *const root = json_pack(
+		"{s:i, s:s, s:s, s:o}", "version", 1, "profile", text_escape(pool, policy->profile),
+		"dir", text_escape(pool, policy->task_dir), "policy", checked(keys, failures));
+	if (!root)
+		return error_set(err, ENOMEM, "cannot describe the policy");
+
+	const int result = json_dumpf(root, stdout, JSON_INDENT(2));
+	const int code = errno;
+	json_decref(root);
+	if (result < 0)
+		return error_set(err, code, "cannot write to stdout");
+	putchar('\n');
+	return 0;
+}
+
+int explain_main(struct pool *pool, char *const *args)
+{
+	struct options options;
+	struct policy policy;
+	struct error err;
+	if (options_parse(pool, args, OPTIONS_JSON, &options, &err) < 0)
+		return command_refuse(pool, &err);
+	if (options.help)
+		return help_print(pool);
+	if (options.version)
+		return help_print_version();
+	if (options_compose(pool, &options, &policy, &err) < 0)
+		return command_refuse(pool, &err);
+
+	if (!options.json)
+		print_text(pool, &options, &policy);
+	else if (print_json(pool, &policy, &err) < 0)
+		return command_refuse(pool, &err);
+	return command_finish_output();
+}

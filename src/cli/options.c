@@ -1,0 +1,270 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "policy/compose.h"
+#include "policy/nearest.h"
+#include "policy/profile.h"
+
+#define AT(member) offsetof(struct options, member)
+
+const struct option_spec option_specs[] = {
+	{ "-c", "SCRIPT", OPTION_TEXT_ONCE, OPTIONS_COMMAND, AT(script),
+	  "run a bash script, with the ARGs as $1..." },
+	{ "--no-shell", NULL, OPTION_SWITCH, OPTIONS_COMMAND, AT(no_shell),
+	  "start PROGRAM without bash" },
+	{ "--dir", "DIR", OPTION_TEXT, 0, AT(dir), "the task dir (the current folder)" },
+	{ "--profile", "NAME|FILE", OPTION_TEXT_ONCE, 0, AT(profile),
+	  "the policy to start from (" PROFILE_DEFAULT ")" },
+	{ "--set", "KEY=VALUE", OPTION_SETTING, 0, AT(settings),
+	  "set any key, with a profile's value syntax" },
+	{ "--cgroup", "DIR", OPTION_TEXT, 0, AT(cgroup),
+	  "a delegated cgroup v2 folder ($SBXRUN_CGROUP)" },
+	{ "--report", "FILE", OPTION_TEXT, 0, AT(report_path), "write the JSON report to a file" },
+	{ "--report-fd", "N", OPTION_FD, 0, AT(report_fd),
+	  "write the JSON report to a descriptor" },
+	{ "--quiet", NULL, OPTION_SWITCH, 0, AT(quiet), "print no limit line and no hints" },
+	{ "--json", NULL, OPTION_SWITCH, OPTIONS_JSON, AT(json),
+	  "print a subcommand's result as JSON" },
+	{ "--help", NULL, OPTION_SWITCH, 0, AT(help), "print this help" },
+	{ "--version", NULL, OPTION_SWITCH, 0, AT(version), "print the version" },
+	{ 0 },
+};
+
+struct parser {
+	struct pool *pool;
+	char *const *next;
+	unsigned accept;
+	struct options *options;
+	bool stopped; /* what is left is not sbxrun's to read */
+};
+
+static const struct option_spec *find_spec(const char *flag)
+{
+	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
+		if (text_equal(spec->flag, flag))
+			return spec;
+	return NULL;
+}
+
+/* Takes the next word, unless "=" gave the value. One that starts with "--" is never a value. */
+static int take_value(struct parser *parser, const char *flag, const char *argument,
+		      const char **value, struct error *err)
+{
+	if (!*value && *parser->next && !text_starts(*parser->next, "--"))
+		*value = *parser->next++;
+	/* As in bash, an empty script is one that does nothing. */
+	if (*value && (**value || text_equal(flag, "-c")))
+		return 0;
+	return error_set(err, 0, "%s needs a value; write %s %s", flag, flag, argument);
+}
+
+static int parse_fd(const char *flag, const char *text, int *fd, struct error *err)
+{
+	errno = 0;
+	const long number = strtol(text, NULL, 10);
+	if (text[strspn(text, "0123456789")] || errno || number > INT_MAX)
+		return error_set(err, 0,
+				 "%s: \"%.80s\" is not a descriptor; write a number such as 3",
+				 flag, text);
+	*fd = (int)number;
+	return 0;
+}
+
+static int read_spec(struct parser *parser, const struct option_spec *spec, const char *value,
+		     struct error *err)
+{
+	void *const field = (char *)parser->options + spec->offset;
+	if (spec->type != OPTION_SWITCH &&
+	    take_value(parser, spec->flag, spec->argument, &value, err) < 0)
+		return -1;
+	if (spec->needs & ~parser->accept)
+		return error_set(err, 0, "%s does not apply here; %s", spec->flag,
+				 spec->needs == OPTIONS_JSON
+					 ? "a run writes JSON with --report FILE"
+					 : "this subcommand runs no command, so remove it");
+
+	if (spec->type == OPTION_FD)
+		return parse_fd(spec->flag, value, field, err);
+	if (spec->type == OPTION_SWITCH && value)
+		return error_set(err, 0, "%s takes no value; write it alone", spec->flag);
+	if (spec->type == OPTION_TEXT_ONCE && *(const char **)field)
+		return error_set(err, 0, "%s is given twice; keep one", spec->flag);
+
+	if (spec->type == OPTION_SWITCH)
+		*(bool *)field = true;
+	else if (spec->type == OPTION_SETTING)
+		VECTOR_PUSH(parser->pool, (struct settings *)field,
+			    (struct setting){ spec->flag, value });
+	else
+		*(const char **)field = value;
+	return 0;
+}
+
+static int read_alias(struct parser *parser, const struct key *key, const char *value,
+		      struct error *err)
+{
+	if (key->type == KEY_SWITCH)
+		value = value ? value : "yes";
+	else if (take_value(parser, key->flag, key->argument, &value, err) < 0)
+		return -1;
+	VECTOR_PUSH(parser->pool, &parser->options->settings, (struct setting){ key->flag, value });
+	return 0;
+}
+
+static int refuse_unknown(const struct parser *parser, const char *flag, struct error *err)
+{
+	const char *const word = flag + strspn(flag, "-");
+	struct nearest nearest = { .word = pool_printf(parser->pool, "--%s", word) };
+	for (const struct key *key = key_table; key->name; key++) {
+		if (!key->flag)
+			continue;
+		/* The key's word in place of the flag's: --output for --max-output. */
+		if (text_equal(word, key->name) || text_equal(word, strrchr(key->name, '.') + 1))
+			nearest = (struct nearest){ .word = nearest.word, .best = key->flag };
+		nearest_offer(&nearest, key->flag);
+	}
+	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
+		if (!(spec->needs & ~parser->accept))
+			nearest_offer(&nearest, spec->flag);
+	return error_set(err, 0, "unknown option %.80s; the nearest is %s (see sbxrun --help)",
+			 flag, nearest.best);
+}
+
+static int read_option(struct parser *parser, const char *word, struct error *err)
+{
+	const char *const equals = text_starts(word, "--") ? strchr(word, '=') : NULL;
+	const char *const value = equals ? equals + 1 : NULL;
+	const char *const flag =
+		equals ? pool_strndup(parser->pool, word, (size_t)(equals - word)) : word;
+
+	const struct option_spec *const spec = find_spec(text_equal(flag, "-h") ? "--help" : flag);
+	if (spec)
+		return read_spec(parser, spec, value, err);
+	const struct key *const key = key_find_flag(flag, NULL);
+	if (key)
+		return read_alias(parser, key, value, err);
+
+	/* Passes over what is probably its value. */
+	if (!value && *parser->next && **parser->next != '-')
+		parser->next++;
+	return refuse_unknown(parser, flag, err);
+}
+
+static int refuse_word(struct parser *parser, const char *word, struct error *err)
+{
+	bool separator_follows = false;
+	for (char *const *rest = parser->next; *rest && !separator_follows; rest++)
+		separator_follows = text_equal(*rest, "--");
+
+	/* The rest is then the command's, and a --report in it must not overwrite a file. */
+	parser->stopped = !separator_follows;
+	error_format(err, 0, "unexpected word \"%.80s\"", word);
+	if (!(parser->accept & OPTIONS_COMMAND))
+		return error_fix(err, "this subcommand takes only options");
+	if (separator_follows || parser->options->script)
+		return error_fix(err, "an option takes one value, a subcommand comes first, and "
+				      "arguments go after \"--\"");
+	return error_fix(err, "put \"--\" before a command, as in: sbxrun -- %.80s%s",
+			 text_shell_quote(parser->pool, word), *parser->next ? " ..." : "");
+}
+
+static int check_command(const struct options *options, unsigned accept, struct error *err)
+{
+	if (options->help || options->version)
+		return 0;
+	if (!(accept & OPTIONS_COMMAND))
+		return *options->words ? error_set(err, 0,
+						   "this subcommand runs no command; remove "
+						   "\"--\" and what follows it")
+				       : 0;
+	if (options->script && options->no_shell)
+		return error_set(err, 0, "-c needs the shell that --no-shell leaves out; keep one");
+	if (!options->script && !*options->words)
+		return error_set(err, 0,
+				 "no command to run; write sbxrun -- PROGRAM [ARG...] or sbxrun -c "
+				 "SCRIPT (see sbxrun --help)");
+	return 0;
+}
+
+int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
+		  struct error *err)
+{
+	static char *const no_words[] = { NULL };
+	const char *const cgroup = getenv("SBXRUN_CGROUP");
+	*options = (struct options){ .cgroup = cgroup && *cgroup ? cgroup : NULL,
+				     .report_fd = -1,
+				     .words = no_words };
+
+	struct parser parser = { pool, args, accept, options, false };
+	bool failed = false;
+	while (*parser.next && !parser.stopped) {
+		const char *const word = *parser.next++;
+		if (text_equal(word, "--")) {
+			options->words = parser.next;
+			break;
+		}
+		/* The first error is the one that is told. */
+		struct error later;
+		struct error *const target = failed ? &later : err;
+		if ((word[0] == '-' && word[1] ? read_option(&parser, word, target)
+					       : refuse_word(&parser, word, target)) < 0)
+			failed = true;
+	}
+	return failed ? -1 : check_command(options, accept, err);
+}
+
+static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
+		     struct error *err)
+{
+	const char *const equals = strchr(setting->value, '=');
+	if (!equals)
+		return error_set(err, 0,
+				 "\"%.80s\" is not KEY=VALUE; write one such as limits.time=30s",
+				 setting->value);
+	size_t length = (size_t)(equals - setting->value);
+	while (length > 0 && setting->value[length - 1] == ' ')
+		length--;
+	const char *const name = pool_strndup(pool, setting->value, length);
+	if (text_equal(name, "profile.extends"))
+		return error_set(err, 0, "only a profile can extend another; use --profile");
+	const struct key *const key = key_require(name, err);
+	if (!key)
+		return -1;
+
+	struct value value;
+	if (value_parse(pool, equals + 1, key_is_list(key), &value, err) < 0)
+		return error_prefix(err, "%s", key->name);
+	/* Nobody writes a comment here, so cutting the value short would lose a part of it. */
+	if (value.has_comment)
+		return error_set(
+			err, 0,
+			"%s: \" ;\" or \" #\" would start a comment; put the value in double "
+			"quotes",
+			key->name);
+	if (compose_value(pool, policy, key, &value, setting->flag, err) < 0)
+		return error_prefix(err, "%s", key->name);
+	return 0;
+}
+
+int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err)
+{
+	const char *const profile = options->profile ? options->profile : PROFILE_DEFAULT;
+	if (profile_load(pool, profile, policy, err) < 0)
+		return -1;
+	if (options->dir)
+		policy->task_dir = options->dir;
+
+	VECTOR_EACH(setting, &options->settings) {
+		const struct key *const key = key_find_flag(setting->flag, setting->value);
+		if ((key ? compose_literal(pool, policy, key, setting->value, setting->flag, err)
+			 : apply_set(pool, setting, policy, err)) < 0)
+			return error_prefix(err, "%s", setting->flag);
+	}
+	compose_finish(policy);
+	return 0;
+}

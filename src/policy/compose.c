@@ -1,0 +1,179 @@
+#include "policy/compose.h"
+
+#include <search.h>
+#include <string.h>
+#include <strings.h>
+
+#include "policy/entry.h"
+
+static void *field_of(struct policy *policy, const struct key *key)
+{
+	return (char *)policy + key->offset;
+}
+
+static struct policy_list *list_of(struct policy *policy, const struct key *key)
+{
+	void *const field = field_of(policy, key);
+	return key->type == KEY_PROGRAMS ? &((struct policy_programs *)field)->allow : field;
+}
+
+static bool holds_number(const struct key *key)
+{
+	return !key_is_list(key) && key->type != KEY_MOUNT_POINT;
+}
+
+static bool means_any(const struct key *key, const char *text)
+{
+	return key->type == KEY_PROGRAMS && strcasecmp(text, "any") == 0;
+}
+
+static void restrict_programs(struct policy_programs *programs, bool restricted, const char *origin)
+{
+	programs->restricted = restricted;
+	programs->origin = origin;
+	if (!restricted)
+		programs->allow = (struct policy_list){ 0 };
+}
+
+static int add_entry(struct pool *pool, struct policy *policy, const struct key *key,
+		     struct policy_text entry, struct error *err)
+{
+	if (entry_parse_text(pool, key, &entry, err) < 0)
+		return -1;
+	if (key->type == KEY_PROGRAMS)
+		restrict_programs(field_of(policy, key), true, entry.origin);
+	if (!key_is_list(key))
+		*(struct policy_text *)field_of(policy, key) = entry;
+	else if (entry.text)
+		VECTOR_PUSH(pool, list_of(policy, key), entry);
+
+	/* Until compose_finish(), a bare name in env.set cancels the assignments before it. */
+	if (key->type == KEY_VARIABLES)
+		VECTOR_PUSH(pool, &policy->env.set, entry);
+	return 0;
+}
+
+int compose_literal(struct pool *pool, struct policy *policy, const struct key *key,
+		    const char *text, const char *origin, struct error *err)
+{
+	if (!*text)
+		return error_set(err, 0, "the value is empty");
+	if (means_any(key, text)) {
+		restrict_programs(field_of(policy, key), false, origin);
+		return 0;
+	}
+	if (!holds_number(key))
+		return add_entry(pool, policy, key, (struct policy_text){ text, origin, false },
+				 err);
+
+	struct policy_number number = { .origin = origin };
+	if (entry_parse_number(key, text, &number.value, err) < 0)
+		return -1;
+	*(struct policy_number *)field_of(policy, key) = number;
+	return 0;
+}
+
+static void clear(struct policy *policy, const struct key *key, const char *origin)
+{
+	if (key->type == KEY_PROGRAMS)
+		restrict_programs(field_of(policy, key), true, origin);
+	if (key_is_list(key))
+		*list_of(policy, key) = (struct policy_list){ 0 };
+	else
+		*(struct policy_text *)field_of(policy, key) = (struct policy_text){ 0 };
+}
+
+int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
+		  const struct value *value, const char *origin, struct error *err)
+{
+	if (value->items.count == 0)
+		return error_set(err, 0, "the value is empty%s",
+				 key_is_list(key) ? "; write \"none\" to empty the list" : "");
+
+	VECTOR_EACH(item, &value->items) {
+		const bool none =
+			!holds_number(key) && !item->quoted && strcasecmp(item->text, "none") == 0;
+		if (none && item != value->items.items)
+			return error_set(err, 0,
+					 "\"none\" empties the list, so it must come first; put it "
+					 "in double quotes if it is a name");
+		if (means_any(key, item->text) && value->items.count > 1)
+			return error_set(err, 0, "\"any\" allows every program; write it alone");
+		if (none)
+			clear(policy, key, origin);
+		else if (compose_literal(pool, policy, key, item->text, origin, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(((const struct policy_text *)a)->text, ((const struct policy_text *)b)->text);
+}
+
+static int compare_variables(const void *a, const void *b)
+{
+	const char *const left = ((const struct policy_text *)a)->text;
+	const char *const right = ((const struct policy_text *)b)->text;
+	const size_t left_length = strcspn(left, "="), right_length = strcspn(right, "=");
+	if (left_length != right_length)
+		return left_length < right_length ? -1 : 1;
+	return memcmp(left, right, left_length);
+}
+
+static void keep_entry(void *entry)
+{
+	(void)entry;
+}
+
+/*
+ * Each entry stays where it first came, with its last value, and is optional only if it always was.
+ * Returns a search tree of the result. A tree, because a profile can hold 100,000 entries.
+ */
+static void *merge_repeats(struct policy_list *list, int (*compare)(const void *, const void *))
+{
+	void *tree = NULL;
+	size_t kept = 0;
+	for (size_t i = 0; i < list->count; i++) {
+		struct policy_text *const slot = &list->items[kept];
+		*slot = list->items[i];
+		struct policy_text *const *const first = tsearch(slot, &tree, compare);
+		if (!first || *first == slot) {
+			kept++;
+			continue;
+		}
+		slot->optional = slot->optional && (*first)->optional;
+		**first = *slot;
+	}
+	list->count = kept;
+	return tree;
+}
+
+/* Leaves each variable in the one list that named it last. */
+static void merge_variables(struct policy_list *keep, struct policy_list *set)
+{
+	void *const latest = merge_repeats(set, compare_variables);
+	size_t kept = 0;
+	VECTOR_EACH(entry, keep) {
+		struct policy_text *const *const found = tfind(entry, &latest, compare_variables);
+		if (!found || !strchr((*found)->text, '='))
+			keep->items[kept++] = *entry;
+	}
+	keep->count = kept;
+	tdestroy(latest, keep_entry);
+
+	kept = 0;
+	VECTOR_EACH(entry, set)
+		if (strchr(entry->text, '='))
+			set->items[kept++] = *entry;
+	set->count = kept;
+}
+
+void compose_finish(struct policy *policy)
+{
+	merge_variables(&policy->env.keep, &policy->env.set);
+	for (const struct key *key = key_table; key->name; key++)
+		if (key_is_list(key))
+			tdestroy(merge_repeats(list_of(policy, key), compare_texts), keep_entry);
+}

@@ -1,0 +1,20 @@
+/*
+ * Changes to a policy, later over earlier. Every text and origin must live as long as the pool.
+ * The caller puts the origin in front of an error.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "policy/keys.h"
+#include "policy/value.h"
+
+/* Sets a key to one literal value, or adds that to its list: what an alias flag does. */
+int compose_literal(struct pool *pool, struct policy *policy, const struct key *key,
+		    const char *text, const char *origin, struct error *err);
+
+/* The same for each item of a profile line or of --set, where "none" empties the key. */
+int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
+		  const struct value *value, const char *origin, struct error *err);
+
+/* Merges repeated entries. The lists keep struct policy's promises only after this. */
+void compose_finish(struct policy *policy);

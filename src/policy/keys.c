@@ -1,0 +1,172 @@
+#include "policy/keys.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "policy/nearest.h"
+
+#define FIELD(member, kind) .offset = offsetof(struct policy, member), .type = (kind)
+#define QUANTITY(member, in) FIELD(member, KEY_QUANTITY), .unit = (in)
+
+static const char *const task_modes[] = {
+	[TASK_NONE] = "none",
+	[TASK_READ] = "read",
+	[TASK_WRITE] = "write",
+	NULL,
+};
+
+const struct key key_table[] = {
+	{ "fs.task", "--task", "MODE", "access to the task dir: none, read or write",
+	  FIELD(fs.task, KEY_CHOICE), .choices = task_modes },
+	{ "fs.ro", "--ro", "PATH", "grant a host path, read-only", FIELD(fs.ro, KEY_PATHS) },
+	{ "fs.rw", "--rw", "PATH", "grant a host path, writable", FIELD(fs.rw, KEY_PATHS) },
+	{ "fs.hide", "--hide", "PATH", "make an existing path unreadable",
+	  FIELD(fs.hide, KEY_PATHS) },
+	{ "fs.protect", "--protect", "PATH", "make an existing path read-only",
+	  FIELD(fs.protect, KEY_PATHS) },
+	{ "fs.device", "--device", "PATH", "grant a device node", FIELD(fs.device, KEY_PATHS) },
+	{ "fs.mount-at", "--mount-at", "PATH", "where the task dir appears in the jail",
+	  FIELD(fs.mount_at, KEY_MOUNT_POINT) },
+	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc",
+	  FIELD(fs.etc, KEY_ETC_ENTRIES) },
+
+	{ "env.keep", "--env", "NAME", "pass a variable through", FIELD(env.keep, KEY_VARIABLES) },
+	{ "env.set", "--env", "NAME=VALUE", "set a variable", FIELD(env.set, KEY_ASSIGNMENTS) },
+
+	{ "limits.time", "--time", "TIME", "wall-clock time",
+	  QUANTITY(limits.time_ms, UNIT_MILLISECONDS) },
+	{ "limits.cpu-time", "--cpu-time", "TIME", "CPU time of the whole tree",
+	  QUANTITY(limits.cpu_time_ms, UNIT_MILLISECONDS) },
+	/* The kernel takes no quota below 1 ms in a period of 100 ms, nor above 2^44 us. */
+	{ "limits.cpus", "--cpus", "CORES", "CPU rate, such as 0.5",
+	  QUANTITY(limits.millicpus, UNIT_MILLICPUS), .least = 10, .most = 1000000000 },
+	{ "limits.memory", "--memory", "SIZE", "real memory of the whole tree",
+	  QUANTITY(limits.memory_bytes, UNIT_BYTES) },
+	{ "limits.pids", "--pids", "COUNT", "processes and threads",
+	  QUANTITY(limits.pids, UNIT_COUNT) },
+	{ "limits.output", "--max-output", "SIZE", "stdout plus stderr",
+	  QUANTITY(limits.output_bytes, UNIT_BYTES) },
+	{ "limits.file-size", "--file-size", "SIZE", "largest file",
+	  QUANTITY(limits.file_size_bytes, UNIT_BYTES), .unlimited_name = "inherited" },
+	{ "limits.grace", "--grace", "TIME", "time from TERM to KILL",
+	  QUANTITY(limits.grace_ms, UNIT_MILLISECONDS), .finite = true },
+
+	{ "syscalls.allow", NULL, "NAME", "allow a system call",
+	  FIELD(syscalls.allow, KEY_SYSCALLS) },
+	{ "syscalls.deny", NULL, "NAME", "deny a system call", FIELD(syscalls.deny, KEY_SYSCALLS) },
+
+	{ "exec.allow", "--allow-exec", "PROGRAM", "let only the listed programs start",
+	  FIELD(exec, KEY_PROGRAMS) },
+
+	{ "jail.strict", "--strict", NULL, "refuse to run on a weaker mechanism",
+	  FIELD(jail.strict, KEY_SWITCH) },
+	{ 0 },
+};
+
+const struct key *key_find(const char *name)
+{
+	for (const struct key *key = key_table; key->name; key++)
+		if (strcasecmp(key->name, name) == 0)
+			return key;
+	return NULL;
+}
+
+const struct key *key_find_flag(const char *flag, const char *value)
+{
+	const bool assigns = value && strchr(value, '=');
+	for (const struct key *key = key_table; key->name; key++)
+		if (key->flag && text_equal(key->flag, flag) &&
+		    !(assigns && key->type == KEY_VARIABLES))
+			return key;
+	return NULL;
+}
+
+static const char *last_part(const char *name)
+{
+	const char *const dot = strrchr(name, '.');
+	return dot ? dot + 1 : name;
+}
+
+static const char *nearest_name(const char *name)
+{
+	/* The right word in the wrong section, or the flag's word in place of the key's. */
+	const char *const word = last_part(name);
+	struct nearest anywhere = { .word = name }, same_word = { .word = name };
+	for (const struct key *key = key_table; key->name; key++) {
+		nearest_offer(&anywhere, key->name);
+		if (strcasecmp(word, last_part(key->name)) == 0 ||
+		    (key->flag && strcasecmp(word, key->flag + 2) == 0))
+			nearest_offer(&same_word, key->name);
+	}
+	return same_word.best ? same_word.best : anywhere.best;
+}
+
+const struct key *key_require(const char *name, struct error *err)
+{
+	const struct key *const key = key_find(name);
+	if (!key)
+		error_format(err, 0, "unknown key \"%.80s\"; the nearest is %s", name,
+			     nearest_name(name));
+	return key;
+}
+
+bool key_in_section(const struct key *key, const char *section)
+{
+	const size_t length = (size_t)(last_part(key->name) - 1 - key->name);
+	return strlen(section) == length && strncasecmp(key->name, section, length) == 0;
+}
+
+bool key_is_list(const struct key *key)
+{
+	switch (key->type) {
+	case KEY_QUANTITY:
+	case KEY_CHOICE:
+	case KEY_SWITCH:
+	case KEY_MOUNT_POINT:
+		return false;
+	case KEY_PATHS:
+	case KEY_ETC_ENTRIES:
+	case KEY_VARIABLES:
+	case KEY_ASSIGNMENTS:
+	case KEY_SYSCALLS:
+	case KEY_PROGRAMS:
+		break;
+	}
+	return true;
+}
+
+static const char *number_text(struct pool *pool, const struct key *key, uint64_t value)
+{
+	if (key->type == KEY_SWITCH)
+		return value ? "yes" : "no";
+	if (key->type == KEY_CHOICE)
+		return key->choices[value];
+	if (value == UNLIMITED && key->unlimited_name)
+		return key->unlimited_name;
+	return units_format(pool, key->unit, value);
+}
+
+struct policy_list key_values(struct pool *pool, const struct key *key, const struct policy *policy)
+{
+	const void *const field = key_field(key, policy);
+	struct policy_text single = { 0 };
+	if (key->type == KEY_PROGRAMS) {
+		const struct policy_programs *const programs = field;
+		if (programs->restricted)
+			return programs->allow;
+		single = (struct policy_text){ .text = "any", .origin = programs->origin };
+	} else if (key_is_list(key)) {
+		return *(const struct policy_list *)field;
+	} else if (key->type == KEY_MOUNT_POINT) {
+		single = *(const struct policy_text *)field;
+	} else {
+		const struct policy_number *const number = field;
+		single.text = number_text(pool, key, number->value);
+		single.origin = number->origin;
+	}
+
+	struct policy_list values = { 0 };
+	if (single.text)
+		VECTOR_PUSH(pool, &values, single);
+	return values;
+}

@@ -1,0 +1,68 @@
+/* The key table: the one description of the policy behind flags, profiles, --help and explain. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+/* How a value is read, and the type of the field that holds it. */
+enum key_type {
+	KEY_QUANTITY,	 /* struct policy_number */
+	KEY_CHOICE,	 /* struct policy_number: an index into `choices` */
+	KEY_SWITCH,	 /* struct policy_number: 1 or 0; the flag needs no value */
+	KEY_MOUNT_POINT, /* struct policy_text */
+	KEY_PATHS,	 /* struct policy_list, like the next four */
+	KEY_ETC_ENTRIES,
+	KEY_VARIABLES,
+	KEY_ASSIGNMENTS,
+	KEY_SYSCALLS,
+	KEY_PROGRAMS, /* struct policy_programs */
+};
+
+struct key {
+	const char *name;     /* "limits.memory" */
+	const char *flag;     /* "--memory"; NULL if only --set reaches the key */
+	const char *argument; /* "SIZE", for --help; NULL for a switch */
+	const char *help;
+	size_t offset; /* in struct policy */
+	enum key_type type;
+
+	/* For KEY_QUANTITY. A bound of 0 is no bound. */
+	enum unit unit;
+	uint64_t least, most;
+	bool finite;		    /* "unlimited" is refused */
+	const char *unlimited_name; /* another word for it, and the one that is shown */
+
+	const char *const *choices; /* for KEY_CHOICE; ends with NULL */
+};
+
+/* The keys of a section are adjacent. Ends with a row whose name is NULL. */
+extern const struct key key_table[];
+
+/* By its full name, in any letter case. NULL if there is none. */
+const struct key *key_find(const char *name);
+
+/* The key that `flag` sets when given `value`, which may be NULL. NULL if there is none. */
+const struct key *key_find_flag(const char *flag, const char *value);
+
+/* Like key_find(), but an unknown name is an error that names the nearest known one. */
+const struct key *key_require(const char *name, struct error *err);
+
+/* Whether the key is in that section, in any letter case. */
+bool key_in_section(const struct key *key, const char *section);
+
+bool key_is_list(const struct key *key);
+
+/* The key's field; `type` says what it points to. */
+static inline const void *key_field(const struct key *key, const struct policy *policy)
+{
+	return (const char *)policy + key->offset;
+}
+
+/*
+ * The key's value as text that compose_literal() reads back: one entry for a single value, and none
+ * for an empty list or an unset value.
+ */
+struct policy_list key_values(struct pool *pool, const struct key *key,
+			      const struct policy *policy);

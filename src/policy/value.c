@@ -1,0 +1,145 @@
+#include "policy/value.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+struct scanner {
+	const char *start, *next;
+	char *out; /* where the next byte of an item goes */
+	bool is_list;
+};
+
+static bool is_blank(char c)
+{
+	return c == ' ' || c == '\t';
+}
+
+static bool at_word_start(const struct scanner *scanner)
+{
+	return scanner->next > scanner->start && is_blank(scanner->next[-1]);
+}
+
+static bool at_comment(const struct scanner *scanner)
+{
+	const char *const next = scanner->next;
+	return at_word_start(scanner) &&
+	       (next[0] == ';' || (next[0] == '#' && (!next[1] || is_blank(next[1]))));
+}
+
+static bool at_item_end(const struct scanner *scanner)
+{
+	return !*scanner->next || (scanner->is_list && *scanner->next == ',') ||
+	       at_comment(scanner);
+}
+
+static void skip_blanks(struct scanner *scanner)
+{
+	while (is_blank(*scanner->next))
+		scanner->next++;
+}
+
+/* The length of the "?" or "NAME=" that may stand before an opening quote. */
+static size_t prefix_length(const char *text)
+{
+	if (*text == '?')
+		return 1;
+	size_t length = 0;
+	while (isalnum((unsigned char)text[length]) || text[length] == '_')
+		length++;
+	return text[length] == '=' ? length + 1 : 0;
+}
+
+static int scan_quoted(struct scanner *scanner, struct error *err)
+{
+	const char *const opening = scanner->next++;
+	for (; *scanner->next != '"'; *scanner->out++ = *scanner->next++) {
+		if (!*scanner->next)
+			return error_set(err, 0, "the quote is never closed in %.80s", opening);
+		if (*scanner->next == '\\' && (scanner->next[1] == '"' || scanner->next[1] == '\\'))
+			scanner->next++;
+	}
+	scanner->next++;
+	skip_blanks(scanner);
+	if (!at_item_end(scanner))
+		return error_set(err, 0,
+				 "text follows the closing quote in %.80s; quote the whole value, "
+				 "and write \\\" for a quote inside it",
+				 opening);
+	return 0;
+}
+
+/* Refuses what reads as one thing here and as another in a shell or another INI dialect. */
+static int scan_plain(struct scanner *scanner, struct error *err)
+{
+	char *const text = scanner->out;
+	bool open_quote = false;
+	for (; !at_item_end(scanner); *scanner->out++ = *scanner->next++) {
+		if (*scanner->next == '#' && at_word_start(scanner))
+			return error_set(err, 0,
+					 "\"%.80s\" may be a comment or part of the value; start a "
+					 "comment with \" ;\", or put the value in double quotes",
+					 scanner->next);
+		open_quote ^= *scanner->next == '"';
+	}
+	while (scanner->out > text && is_blank(scanner->out[-1]))
+		scanner->out--;
+	*scanner->out = '\0';
+
+	if (open_quote)
+		return error_set(err, 0,
+				 "unpaired quote in %.80s; quote the whole value, and write \\\" "
+				 "for a quote inside it",
+				 text);
+	if (*text == '\'')
+		return error_set(err, 0, "single quotes do not quote in %.80s; use double quotes",
+				 text);
+	return 0;
+}
+
+static int scan_item(struct scanner *scanner, struct value_item *item, struct error *err)
+{
+	skip_blanks(scanner);
+	const size_t prefix = prefix_length(scanner->next);
+	*item = (struct value_item){ scanner->out, scanner->next[prefix] == '"' };
+	scanner->out = mempcpy(scanner->out, scanner->next, prefix);
+	scanner->next += prefix;
+	if ((item->quoted ? scan_quoted(scanner, err) : scan_plain(scanner, err)) < 0)
+		return -1;
+	*scanner->out++ = '\0';
+	return 0;
+}
+
+int value_parse(struct pool *pool, const char *text, bool is_list, struct value *value,
+		struct error *err)
+{
+	/* The items fit in the text's own size: each NUL takes the place of a comma. */
+	struct scanner scanner = { text, text, pool_alloc(pool, strlen(text) + 1), is_list };
+	*value = (struct value){ 0 };
+	for (;; scanner.next++) {
+		struct value_item item;
+		if (scan_item(&scanner, &item, err) < 0)
+			return -1;
+		if (item.quoted || *item.text)
+			VECTOR_PUSH(pool, &value->items, item);
+		if (*scanner.next != ',')
+			break;
+	}
+	value->has_comment = *scanner.next != '\0';
+	return 0;
+}
+
+const char *value_quote(struct pool *pool, const char *text)
+{
+	if (*text && !strpbrk(text, " \t,\"';#") && strcasecmp(text, "none") != 0)
+		return text;
+
+	char *const quoted = pool_alloc(pool, strlen(text) * 2 + 3);
+	char *out = quoted;
+	*out++ = '"';
+	for (; *text; *out++ = *text++)
+		if (*text == '"' || *text == '\\')
+			*out++ = '\\';
+	*out = '"';
+	return quoted;
+}
