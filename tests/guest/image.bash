@@ -22,10 +22,10 @@ image_make_initrd() {
 
 # image_copy_etc ROOT: copies the host's share of /etc, less what the caller may not read.
 image_copy_etc() {
+	local -a paths
 	local pattern
-	for pattern in "${IMAGE_ETC[@]}"; do
-		compgen -G "/etc/$pattern" || true
-	done | find -files0-from <(tr '\n' '\0') \( -type l -o -readable \) ! -name opasswd -print0 |
+	mapfile -t paths < <(for pattern in "${IMAGE_ETC[@]}"; do compgen -G "/etc/$pattern" || true; done)
+	find "${paths[@]}" \( -type l -o -readable \) ! -name opasswd -print0 |
 		cpio --pass-through --null --make-directories --quiet "$1"
 }
 
