@@ -141,26 +141,31 @@ static int do_i386(char **args)
 	return show("i386", result);
 }
 
+static int new_file(const char *name)
+{
+	return open(name, O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+}
+
 /* Gives a mode to a new file, named after the call, by each call that can. */
 static int do_modes(char **args)
 {
 	const mode_t mode = (mode_t)number(args[0]);
 
-	close(creat("fchmodat", 0600));
+	close(new_file("fchmodat"));
 	show("fchmodat", syscall(SYS_fchmodat, AT_FDCWD, "fchmodat", mode));
-	show("fchmod", syscall(SYS_fchmod, creat("fchmod", 0600), mode));
+	show("fchmod", syscall(SYS_fchmod, new_file("fchmod"), mode));
 	show("openat", syscall(SYS_openat, AT_FDCWD, "openat", O_CREAT | O_WRONLY, mode));
 	show("tmpfile", syscall(SYS_openat, AT_FDCWD, "/tmp", O_TMPFILE | O_WRONLY, mode));
 	show("mknodat", syscall(SYS_mknodat, AT_FDCWD, "mknodat", S_IFREG | mode, 0));
 #ifdef SYS_chmod
-	close(creat("chmod", 0600));
+	close(new_file("chmod"));
 	show("chmod", syscall(SYS_chmod, "chmod", mode));
 	show("open", syscall(SYS_open, "open", O_CREAT | O_WRONLY, mode));
 	show("creat", syscall(SYS_creat, "creat", mode));
 	show("mknod", syscall(SYS_mknod, "mknod", S_IFREG | mode, 0));
 #endif
 	/* Older kernels lack this one, so only the file's mode tells. */
-	close(creat("fchmodat2", 0600));
+	close(new_file("fchmodat2"));
 	syscall(NR_FCHMODAT2, AT_FDCWD, "fchmodat2", mode, 0);
 	return 0;
 }
@@ -170,7 +175,7 @@ static int do_read(char **args)
 {
 	for (; *args; args++) {
 		char text[256] = "";
-		const int fd = open(*args, O_RDONLY);
+		const int fd = open(*args, O_RDONLY | O_CLOEXEC);
 		const bool failed = fd < 0 || read(fd, text, sizeof(text) - 1) < 0;
 
 		text[strcspn(text, "\n")] = '\0';
@@ -183,7 +188,7 @@ static int do_read(char **args)
 static int do_write(char **args)
 {
 	for (; *args; args++) {
-		const int fd = open(*args, O_WRONLY | O_CREAT | O_APPEND, 0644);
+		const int fd = open(*args, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
 
 		puts(fd < 0 || dprintf(fd, "written\n") < 0 ? strerrorname_np(errno) : "ok");
 	}
@@ -198,7 +203,7 @@ static int do_sleep(char **args)
 static void fill_memfd(size_t size)
 {
 	static const char block[MIB / 16];
-	const int fd = memfd_create("hog", 0);
+	const int fd = memfd_create("hog", MFD_CLOEXEC);
 
 	for (size_t done = 0; done < size; done += sizeof(block))
 		if (write(fd, block, sizeof(block)) < 0)
@@ -227,8 +232,9 @@ static int do_hog(char **args)
 	if (sysv)
 		shmdt(memory);
 	/* Four processes then share one copy. */
-	if (is(args[0], "forked") && (fork() < 0 || fork() < 0))
-		die("fork");
+	for (int round = 0; round < 2 && is(args[0], "forked"); round++)
+		if (fork() < 0)
+			die("fork");
 	return do_sleep(args + 2);
 }
 

@@ -1,0 +1,151 @@
+#!/usr/bin/env bats
+# The JSON report is written for every outcome, and is valid whatever the jail does.
+# bats file_tags=host-only
+
+load helpers
+
+# assert_outcome OUTCOME EXIT_CODE CONDITION...: also that the report has every field.
+assert_outcome() {
+	assert_report '.version == 1' ".outcome == \"$1\"" ".exit_code == $2" \
+		'["signal", "limit", "message", "usage", "enforcement", "leftovers_killed"] - keys == []' \
+		'[.denials, .weaker] | all(type == "array")' "${@:3}"
+}
+
+# jq would mend bad UTF-8 in silence.
+assert_strict_json() {
+	python3 -IS -c 'import json, sys; json.load(open(sys.argv[1], encoding="utf-8"))' "$REPORT"
+}
+
+@test "a command that exits is reported with its status and its usage" {
+	run -3 jail -c 'echo four; exit 3'
+	assert_outcome exited 3 '.signal == null' '.limit == null' '.leftovers_killed == 0' \
+		'.usage | keys == ["cpu_ms", "memory_peak_bytes", "output_bytes", "wall_ms"]' \
+		'.usage | all(type == "number") and .output_bytes == 5 and .memory_peak_bytes > 0' \
+		'.enforcement | keys == ["cpu-time", "cpus", "denials", "file-size", "git", "host_uid",
+			"landlock", "memory", "pids"]'
+}
+
+@test "a memory hog, kill -9 and exit 137 are told apart" {
+	use_probe
+	run -124 jail --memory 32M -- ./probe hog heap 96 20
+	assert_outcome limit 124 '.limit == "memory"' \
+		'.message == "memory limit of 32M reached; raise it with --memory"'
+	run -137 jail -c 'kill -9 $$'
+	assert_outcome signaled 137 '.signal == 9' '.limit == null'
+	run -137 jail -c 'exit 137'
+	assert_outcome exited 137 '.signal == null' '.limit == null'
+}
+
+@test "a command's own 124, 125 or 153 is an exit, with nothing said" {
+	local code
+	for code in 124 125 153; do
+		run "-$code" jail -c "exit $code"
+		assert_equal "$output" ""
+		assert_outcome exited "$code" '.limit == null'
+	done
+}
+
+@test "a program that is not found is an exit with 127" {
+	run -127 jail --no-shell -- no-such-program
+	assert_outcome exited 127
+}
+
+@test "a refusal is reported with its message, which --quiet keeps" {
+	run -125 jail --quiet --ro missing -- true
+	assert_outcome refused 125 '.enforcement == null'
+	assert_equal "$output" "sbxrun: $(jq -r .message "$REPORT")"
+	assert_contains "$output" missing
+}
+
+@test "a wrong option is reported, before or after --report" {
+	run -125 "$SBXRUN" --memory lots --report "$REPORT" -- true
+	assert_outcome refused 125 '.message | test("lots")'
+	run -125 "$SBXRUN" --report "$REPORT" --no-such-flag -- true
+	assert_outcome refused 125 '.message | test("no-such-flag")'
+}
+
+@test "processes that outlive the command are counted" {
+	run -0 jail -c 'sleep 60 & setsid sleep 60 & :'
+	assert_outcome exited 0 '.leftovers_killed == 2'
+}
+
+@test "the report is valid JSON for any bytes, and the message holds no control character" {
+	local bytes
+	printf -v bytes '\\x%02x' {1..46} {48..160} 192 237 160 128 255
+	printf -v bytes %b "$bytes"
+	run -125 jail --ro "$bytes" -- true
+	assert_strict_json
+	assert_outcome refused 125
+	assert_lacks "$output" $'\e' $'\a' $'\r'
+	run -127 jail --no-shell -- "$bytes"
+	assert_strict_json
+	assert_lacks "$output" $'\e' $'\a' $'\r'
+}
+
+@test "--report-fd writes the report to a descriptor that the jail does not get" {
+	run -1 "$SBXRUN" --report-fd 7 -c 'echo forged >&7' 7>"$REPORT"
+	assert_contains "$output" "Bad file descriptor"
+	assert_outcome exited 1
+}
+
+@test "a report on stdout comes whole, after the command's output" {
+	run -0 "$SBXRUN" --report-fd 1 -- echo first
+	assert_equal "${lines[0]}" first
+	tail -n +2 <<<"$output" >"$REPORT"
+	assert_outcome exited 0
+}
+
+@test "a report that has nowhere to go is refused before the command runs" {
+	run -125 "$SBXRUN" --report "$WORK/missing/report.json" -c ': >ran'
+	assert_contains "$output" "$WORK/missing" "No such file or directory"
+	run -125 "$SBXRUN" --report "$HOME" -c ': >ran'
+	assert_contains "$output" "$HOME"
+	run -125 "$SBXRUN" --report-fd 77 -c ': >ran'
+	assert_contains "$output" 77
+	run -125 "$SBXRUN" --report-fd 7 -c ': >ran' 7</dev/null
+	assert_contains "$output" 7
+	[ ! -e ran ]
+}
+
+@test "a symlink planted where the report goes is replaced, not followed" {
+	echo secret >"$WORK/canary"
+	REPORT=$TASK/report.json
+	run -0 jail -- ln -sf "$WORK/canary" report.json
+	[ ! -L report.json ]
+	assert_outcome exited 0
+	ln -sf "$WORK/canary" report.json
+	run -4 jail -c 'exit 4'
+	assert_outcome exited 4
+	assert_file "$WORK/canary" secret
+}
+
+@test "a jail cannot forge the report, or send it elsewhere by swapping its folder" {
+	mkdir out
+	REPORT=$TASK/out/report.json
+	run -5 jail -c 'yes forged | head -n 1000 >out/report.json; exit 5'
+	assert_outcome exited 5
+	run jail -c 'mv out old; ln -s "$1" out' -- "$HOME"
+	assert_equal "$(ls -A "$HOME")" ""
+}
+
+@test "--report starts at the current folder, not at the task dir" {
+	cd "$WORK"
+	run -0 "$SBXRUN" --dir task --report report.json -- true
+	assert_outcome exited 0
+	assert_equal "$(ls -A task)" ""
+}
+
+@test "a full disk under the report gives 125 and says so" {
+	run -125 "$SBXRUN" --report-fd 7 -- true 7>/dev/full
+	assert_contains "$output" report "No space left on device"
+
+	local private=(unshare --mount)
+	is_root || private+=(--map-current-user --keep-caps)
+	mkdir "$WORK/disk"
+	run -0 "${private[@]}" bash -c 'mount -t tmpfs -o size=16k none "$1" || exit
+		"$SBXRUN" --report "$1/first.json" -- true; echo $?
+		cat /dev/zero >"$1/fill" 2>/dev/null
+		"$SBXRUN" --report "$1/second.json" -- true; echo $?; ls -A "$1"' - "$WORK/disk"
+	assert_equal "${lines[0]} ${lines[*]:2}" "0 125 fill first.json"
+	assert_contains "${lines[1]}" second.json "No space left on device"
+}
