@@ -10,12 +10,20 @@ check-local:
 endif
 
 # Programs that only the tests and measurements use.
-test_programs = tests/probe
-EXTRA_PROGRAMS += tests/probe
-CLEANFILES += $(test_programs)
+test_programs = tests/probe tests/measure tests/killer
+EXTRA_PROGRAMS += $(test_programs)
+CLEANFILES += $(test_programs) compile_flags.txt
 
 tests_probe_SOURCES = tests/e2e/probe.c
 tests_probe_LDADD =
+tests_measure_SOURCES = tests/bench/measure.c tests/harness/launch.c tests/harness/launch.h
+tests_measure_LDADD =
+tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
+tests_killer_LDADD =
+
+# For clang-tidy and clangd.
+compile_flags.txt: GNUmakefile
+	$(AM_V_GEN)printf '%s\n' -std=gnu17 $(DEFS) $(AM_CPPFLAGS) $(CHECK_CFLAGS) >$@
 
 .PHONY: test-programs test quickstart bench stress
 test-programs: all
