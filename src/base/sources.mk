@@ -7,9 +7,15 @@ libsbxrun_a_SOURCES += \
 	src/base/file.h \
 	src/base/home.c \
 	src/base/home.h \
+	src/base/path.c \
+	src/base/path.h \
 	src/base/pool.c \
 	src/base/pool.h \
+	src/base/process.c \
+	src/base/process.h \
 	src/base/text.c \
 	src/base/text.h \
+	src/base/trace.c \
+	src/base/trace.h \
 	src/base/units.c \
 	src/base/units.h

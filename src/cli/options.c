@@ -225,9 +225,8 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 		return error_set(err, 0,
 				 "\"%.80s\" is not KEY=VALUE; write one such as limits.time=30s",
 				 setting->value);
-	size_t length = (size_t)(equals - setting->value);
-	while (length > 0 && setting->value[length - 1] == ' ')
-		length--;
+	const size_t length =
+		value_trimmed_length(setting->value, (size_t)(equals - setting->value));
 	const char *const name = pool_strndup(pool, setting->value, length);
 	if (text_equal(name, "profile.extends"))
 		return error_set(err, 0, "only a profile can extend another; use --profile");

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "policy/value.h"
 
 static int parse_quantity(const struct key *key, const char *text, uint64_t *value,
 			  struct error *err)
@@ -106,16 +107,26 @@ static int check_optional(const char *path, struct error *err)
 		return error_set(err, 0,
 				 "\"?%.200s\": variables do not expand; write ~ or the full path",
 				 path);
-	if (strstr(path, " ?") || strstr(path, ";?") || strstr(path, ",?"))
-		return error_set(err, 0,
-				 "\"?%.200s\" looks like several paths; repeat the flag or the key",
-				 path);
 	return 0;
+}
+
+/* A whole list in one pair of quotes or in one flag, or a list with the wrong separator. */
+static bool looks_like_list(const char *path, bool optional)
+{
+	if (strstr(path, ", /") || strstr(path, ", ~") || strstr(path, ", ?"))
+		return true;
+	return optional && (strstr(path, ", ") || strstr(path, " ?") || strstr(path, ";?") ||
+			    strstr(path, ",?"));
 }
 
 static int parse_path(struct pool *pool, struct policy_text *entry, struct error *err)
 {
 	entry->optional = entry->text[0] == '?';
+	if (looks_like_list(entry->text, entry->optional))
+		return error_set(
+			err, 0,
+			"\"%.200s\" looks like several paths; repeat the flag or the key for each",
+			entry->text);
 	entry->text += entry->optional;
 	if (entry->optional && check_optional(entry->text, err) < 0)
 		return -1;
@@ -206,9 +217,7 @@ static int check_variable(const char *text, bool needs_value, struct error *err)
 
 static int parse_syscall(struct pool *pool, const char **name, struct error *err)
 {
-	char *const lower = pool_strdup(pool, *name);
-	for (char *letter = lower; *letter; letter++)
-		*letter = (char)tolower((unsigned char)*letter);
+	const char *const lower = value_lower(pool, *name);
 
 	/* libseccomp gives a negative number to a call that only other architectures have. */
 	const int number = seccomp_syscall_resolve_name(lower);

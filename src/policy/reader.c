@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/value.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -30,14 +31,9 @@ struct reader {
 	struct error *err;
 };
 
-static const char *skip_blanks(const char *text)
-{
-	return text + strspn(text, " \t");
-}
-
 static bool is_empty_or_comment(const char *text)
 {
-	return strchr(";#\r\n", *skip_blanks(text)) != NULL;
+	return strchr(";#\r\n", *value_skip_blanks(text)) != NULL;
 }
 
 /* Moves to the next line that says something. It stays NULL at the end. */
@@ -56,7 +52,7 @@ static int next_line(struct reader *reader)
 			return error_set(reader->err, 0,
 					 "the line is longer than 64 KiB; split a list by "
 					 "repeating its key");
-		start = skip_blanks(start);
+		start = value_skip_blanks(start);
 		if (!is_empty_or_comment(start))
 			reader->line = pool_strndup(reader->pool, start, (size_t)(end - start));
 	}
@@ -82,9 +78,7 @@ static int split_line(struct reader *reader, char *head)
 	    memchr(line, ';', (size_t)(mark - line)))
 		return refuse_line(reader);
 
-	size_t length = (size_t)(mark - line);
-	while (length > 0 && (line[length - 1] == ' ' || line[length - 1] == '\t'))
-		length--;
+	const size_t length = value_trimmed_length(line, (size_t)(mark - line));
 	if (length == 0 || length > HEAD_MAX)
 		return refuse_line(reader);
 	memcpy(mempcpy(head, line, length), (const char[]){ *mark, '\0' }, 2);
@@ -130,7 +124,7 @@ static int record(void *user, const char *section, const char *name, const char 
 		pool, reader->statements,
 		(struct statement){
 			.origin = pool_printf(pool, "%s:%u", reader->label, reader->line_number),
-			.section = pool_strdup(pool, skip_blanks(section)),
+			.section = pool_strdup(pool, value_skip_blanks(section)),
 			.name = reader->value ? pool_strdup(pool, name) : NULL,
 			.value = reader->value,
 		});

@@ -9,8 +9,9 @@
 #include "base/home.h"
 #include "base/text.h"
 #include "policy/entry.h"
+#include "policy/value.h"
 
-#define SYSTEM_DIR "/etc/sbxrun/profiles"
+static const char system_dir[] = "/etc/sbxrun/profiles";
 
 enum found {
 	FOUND_ERROR = -1,
@@ -25,7 +26,7 @@ struct strings source_dirs(struct pool *pool)
 	const char *const config = home_xdg_dir(pool, "XDG_CONFIG_HOME", ".config");
 	if (config)
 		VECTOR_PUSH(pool, &dirs, pool_printf(pool, "%s/sbxrun/profiles", config));
-	VECTOR_PUSH(pool, &dirs, SYSTEM_DIR);
+	VECTOR_PUSH(pool, &dirs, system_dir);
 	return dirs;
 }
 
@@ -113,7 +114,7 @@ static enum found read_in_dir(struct pool *pool, const struct source_chain *chai
 	const char *const path = pool_printf(pool, "%s/%s.ini", dir, name);
 	struct stat info;
 	if (lstat(path, &info) < 0 && (errno == ENOENT || errno == ENOTDIR ||
-				       (errno == EACCES && !text_equal(dir, SYSTEM_DIR))))
+				       (errno == EACCES && !text_equal(dir, system_dir))))
 		return FOUND_NOTHING;
 	return read_file(pool, chain, path, false, source, err);
 }
@@ -122,6 +123,8 @@ static enum found read_name(struct pool *pool, const struct strings *dirs,
 			    const struct source_chain *chain, const char *name,
 			    struct source *source, struct error *err)
 {
+	if (strlen(name) + strlen(".ini") > NAME_MAX)
+		return FOUND_NOTHING;
 	enum found otherwise = FOUND_NOTHING;
 	VECTOR_EACH(dir, dirs) {
 		const enum found found = read_in_dir(pool, chain, *dir, name, source, err);
@@ -161,11 +164,10 @@ static int refuse_loop(struct pool *pool, const struct source_chain *chain, cons
 int source_read(struct pool *pool, const struct strings *dirs, const struct source_chain *chain,
 		const char *name, struct source *source, struct error *err)
 {
-	enum found found = FOUND_NOTHING;
-	if (strchr(name, '/'))
-		found = read_path(pool, chain, name, source, err);
-	else if (strlen(name) + strlen(".ini") <= NAME_MAX)
-		found = read_name(pool, dirs, chain, name, source, err);
+	enum found found = strchr(name, '/') ? read_path(pool, chain, name, source, err)
+					     : read_name(pool, dirs, chain, name, source, err);
+	if (found == FOUND_NOTHING)
+		found = read_name(pool, dirs, chain, value_lower(pool, name), source, err);
 
 	if (found == FOUND_NOTHING)
 		return refuse_unknown(pool, dirs, name, err);

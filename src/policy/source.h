@@ -33,7 +33,8 @@ bool source_shipped(struct pool *pool, const char *name, struct source *source);
 /*
  * Reads the profile that comes next in `chain`. With a "/", `name` is a file, relative to the last
  * of the chain. Otherwise it is the first in `dirs`, then among the shipped ones, that the chain
- * does not hold yet, so that a profile can extend the one that it shadows.
+ * does not hold yet, so that a profile can extend the one that it shadows. A name that is
+ * nowhere is tried again in lower case.
  */
 int source_read(struct pool *pool, const struct strings *dirs, const struct source_chain *chain,
 		const char *name, struct source *source, struct error *err);

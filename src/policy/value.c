@@ -4,39 +4,60 @@
 #include <string.h>
 #include <strings.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 struct scanner {
 	const char *start, *next;
 	char *out; /* where the next byte of an item goes */
 	bool is_list;
 };
 
-static bool is_blank(char c)
+/* The length of the blank at `text`, or 0. */
+static size_t blank_at(const char *text)
 {
-	return c == ' ' || c == '\t';
+	if (text[0] == ' ' || text[0] == '\t')
+		return 1;
+	return text[0] == NO_BREAK_SPACE[0] && text[1] == NO_BREAK_SPACE[1] ? 2 : 0;
+}
+
+/* The length of the blank that ends the first `length` bytes, or 0. */
+static size_t blank_before(const char *text, size_t length)
+{
+	if (length >= 2 && blank_at(text + length - 2) == 2)
+		return 2;
+	return length >= 1 && blank_at(text + length - 1) == 1;
+}
+
+const char *value_skip_blanks(const char *text)
+{
+	while (blank_at(text))
+		text += blank_at(text);
+	return text;
+}
+
+size_t value_trimmed_length(const char *text, size_t length)
+{
+	while (blank_before(text, length))
+		length -= blank_before(text, length);
+	return length;
 }
 
 static bool at_word_start(const struct scanner *scanner)
 {
-	return scanner->next > scanner->start && is_blank(scanner->next[-1]);
+	return blank_before(scanner->start, (size_t)(scanner->next - scanner->start)) > 0;
 }
 
 static bool at_comment(const struct scanner *scanner)
 {
 	const char *const next = scanner->next;
 	return at_word_start(scanner) &&
-	       (next[0] == ';' || (next[0] == '#' && (!next[1] || is_blank(next[1]))));
+	       (next[0] == ';' || (next[0] == '#' && (!next[1] || blank_at(next + 1))));
 }
 
 static bool at_item_end(const struct scanner *scanner)
 {
 	return !*scanner->next || (scanner->is_list && *scanner->next == ',') ||
 	       at_comment(scanner);
-}
-
-static void skip_blanks(struct scanner *scanner)
-{
-	while (is_blank(*scanner->next))
-		scanner->next++;
 }
 
 /* The length of the "?" or "NAME=" that may stand before an opening quote. */
@@ -59,8 +80,7 @@ static int scan_quoted(struct scanner *scanner, struct error *err)
 		if (*scanner->next == '\\' && (scanner->next[1] == '"' || scanner->next[1] == '\\'))
 			scanner->next++;
 	}
-	scanner->next++;
-	skip_blanks(scanner);
+	scanner->next = value_skip_blanks(scanner->next + 1);
 	if (!at_item_end(scanner))
 		return error_set(err, 0,
 				 "text follows the closing quote in %.80s; quote the whole value, "
@@ -82,8 +102,7 @@ static int scan_plain(struct scanner *scanner, struct error *err)
 					 scanner->next);
 		open_quote ^= *scanner->next == '"';
 	}
-	while (scanner->out > text && is_blank(scanner->out[-1]))
-		scanner->out--;
+	scanner->out = text + value_trimmed_length(text, (size_t)(scanner->out - text));
 	*scanner->out = '\0';
 
 	if (open_quote)
@@ -99,7 +118,7 @@ static int scan_plain(struct scanner *scanner, struct error *err)
 
 static int scan_item(struct scanner *scanner, struct value_item *item, struct error *err)
 {
-	skip_blanks(scanner);
+	scanner->next = value_skip_blanks(scanner->next);
 	const size_t prefix = prefix_length(scanner->next);
 	*item = (struct value_item){ scanner->out, scanner->next[prefix] == '"' };
 	scanner->out = mempcpy(scanner->out, scanner->next, prefix);
@@ -129,9 +148,18 @@ int value_parse(struct pool *pool, const char *text, bool is_list, struct value 
 	return 0;
 }
 
+const char *value_lower(struct pool *pool, const char *text)
+{
+	char *const lower = pool_strdup(pool, text);
+	for (char *letter = lower; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return lower;
+}
+
 const char *value_quote(struct pool *pool, const char *text)
 {
-	if (*text && !strpbrk(text, " \t,\"';#") && strcasecmp(text, "none") != 0)
+	if (*text && !strpbrk(text, " \t,\"';#") && !strstr(text, NO_BREAK_SPACE) &&
+	    strcasecmp(text, "none") != 0)
 		return text;
 
 	char *const quoted = pool_alloc(pool, strlen(text) * 2 + 3);
