@@ -3,7 +3,8 @@ include $(top_srcdir)/tests/unit/policy.mk
 include $(top_srcdir)/tests/unit/jail.mk
 
 if !HAVE_CHECK
-check-local:
+check_DATA = missing-check
+missing-check:
 	@echo 'The unit tests need the check library (Debian: check).' \
 		'Install it, then run "make reconfigure check".' >&2
 	@exit 1
