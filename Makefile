@@ -20,6 +20,7 @@ forward = $(MAKE) --no-print-directory -C $(BUILD)
 # Two goals at once would race in one build folder. Each still gets all of -j for itself.
 .NOTPARALLEL:
 .SUFFIXES:
+.DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 .PHONY: $(forwarded) $(with_packages) lint format clean distclean
 
@@ -46,9 +47,9 @@ clean distclean:
 
 # These rules only make what is missing. From then on the build keeps itself up to date.
 configure src/Makefile.in:
-	@command -v autoreconf >/dev/null || { \
-		echo 'autoreconf is missing; "make quickstart" installs what the build needs' >&2; \
-		exit 1; }
+	@for tool in autoreconf automake pkg-config; do command -v $$tool >/dev/null || { \
+		echo "$$tool is missing; \"make quickstart\" installs what the build needs" >&2; \
+		exit 1; }; done
 	autoreconf --install
 
 # A relative path to the source keeps the checkout's own name, spaces and all, out of the build.

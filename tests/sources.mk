@@ -30,7 +30,11 @@ compile_flags.txt: GNUmakefile
 test-programs: all
 	@$(MAKE) $(AM_MAKEFLAGS) $(test_programs)
 
+# check may have been installed a moment ago, for this very goal.
 test: test-programs
+if !HAVE_CHECK
+	@$(MAKE) $(AM_MAKEFLAGS) reconfigure >/dev/null
+endif
 	@$(MAKE) $(AM_MAKEFLAGS) check
 	@$(srcdir)/tests/run --build . $(ARGS)
 
