@@ -54,6 +54,9 @@ int error_in_step(struct error *err, const char *step)
 
 void error_sanitize(struct error *err)
 {
+	unsigned char flag;
+	memcpy(&flag, &err->is_refusal, 1);
+	err->is_refusal = flag != 0;
 	err->step[sizeof(err->step) - 1] = '\0';
 	err->text[sizeof(err->text) - 1] = '\0';
 }

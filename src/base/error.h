@@ -11,8 +11,9 @@ enum {
 };
 
 struct error {
-	int code;      /* the errno behind it, or 0 */
-	char step[32]; /* the set-up step that failed, or empty */
+	int code;	 /* the errno behind it, or 0 */
+	bool is_refusal; /* set-up met bad input, and did not itself fail */
+	char step[32];	 /* the set-up step that failed, or empty */
 	char text[1024];
 };
 
@@ -32,6 +33,13 @@ __attribute__((format(printf, 2, 3))) void error_add_fix(struct error *err, cons
 #define error_set(...) (error_format(__VA_ARGS__), -1)
 #define error_prefix(...) (error_add_context(__VA_ARGS__), -1)
 #define error_fix(...) (error_add_fix(__VA_ARGS__), -1)
+
+/* Marks the error as a refusal. Returns -1. */
+static inline int error_refuse(struct error *err)
+{
+	err->is_refusal = true;
+	return -1;
+}
 
 /* Records the innermost failed step and names it in the text. Returns -1. */
 int error_in_step(struct error *err, const char *step);

@@ -80,6 +80,15 @@ int file_write_all(int fd, const void *data, size_t size)
 	return 0;
 }
 
+DIR *file_open_dir(int dir_fd, const char *name)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *const dir = fd < 0 ? NULL : fdopendir(fd);
+	if (dir)
+		fd_take(&fd);
+	return dir;
+}
+
 uint64_t file_field(const char *text, const char *key)
 {
 	const size_t length = strlen(key);

@@ -1,6 +1,7 @@
 /* Whole-file reads and writes. */
 #pragma once
 
+#include <dirent.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -29,6 +30,9 @@ int file_write_control(int dir_fd, const char *name, const char *value, struct e
 
 /* Writes all of it, waiting if fd is non-blocking. Returns 0, or -1 with errno. */
 int file_write_all(int fd, const void *data, size_t size);
+
+/* Opens a folder for listing. Returns NULL with errno on failure. */
+DIR *file_open_dir(int dir_fd, const char *name);
 
 /* The number after `key` at the start of a line of a kernel file, or 0 if there is none. */
 uint64_t file_field(const char *text, const char *key);

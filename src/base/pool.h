@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdlib.h>
 
 /* Zero-initialised is empty. */
 struct pool {
@@ -46,8 +47,15 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 	} while (0)
 
 /* Declares `item` as a pointer to each element in turn. */
-#define VECTOR_EACH(item, vector)                                \
-	for (__typeof__((vector)->items) item = (vector)->items; \
+#define VECTOR_EACH(item, vector)                \
+	for (__auto_type item = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define VECTOR_SORT(vector, compare)                                                      \
+	do {                                                                              \
+		if ((vector)->count)                                                      \
+			qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), \
+			      compare);                                                   \
+	} while (0)
 
 struct strings VECTOR(const char *);

@@ -1,0 +1,173 @@
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum {
+	MAX_LINKS = 40
+};
+
+bool path_within(const char *path, const char *dir)
+{
+	const size_t length = dir[1] ? strlen(dir) : 0;
+	return strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+static int order_of(char c)
+{
+	return c == '\0' ? 0 : c == '/' ? 1 : (unsigned char)c + 1;
+}
+
+int path_compare(const char *a, const char *b)
+{
+	for (; *a && *a == *b; a++)
+		b++;
+	return order_of(*a) - order_of(*b);
+}
+
+const char *path_join(struct pool *pool, const char *dir, const char *path)
+{
+	if (path[0] == '/')
+		return path;
+	return pool_printf(pool, "%s%s%s", dir, text_ends(dir, "/") ? "" : "/", path);
+}
+
+const char *path_rebase(struct pool *pool, const char *path, const char *from, const char *to)
+{
+	const char *rest = path + strlen(from);
+	rest += *rest == '/';
+	return *rest ? path_join(pool, to, rest) : to;
+}
+
+const char *path_parent(struct pool *pool, const char *path)
+{
+	const char *const slash = strrchr(path, '/');
+	if (!slash)
+		return ".";
+	return slash == path ? "/" : pool_strndup(pool, path, (size_t)(slash - path));
+}
+
+const char *path_name(const char *path)
+{
+	const char *const slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+int path_absolute(struct pool *pool, const char *path, const char **out, struct error *err)
+{
+	char cwd[PATH_MAX] = "/";
+	if (path[0] != '/' && !getcwd(cwd, sizeof(cwd)))
+		return error_set(err, errno, "cannot find the current folder");
+	*out = path_join(pool, cwd, path);
+	return 0;
+}
+
+struct walk {
+	char done[PATH_MAX]; /* empty for the root */
+	const char *rest;
+	bool has_info;
+};
+
+static void walk_up(struct walk *walk)
+{
+	char *const slash = strrchr(walk->done, '/');
+	if (slash)
+		*slash = '\0';
+	walk->has_info = false;
+}
+
+static int walk_link(struct pool *pool, struct walk *walk, struct resolved *out)
+{
+	char text[PATH_MAX];
+	const ssize_t length = readlink(walk->done, text, sizeof(text) - 1);
+	if (length < 0)
+		return errno;
+	if (out->links.count == MAX_LINKS)
+		return ELOOP;
+	text[length] = '\0';
+	VECTOR_PUSH(pool, &out->links,
+		    (struct path_link){ pool_strdup(pool, walk->done), pool_strdup(pool, text) });
+	walk->rest = pool_printf(pool, "%s%s", text, walk->rest);
+	if (text[0] == '/')
+		walk->done[0] = '\0';
+	walk_up(walk);
+	return 0;
+}
+
+/* Takes the next part of the path. Returns 0 or an errno. */
+static int walk_part(struct pool *pool, struct walk *walk, struct resolved *out)
+{
+	const char *const name = walk->rest + strspn(walk->rest, "/");
+	const size_t length = strcspn(name, "/"), used = strlen(walk->done);
+	walk->rest = name + length;
+	if (length <= 2 && strncmp(name, "..", length) == 0) {
+		if (length == 2)
+			walk_up(walk);
+		return 0;
+	}
+
+	if (used + length + 2 > sizeof(walk->done))
+		return ENAMETOOLONG;
+	walk->done[used] = '/';
+	*(char *)mempcpy(walk->done + used + 1, name, length) = '\0';
+	if (lstat(walk->done, &out->info) < 0)
+		return errno;
+	walk->has_info = true;
+	if (S_ISLNK(out->info.st_mode))
+		return walk_link(pool, walk, out);
+	return *walk->rest && !S_ISDIR(out->info.st_mode) ? ENOTDIR : 0;
+}
+
+int path_resolve(struct pool *pool, const char *path, struct resolved *out, struct error *err)
+{
+	struct walk walk = { .rest = path };
+	int code = 0;
+	*out = (struct resolved){ 0 };
+	while (*walk.rest && !code)
+		code = walk_part(pool, &walk, out);
+	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";
+	if (!code && !walk.has_info && lstat(out->path, &out->info) < 0)
+		code = errno;
+	return code ? error_set(err, code, "cannot use %s", path) : 0;
+}
+
+int path_open_exact(int dir_fd, const char *path, int flags)
+{
+	const struct open_how how = {
+		.flags = (unsigned)(flags | O_CLOEXEC),
+		.mode = flags & O_CREAT ? 0666 : 0,
+		.resolve = RESOLVE_NO_SYMLINKS,
+	};
+	return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+}
+
+int path_make_parents(int dir_fd, const char *path, mode_t mode)
+{
+	char copy[PATH_MAX];
+	if (strlen(path) >= sizeof(copy)) {
+		errno = ENAMETOOLONG;
+		return -1;
+	}
+	memcpy(copy, path, strlen(path) + 1);
+	for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (mkdirat(dir_fd, copy, mode) < 0 && errno != EEXIST)
+			return -1;
+		*slash = '/';
+	}
+	return 0;
+}
+
+struct fd_path path_of_fd(int fd)
+{
+	struct fd_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}

@@ -1,0 +1,21 @@
+/* Child processes and descriptors. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/*
+ * Runs entry(argument) in a child that shares this process's memory and descriptor table, and
+ * returns its pid once it has called execve or ended; -1 with errno if it cannot start. `flags`
+ * are more CLONE_* flags. The caller reaps it.
+ */
+pid_t process_borrow(int (*entry)(void *), void *argument, int flags);
+
+/* Waits for a child to end. Returns its wait status, or -1 with errno. */
+int process_reap(pid_t pid);
+
+/* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
+int process_close_others(int *keep, size_t count);
+
+/* A wait status as a shell gives it: the exit code, or 128 plus the signal. */
+int process_shell_status(int wait_status);
