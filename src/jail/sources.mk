@@ -1,0 +1,72 @@
+libsbxrun_a_SOURCES += \
+	src/jail/call.c \
+	src/jail/call.h \
+	src/jail/channel.c \
+	src/jail/channel.h \
+	src/jail/command.c \
+	src/jail/command.h \
+	src/jail/environment.c \
+	src/jail/environment.h \
+	src/jail/filter.c \
+	src/jail/filter.h \
+	src/jail/filter_compile.c \
+	src/jail/git.c \
+	src/jail/git.h \
+	src/jail/gitconfig.c \
+	src/jail/gitconfig.h \
+	src/jail/gitfiles.c \
+	src/jail/gitfiles.h \
+	src/jail/grants.c \
+	src/jail/grants.h \
+	src/jail/guards.c \
+	src/jail/host.c \
+	src/jail/host.h \
+	src/jail/identity.c \
+	src/jail/identity.h \
+	src/jail/idmap.c \
+	src/jail/idmap.h \
+	src/jail/init.c \
+	src/jail/init.h \
+	src/jail/jail.c \
+	src/jail/jail.h \
+	src/jail/landlock.c \
+	src/jail/landlock.h \
+	src/jail/layout.c \
+	src/jail/mounts.c \
+	src/jail/mounts.h \
+	src/jail/network.c \
+	src/jail/network.h \
+	src/jail/notify.c \
+	src/jail/notify.h \
+	src/jail/plan.c \
+	src/jail/plan.h \
+	src/jail/privs.c \
+	src/jail/privs.h \
+	src/jail/procfs.c \
+	src/jail/procfs.h \
+	src/jail/syscalls.c \
+	src/jail/syscalls.h \
+	src/jail/system.c \
+	src/jail/system.h \
+	src/jail/tree.c \
+	src/jail/tree.h \
+	src/jail/view.c \
+	src/jail/view.h
+
+nodist_libsbxrun_a_SOURCES += src/jail/filter_default.c
+CLEANFILES += src/jail/filter_default.c
+
+EXTRA_PROGRAMS += filter-generate
+CLEANFILES += filter-generate$(EXEEXT)
+filter_generate_SOURCES = src/jail/filter_generate.c src/jail/filter_compile.c \
+	src/jail/syscalls.c src/base/error.c src/base/file.c src/base/pool.c
+filter_generate_LDADD = $(DEPS_LIBS)
+
+if CROSS_COMPILING
+src/jail/filter_default.c:
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+		printf '#include "jail/filter.h"\n\nconst struct filter filter_default;\n' >$@
+else
+src/jail/filter_default.c: filter-generate$(EXEEXT)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && ./filter-generate$(EXEEXT) >$@.tmp && mv $@.tmp $@
+endif

@@ -1,0 +1,253 @@
+#include "jail/call.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/process.h"
+#include "jail/command.h"
+#include "jail/notify.h"
+
+enum {
+	/* A flood of denied calls is slowed to one a millisecond, after a burst. */
+	DENIAL_INTERVAL_US = 1000,
+	DENIAL_BURST_US = 2000 * DENIAL_INTERVAL_US,
+	/* A timer in the jail can send SIGCONT, so a suspended jail is stopped again and again. */
+	RESTOP_MS = 20,
+};
+
+struct monitor {
+	const struct plan *plan;
+	int channel_fd, children_fd;
+	struct command command;
+	uint64_t deadline_us;	 /* also kept here, for when the supervisor is stopped */
+	uint64_t denial_debt_us; /* when the denials so far will have been paid for */
+	bool has_ended, has_children, is_cancelled, is_suspended;
+	struct exited_message exited;
+};
+
+/* Returns the slave, now this session's controlling terminal, and sends the master out. */
+static int terminal_open(const struct call *call, int channel_fd, struct error *err)
+{
+	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC, unlock = 0;
+	AUTO_CLOSE int master_fd = open("/dev/pts/ptmx", flags | O_NONBLOCK);
+	if (master_fd < 0 || ioctl(master_fd, TIOCSPTLCK, &unlock) < 0)
+		return error_set(err, errno, "cannot open a pty");
+	AUTO_CLOSE int fd = ioctl(master_fd, TIOCGPTPEER, flags);
+	if (fd < 0 || tcsetattr(fd, TCSANOW, &call->modes) < 0 ||
+	    ioctl(fd, TIOCSWINSZ, &call->size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
+		return error_set(err, errno, "cannot set up the pty");
+	if (channel_send(channel_fd, &(struct message){ .kind = MESSAGE_TERMINAL },
+			 &(struct message_fds){ { master_fd }, 1 }, err) < 0)
+		return -1;
+	return fd_take(&fd);
+}
+
+/* Descriptors 0 to 2 are placeholders until now, so no source can be one of them. */
+static int stdio_install(const struct call *call, int channel_fd, int *terminal_fd,
+			 struct error *err)
+{
+	for (int i = 0; i < 3; i++) {
+		if (call->stdio[i] == CALL_TERMINAL && *terminal_fd < 0 &&
+		    (*terminal_fd = terminal_open(call, channel_fd, err)) < 0)
+			return -1;
+		AUTO_CLOSE int null_fd =
+			call->stdio[i] == CALL_NULL ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+		const int source = call->stdio[i] == CALL_TERMINAL ? *terminal_fd
+				   : call->stdio[i] == CALL_NULL   ? null_fd
+								   : call->stdio[i];
+		if (source < 0 || dup2(source, i) < 0)
+			return error_set(err, errno, "cannot set up descriptor %d", i);
+	}
+	return 0;
+}
+
+/* If init kept these, a pipe's other end would never see the command close it. */
+static void stdio_release(const struct call *call)
+{
+	for (int i = 0; i < 3; i++) {
+		close(i);
+		if (call->stdio[i] >= 0 && (i < 2 || call->stdio[2] != call->stdio[1]))
+			close(call->stdio[i]);
+	}
+}
+
+static int reap(struct monitor *monitor, struct error *err)
+{
+	struct signalfd_siginfo pending;
+	if (read(monitor->children_fd, &pending, sizeof(pending)) < 0 && errno != EAGAIN)
+		return error_set(err, errno, "cannot read a signal");
+
+	int status;
+	pid_t pid;
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+		const bool is_command = pid == monitor->command.pid && !monitor->has_ended;
+		if (WIFSTOPPED(status)) {
+			const struct message stopped = { .kind = MESSAGE_STOPPED };
+			if (is_command && !monitor->is_suspended &&
+			    channel_send(monitor->channel_fd, &stopped, NULL, err) < 0)
+				return -1;
+			continue;
+		}
+		if (monitor->plan->policy->limits.file_size_bytes.value != UNLIMITED &&
+		    process_shell_status(status) == 128 + SIGXFSZ)
+			monitor->exited.hit_file_size = true;
+		if (is_command) {
+			monitor->exited.wait_status = status;
+			monitor->has_ended = true;
+		}
+	}
+	monitor->has_children = pid == 0;
+	return 0;
+}
+
+static void forward_signal(struct monitor *monitor, int number)
+{
+	if (number != SIGTERM && number != SIGHUP) {
+		if (!monitor->has_ended && kill(-monitor->command.pid, number) < 0)
+			kill(monitor->command.pid, number);
+		return;
+	}
+	/* A stopped process has to run to handle the signal. */
+	monitor->is_cancelled = true;
+	monitor->is_suspended = false;
+	kill(-1, number);
+	kill(-1, SIGCONT);
+}
+
+static int obey(struct monitor *monitor, struct error *err)
+{
+	struct message message;
+	const int received = channel_receive(monitor->channel_fd, &message, NULL, err);
+	if (received <= 0)
+		return received < 0 ? -1 : error_set(err, 0, "the supervisor is gone");
+	switch (message.kind) {
+	case MESSAGE_SIGNAL:
+		forward_signal(monitor, message.signal);
+		return 0;
+	case MESSAGE_SUSPEND:
+		monitor->is_suspended = true;
+		return 0;
+	case MESSAGE_RESUME:
+		monitor->is_suspended = false;
+		kill(-1, SIGCONT);
+		return 0;
+	default:
+		return error_set(err, 0, "unexpected message %u", message.kind);
+	}
+}
+
+static int answer_denial(struct monitor *monitor, uint64_t now_us, struct error *err)
+{
+	struct message message = { .kind = MESSAGE_DENIAL };
+	if (!notify_answer(monitor->command.listener_fd, &message.denial))
+		return 0;
+	if (monitor->denial_debt_us < now_us)
+		monitor->denial_debt_us = now_us;
+	monitor->denial_debt_us += DENIAL_INTERVAL_US;
+	return channel_send(monitor->channel_fd, &message, NULL, err);
+}
+
+static int wait_for_event(struct monitor *monitor, struct error *err)
+{
+	const uint64_t now_us = clock_now_us();
+	const bool is_throttled = monitor->denial_debt_us > now_us + DENIAL_BURST_US;
+	uint64_t wake_us = monitor->deadline_us;
+	if (is_throttled || monitor->is_suspended)
+		wake_us = clock_after_ms(now_us, is_throttled ? 1 : RESTOP_MS);
+	if (monitor->is_suspended)
+		kill(-1, SIGSTOP);
+
+	struct pollfd fds[] = {
+		{ monitor->children_fd, POLLIN, 0 },
+		{ monitor->channel_fd, POLLIN, 0 },
+		{ is_throttled ? -1 : monitor->command.listener_fd, POLLIN, 0 },
+	};
+	if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(wake_us)) < 0 && errno != EINTR)
+		return error_set(err, errno, "cannot wait for the command");
+	if ((fds[0].revents && reap(monitor, err) < 0) ||
+	    (fds[1].revents && obey(monitor, err) < 0))
+		return -1;
+	if (fds[2].revents & POLLIN)
+		return answer_denial(monitor, clock_now_us(), err);
+	if (fds[2].revents)
+		fd_close(&monitor->command.listener_fd);
+	return 0;
+}
+
+static bool is_over(struct monitor *monitor)
+{
+	/* After a cancel the whole tree has its grace; the supervisor ends that. */
+	if (monitor->has_ended && (!monitor->is_cancelled || !monitor->has_children))
+		return true;
+	monitor->exited.timed_out = clock_now_us() >= monitor->deadline_us;
+	return monitor->exited.timed_out || monitor->exited.hit_file_size;
+}
+
+/* Kills what is left, and returns once none of it can run. */
+static void finish(struct monitor *monitor)
+{
+	/* A fork that races with this fails, or its child gets the signal too. */
+	int status;
+	if (monitor->has_children)
+		kill(-1, SIGKILL);
+	while (monitor->has_children && waitpid(-1, &status, __WALL) > 0)
+		monitor->exited.leftovers += WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+	if (!monitor->has_ended)
+		monitor->exited.wait_status = SIGKILL;
+
+	struct rusage used = { 0 };
+	getrusage(RUSAGE_CHILDREN, &used);
+	monitor->exited.cpu_us = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
+				 (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec);
+	monitor->exited.max_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
+}
+
+static int start(struct monitor *monitor, const struct call *call, struct error *err)
+{
+	/* The terminal stays open, or its master would see a hang-up whenever the jail closed it.
+	 */
+	int terminal_fd = -1;
+	if (stdio_install(call, monitor->channel_fd, &terminal_fd, err) < 0)
+		return error_in_step(err, "stdio");
+	if (command_start(monitor->plan, call, terminal_fd, &monitor->command, err) < 0)
+		return error_in_step(err, "command");
+	stdio_release(call);
+	monitor->has_children = true;
+	monitor->deadline_us =
+		clock_after_ms(clock_now_us(), monitor->plan->policy->limits.time_ms.value);
+
+	const struct message started = { .kind = MESSAGE_STARTED,
+					 .started = monitor->command.started };
+	return channel_send(monitor->channel_fd, &started, NULL, err);
+}
+
+int call_run(const struct plan *plan, const struct call *call, int channel_fd, struct error *err)
+{
+	struct stopwatch watch = trace_start(plan->trace, "init");
+	sigset_t children;
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	AUTO_CLOSE int children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (children_fd < 0)
+		return error_set(err, errno, "cannot watch for the command's end");
+
+	struct monitor monitor = { .plan = plan,
+				   .channel_fd = channel_fd,
+				   .children_fd = children_fd };
+	if (start(&monitor, call, err) < 0)
+		return -1;
+	trace_lap(&watch, "spawn");
+	while (!is_over(&monitor))
+		if (wait_for_event(&monitor, err) < 0)
+			return -1;
+	finish(&monitor);
+	trace_lap(&watch, "run");
+	return channel_send(channel_fd,
+			    &(struct message){ .kind = MESSAGE_EXITED, .exited = monitor.exited },
+			    NULL, err);
+}

@@ -1,0 +1,33 @@
+/* A call: one command in a jail, from its start until nothing of it runs any more. */
+#pragma once
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "jail/plan.h"
+
+enum call_style {
+	CALL_PROGRAM,  /* the words, through bash; a lone one that names no program is a script */
+	CALL_SCRIPT,   /* the first word is a script, the rest its arguments */
+	CALL_NO_SHELL, /* the words, directly */
+	CALL_SHELL,    /* an interactive bash */
+};
+
+/* In place of a descriptor. */
+enum {
+	CALL_TERMINAL = -1,
+	CALL_NULL = -2
+};
+
+struct call {
+	enum call_style style;
+	const char *const *words; /* ends with NULL; init keeps no other copy of the command line */
+	int stdio[3];
+	bool stdin_is_file; /* a read-only handle, which /dev/stdin must be able to reopen */
+	struct termios modes;
+	struct winsize size;
+	rlim_t max_tasks; /* RLIMIT_NPROC, or RLIM_INFINITY to leave it */
+};
+
+/* In init: runs the call and reports on it over the channel. */
+int call_run(const struct plan *plan, const struct call *call, int channel_fd, struct error *err);

@@ -1,0 +1,185 @@
+#include "jail/command.h"
+
+#include <limits.h>
+#include <linux/close_range.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "jail/environment.h"
+
+/* The child shares init's memory until execve, so it answers by writing here. */
+struct launch {
+	const struct plan *plan;
+	const struct call *call;
+	int terminal_fd;
+	const char *path;
+	const char *const *argv;
+	struct command *command;
+	bool is_confined;
+	struct error error;
+};
+
+static int group_enter(struct launch *launch, struct error *err)
+{
+	if (setpgid(0, 0) < 0)
+		return error_set(err, errno, "cannot make a process group");
+	if (launch->terminal_fd >= 0 && tcsetpgrp(launch->terminal_fd, getpgrp()) < 0)
+		return error_set(err, errno, "cannot take the terminal");
+	return 0;
+}
+
+static int lower_limit(__rlimit_resource_t resource, rlim_t value)
+{
+	struct rlimit limit;
+	if (value == RLIM_INFINITY)
+		return 0;
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	limit.rlim_cur = value < limit.rlim_cur ? value : limit.rlim_cur;
+	limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
+	return setrlimit(resource, &limit);
+}
+
+static int limits_set(struct launch *launch, struct error *err)
+{
+	if (setrlimit(RLIMIT_NOFILE, &launch->plan->open_files) < 0 ||
+	    lower_limit(RLIMIT_FSIZE, launch->plan->policy->limits.file_size_bytes.value) < 0 ||
+	    lower_limit(RLIMIT_NPROC, launch->call->max_tasks) < 0)
+		return error_set(err, errno, "cannot set the resource limits");
+	return 0;
+}
+
+static int signals_reset(struct launch *launch, struct error *err)
+{
+	/* Ignored signals survive execve. The supervisor and its caller may have ignored any. */
+	sigset_t none;
+	(void)launch;
+	sigemptyset(&none);
+	for (int number = 1; number <= SIGSYS; number++)
+		if (number != SIGKILL && number != SIGSTOP && signal(number, SIG_DFL) == SIG_ERR)
+			return error_set(err, errno, "cannot reset signal %d", number);
+	if (sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return error_set(err, errno, "cannot unblock signals");
+	return 0;
+}
+
+static int descriptors_seal(struct launch *launch, struct error *err)
+{
+	(void)launch;
+	if (syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+		return error_set(err, errno, "cannot close init's descriptors");
+	return 0;
+}
+
+static int seccomp_enter(struct launch *launch, struct error *err)
+{
+	const struct plan *const plan = launch->plan;
+	if (filter_load(&plan->filter, &launch->command->listener_fd, err) == 0) {
+		launch->command->started.denials_reported = true;
+		return 0;
+	}
+	if (err->code != EBUSY)
+		return -1;
+	if (plan->policy->jail.strict.value) {
+		error_format(err, 0, "--strict: " COMMAND_UNREPORTED);
+		return error_refuse(err);
+	}
+	return filter_load_unreported(&plan->filter, err);
+}
+
+static const struct step {
+	const char *name;
+	int (*run)(struct launch *launch, struct error *err);
+} steps[] = {
+	/* While SIGTTOU is still blocked. */
+	{ "process-group", group_enter },
+	{ "rlimits", limits_set },
+	{ "signals", signals_reset },
+	/* Marks rather than closes: the table is still init's. */
+	{ "descriptors", descriptors_seal },
+	/* Last: until execve, init cannot answer a call that the filter sends it. */
+	{ "seccomp", seccomp_enter },
+};
+
+static int confine_and_exec(void *argument)
+{
+	struct launch *const launch = argument;
+	struct stopwatch watch = trace_start(launch->plan->trace, "command");
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		if (steps[i].run(launch, &launch->error) < 0) {
+			error_in_step(&launch->error, steps[i].name);
+			return EXIT_REFUSED;
+		}
+		trace_lap(&watch, steps[i].name);
+	}
+
+	launch->is_confined = true;
+	int *const code = &launch->command->started.exec_errno;
+	if (!*code) {
+		execve(launch->path, (char *const *)launch->argv,
+		       (char *const *)launch->plan->environment);
+		*code = errno;
+	}
+	return *code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+static const char *const *shell_argv(struct pool *pool, const struct launch *launch, char *scratch)
+{
+	const char *const *words = launch->call->words;
+	const char *const search_path = environment_get(launch->plan->environment, "PATH");
+	const bool is_script = launch->call->style == CALL_SCRIPT ||
+			       (launch->call->style == CALL_PROGRAM && !words[1] &&
+				environment_find_program(search_path, words[0], scratch) == ENOENT);
+
+	/* With a socket on stdin, bash would take itself for rsh's and read .bashrc. */
+	struct strings argv = { 0 };
+	VECTOR_PUSH(pool, &argv, "bash");
+	VECTOR_PUSH(pool, &argv, "--norc");
+	if (launch->call->style == CALL_SHELL) {
+		VECTOR_PUSH(pool, &argv, "-i");
+	} else {
+		VECTOR_PUSH(pool, &argv, "-c");
+		VECTOR_PUSH(pool, &argv, "--");
+		VECTOR_PUSH(pool, &argv, is_script ? *words++ : "exec -- \"$@\"");
+		VECTOR_PUSH(pool, &argv, "bash");
+	}
+	do
+		VECTOR_PUSH(pool, &argv, *words);
+	while (*words++);
+	return argv.items;
+}
+
+int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
+		  struct command *command, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	char found[PATH_MAX];
+	struct launch launch = { .plan = plan,
+				 .call = call,
+				 .terminal_fd = terminal_fd,
+				 .path = PLAN_SHELL,
+				 .argv = call->words,
+				 .command = command };
+	*command = (struct command){ .listener_fd = -1 };
+	if (call->style == CALL_NO_SHELL) {
+		launch.path = found;
+		command->started.exec_errno = environment_find_program(
+			environment_get(plan->environment, "PATH"), call->words[0], found);
+	} else {
+		launch.argv = shell_argv(&pool, &launch, found);
+	}
+
+	command->pid = process_borrow(confine_and_exec, &launch, 0);
+	if (command->pid < 0)
+		return error_set(err, errno, "cannot start the command");
+	if (!launch.is_confined) {
+		*err = launch.error;
+		return err->text[0] ? -1
+				    : error_set(err, 0, "the command was killed during set-up");
+	}
+	if (call->style != CALL_NO_SHELL && command->started.exec_errno)
+		return error_set(err, command->started.exec_errno, "cannot run " PLAN_SHELL);
+	return 0;
+}

@@ -1,0 +1,21 @@
+/* From a fork of init to the command's execve. */
+#pragma once
+
+#include "jail/call.h"
+#include "jail/channel.h"
+
+#define COMMAND_UNREPORTED \
+	"denied system calls are not reported, because an outer sandbox has the seccomp listener"
+
+struct command {
+	pid_t pid;
+	int listener_fd; /* for seccomp notifications, or -1 */
+	struct started_message started;
+};
+
+/*
+ * Starts the command with this process's descriptors 0 to 2, in a process group of its own, which
+ * it makes the foreground of `terminal_fd` unless that is -1.
+ */
+int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
+		  struct command *command, struct error *err);

@@ -1,0 +1,111 @@
+#include "jail/environment.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+static void put(struct pool *pool, struct strings *variables, const char *assignment)
+{
+	const size_t name_length = strcspn(assignment, "=") + 1;
+	VECTOR_EACH(variable, variables) {
+		if (strncmp(*variable, assignment, name_length) == 0) {
+			*variable = assignment;
+			return;
+		}
+	}
+	VECTOR_PUSH(pool, variables, assignment);
+}
+
+static void put_value(struct pool *pool, struct strings *variables, const char *name,
+		      const char *value)
+{
+	if (value)
+		put(pool, variables, pool_printf(pool, "%s=%s", name, value));
+}
+
+static const char *visible_path(struct pool *pool, const struct view *view)
+{
+	const char *const host_path = getenv("PATH");
+	const char *kept = NULL;
+	bool has_system = false;
+	char *rest = pool_strdup(pool, host_path ? host_path : "");
+	for (const char *dir; (dir = strsep(&rest, ":"));) {
+		if (dir[0] != '/')
+			continue;
+		if (view->shows_task && path_within(dir, view->task_source))
+			dir = path_rebase(pool, dir, view->task_source, view->task_target);
+		else if (!view_shows(pool, view, dir))
+			continue;
+		has_system |= text_equal(dir, "/usr/bin") || text_equal(dir, "/bin");
+		kept = kept ? pool_printf(pool, "%s:%s", kept, dir) : dir;
+	}
+	if (!kept)
+		return DEFAULT_PATH;
+	return has_system ? kept : pool_printf(pool, "%s:" DEFAULT_PATH, kept);
+}
+
+const char *const *environment_build(struct pool *pool, const struct policy *policy,
+				     const struct view *view, const struct identity *identity)
+{
+	const char *const terminal = getenv("TERM");
+	struct strings variables = { 0 };
+	put_value(pool, &variables, "PATH", visible_path(pool, view));
+	put_value(pool, &variables, "HOME", view->home);
+	put_value(pool, &variables, "USER", identity->name);
+	put_value(pool, &variables, "LOGNAME", identity->name);
+	put_value(pool, &variables, "TERM", terminal ? terminal : "dumb");
+	put_value(pool, &variables, "LANG", "C.UTF-8");
+	put_value(pool, &variables, "TASK_DIR", view->task_target);
+	VECTOR_EACH(name, &policy->env.keep)
+		put_value(pool, &variables, name->text, getenv(name->text));
+	VECTOR_EACH(assignment, &policy->env.set)
+		put(pool, &variables, assignment->text);
+	VECTOR_PUSH(pool, &variables, NULL);
+	return variables.items;
+}
+
+const char *environment_get(const char *const *variables, const char *name)
+{
+	for (; *variables; variables++)
+		if (text_starts(*variables, name) && (*variables)[strlen(name)] == '=')
+			return *variables + strlen(name) + 1;
+	return NULL;
+}
+
+static int check_program(const char *path)
+{
+	struct stat info;
+	if (stat(path, &info) < 0)
+		return ENOENT;
+	if (S_ISDIR(info.st_mode))
+		return EISDIR;
+	return access(path, X_OK) < 0 ? errno : 0;
+}
+
+int environment_find_program(const char *search_path, const char *name, char *found)
+{
+	if (strchr(name, '/'))
+		return snprintf(found, PATH_MAX, "%s", name) < PATH_MAX ? check_program(found)
+									: ENOENT;
+
+	int result = ENOENT;
+	for (const char *dir = search_path; dir && name[0];) {
+		const int length = (int)strcspn(dir, ":");
+		const int code = snprintf(found, PATH_MAX, "%.*s/%s", length ? length : 1,
+					  length ? dir : ".", name) < PATH_MAX
+					 ? check_program(found)
+					 : ENOENT;
+		if (code == 0)
+			return 0;
+		if (code != ENOENT && code != EISDIR)
+			result = code;
+		dir = dir[length] ? dir + length + 1 : NULL;
+	}
+	return result;
+}

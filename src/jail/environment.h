@@ -1,0 +1,19 @@
+/* The command's environment: empty but for a few variables and what the policy adds. */
+#pragma once
+
+#include "jail/identity.h"
+#include "jail/view.h"
+#include "policy/policy.h"
+
+/* NAME=VALUE strings, ending with NULL. */
+const char *const *environment_build(struct pool *pool, const struct policy *policy,
+				     const struct view *view, const struct identity *identity);
+
+/* The value of a variable in such a list, or NULL. */
+const char *environment_get(const char *const *variables, const char *name);
+
+/*
+ * Looks for a program as a shell would, in this process's own view, and writes its path to `found`
+ * (PATH_MAX bytes). Returns 0, or ENOENT, or the errno of a match that cannot run.
+ */
+int environment_find_program(const char *search_path, const char *name, char *found);

@@ -1,0 +1,255 @@
+#include "jail/gitconfig.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+struct parser {
+	const char *next, *end;
+	char *out; /* strings are stored one after another; none is longer than its source */
+	bool at_end;
+	struct git_setting setting;
+};
+
+/* The end of the text reads as a line end. */
+static char take(struct parser *parser)
+{
+	if (parser->next == parser->end) {
+		parser->at_end = true;
+		return '\n';
+	}
+	char c = *parser->next++;
+	if (c == '\r' && parser->next < parser->end && *parser->next == '\n')
+		c = *parser->next++;
+	return c;
+}
+
+static bool is_space(char c)
+{
+	return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+static bool is_name(char c)
+{
+	return isalnum((unsigned char)c) || c == '-';
+}
+
+static void put_lower(struct parser *parser, char c)
+{
+	*parser->out++ = (char)tolower((unsigned char)c);
+}
+
+static bool parse_subsection(struct parser *parser, char c)
+{
+	for (; is_space(c); c = take(parser))
+		if (c == '\n')
+			return false;
+	if (c != '"')
+		return false;
+	parser->setting.subsection = parser->out;
+	while ((c = take(parser)) != '"') {
+		if (c == '\\')
+			c = take(parser);
+		if (c == '\n')
+			return false;
+		*parser->out++ = c;
+	}
+	*parser->out++ = '\0';
+	return take(parser) == ']';
+}
+
+static bool parse_section(struct parser *parser)
+{
+	char *const name = parser->out;
+	char c;
+	while (is_name(c = take(parser)) || c == '.')
+		put_lower(parser, c);
+	*parser->out++ = '\0';
+	parser->setting = (struct git_setting){ .section = name };
+
+	/* [section.subsection] is the old spelling. */
+	char *const dot = strchr(name, '.');
+	if (dot) {
+		*dot = '\0';
+		parser->setting.subsection = dot + 1;
+	}
+	return c == ']' ? dot || name[0] : is_space(c) && parse_subsection(parser, c);
+}
+
+static bool parse_escape(struct parser *parser)
+{
+	static const char written[] = "tbn\\\"", meant[] = "\t\b\n\\\"";
+	const char c = take(parser);
+	const char *const found = c ? strchr(written, c) : NULL;
+	if (found)
+		*parser->out++ = meant[found - written];
+	return found || c == '\n';
+}
+
+static bool parse_value(struct parser *parser)
+{
+	char *const start = parser->out;
+	char *end = start; /* of the value without trailing space */
+	bool in_quotes = false, in_comment = false;
+	for (char c; (c = take(parser)) != '\n';) {
+		in_comment |= !in_quotes && (c == ';' || c == '#');
+		if (in_comment)
+			continue;
+		if (is_space(c) && !in_quotes) {
+			if (parser->out > start)
+				*parser->out++ = c;
+			continue;
+		}
+		if (c == '"')
+			in_quotes = !in_quotes;
+		else if (c != '\\')
+			*parser->out++ = c;
+		else if (!parse_escape(parser))
+			return false;
+		end = parser->out;
+	}
+	*end = '\0';
+	parser->out = end + 1;
+	parser->setting.value = start;
+	return !in_quotes;
+}
+
+static bool parse_setting(struct parser *parser, char c)
+{
+	if (!isalpha((unsigned char)c))
+		return false;
+	parser->setting.key = parser->out;
+	for (; is_name(c); c = take(parser))
+		put_lower(parser, c);
+	*parser->out++ = '\0';
+	while (c == ' ' || c == '\t')
+		c = take(parser);
+	parser->setting.value = "true";
+	return c == '\n' || (c == '=' && parse_value(parser));
+}
+
+static unsigned line_of(const char *start, const char *at)
+{
+	unsigned line = 1;
+	for (; start < at; start++)
+		line += *start == '\n';
+	return line;
+}
+
+int gitconfig_parse(struct pool *pool, struct bytes text, struct git_settings *settings,
+		    struct error *err)
+{
+	struct parser parser = {
+		.next = text.data + (text_starts(text.data, "\xef\xbb\xbf") ? 3 : 0),
+		.end = text.data + text.size,
+		.out = pool_alloc(pool, text.size + 4),
+		.setting.section = "",
+	};
+	while (!parser.at_end) {
+		const char *const start = parser.next;
+		const char c = take(&parser);
+		if (c == '#' || c == ';') {
+			while (take(&parser) != '\n')
+				;
+		} else if (!is_space(c)) {
+			if (!(c == '[' ? parse_section(&parser) : parse_setting(&parser, c)))
+				return error_set(err, 0, "line %u is not valid git configuration",
+						 line_of(text.data, start));
+			if (c != '[')
+				VECTOR_PUSH(pool, settings, parser.setting);
+		}
+	}
+	return 0;
+}
+
+bool gitconfig_is(const struct git_setting *setting, const char *section, const char *key)
+{
+	return !setting->subsection && text_equal(setting->section, section) &&
+	       text_equal(setting->key, key);
+}
+
+static char *put_quoted(char *out, const char *text)
+{
+	*out++ = '"';
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\' || *text == '\n')
+			*out++ = '\\';
+		*out++ = (char)(*text == '\n' ? 'n' : *text);
+	}
+	*out++ = '"';
+	return out;
+}
+
+const char *gitconfig_format(struct pool *pool, const struct git_settings *settings)
+{
+	size_t size = 1;
+	VECTOR_EACH(setting, settings)
+		size += strlen(setting->section) + strlen(setting->key) +
+			2 * strlen(setting->value) +
+			(setting->subsection ? 2 * strlen(setting->subsection) : 0) + 16;
+
+	char *const text = pool_alloc(pool, size);
+	char *out = text;
+	VECTOR_EACH(setting, settings) {
+		out = stpcpy(stpcpy(out, "["), setting->section);
+		if (setting->subsection)
+			out = put_quoted(stpcpy(out, " "), setting->subsection);
+		out = stpcpy(stpcpy(stpcpy(out, "]\n\t"), setting->key), " = ");
+		out = stpcpy(put_quoted(out, setting->value), "\n");
+	}
+	return text;
+}
+
+/* Drops the user, password and query of a URL. An ssh user's name is no secret. */
+static const char *without_credentials(struct pool *pool, const char *url)
+{
+	const char *const scheme_end = strstr(url, "://");
+	if (!scheme_end)
+		return url;
+	const char *const authority = scheme_end + 3;
+	const char *const at = strrchr(authority, '@');
+	const bool is_ssh_user =
+		at && text_starts(url, "ssh:") && !memchr(authority, ':', (size_t)(at - authority));
+	const char *const host = at && !is_ssh_user ? at + 1 : authority;
+	return pool_printf(pool, "%.*s%.*s", (int)(authority - url), url, (int)strcspn(host, "?#"),
+			   host);
+}
+
+static bool is_public(const struct git_setting *setting)
+{
+	static const struct {
+		const char *section, *keys; /* NULL for every key */
+	} allowed[] = {
+		{ "core",
+		  "repositoryformatversion filemode bare logallrefupdates worktree symlinks "
+		  "ignorecase precomposeunicode autocrlf eol safecrlf abbrev quotepath "
+		  "sparsecheckout sparsecheckoutcone splitindex trustctime checkstat" },
+		{ "extensions", NULL },
+		{ "index", "sparse version" },
+		{ "user", "name email" },
+		{ "branch", "remote merge" },
+		{ "remote", "url fetch promisor partialclonefilter" },
+		{ "submodule", "url active ignore branch" },
+	};
+	if (setting->subsection && strstr(setting->subsection, "://"))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
+		if (text_equal(setting->section, allowed[i].section))
+			return !allowed[i].keys || text_has_word(allowed[i].keys, setting->key);
+	return false;
+}
+
+struct git_settings gitconfig_public(struct pool *pool, const struct git_settings *settings)
+{
+	struct git_settings kept = { 0 };
+	VECTOR_EACH(setting, settings) {
+		if (!is_public(setting))
+			continue;
+		struct git_setting copy = *setting;
+		copy.value = without_credentials(pool, setting->value);
+		VECTOR_PUSH(pool, &kept, copy);
+	}
+	return kept;
+}

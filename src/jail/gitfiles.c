@@ -1,0 +1,178 @@
+#include "jail/gitfiles.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+
+#include "base/cleanup.h"
+#include "base/home.h"
+#include "base/text.h"
+
+enum {
+	MAX_CONFIG_BYTES = 4 << 20,
+	MAX_CONFIG_FILES = 2000,
+	MAX_INCLUDE_DEPTH = 10, /* git's own */
+	MAX_NAMES = 10000,
+};
+
+/* Opens only a regular file with content: opening a device, or reading /proc, can have effects. */
+static int read_plain(struct pool *pool, const struct resolved *file, size_t max_size,
+		      struct bytes *text, struct error *err)
+{
+	*text = (struct bytes){ pool_strdup(pool, ""), 0 };
+	if (!S_ISREG(file->info.st_mode) || file->info.st_size == 0)
+		return 0;
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return error_set(err, errno, "cannot read %s", file->path);
+	return file_read_fd(pool, fd, file->path, max_size, text, err);
+}
+
+/* As git does it: "~/" and "~user/" are homes. */
+static const char *expand(struct pool *pool, const char *dir, const char *path)
+{
+	if (path[0] != '~')
+		return path_join(pool, dir, path);
+	const size_t length = strcspn(path + 1, "/");
+	const struct passwd *const user =
+		length ? getpwnam(pool_strndup(pool, path + 1, length)) : NULL;
+	const char *const home = length ? (user ? user->pw_dir : NULL) : home_dir(pool);
+	return home ? pool_printf(pool, "%s%s", home, path + 1 + length)
+		    : path_join(pool, dir, path);
+}
+
+struct pending {
+	const char *path;
+	unsigned depth;
+	bool is_conditional;
+};
+
+/* NOLINTNEXTLINE(misc-no-recursion): includes nest, to a bounded depth. */
+static int read_config(struct git_reader *reader, struct pending file, struct git_config *config,
+		       struct error *err)
+{
+	struct pool *const pool = reader->pool;
+	struct resolved resolved;
+	struct bytes text;
+	struct git_settings settings = { 0 };
+	if (path_resolve(pool, file.path, &resolved, err) < 0)
+		return err->code == ENOENT || err->code == ENOTDIR || err->code == EACCES ? 0 : -1;
+	if (file.depth > MAX_INCLUDE_DEPTH || ++reader->files_read > MAX_CONFIG_FILES)
+		return error_set(err, 0, "%s: too many nested git includes", file.path);
+	if (read_plain(pool, &resolved, MAX_CONFIG_BYTES, &text, err) < 0)
+		return -1;
+	if (gitconfig_parse(pool, text, &settings, err) < 0)
+		return error_prefix(err, "%s", file.path);
+
+	VECTOR_EACH(setting, &settings) {
+		/* What a symlink leads to may be another repository's. */
+		if (file.depth == 0 && !resolved.links.count)
+			VECTOR_PUSH(pool, &config->own, *setting);
+		if (gitconfig_is(setting, "core", "hookspath") && setting->value[0])
+			VECTOR_PUSH(pool, &config->hook_paths, setting->value);
+		if (!file.is_conditional && (gitconfig_is(setting, "user", "name") ||
+					     gitconfig_is(setting, "user", "email")))
+			VECTOR_PUSH(pool, &config->author, *setting);
+
+		const bool is_conditional = text_equal(setting->section, "includeif");
+		if (!text_equal(setting->key, "path") || !setting->value[0] ||
+		    (!is_conditional && !text_equal(setting->section, "include")))
+			continue;
+		const struct pending included = {
+			expand(pool, path_parent(pool, file.path), setting->value), file.depth + 1,
+			file.is_conditional || is_conditional
+		};
+		VECTOR_PUSH(pool, &config->included, included.path);
+		if (read_config(reader, included, config, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int gitfiles_read_config(struct git_reader *reader, const char *path, struct git_config *config,
+			 struct error *err)
+{
+	return read_config(reader, (struct pending){ .path = path }, config, err);
+}
+
+static void seal(struct git_reader *reader, const char *path, const char *what)
+{
+	view_seal(reader->pool, reader->view, path,
+		  pool_printf(reader->pool,
+			      "git on the host would use %s as %s, and the jail could create it; "
+			      "create it first, remove the setting, or use --task read",
+			      path, what));
+}
+
+int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error *err)
+{
+	struct resolved resolved;
+	struct git_names hooks = { 0 };
+	seal(reader, dir, "its hook folder");
+	if (path_resolve(reader->pool, dir, &resolved, err) < 0)
+		return 0;
+	if (gitfiles_list(reader->pool, resolved.path, &hooks, err) < 0)
+		return -1;
+	VECTOR_EACH(hook, &hooks)
+		if (hook->type == S_IFLNK)
+			seal(reader, path_join(reader->pool, resolved.path, hook->name), "a hook");
+	return 0;
+}
+
+int gitfiles_seal(struct git_reader *reader, const struct git_config *config, const char *work_tree,
+		  struct error *err)
+{
+	VECTOR_EACH(path, &config->included)
+		seal(reader, *path, "an included configuration file");
+	VECTOR_EACH(path, &config->hook_paths)
+		if (gitfiles_seal_hooks(reader, expand(reader->pool, work_tree, *path), err) < 0)
+			return -1;
+	return 0;
+}
+
+bool gitfiles_follow(struct pool *pool, const char *file, const char *prefix, const char **named,
+		     struct resolved *out)
+{
+	struct resolved resolved;
+	struct bytes text;
+	struct error unusable;
+	*named = NULL;
+	if (path_resolve(pool, file, &resolved, &unusable) < 0 ||
+	    read_plain(pool, &resolved, (size_t)2 * PATH_MAX, &text, &unusable) < 0 ||
+	    !text_starts(text.data, prefix))
+		return false;
+	while (text.size && strchr("\r\n", text.data[text.size - 1]))
+		text.data[--text.size] = '\0';
+	if (text.size <= strlen(prefix))
+		return false;
+	*named = path_join(pool, path_parent(pool, file), text.data + strlen(prefix));
+	return path_resolve(pool, *named, out, &unusable) == 0;
+}
+
+int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, struct error *err)
+{
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, dir, O_RDONLY | O_DIRECTORY);
+	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+		return 0;
+	AUTO_CLOSEDIR DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+	if (!stream)
+		return error_set(err, errno, "cannot list %s", dir);
+	fd_take(&fd);
+
+	for (;;) {
+		errno = 0;
+		const struct dirent *const item = readdir(stream);
+		if (!item)
+			return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
+		struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
+		if (text_equal(item->d_name, ".") || text_equal(item->d_name, "..") ||
+		    (item->d_type == DT_UNKNOWN &&
+		     fstatat(dirfd(stream), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0))
+			continue;
+		if (names->count == MAX_NAMES)
+			return error_set(err, 0, "%s has more than %d entries", dir, MAX_NAMES);
+		VECTOR_PUSH(pool, names,
+			    (struct git_name){ pool_strdup(pool, item->d_name),
+					       info.st_mode & S_IFMT });
+	}
+}

@@ -1,0 +1,44 @@
+/* Reads git's files as hostile input, and seals every path that they would make git read or run. */
+#pragma once
+
+#include "jail/gitconfig.h"
+#include "jail/view.h"
+
+struct git_reader {
+	struct pool *pool;
+	struct view *view;
+	unsigned files_read;
+};
+
+/* One configuration file with all that it includes. */
+struct git_config {
+	struct git_settings own;   /* of the file itself */
+	struct strings hook_paths; /* every core.hooksPath, whatever the condition on its include */
+	struct strings included;   /* absolute, there or not */
+	struct git_settings author; /* user.name and user.email, from unconditional includes too */
+};
+
+/* Adds to `config`. A missing file adds nothing. */
+int gitfiles_read_config(struct git_reader *reader, const char *path, struct git_config *config,
+			 struct error *err);
+
+/* Seals the includes and hook folders that `config` names for this work tree. */
+int gitfiles_seal(struct git_reader *reader, const struct git_config *config, const char *work_tree,
+		  struct error *err);
+
+/* Seals a hook folder, and whatever its hooks are symlinks to. */
+int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error *err);
+
+/* Resolves the path that a one-line file holds after `prefix`. False if there is none. */
+bool gitfiles_follow(struct pool *pool, const char *file, const char *prefix, const char **named,
+		     struct resolved *out);
+
+struct git_name {
+	const char *name;
+	mode_t type; /* S_IFDIR and so on */
+};
+
+struct git_names VECTOR(struct git_name);
+
+/* Lists a folder that is reached through no symlink. A missing one is empty. */
+int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, struct error *err);

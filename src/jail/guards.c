@@ -1,0 +1,101 @@
+/* mounts_add_guards(): hidden paths, protected paths, stand-ins, and the pins above them. */
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "jail/mounts.h"
+#include "jail/tree.h"
+
+#define PINS VIEW_OWN_DIR "/pins"
+
+static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *target)
+{
+	AUTO_CLOSE int tree_fd = tree_copy(
+		mounts->stage_fd, is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE, TREE_READ_ONLY);
+	return tree_fd < 0 ? -1 : mounts_attach(mounts, tree_fd, target);
+}
+
+/*
+ * A folder cannot be renamed or removed while anything in the namespace is mounted on it, through
+ * whichever mount. So the pins are stacked out of the way, each one mounted on the last. In place
+ * they would make rename() and link() across those folders fail with EXDEV.
+ */
+static int add_pins(const struct mounts *mounts, struct error *err)
+{
+	const struct strings *const pins = &mounts->plan->view.pins;
+	if (!pins->count)
+		return 0;
+	if (mounts_make_node(mounts->root_fd, &PINS[1], true, NULL) < 0)
+		return error_set(err, errno, "cannot make " PINS);
+	VECTOR_EACH(dir, pins) {
+		AUTO_CLOSE int dir_fd = path_open_exact(mounts->root_fd, *dir + 1, O_PATH);
+		AUTO_CLOSE int tree_fd = dir_fd < 0 ? -1 : tree_copy(dir_fd, "", TREE_READ_ONLY);
+		if (tree_fd < 0 || mounts_attach(mounts, tree_fd, PINS) < 0)
+			return error_set(err, errno, "cannot pin %s", *dir);
+	}
+	return attach_hidden(mounts, true, PINS) < 0 ? error_set(err, errno, "cannot cover " PINS)
+						     : 0;
+}
+
+static int add_part(int original_fd, int stand_in_fd, const struct entry *part)
+{
+	if (part->kind == ENTRY_FILE)
+		return mounts_make_node(stand_in_fd, part->target, false, part->source);
+
+	/* Git on the host may have removed it since the plan was made. */
+	AUTO_CLOSE int source_fd = path_open_exact(original_fd, part->target, O_PATH);
+	if (source_fd < 0)
+		return errno == ENOENT ? 0 : -1;
+	AUTO_CLOSE int tree_fd = tree_copy(source_fd, "", TREE_READ_ONLY);
+	if (tree_fd < 0 ||
+	    mounts_make_node(stand_in_fd, part->target, S_ISDIR(part->info.st_mode), NULL) < 0)
+		return -1;
+	return tree_attach(tree_fd, stand_in_fd, part->target);
+}
+
+static int add_stand_in(struct mounts *mounts, const struct guard *guard, int original_fd)
+{
+	AUTO_CLOSE int fd = mounts_stage(mounts, guard->text, TREE_WRITABLE);
+	if (fd < 0 || tree_attach(fd, original_fd, "") < 0)
+		return -1;
+	VECTOR_EACH(part, &guard->parts)
+		if (add_part(original_fd, fd, part) < 0)
+			return -1;
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	return mount_setattr(fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only));
+}
+
+static bool is_in_stand_in(const struct guards *guards, const struct guard *guard)
+{
+	VECTOR_EACH(outer, guards)
+		if (outer != guard && outer->kind == GUARD_REPLACE &&
+		    path_within(guard->target, outer->target))
+			return true;
+	return false;
+}
+
+static int add_guard(struct mounts *mounts, const struct guard *guard)
+{
+	AUTO_CLOSE int fd =
+		path_open_exact(mounts->root_fd, guard->target + 1, O_PATH | O_NOFOLLOW);
+	if (fd < 0)
+		return errno == ENOENT && is_in_stand_in(&mounts->plan->view.guards, guard) ? 0
+											    : -1;
+	if (guard->kind == GUARD_HIDE)
+		return attach_hidden(mounts, S_ISDIR(guard->info.st_mode), guard->target);
+	if (guard->kind == GUARD_REPLACE)
+		return add_stand_in(mounts, guard, fd);
+	AUTO_CLOSE int tree_fd = tree_copy(fd, "", TREE_READ_ONLY);
+	return tree_fd < 0 ? -1 : tree_attach(tree_fd, fd, "");
+}
+
+int mounts_add_guards(struct mounts *mounts, struct error *err)
+{
+	if (add_pins(mounts, err) < 0)
+		return -1;
+	VECTOR_EACH(guard, &mounts->plan->view.guards)
+		if (guard->kind != GUARD_WATCH && add_guard(mounts, guard) < 0)
+			return error_set(err, errno, "cannot %s %s",
+					 guard->kind == GUARD_HIDE ? "hide" : "protect",
+					 guard->path);
+	return 0;
+}

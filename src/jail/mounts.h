@@ -1,0 +1,34 @@
+/* Mounts the view, in init's mount namespace. The functions are steps, called in this order. */
+#pragma once
+
+#include "jail/landlock.h"
+#include "jail/plan.h"
+
+struct mounts {
+	const struct plan *plan;
+	struct landlock *landlock;
+	int stage_fd; /* one tmpfs: the root, every scratch folder and every stand-in */
+	int root_fd;
+	unsigned staged; /* names the next thing made on the stage */
+};
+
+/* What hidden paths look like: a file and a folder on the stage that nobody may open. */
+#define MOUNTS_HIDDEN_FILE "hidden-file"
+#define MOUNTS_HIDDEN_DIR "hidden-dir"
+
+int mounts_begin(struct mounts *mounts, struct error *err);
+int mounts_add_entries(struct mounts *mounts, struct error *err);
+int mounts_add_guards(struct mounts *mounts, struct error *err);
+int mounts_add_terminals(struct mounts *mounts, struct error *err);
+
+/* Makes the root read-only and the process's own, and drops the host's mounts. */
+int mounts_enter(struct mounts *mounts, struct error *err);
+
+/* Makes an empty folder or a file with `text`, and the folders above it. Sets errno. */
+int mounts_make_node(int dir_fd, const char *name, bool is_dir, const char *text);
+
+/* Makes such a node on the stage, and returns a detached mount of it. Sets errno. */
+int mounts_stage(struct mounts *mounts, const char *text, uint64_t attributes);
+
+/* Attaches a tree at an absolute path of the view, following no symlink. Sets errno. */
+int mounts_attach(const struct mounts *mounts, int tree_fd, const char *target);

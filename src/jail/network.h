@@ -1,0 +1,26 @@
+/*
+ * The network namespace, with only a loopback device. The kernel takes about as long to make one as
+ * to do all the mounts, so a thread makes it meanwhile.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/trace.h"
+
+struct network {
+	struct trace *trace;
+	pthread_t thread;
+	bool has_thread;
+	int namespace_fd;
+	int result;
+	struct error error;
+};
+
+/* Without `may_use_thread`, or if none can start, the work is left to network_join(). */
+void network_start(struct network *network, bool may_use_thread);
+
+/* Puts the calling thread in the namespace. `sys_fd` is a writable /proc/sys. */
+int network_join(struct network *network, int sys_fd, struct error *err);

@@ -1,0 +1,71 @@
+#include "jail/plan.h"
+
+#include <errno.h>
+
+#include "jail/environment.h"
+#include "jail/grants.h"
+#include "jail/idmap.h"
+#include "jail/landlock.h"
+#include "jail/system.h"
+
+/* A root caller holds a descriptor for each grant until init has started. */
+static int make_room_for_trees(struct plan *plan, struct error *err)
+{
+	if (getrlimit(RLIMIT_NOFILE, &plan->open_files) < 0)
+		return error_set(err, errno, "cannot read the limit on open files");
+	const struct rlimit most = { plan->open_files.rlim_max, plan->open_files.rlim_max };
+	if (plan->view.entries.count + 64 > plan->open_files.rlim_cur &&
+	    setrlimit(RLIMIT_NOFILE, &most) < 0)
+		return error_set(err, errno, "cannot raise the limit on open files");
+	return 0;
+}
+
+static int choose_landlock(struct pool *pool, struct plan *plan, struct error *err)
+{
+	struct error why_not;
+	plan->landlock_abi = landlock_probe(&why_not);
+	if (plan->landlock_abi > 0)
+		return 0;
+	plan->landlock_abi = 0;
+	if (plan->policy->exec.restricted)
+		return error_set(err, 0, "exec.allow needs Landlock: %s", why_not.text);
+	VECTOR_PUSH(pool, &plan->weaker,
+		    pool_printf(pool, "the view has no second wall: %s", why_not.text));
+	return 0;
+}
+
+int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
+	      struct plan *plan, struct error *err)
+{
+	struct stopwatch watch = trace_start(trace, "supervisor");
+	struct view *const view = &plan->view;
+	*plan = (struct plan){ .policy = policy, .trace = trace };
+	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0)
+		return -1;
+	trace_lap(&watch, "paths");
+	if (git_add(pool, view, &plan->git, err) < 0)
+		return -1;
+	trace_lap(&watch, "git");
+
+	system_add_generated(pool, &plan->git, view);
+	if (view_finish(pool, view, err) < 0 || make_room_for_trees(plan, err) < 0)
+		return -1;
+	if (identity_choose(pool, view, &plan->identity, err) < 0)
+		return error_in_step(err, "identity");
+	system_name_user(pool, &plan->identity, view);
+	if (plan->identity.weakness)
+		VECTOR_PUSH(pool, &plan->weaker, plan->identity.weakness);
+	trace_lap(&watch, "identity");
+
+	plan->environment = environment_build(pool, policy, view, &plan->identity);
+	if (choose_landlock(pool, plan, err) < 0 ||
+	    filter_choose(pool, policy, &plan->filter, &plan->weaker, err) < 0)
+		return -1;
+	trace_lap(&watch, "environment");
+	return 0;
+}
+
+void plan_release(struct plan *plan)
+{
+	idmap_close_trees(&plan->view);
+}

@@ -1,0 +1,34 @@
+/* The plan: a policy worked out against this host. Init builds the jail from it and nothing else.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/trace.h"
+#include "jail/filter.h"
+#include "jail/git.h"
+#include "jail/identity.h"
+#include "jail/view.h"
+#include "policy/policy.h"
+
+#define PLAN_SHELL "/bin/bash"
+
+struct plan {
+	const struct policy *policy;
+	struct view view;
+	struct identity identity;
+	struct git_summary git;
+	const char *const *environment;
+	struct filter filter;
+	int landlock_abi;	  /* 0 if it is not used */
+	struct rlimit open_files; /* the caller's own, which set-up may have raised */
+	struct strings weaker;	  /* a sentence for each protection that falls short */
+	struct trace *trace;
+};
+
+/* Changes nothing on the host. After it, also on failure, call plan_release(). */
+int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
+	      struct plan *plan, struct error *err);
+
+/* Closes the plan's descriptors. Init has its own once it is started. */
+void plan_release(struct plan *plan);

@@ -1,0 +1,13 @@
+/* Giving up privileges, and checking that they are gone. */
+#pragma once
+
+#include "base/error.h"
+
+/* Empties every capability set and sets no_new_privs. */
+int privs_drop(struct error *err);
+
+/* Overwrites this process's arguments and environment, which /proc would show. */
+void privs_forget_caller(void);
+
+/* Stops other processes of the same user from tracing or reading this one. */
+int privs_forbid_tracing(struct error *err);

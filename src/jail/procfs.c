@@ -1,0 +1,81 @@
+#include "jail/procfs.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "jail/tree.h"
+
+/* Readable by anyone, and about the host's hardware, kernel, keys or other processes. */
+static const char *const masked_files[] = { "cmdline",	     "config.gz", "interrupts",
+					    "kallsyms",	     "key-users", "keys",
+					    "latency_stats", "modules",	  "sched_debug" };
+static const char *const masked_dirs[] = { "acpi", "asound", "bus", "driver", "fs", "irq", "scsi" };
+
+int procfs_create(struct error *err)
+{
+	const char *const options[] = { NULL };
+	return tree_create("proc", options, TREE_WRITABLE | MOUNT_ATTR_NOEXEC, err);
+}
+
+static int cover(int from_fd, const char *from, int proc_fd, const char *name)
+{
+	AUTO_CLOSE int tree_fd = tree_copy(from_fd, from, TREE_READ_ONLY);
+	return tree_fd < 0 ? -1 : tree_attach(tree_fd, proc_fd, name);
+}
+
+static int mask(const struct mounts *mounts, int proc_fd, const char *name, bool is_dir,
+		struct error *err)
+{
+	if (faccessat(proc_fd, name, F_OK, 0) < 0 && errno == ENOENT)
+		return 0;
+	if (cover(mounts->stage_fd, is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE, proc_fd,
+		  name) < 0)
+		return error_set(err, errno, "cannot mask /proc/%s", name);
+	return 0;
+}
+
+/* Host uid 0 owns every entry: it could read the private ones, and a chmod would reach the host. */
+static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct error *err)
+{
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(proc_fd, ".");
+	if (!dir)
+		return error_set(err, errno, "cannot list /proc");
+	for (;;) {
+		errno = 0;
+		const struct dirent *const item = readdir(dir);
+		if (!item)
+			return errno ? error_set(err, errno, "cannot list /proc") : 0;
+		const char *const name = item->d_name;
+		if (name[0] == '.' || isdigit((unsigned char)name[0]) || item->d_type == DT_LNK)
+			continue;
+		struct stat info;
+		if (fstatat(proc_fd, name, &info, 0) < 0)
+			return error_set(err, errno, "cannot examine /proc/%s", name);
+		if (!(info.st_mode & S_IROTH) || text_has_word("tty iomem ioports", name)) {
+			if (mask(mounts, proc_fd, name, S_ISDIR(info.st_mode), err) < 0)
+				return -1;
+		} else if (cover(proc_fd, name, proc_fd, name) < 0) {
+			return error_set(err, errno, "cannot protect /proc/%s", name);
+		}
+	}
+}
+
+int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err)
+{
+	if (tree_attach(proc_fd, mounts->root_fd, "proc") < 0)
+		return error_set(err, errno, "cannot mount /proc");
+	if (cover(proc_fd, "sys", proc_fd, "sys") < 0)
+		return error_set(err, errno, "cannot protect /proc/sys");
+	for (size_t i = 0; i < ARRAY_SIZE(masked_files); i++)
+		if (mask(mounts, proc_fd, masked_files[i], false, err) < 0)
+			return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(masked_dirs); i++)
+		if (mask(mounts, proc_fd, masked_dirs[i], true, err) < 0)
+			return -1;
+	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(mounts, proc_fd, err) < 0)
+		return -1;
+	return landlock_allow_special(mounts->landlock, proc_fd, err);
+}

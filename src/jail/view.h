@@ -1,0 +1,112 @@
+/*
+ * The view: everything that the jail's file system will hold, as data. The supervisor works it out
+ * from the policy; init mounts it (mounts.h).
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/pool.h"
+
+enum entry_kind {
+	ENTRY_HOST,    /* the host path `source` */
+	ENTRY_DEVICE,  /* the same, with device nodes usable */
+	ENTRY_SCRATCH, /* an empty, private, writable folder */
+	ENTRY_FOLDER,  /* an empty folder */
+	ENTRY_FILE,    /* a file that holds the text `source` */
+	ENTRY_LINK,    /* a symlink that reads `source` */
+};
+
+/* Of two entries for one place, the higher stays. */
+enum entry_rank {
+	RANK_LINK,
+	RANK_SYSTEM,
+	RANK_GENERATED,
+	RANK_READ_GRANT,
+	RANK_WRITE_GRANT,
+	RANK_TASK,
+};
+
+struct entry {
+	enum entry_kind kind;
+	enum entry_rank rank;
+	const char *target; /* absolute, inside the jail */
+	const char *source;
+	struct stat info; /* of a host source */
+	bool writable;
+	bool as_owner; /* a root caller's jail acts as the owner of the source */
+	bool on_host;  /* the target is inside another host mount, so it is never created */
+	int tree_fd;   /* the source as a detached mount, if the supervisor made one; else -1 */
+};
+
+struct entries VECTOR(struct entry);
+
+/* Of two guards for one place, the higher stays. */
+enum guard_kind {
+	GUARD_WATCH,   /* already read-only by an entry of its own */
+	GUARD_PROTECT, /* read-only */
+	GUARD_REPLACE, /* a read-only stand-in: the file `text`, or a folder of `parts` */
+	GUARD_HIDE,
+};
+
+/* A restriction on a host path. It applies wherever the view shows that path. */
+struct guard {
+	enum guard_kind kind;
+	const char *path;   /* on the host */
+	const char *target; /* inside the jail; set by view_finish() */
+	struct stat info;
+	const char *text;
+	/* Targets are relative to the folder. An ENTRY_HOST shows the original of that name. */
+	struct entries parts;
+};
+
+struct guards VECTOR(struct guard);
+
+/* A host path that must stay missing because a jail that made it could run code on the host. */
+struct absence {
+	const char *path;
+	const char *refusal; /* the error if the view would let the jail make it */
+};
+
+struct view {
+	struct entries entries; /* after view_finish(): each folder before what is in it */
+	struct guards guards;	/* the same order; mounted after all entries */
+	struct strings pins;	/* folders above a guard, which must keep their names */
+	struct absences VECTOR(struct absence) absences;
+	const char *task_source; /* on the host */
+	const char *task_target;
+	bool shows_task; /* false if a scratch folder stands in for it */
+	const char *home;
+};
+
+/* Where sbxrun keeps its own things inside a jail. */
+#define VIEW_OWN_DIR "/run/sbxrun"
+
+void view_add(struct pool *pool, struct view *view, struct entry entry);
+
+/* Adds a host path at its own place, and the symlinks that lead to it. */
+void view_add_host(struct pool *pool, struct view *view, const struct resolved *resolved,
+		   struct entry entry);
+void view_add_links(struct pool *pool, struct view *view, const struct path_links *links);
+
+/* Guards a host path, and protects the symlinks that lead to it. */
+void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,
+		enum guard_kind kind);
+
+/* Protects a host path; if it is missing, requires that the jail cannot make it. */
+void view_seal(struct pool *pool, struct view *view, const char *path, const char *refusal);
+
+/* Whether some entry's source, or some writable entry's, holds this host path. */
+bool view_grants(const struct view *view, const char *path, bool to_write);
+
+/* Orders the entries, drops those that others cover, and places the guards and pins. */
+int view_finish(struct pool *pool, struct view *view, struct error *err);
+
+/* After view_finish(): the innermost entry at or above `target`, or NULL. */
+const struct entry *view_find(const struct view *view, const char *target);
+
+/* After view_finish(): whether this host path shows the host's file under the same name. */
+bool view_shows(struct pool *pool, const struct view *view, const char *path);
