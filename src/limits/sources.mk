@@ -1,0 +1,16 @@
+libsbxrun_a_SOURCES += \
+	src/limits/bus.c \
+	src/limits/bus.h \
+	src/limits/cgroup.c \
+	src/limits/cgroup.h \
+	src/limits/check.c \
+	src/limits/limits.c \
+	src/limits/limits.h \
+	src/limits/placement.c \
+	src/limits/placement.h \
+	src/limits/scope.c \
+	src/limits/scope.h \
+	src/limits/usage.h \
+	src/limits/watchdog.c \
+	src/limits/watchdog.h \
+	src/limits/watchdog_memory.c

@@ -10,6 +10,9 @@
 #include "base/pool.h"
 #include "base/units.h"
 
+/* What each file in a scratch folder counts towards limits.memory, beside its content. */
+enum { POLICY_INODE_BYTES = 1024 };
+
 /* Ordered by effect on the host. */
 enum task_mode {
 	TASK_NONE,

@@ -1,0 +1,53 @@
+#include "limits/bus.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <systemd/sd-bus.h>
+#include <unistd.h>
+
+#define LOAD(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+
+/* cron and su leave the variable out, though the user's manager may be running. */
+static void assume_runtime_dir(void)
+{
+	char dir[32];
+	snprintf(dir, sizeof(dir), "/run/user/%u", geteuid());
+	setenv("XDG_RUNTIME_DIR", dir, 0);
+}
+
+int bus_start_scope(const char *unit, pid_t other, struct error *err)
+{
+	void *const library = dlopen("libsystemd.so.0", RTLD_LAZY);
+	if (!library)
+		return error_set(err, 0, "cannot load libsystemd.so.0");
+	const bool is_root = geteuid() == 0;
+	__typeof__(&sd_bus_open_user) const open_bus =
+		is_root ? LOAD(library, sd_bus_open_system) : LOAD(library, sd_bus_open_user);
+	__typeof__(&sd_bus_call_method) const call = LOAD(library, sd_bus_call_method);
+	if (!open_bus || !call)
+		return error_set(err, 0, "libsystemd.so.0 has no sd-bus");
+
+	sd_bus *bus = NULL;
+	assume_runtime_dir();
+	int result = open_bus(&bus);
+	if (result < 0)
+		return error_set(err, -result, "cannot reach the %s bus",
+				 is_root ? "system" : "user's");
+
+	sd_bus_error failure = SD_BUS_ERROR_NULL;
+	/* clang-format off */
+	result = call(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+		      "org.freedesktop.systemd1.Manager", "StartTransientUnit", &failure, NULL,
+		      "ssa(sv)a(sa(sv))", unit, "fail", 4,
+		      "Description", "s", "sbxrun jail",
+		      "Delegate", "b", 1,
+		      "CollectMode", "s", "inactive-or-failed",
+		      "PIDs", "au", 2, (uint32_t)getpid(), (uint32_t)other,
+		      0);
+	/* clang-format on */
+	if (result < 0)
+		return error_set(err, 0, "systemd made no scope: %s",
+				 failure.message ? failure.message : "no reason given");
+	return 0;
+}

@@ -1,0 +1,59 @@
+/* One jail's cgroup (v2): making it, reading it, and removing it or those of dead supervisors. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define CGROUP_PREFIX "sbxrun-"
+
+enum controller {
+	CONTROLLER_MEMORY = 1 << 0,
+	CONTROLLER_PIDS = 1 << 1,
+	CONTROLLER_CPU = 1 << 2,
+};
+
+/* Each may be UNLIMITED. */
+struct ceilings {
+	uint64_t memory_bytes, pids, millicpus;
+};
+
+struct cgroup {
+	int parent_fd, dir_fd;
+	int memory_events_fd, pids_events_fd; /* poll them for POLLPRI; -1 without the controller */
+	unsigned controllers;
+	bool may_swap; /* the host has swap that the kernel does not account for */
+	char name[48];
+};
+
+#define CGROUP_NONE       \
+	((struct cgroup){ \
+		.parent_fd = -1, .dir_fd = -1, .memory_events_fd = -1, .pids_events_fd = -1 })
+
+/* The controllers that a file such as cgroup.controllers lists. */
+unsigned cgroup_read_controllers(int dir_fd, const char *name);
+
+/* Lowers each ceiling to the cgroup's own. */
+void cgroup_read_ceilings(int dir_fd, struct ceilings *ceilings);
+
+/* Makes a child of `parent_fd`, which it takes over, with the controllers that the parent gives. */
+int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct ceilings *ceilings,
+		  struct error *err);
+
+struct cgroup_reading {
+	uint64_t cpu_us;
+	bool out_of_memory;  /* at this cgroup's own limit */
+	bool killed_by_host; /* for lack of memory further up */
+	bool out_of_pids;
+};
+
+int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, struct error *err);
+
+/* Page cache included; 0 before Linux 5.19. */
+uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
+
+void cgroup_kill(const struct cgroup *cgroup);
+
+/* Removes the cgroup, once it is empty. One that stays is swept by the next run. */
+void cgroup_remove(struct cgroup *cgroup);

@@ -1,0 +1,142 @@
+/* Checking a running tree against its limits, more often as it nears one. */
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+#include "limits/limits.h"
+
+enum {
+	FIRST_CHECK_US = 10000,
+	SHORTEST_WAIT_US = 5000,
+	LONGEST_SAMPLE_WAIT_US = 250000,
+	LONGEST_WAIT_US = 60000000,
+	/* How fast a runaway job is assumed to grow. */
+	BYTES_PER_US = 4000,
+	US_PER_TASK = 100,
+	/* Sampling takes at most this share of a core: 1/10 near a limit, 1/200 far from all. */
+	NEAR_DUTY = 10,
+	FAR_DUTY = 200,
+};
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static uint64_t most(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static uint64_t cpu_limit_us(const struct limits *limits)
+{
+	return clock_after_ms(0, limits->policy->limits.cpu_time_ms.value);
+}
+
+static bool needs_samples(const struct limits *limits)
+{
+	return limits->cgroup.dir_fd < 0 || limits->mechanisms.memory == MECHANISM_WATCHDOG ||
+	       limits->mechanisms.pids == MECHANISM_WATCHDOG;
+}
+
+static bool samples_memory(const struct limits *limits)
+{
+	return needs_samples(limits) && limits->mechanisms.memory != MECHANISM_CGROUP;
+}
+
+/* How soon the tree could pass a limit that no event announces. It is within them all. */
+static uint64_t safe_wait_us(const struct limits *limits)
+{
+	const struct usage *const usage = &limits->usage;
+	uint64_t wait_us = LONGEST_WAIT_US;
+	if (limits->mechanisms.cpu_time != MECHANISM_NONE) {
+		/* Counting the cores reads a file, which a distant limit can do without. */
+		const uint64_t left_us = cpu_limit_us(limits) - usage->cpu_us;
+		const uint64_t cores =
+			left_us / 1024 > LONGEST_SAMPLE_WAIT_US ? 1024 : (uint64_t)get_nprocs();
+		wait_us = least(wait_us, left_us / cores);
+	}
+	if (limits->mechanisms.memory == MECHANISM_WATCHDOG)
+		wait_us = least(wait_us, (limits->ceilings.memory_bytes - usage->memory_bytes) /
+						 BYTES_PER_US);
+	if (limits->mechanisms.pids == MECHANISM_WATCHDOG)
+		wait_us = least(wait_us, least(limits->ceilings.pids - usage->tasks, UINT32_MAX) *
+						 US_PER_TASK);
+	return wait_us;
+}
+
+static uint64_t thread_cpu_us(void)
+{
+	struct timespec used = { 0 };
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
+static void schedule(struct limits *limits, uint64_t cost_us)
+{
+	uint64_t wait_us = safe_wait_us(limits);
+	if (needs_samples(limits))
+		wait_us = least(wait_us, most(LONGEST_SAMPLE_WAIT_US, cost_us * FAR_DUTY));
+	limits->next_check_us =
+		clock_now_us() + most(wait_us, most(SHORTEST_WAIT_US, cost_us * NEAR_DUTY));
+}
+
+void limits_watch(struct limits *limits, int root_fd, int segments_fd)
+{
+	limits->watchdog.root_fd = root_fd;
+	limits->watchdog.segments_fd = segments_fd;
+	limits->next_check_us = clock_now_us() + FIRST_CHECK_US;
+}
+
+void limits_poll(const struct limits *limits, struct pollfd *fds)
+{
+	fds[0] = (struct pollfd){ .fd = limits->cgroup.memory_events_fd, .events = POLLPRI };
+	fds[1] = (struct pollfd){ .fd = limits->cgroup.pids_events_fd, .events = POLLPRI };
+}
+
+static int measure(struct limits *limits, enum limit_kind *hit, struct error *err)
+{
+	struct usage *const usage = &limits->usage;
+	struct cgroup_reading reading = { 0 };
+	if (samples_memory(limits) && limits->watchdog.root_fd >= 0 &&
+	    watchdog_sample_memory(&limits->watchdog, limits->ceilings.memory_bytes, usage, err) <
+		    0)
+		return -1;
+	if (limits->cgroup.dir_fd >= 0) {
+		if (cgroup_read(&limits->cgroup, &reading, err) < 0)
+			return -1;
+		usage->cpu_us = reading.cpu_us;
+		limits->killed_by_host = reading.killed_by_host;
+	}
+
+	*hit = LIMIT_NONE;
+	if (reading.out_of_memory || reading.killed_by_host ||
+	    usage->memory_bytes > limits->ceilings.memory_bytes)
+		*hit = LIMIT_MEMORY;
+	else if (reading.out_of_pids || (limits->mechanisms.pids == MECHANISM_WATCHDOG &&
+					 usage->tasks > limits->ceilings.pids))
+		*hit = LIMIT_PIDS;
+	else if (usage->cpu_us >= cpu_limit_us(limits))
+		*hit = LIMIT_CPU_TIME;
+	return 0;
+}
+
+int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
+{
+	const uint64_t start_us = thread_cpu_us();
+	if (needs_samples(limits) && limits->watchdog.root_fd >= 0 &&
+	    watchdog_sample_processes(&limits->watchdog, &limits->usage, err) < 0)
+		return -1;
+	if (measure(limits, hit, err) < 0)
+		return -1;
+	if (*hit == LIMIT_NONE)
+		schedule(limits, thread_cpu_us() - start_us);
+	return 0;
+}
+
+int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err)
+{
+	watchdog_clear(&limits->watchdog);
+	if (limits->cgroup.controllers & CONTROLLER_MEMORY)
+		limits->usage.memory_peak_bytes = cgroup_memory_peak(&limits->cgroup);
+	return measure(limits, hit, err);
+}

@@ -1,0 +1,86 @@
+/* The limits on a whole tree's memory, tasks and CPU, each held by the best mechanism there is. */
+#pragma once
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "limits/cgroup.h"
+#include "limits/scope.h"
+#include "limits/watchdog.h"
+#include "policy/policy.h"
+
+enum mechanism {
+	MECHANISM_NONE,
+	MECHANISM_CGROUP,
+	MECHANISM_WATCHDOG,
+	MECHANISM_RLIMIT
+};
+
+enum limit_kind {
+	LIMIT_NONE,
+	LIMIT_TIME,
+	LIMIT_CPU_TIME,
+	LIMIT_MEMORY,
+	LIMIT_PIDS,
+	LIMIT_OUTPUT,
+	LIMIT_FILE_SIZE,
+};
+
+struct mechanisms {
+	enum mechanism memory, cpu_time, pids, cpus, file_size;
+};
+
+struct limits {
+	const struct policy *policy;
+	struct ceilings ceilings; /* the policy's, clamped to the caller's own */
+	struct mechanisms mechanisms;
+	const char *own_cgroup;
+	bool may_ask_systemd;
+	struct error why_no_cgroup;
+	struct cgroup cgroup;
+	struct scope scope;
+	struct watchdog watchdog;
+	struct usage usage;
+	bool killed_by_host;
+	uint64_t next_check_us;
+};
+
+/* Before the jail starts: makes its cgroup in `dir` if that is not NULL, else wherever one can be.
+ */
+int limits_prepare(struct pool *pool, struct limits *limits, const struct policy *policy,
+		   const char *dir, struct error *err);
+
+/* If may_ask_systemd: puts init in a cgroup in a new scope. After false, init must not be used. */
+bool limits_ask_systemd(struct pool *pool, struct limits *limits, pid_t init_pid);
+
+/* Settles the mechanisms, and refuses a limit that none can hold. */
+int limits_settle(struct pool *pool, struct limits *limits, struct strings *weaker,
+		  struct error *err);
+
+/* For RLIMIT_NPROC: enough above limits.pids that the watchdog sees the limit before a fork fails.
+ */
+rlim_t limits_task_backstop(const struct policy *policy);
+
+/* Starts the checks, once the jail is built. The descriptors are borrowed. */
+void limits_watch(struct limits *limits, int root_fd, int segments_fd);
+
+/* Check again when one of these is ready, or at next_check_us. */
+enum {
+	LIMITS_POLL_COUNT = 2
+};
+void limits_poll(const struct limits *limits, struct pollfd *fds);
+
+/* Measures the tree. `hit` is the limit that it has passed, if any. */
+int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err);
+
+/* The same once the tree has ended, when only counters and stored memory are left. */
+int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err);
+
+/* The key's name under [limits]. */
+const char *limits_name(enum limit_kind kind);
+
+/* One line that names the limit, its value and the way to raise it. */
+const char *limits_describe(struct pool *pool, const struct limits *limits, enum limit_kind kind);
+
+/* After init has been reaped. */
+void limits_release(struct limits *limits);

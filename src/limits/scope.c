@@ -1,0 +1,114 @@
+#include "limits/scope.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "limits/bus.h"
+#include "limits/placement.h"
+
+enum {
+	SCOPE_TIMEOUT_MS = 3000
+};
+
+/* Answers with a struct error, whose text is empty if systemd took the request. */
+static int keeper_main(pid_t supervisor, const char *unit, pid_t init_pid, int answer_fd)
+{
+	sigset_t all;
+	sigfillset(&all);
+	struct error answer = { 0 };
+	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
+	    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != supervisor ||
+	    process_close_others(&answer_fd, 1) < 0)
+		return EXIT_REFUSED;
+	bus_start_scope(unit, init_pid, &answer);
+	if (file_write_all(answer_fd, &answer, sizeof(answer)) < 0 ||
+	    process_close_others(&answer_fd, 0) < 0)
+		return EXIT_REFUSED;
+	for (;;)
+		pause();
+}
+
+static int ask_systemd(struct scope *scope, const char *unit, pid_t init_pid, uint64_t deadline_us,
+		       struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, errno, "cannot make a pipe");
+	AUTO_CLOSE int answer_fd = ends[0];
+	const pid_t supervisor = getpid(), pid = fork();
+	if (pid == 0)
+		_exit(keeper_main(supervisor, unit, init_pid, ends[1]));
+	fd_close(&ends[1]);
+	if (pid < 0)
+		return error_set(err, errno, "cannot start a process");
+	scope->keeper_pid = pid;
+
+	struct pollfd answer = { .fd = answer_fd, .events = POLLIN };
+	if (TEMP_FAILURE_RETRY(poll(&answer, 1, clock_poll_timeout_ms(deadline_us))) <= 0)
+		return error_set(err, 0, "systemd did not answer in %d ms", SCOPE_TIMEOUT_MS);
+	if (read(answer_fd, err, sizeof(*err)) != sizeof(*err))
+		return error_set(err, 0, "the request to systemd failed");
+	error_sanitize(err);
+	return err->text[0] ? -1 : 0;
+}
+
+/* The answer only means that a job is queued. */
+static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *unit,
+				    uint64_t deadline_us)
+{
+	do {
+		AUTO_POOL struct pool scratch = { 0 };
+		const char *const dir = placement_of(&scratch, pid);
+		if (dir && text_equal(path_name(dir), unit))
+			return pool_strdup(pool, dir);
+		usleep(500);
+	} while (clock_now_us() < deadline_us);
+	return NULL;
+}
+
+int scope_move(int dir_fd, pid_t pid, struct error *err)
+{
+	char text[16];
+	snprintf(text, sizeof(text), "%d", pid);
+	return file_write_control(dir_fd, "cgroup.procs", text, err);
+}
+
+int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err)
+{
+	const uint64_t now_us = clock_now_us(),
+		       deadline_us = clock_after_ms(now_us, SCOPE_TIMEOUT_MS);
+	const char *const unit =
+		pool_printf(pool, CGROUP_PREFIX "%d-%" PRIu64 ".scope", getpid(), now_us);
+	if (ask_systemd(scope, unit, init_pid, deadline_us, err) < 0)
+		return -1;
+	scope->dir = wait_until_moved(pool, scope->keeper_pid, unit, deadline_us);
+	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))
+		return error_set(err, 0, "systemd did not start the scope in %d ms",
+				 SCOPE_TIMEOUT_MS);
+
+	/* A cgroup can give its children controllers only while it holds no process itself. */
+	const char *const leaf = path_join(pool, scope->dir, "keeper");
+	AUTO_CLOSE int leaf_fd = mkdir(leaf, 0755) < 0 ? -1 : open(leaf, O_PATH | O_CLOEXEC);
+	if (leaf_fd < 0)
+		return error_set(err, errno, "cannot make %s", leaf);
+	if (scope_move(leaf_fd, scope->keeper_pid, err) < 0)
+		return -1;
+	return scope_move(leaf_fd, init_pid, err);
+}
+
+void scope_stop(struct scope *scope)
+{
+	if (scope->keeper_pid && kill(scope->keeper_pid, SIGKILL) == 0)
+		process_reap(scope->keeper_pid);
+	*scope = (struct scope){ 0 };
+}

@@ -1,0 +1,30 @@
+/*
+ * A delegated cgroup from systemd, for callers that have none.
+ *
+ * Only init and a keeper process go into the scope. The supervisor stays in its caller's unit, so
+ * stopping that unit still ends the jail; the keeper holds the scope open until the supervisor has
+ * read why the jail ended.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+
+struct scope {
+	pid_t keeper_pid; /* 0 without a scope */
+	const char *dir;
+};
+
+/*
+ * Moves init and the keeper to leaves of a new scope, within a bounded time. After a failure
+ * systemd may still move init later, so that init must not be used.
+ */
+int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err);
+
+/* Moves a process into the cgroup `dir_fd`. */
+int scope_move(int dir_fd, pid_t pid, struct error *err);
+
+/* systemd removes the scope once it is empty. */
+void scope_stop(struct scope *scope);
