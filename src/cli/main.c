@@ -1,1 +1,34 @@
-int main(void){return 0;}
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+static const struct subcommand {
+	const char *name;
+	int (*run)(struct pool *pool, char *const *args);
+} subcommands[] = {
+	{ "explain", explain_main },
+};
+
+/* Otherwise the first files opened would be taken for stdin, stdout and stderr. */
+static int fill_closed_stdio(void)
+{
+	for (int fd = 0; fd < 3; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return -1;
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	if (fill_closed_stdio() < 0)
+		return command_refuse(
+			&pool,
+			&(struct error){ .text = "stdio: cannot examine descriptors 0 to 2" });
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(subcommands); i++)
+		if (text_equal(argv[1], subcommands[i].name))
+			return subcommands[i].run(&pool, argv + 2);
+	return run_main(&pool, argv + (argc > 0));
+}

@@ -183,10 +183,6 @@ static int check_command(const struct options *options, unsigned accept, struct 
 				       : 0;
 	if (options->script && options->no_shell)
 		return error_set(err, 0, "-c needs the shell that --no-shell leaves out; keep one");
-	if (!options->script && !*options->words)
-		return error_set(err, 0,
-				 "no command to run; write sbxrun -- PROGRAM [ARG...] or sbxrun -c "
-				 "SCRIPT (see sbxrun --help)");
 	return 0;
 }
 

@@ -35,8 +35,6 @@ static const struct {
 	const char *args[6];
 	const char *reason;
 } mistakes[] = {
-	{ { NULL }, "no command to run" },
-	{ { "--" }, "no command to run" },
 	{ { "ls", "-l" }, "sbxrun -- ls ..." },
 	{ { "--ro", "a", "b", "--", "ls" }, "an option takes one value" },
 	{ { "--memroy", "1G" }, "--memroy; the nearest is --memory" },

@@ -1,0 +1,16 @@
+/* The system calls that a jail was denied, counted by kind, each with a hint. */
+#pragma once
+
+#include "jail/channel.h"
+#include "policy/policy.h"
+
+struct denial {
+	const char *what, *hint;
+	uint64_t count;
+};
+
+struct denials VECTOR(struct denial);
+
+/* Kinds past a cap are counted together, as "other". */
+void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
+		    const struct denial_message *call);

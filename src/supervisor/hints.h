@@ -1,0 +1,8 @@
+/* Says why a command did not run, where the jail is the reason. */
+#pragma once
+
+#include "jail/call.h"
+
+/* NULL if there is nothing to add to what the command printed itself. */
+const char *hints_explain(struct pool *pool, const struct plan *plan, const struct call *call,
+			  int wait_status, int exec_errno);

@@ -1,0 +1,30 @@
+/* The jail's stdin, when it is not the terminal: the caller's data, and no other right. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "jail/call.h"
+#include "supervisor/relay.h"
+
+struct input {
+	int jail_fd; /* what the jail gets: owned, or CALL_NULL */
+	enum {
+		INPUT_NONE,
+		INPUT_PIPE,
+		INPUT_FILE,
+		INPUT_FED
+	} way;
+	int flags; /* of the caller's stdin */
+	int feed_fd;
+	struct relay feed;
+};
+
+#define INPUT_UNUSED ((struct input){ .jail_fd = CALL_NULL, .feed_fd = -1, .feed = RELAY_NONE })
+
+int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
+	       struct error *err);
+
+void input_pump(struct input *input);
+
+/* Leaves the caller's stdin where the jail stopped reading. */
+void input_close(struct input *input);

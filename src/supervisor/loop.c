@@ -1,0 +1,242 @@
+/* session_loop(): the one place where the supervisor waits while a jail runs. */
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "jail/command.h"
+#include "supervisor/session.h"
+#include "supervisor/watch.h"
+
+enum {
+	/* How long after Ctrl-Z a stop of the command is taken to be its effect. */
+	KEY_EFFECT_MS = 2000,
+	FOREGROUND_CHECK_MS = 100,
+};
+
+enum {
+	POLL_CHANNEL,
+	POLL_SIGNALS,
+	POLL_MOUNTS,
+	POLL_LIMITS,
+	POLL_STREAMS = POLL_LIMITS + LIMITS_POLL_COUNT,
+	POLL_COUNT = POLL_STREAMS + STREAMS_POLL_COUNT,
+};
+
+/* A failure means that init is gone or stuck; the channel or a deadline deals with that. */
+static void tell_init(const struct session *session, enum message_kind kind, int number)
+{
+	struct error ignored;
+	channel_send(session->jail.channel_fd, &(struct message){ .kind = kind, .signal = number },
+		     NULL, &ignored);
+}
+
+static void resume(struct session *session)
+{
+	session->is_command_stopped = false;
+	tell_init(session, MESSAGE_RESUME, 0);
+}
+
+/* Stops the whole jail, since nothing checks its limits meanwhile, and then this process. */
+static void suspend(struct session *session, bool whole_group)
+{
+	tell_init(session, MESSAGE_SUSPEND, 0);
+	terminal_restore(&session->streams.terminal);
+	signals_raise(SIGTSTP, whole_group);
+	terminal_refresh(&session->streams.terminal);
+	resume(session);
+}
+
+/* Only the keyboard may suspend the caller's job: a command that stops itself just stays stopped.
+ */
+static void follow_keys(struct session *session, uint64_t interrupt_before_us)
+{
+	struct terminal *const terminal = &session->streams.terminal;
+	if (terminal->interrupt_typed_us > interrupt_before_us) {
+		session->interrupt_signal = SIGINT;
+		session->interrupt_origin = INTERRUPT_RAW_KEY;
+		if (session->is_command_stopped)
+			resume(session);
+	}
+	if (session->is_command_stopped && terminal->suspend_typed_us &&
+	    clock_now_us() < clock_after_ms(terminal->suspend_typed_us, KEY_EFFECT_MS)) {
+		terminal->suspend_typed_us = 0;
+		suspend(session, true);
+	}
+}
+
+static void on_signal(struct session *session, int number, bool from_terminal)
+{
+	if (number == SIGTSTP) {
+		suspend(session, false);
+		return;
+	}
+	if (number == SIGCONT || number == SIGWINCH) {
+		terminal_refresh(&session->streams.terminal);
+		return;
+	}
+	if ((number == SIGTERM || number == SIGHUP) && !session->cancel_signal) {
+		session->cancel_signal = number;
+		session->grace_deadline_us = clock_after_ms(
+			clock_now_us(), session->request->policy->limits.grace_ms.value);
+	}
+	if (number == SIGINT || number == SIGQUIT) {
+		session->interrupt_signal = number;
+		session->interrupt_origin = from_terminal ? INTERRUPT_TERMINAL : INTERRUPT_SENT;
+	}
+	tell_init(session, MESSAGE_SIGNAL, number);
+	if (session->is_command_stopped)
+		resume(session);
+}
+
+static void on_started(struct session *session, const struct started_message *started)
+{
+	struct result *const result = &session->result;
+	session->started_us = clock_now_us();
+	session->deadline_us =
+		clock_after_ms(session->started_us, session->request->policy->limits.time_ms.value);
+	session->exec_errno = started->exec_errno;
+	result->has_started = true;
+	result->enforcement = (struct enforcement){
+		.mechanisms = session->limits.mechanisms,
+		.landlock_abi = session->plan.landlock_abi,
+		.denials_reported = started->denials_reported,
+		.shows_git = session->plan.git.is_shown,
+		.host_uid = session->plan.identity.host_uid,
+	};
+	if (!started->denials_reported)
+		VECTOR_PUSH(session->pool, &result->weaker, COMMAND_UNREPORTED);
+}
+
+static void on_ready(struct session *session, struct message_fds *fds)
+{
+	session->watch = *fds;
+	fds->count = 0;
+	limits_watch(&session->limits, session->watch.fds[READY_ROOT],
+		     session->watch.fds[READY_SEGMENTS]);
+	if (session->plan.view.guards.count)
+		session->next_watch_us = 0;
+}
+
+static int on_message(struct session *session, const struct message *message,
+		      struct message_fds *fds, struct error *err)
+{
+	const struct terminal *const terminal = &session->streams.terminal;
+	const bool is_ready = session->watch.count, has_started = session->result.has_started;
+	if (message->kind == MESSAGE_FAILED) {
+		*err = message->error;
+		return -1;
+	}
+	if (message->kind == MESSAGE_READY && !is_ready && fds->count == READY_FD_COUNT)
+		on_ready(session, fds);
+	else if (message->kind == MESSAGE_TERMINAL && !has_started && fds->count == 1 &&
+		 terminal->fd >= 0 && terminal->master_fd < 0)
+		streams_connect_terminal(&session->streams, fds->fds[--fds->count]);
+	else if (message->kind == MESSAGE_STARTED && is_ready && !has_started)
+		on_started(session, &message->started);
+	else if (message->kind == MESSAGE_DENIAL && has_started)
+		denials_record(session->pool, &session->result.denials, session->request->policy,
+			       &message->denial);
+	else if (message->kind == MESSAGE_STOPPED && has_started)
+		session->is_command_stopped = true;
+	else if (message->kind == MESSAGE_EXITED && has_started)
+		session->exited = message->exited;
+	else
+		return error_set(err, 0, "unexpected message %u from init", message->kind);
+	session->has_exited = message->kind == MESSAGE_EXITED;
+	return 0;
+}
+
+static int read_channel(struct session *session, struct error *err)
+{
+	struct message message;
+	struct message_fds fds = { .count = 0 };
+	const int received = channel_receive(session->jail.channel_fd, &message, &fds, err);
+	session->has_lost_init = received == 0;
+	const int result = received <= 0 ? received : on_message(session, &message, &fds, err);
+	channel_close_fds(&fds);
+	return result;
+}
+
+static uint64_t next_wake_us(const struct session *session)
+{
+	const uint64_t times_us[] = {
+		session->deadline_us,
+		session->grace_deadline_us,
+		session->next_watch_us,
+		session->limits.next_check_us,
+		terminal_is_waiting(&session->streams.terminal)
+			? clock_after_ms(clock_now_us(), FOREGROUND_CHECK_MS)
+			: CLOCK_NEVER,
+	};
+	uint64_t first_us = CLOCK_NEVER;
+	for (size_t i = 0; i < ARRAY_SIZE(times_us); i++)
+		first_us = times_us[i] < first_us ? times_us[i] : first_us;
+	return first_us;
+}
+
+static int enforce(struct session *session, const struct pollfd *fds, struct error *err)
+{
+	const uint64_t now_us = clock_now_us();
+	const bool is_late = now_us >= session->deadline_us;
+	if (fds[POLL_MOUNTS].revents || now_us >= session->next_watch_us) {
+		session->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
+		if (watch_check(&session->plan.view, fds[POLL_MOUNTS].revents, err) < 0)
+			return -1;
+	}
+
+	/* The reasons to stop the tree also measure it: once killed, its processes leave no trace.
+	 */
+	session->is_grace_over = now_us >= session->grace_deadline_us;
+	const bool is_exceeded = session->streams.output.is_exceeded;
+	if ((fds[POLL_LIMITS].revents || fds[POLL_LIMITS + 1].revents || is_late || is_exceeded ||
+	     session->is_grace_over || now_us >= session->limits.next_check_us) &&
+	    limits_check(&session->limits, &session->hit, err) < 0)
+		return -1;
+	if (session->hit == LIMIT_NONE && (is_late || is_exceeded))
+		session->hit = is_exceeded ? LIMIT_OUTPUT : LIMIT_TIME;
+	return 0;
+}
+
+static int turn(struct session *session, struct error *err)
+{
+	struct terminal *const terminal = &session->streams.terminal;
+	const bool watches_mounts = session->watch.count && session->plan.view.guards.count;
+	struct pollfd fds[POLL_COUNT] = {
+		[POLL_CHANNEL] = { session->jail.channel_fd, POLLIN, 0 },
+		[POLL_SIGNALS] = { session->signals.fd, POLLIN, 0 },
+		[POLL_MOUNTS] = { watches_mounts ? session->watch.fds[READY_MOUNTS] : -1, POLLPRI,
+				  0 },
+	};
+	limits_poll(&session->limits, fds + POLL_LIMITS);
+	streams_poll(&session->streams, fds + POLL_STREAMS);
+	if (poll(fds, POLL_COUNT, clock_poll_timeout_ms(next_wake_us(session))) < 0 &&
+	    errno != EINTR)
+		return error_set(err, errno, "cannot wait for the jail");
+
+	const uint64_t interrupt_before_us = terminal->interrupt_typed_us;
+	streams_pump(&session->streams, fds + POLL_STREAMS);
+	if (fds[POLL_CHANNEL].revents && read_channel(session, err) < 0)
+		return -1;
+	bool from_terminal;
+	for (int number; fds[POLL_SIGNALS].revents &&
+			 (number = signals_next(&session->signals, &from_terminal));)
+		on_signal(session, number, from_terminal);
+	if ((session->has_exited || session->has_lost_init) && !fds[POLL_MOUNTS].revents)
+		return 0;
+	follow_keys(session, interrupt_before_us);
+	if (terminal_is_waiting(terminal))
+		terminal_refresh(terminal);
+	return enforce(session, fds, err);
+}
+
+int session_loop(struct session *session, struct error *err)
+{
+	/* Until the command starts, the time limit bounds a set-up that hangs on a dead mount. */
+	const uint64_t time_ms = session->request->policy->limits.time_ms.value;
+	session->started_us = clock_now_us();
+	session->deadline_us = clock_after_ms(session->started_us, time_ms < 5000 ? 5000 : time_ms);
+	session->grace_deadline_us = session->next_watch_us = CLOCK_NEVER;
+	while (!session->has_exited && !session->has_lost_init && !session->is_grace_over &&
+	       session->hit == LIMIT_NONE)
+		if (turn(session, err) < 0)
+			return -1;
+	return 0;
+}

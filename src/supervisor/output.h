@@ -1,0 +1,58 @@
+/* The jail's output on its way to the caller, counted against limits.output. */
+#pragma once
+
+#include "supervisor/relay.h"
+
+enum stream {
+	STREAM_OUT,
+	STREAM_ERR,
+	STREAM_TERMINAL,
+	STREAM_COUNT
+};
+
+struct output {
+	struct pool *pool;
+	const struct signals *signals;
+	struct relay relays[STREAM_COUNT];
+	int source_fds[STREAM_COUNT]; /* owned */
+	enum stream error_stream;     /* the one that ends up on stderr */
+	uint64_t limit_bytes;
+	bool is_exceeded;
+};
+
+void output_init(struct output *output, struct pool *pool, const struct signals *signals,
+		 uint64_t limit_bytes);
+
+/* Relays a pipe to `to_fd`. Returns its write end, which `owner` may reopen, or -1. */
+int output_add_pipe(struct output *output, enum stream stream, int to_fd, uid_t owner,
+		    struct error *err);
+
+/* Relays a non-blocking source, which it takes over. */
+void output_add(struct output *output, enum stream stream, int source_fd, int to_fd);
+
+/* STREAM_COUNT descriptors. */
+void output_poll(const struct output *output, struct pollfd *fds);
+void output_pump(struct output *output, const struct pollfd *fds);
+
+/* Once the jail has ended: takes all that is left into memory. */
+void output_collect(struct output *output);
+
+/* Writes what the readers take within `timeout_ms`. */
+void output_flush(struct output *output, uint64_t timeout_ms);
+
+/*
+ * Writes what is held, giving up once the readers have taken nothing for `patience_ms`. Returns 0,
+ * or a signal that asked sbxrun to end meanwhile.
+ */
+int output_drain(struct output *output, uint64_t patience_ms);
+
+/* Queues sbxrun's own lines for stderr, after the jail's. */
+void output_say(struct output *output, const char *lines);
+
+uint64_t output_total(const struct output *output);
+
+/* Fails if output was lost for any reason but a reader that had gone. */
+int output_check(const struct output *output, struct error *err);
+
+/* A pipe whose ends `owner` may reopen through /dev/fd, as `>/dev/stderr` does. */
+int output_make_pipe(int ends[2], uid_t owner, struct error *err);

@@ -1,0 +1,42 @@
+/* What became of a run. The report and the lines on stderr are both made from this. */
+#pragma once
+
+#include "limits/limits.h"
+#include "supervisor/denials.h"
+
+enum outcome {
+	OUTCOME_EXITED,
+	OUTCOME_SIGNALED,
+	OUTCOME_LIMIT,
+	OUTCOME_CANCELLED,
+	OUTCOME_REFUSED,
+	OUTCOME_FAILED,
+};
+
+struct enforcement {
+	struct mechanisms mechanisms;
+	int landlock_abi;
+	bool denials_reported, shows_git;
+	uid_t host_uid;
+};
+
+struct result {
+	enum outcome outcome;
+	int exit_code;
+	int signal; /* that ended the command, or 0 */
+	enum limit_kind limit;
+	const char *message; /* or NULL; not yet escaped */
+	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
+	bool has_started; /* the command; only then does `enforcement` hold */
+	struct enforcement enforcement;
+	struct strings weaker;
+	struct denials denials;
+	uint64_t leftovers;
+};
+
+/* Makes it a refusal or a failure, with the error as its message. */
+void result_set_error(struct pool *pool, struct result *result, enum outcome outcome,
+		      const struct error *err);
+
+/* The lines for stderr, escaped; often none. With `quiet`, only sbxrun's own errors. */
+const char *result_describe(struct pool *pool, const struct result *result, bool quiet);
