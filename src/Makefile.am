@@ -35,5 +35,7 @@ include $(top_srcdir)/src/policy/sources.mk
 include $(top_srcdir)/src/jail/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
 include $(top_srcdir)/src/supervisor/sources.mk
+include $(top_srcdir)/src/review/sources.mk
+include $(top_srcdir)/src/box/sources.mk
 include $(top_srcdir)/src/cli/sources.mk
 include $(top_srcdir)/tests/sources.mk

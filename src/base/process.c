@@ -1,12 +1,19 @@
 #include "base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
 
 pid_t process_borrow(int (*entry)(void *), void *argument, int flags)
 {
@@ -38,6 +45,58 @@ int process_close_others(int *keep, size_t count)
 			first = keep[i] + 1;
 	}
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
+}
+
+struct kin {
+	pid_t pid, parent;
+	bool is_descendant;
+};
+
+static pid_t parent_of(int proc_fd, pid_t pid)
+{
+	char name[32], text[256];
+	snprintf(name, sizeof(name), "%d/stat", pid);
+	file_read_control(proc_fd, name, text, sizeof(text));
+	/* "PID (NAME) STATE PARENT", where the name may hold brackets. */
+	const char *const end = strrchr(text, ')');
+	return end && strlen(end) > 4 ? (pid_t)strtol(end + 4, NULL, 10) : 0;
+}
+
+static int compare_kin(const void *a, const void *b)
+{
+	return ((const struct kin *)a)->pid - ((const struct kin *)b)->pid;
+}
+
+int process_signal_descendants(int number)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct VECTOR(struct kin) all = { 0 };
+	AUTO_CLOSEDIR DIR *proc = file_open_dir(AT_FDCWD, "/proc");
+	if (!proc)
+		return -1;
+	for (const struct dirent *item; (item = readdir(proc));) {
+		const pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+		if (pid > 0)
+			VECTOR_PUSH(&pool, &all,
+				    (struct kin){ pid, parent_of(dirfd(proc), pid), false });
+	}
+
+	/* /proc lists by pid, so one pass finds all unless the pids have wrapped. */
+	const pid_t self = getpid();
+	for (bool found = true; found;) {
+		found = false;
+		VECTOR_EACH(process, &all) {
+			const struct kin key = { .pid = process->parent };
+			const struct kin *const parent =
+				bsearch(&key, all.items, all.count, sizeof(key), compare_kin);
+			if (process->is_descendant ||
+			    (process->parent != self && !(parent && parent->is_descendant)))
+				continue;
+			process->is_descendant = found = true;
+			kill(process->pid, number);
+		}
+	}
+	return 0;
 }
 
 int process_shell_status(int wait_status)

@@ -17,5 +17,11 @@ int process_reap(pid_t pid);
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
 
+/*
+ * Sends a signal to every descendant of this process that /proc shows. Make the process a subreaper
+ * first, or orphans get away. One that forks meanwhile can be missed, so repeat it to be sure.
+ */
+int process_signal_descendants(int number);
+
 /* A wait status as a shell gives it: the exit code, or 128 plus the signal. */
 int process_shell_status(int wait_status);

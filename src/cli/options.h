@@ -20,8 +20,8 @@ struct setting {
 };
 
 struct options {
-	const char *dir, *profile, *cgroup, *report_path; /* NULL when not given */
-	int report_fd;					  /* -1 when not given */
+	const char *dir, *profile, *box, *cgroup, *report_path; /* NULL when not given */
+	int report_fd;						/* -1 when not given */
 	bool quiet, json, help, version, no_shell;
 	const char *script; /* -c */
 	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
@@ -60,3 +60,10 @@ int options_parse(struct pool *pool, char *const *args, unsigned accept, struct 
 /* Loads the profile and applies the settings over it. */
 int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
 		    struct error *err);
+
+/*
+ * The same for a later call into a box: the settings go over the box's policy, or over the profile
+ * if one is named. The task dir is the box's unless --dir is given. Only --within is checked here.
+ */
+int options_compose_over(struct pool *pool, const struct options *options,
+			 const struct policy *base, struct policy *policy, struct error *err);

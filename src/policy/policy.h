@@ -11,12 +11,16 @@
 #include "base/units.h"
 
 /* What each file in a scratch folder counts towards limits.memory, beside its content. */
-enum { POLICY_INODE_BYTES = 1024 };
+enum {
+	POLICY_INODE_BYTES = 1024
+};
 
 /* Ordered by effect on the host. */
 enum task_mode {
 	TASK_NONE,
 	TASK_READ,
+	TASK_TEMP,   /* changes are dropped */
+	TASK_REVIEW, /* changes are held in a box */
 	TASK_WRITE,
 };
 
@@ -44,6 +48,7 @@ struct policy_programs {
 struct policy {
 	const char *profile;	      /* as the caller named it */
 	const char *task_dir;	      /* as the caller named it; "." by default */
+	const char *box_dir;	      /* the state folder of the box that runs it, or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 
@@ -61,12 +66,19 @@ struct policy {
 	struct {
 		struct policy_number time_ms, cpu_time_ms, millicpus, memory_bytes, pids;
 		struct policy_number output_bytes, grace_ms;
-		struct policy_number file_size_bytes; /* UNLIMITED: the caller's own limit */
+		struct policy_number calls, total_time_ms; /* over a box's life */
+		struct policy_number file_size_bytes;	   /* UNLIMITED: the caller's own limit */
 	} limits;
 	struct {
 		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */
 	} syscalls;
 	struct policy_programs exec;
+	struct {
+		struct policy_number idle_ms, locked;
+	} box;
+	struct {
+		struct policy_text log; /* absolute */
+	} audit;
 	struct {
 		struct policy_number strict;
 	} jail;

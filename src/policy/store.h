@@ -1,0 +1,16 @@
+/* A policy as text that a later process, or a later release, reads back. */
+#pragma once
+
+#include "base/error.h"
+#include "base/file.h"
+#include "policy/policy.h"
+
+/* Makes the task dir absolute and free of symlinks, so the policy means the same from any folder.
+ */
+int policy_anchor(struct pool *pool, struct policy *policy, struct error *err);
+
+/* Everything but box_dir, origins included, for any bytes. The policy is anchored. */
+struct bytes policy_store(struct pool *pool, const struct policy *policy);
+
+/* A key that the text lacks gets its default; an unknown key or a bad value is an error. */
+int policy_restore(struct pool *pool, struct bytes text, struct policy *policy, struct error *err);
