@@ -21,6 +21,8 @@ const struct option_spec option_specs[] = {
 	  "the policy to start from (" PROFILE_DEFAULT ")" },
 	{ "--set", "KEY=VALUE", OPTION_SETTING, 0, AT(settings),
 	  "set any key, with a profile's value syntax" },
+	{ "--box", "NAME", OPTION_TEXT_ONCE, 0, AT(box),
+	  "run in a named jail that lasts between calls" },
 	{ "--cgroup", "DIR", OPTION_TEXT, 0, AT(cgroup),
 	  "a delegated cgroup v2 folder ($SBXRUN_CGROUP)" },
 	{ "--report", "FILE", OPTION_TEXT, 0, AT(report_path), "write the JSON report to a file" },

@@ -17,11 +17,6 @@ static struct policy_list *list_of(struct policy *policy, const struct key *key)
 	return key->type == KEY_PROGRAMS ? &((struct policy_programs *)field)->allow : field;
 }
 
-static bool holds_number(const struct key *key)
-{
-	return !key_is_list(key) && key->type != KEY_MOUNT_POINT;
-}
-
 static bool means_any(const struct key *key, const char *text)
 {
 	return key->type == KEY_PROGRAMS && strcasecmp(text, "any") == 0;
@@ -62,7 +57,7 @@ int compose_literal(struct pool *pool, struct policy *policy, const struct key *
 		restrict_programs(field_of(policy, key), false, origin);
 		return 0;
 	}
-	if (!holds_number(key))
+	if (!key_is_number(key))
 		return add_entry(pool, policy, key, (struct policy_text){ text, origin, false },
 				 err);
 
@@ -92,7 +87,7 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 
 	VECTOR_EACH(item, &value->items) {
 		const bool none =
-			!holds_number(key) && !item->quoted && strcasecmp(item->text, "none") == 0;
+			!key_is_number(key) && !item->quoted && strcasecmp(item->text, "none") == 0;
 		if (none && item != value->items.items)
 			return error_set(err, 0,
 					 "\"none\" empties the list, so it must come first; put it "

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/home.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/value.h"
 
@@ -172,6 +173,17 @@ static int parse_mount_point(struct pool *pool, const char **path, struct error 
 	return 0;
 }
 
+/* A file that sbxrun itself writes on the host, so it starts at the current folder. */
+static int parse_file(struct pool *pool, const char **path, struct error *err)
+{
+	if (**path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": a missing file is made",
+				 *path);
+	if (entry_expand_home(pool, path, err) < 0 || path_absolute(pool, *path, path, err) < 0)
+		return -1;
+	return check_path_length(*path, err);
+}
+
 static int parse_etc_entry(struct pool *pool, const char **path, struct error *err)
 {
 	if (**path == '/' || **path == '~')
@@ -242,6 +254,8 @@ int entry_parse_text(struct pool *pool, const struct key *key, struct policy_tex
 		return parse_path(pool, entry, err);
 	case KEY_MOUNT_POINT:
 		return parse_mount_point(pool, &entry->text, err);
+	case KEY_FILE:
+		return parse_file(pool, &entry->text, err);
 	case KEY_ETC_ENTRIES:
 		return parse_etc_entry(pool, &entry->text, err);
 	case KEY_VARIABLES:

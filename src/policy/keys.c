@@ -9,14 +9,12 @@
 #define QUANTITY(member, in) FIELD(member, KEY_QUANTITY), .unit = (in)
 
 static const char *const task_modes[] = {
-	[TASK_NONE] = "none",
-	[TASK_READ] = "read",
-	[TASK_WRITE] = "write",
-	NULL,
+	[TASK_NONE] = "none",	  [TASK_READ] = "read",	  [TASK_TEMP] = "temp",
+	[TASK_REVIEW] = "review", [TASK_WRITE] = "write", NULL,
 };
 
 const struct key key_table[] = {
-	{ "fs.task", "--task", "MODE", "access to the task dir: none, read or write",
+	{ "fs.task", "--task", "MODE", "the task dir: none, read, temp, review or write",
 	  FIELD(fs.task, KEY_CHOICE), .choices = task_modes },
 	{ "fs.ro", "--ro", "PATH", "grant a host path, read-only", FIELD(fs.ro, KEY_PATHS) },
 	{ "fs.rw", "--rw", "PATH", "grant a host path, writable", FIELD(fs.rw, KEY_PATHS) },
@@ -50,6 +48,10 @@ const struct key key_table[] = {
 	  QUANTITY(limits.file_size_bytes, UNIT_BYTES), .unlimited_name = "inherited" },
 	{ "limits.grace", "--grace", "TIME", "time from TERM to KILL",
 	  QUANTITY(limits.grace_ms, UNIT_MILLISECONDS), .finite = true },
+	{ "limits.calls", "--calls", "COUNT", "calls over a box's life",
+	  QUANTITY(limits.calls, UNIT_COUNT) },
+	{ "limits.total-time", "--total-time", "TIME", "wall-clock time of all of a box's calls",
+	  QUANTITY(limits.total_time_ms, UNIT_MILLISECONDS) },
 
 	{ "syscalls.allow", NULL, "NAME", "allow a system call",
 	  FIELD(syscalls.allow, KEY_SYSCALLS) },
@@ -57,6 +59,14 @@ const struct key key_table[] = {
 
 	{ "exec.allow", "--allow-exec", "PROGRAM", "let only the listed programs start",
 	  FIELD(exec, KEY_PROGRAMS) },
+
+	{ "box.idle", NULL, "TIME", "stop an idle box's processes",
+	  QUANTITY(box.idle_ms, UNIT_MILLISECONDS) },
+	{ "box.locked", NULL, "yes|no", "refuse any change to a box's policy",
+	  FIELD(box.locked, KEY_SWITCH) },
+
+	{ "audit.log", "--audit", "FILE", "append a JSON line for each call, refusal and limit",
+	  FIELD(audit.log, KEY_FILE) },
 
 	{ "jail.strict", "--strict", NULL, "refuse to run on a weaker mechanism",
 	  FIELD(jail.strict, KEY_SWITCH) },
@@ -123,6 +133,7 @@ bool key_is_list(const struct key *key)
 	case KEY_CHOICE:
 	case KEY_SWITCH:
 	case KEY_MOUNT_POINT:
+	case KEY_FILE:
 		return false;
 	case KEY_PATHS:
 	case KEY_ETC_ENTRIES:
@@ -133,6 +144,11 @@ bool key_is_list(const struct key *key)
 		break;
 	}
 	return true;
+}
+
+bool key_is_number(const struct key *key)
+{
+	return key->type == KEY_QUANTITY || key->type == KEY_CHOICE || key->type == KEY_SWITCH;
 }
 
 static const char *number_text(struct pool *pool, const struct key *key, uint64_t value)
@@ -157,7 +173,7 @@ struct policy_list key_values(struct pool *pool, const struct key *key, const st
 		single = (struct policy_text){ .text = "any", .origin = programs->origin };
 	} else if (key_is_list(key)) {
 		return *(const struct policy_list *)field;
-	} else if (key->type == KEY_MOUNT_POINT) {
+	} else if (!key_is_number(key)) {
 		single = *(const struct policy_text *)field;
 	} else {
 		const struct policy_number *const number = field;

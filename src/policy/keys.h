@@ -11,8 +11,9 @@ enum key_type {
 	KEY_QUANTITY,	 /* struct policy_number */
 	KEY_CHOICE,	 /* struct policy_number: an index into `choices` */
 	KEY_SWITCH,	 /* struct policy_number: 1 or 0; the flag needs no value */
-	KEY_MOUNT_POINT, /* struct policy_text */
-	KEY_PATHS,	 /* struct policy_list, like the next four */
+	KEY_MOUNT_POINT, /* struct policy_text, like the next */
+	KEY_FILE,
+	KEY_PATHS, /* struct policy_list, like the next four */
 	KEY_ETC_ENTRIES,
 	KEY_VARIABLES,
 	KEY_ASSIGNMENTS,
@@ -53,6 +54,7 @@ const struct key *key_require(const char *name, struct error *err);
 bool key_in_section(const struct key *key, const char *section);
 
 bool key_is_list(const struct key *key);
+bool key_is_number(const struct key *key);
 
 /* The key's field; `type` says what it points to. */
 static inline const void *key_field(const struct key *key, const struct policy *policy)

@@ -23,6 +23,7 @@ profilesdir = $(pkgdatadir)/profiles
 dist_profiles_DATA = \
 	profiles/locked.ini \
 	profiles/readonly.ini \
+	profiles/review.ini \
 	profiles/dev.ini \
 	profiles/ci.ini
 
