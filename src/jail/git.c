@@ -26,6 +26,7 @@ struct repository {
 	const char *work_tree;
 	struct guard stand_in;
 	struct subdirs VECTOR(struct subdir) subdirs;
+	struct git_dirs dirs;
 };
 
 static void add_part(struct repository *repo, enum entry_kind kind, const char *name,
@@ -182,6 +183,7 @@ static int add_git_dir(struct repository *repo, struct subdir dir, struct error 
 		if (item->type == S_IFDIR && text_has_word("modules worktrees", item->name) &&
 		    queue_subdirs(repo, &dir, pool_printf(pool, "%s/", item->name), err) < 0)
 			return -1;
+	VECTOR_PUSH(pool, &repo->dirs, (struct git_dir){ dir.name, dir.work_tree });
 	return seal_work_tree(repo, &dir, err);
 }
 
@@ -350,10 +352,13 @@ int git_add(struct pool *pool, struct view *view, struct git_summary *summary, s
 			"use --task read",
 			dir);
 	if (view_grants(view, dir, false)) {
+		const size_t policy_guards = view->guards.count;
 		const int shown = add_repository(&repo, dir, view->shows_task, err);
 		if (shown < 0)
 			return error_prefix(err, "git");
 		summary->is_shown = shown && view->shows_task;
+		summary->layout = (struct git_layout){ repo.stand_in.path, repo.stand_in.parts,
+						       repo.dirs, policy_guards };
 	}
 
 	/* An enclosing repository is not in the view, unless a grant brings it there. */

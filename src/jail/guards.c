@@ -64,6 +64,13 @@ static int add_stand_in(struct mounts *mounts, const struct guard *guard, int or
 	return mount_setattr(fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only));
 }
 
+static int add_moved(const struct mounts *mounts, const struct guard *guard, int original_fd)
+{
+	AUTO_CLOSE int source_fd = path_open_exact(mounts->root_fd, guard->moved_from + 1, O_PATH);
+	AUTO_CLOSE int tree_fd = source_fd < 0 ? -1 : tree_copy(source_fd, "", TREE_WRITABLE);
+	return tree_fd < 0 ? -1 : tree_attach(tree_fd, original_fd, "");
+}
+
 static bool is_in_stand_in(const struct guards *guards, const struct guard *guard)
 {
 	VECTOR_EACH(outer, guards)
@@ -83,7 +90,8 @@ static int add_guard(struct mounts *mounts, const struct guard *guard)
 	if (guard->kind == GUARD_HIDE)
 		return attach_hidden(mounts, S_ISDIR(guard->info.st_mode), guard->target);
 	if (guard->kind == GUARD_REPLACE)
-		return add_stand_in(mounts, guard, fd);
+		return guard->moved_from ? add_moved(mounts, guard, fd)
+					 : add_stand_in(mounts, guard, fd);
 	AUTO_CLOSE int tree_fd = tree_copy(fd, "", TREE_READ_ONLY);
 	return tree_fd < 0 ? -1 : tree_attach(tree_fd, fd, "");
 }
@@ -97,5 +105,10 @@ int mounts_add_guards(struct mounts *mounts, struct error *err)
 			return error_set(err, errno, "cannot %s %s",
 					 guard->kind == GUARD_HIDE ? "hide" : "protect",
 					 guard->path);
+
+	/* The first place of a moved entry would be a way around the guards inside it. */
+	VECTOR_EACH(guard, &mounts->plan->view.guards)
+		if (guard->moved_from && attach_hidden(mounts, true, guard->moved_from) < 0)
+			return error_set(err, errno, "cannot cover %s", guard->moved_from);
 	return 0;
 }

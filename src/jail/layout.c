@@ -31,7 +31,7 @@ static int restrict_entries(struct view *view, struct error *err)
 		bool hidden = false;
 		const bool from_host = entry->kind == ENTRY_HOST || entry->kind == ENTRY_DEVICE;
 		VECTOR_EACH(guard, &view->guards) {
-			if (!from_host || !path_within(entry->source, guard->path))
+			if (!from_host || entry->is_own || !path_within(entry->source, guard->path))
 				continue;
 			entry->writable = false;
 			if (guard->kind == GUARD_HIDE && entry->rank == RANK_TASK)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "jail/environment.h"
+#include "jail/gitbox.h"
 #include "jail/grants.h"
 #include "jail/idmap.h"
 #include "jail/landlock.h"
@@ -43,7 +44,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
-	if (git_add(pool, view, &plan->git, err) < 0)
+	if (git_add(pool, view, &plan->git, err) < 0 ||
+	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
 		return -1;
 	trace_lap(&watch, "git");
 

@@ -12,6 +12,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/filter_compile.c \
 	src/jail/git.c \
 	src/jail/git.h \
+	src/jail/gitbox.c \
+	src/jail/gitbox.h \
 	src/jail/gitconfig.c \
 	src/jail/gitconfig.h \
 	src/jail/gitfiles.c \

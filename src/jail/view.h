@@ -38,6 +38,7 @@ struct entry {
 	struct stat info; /* of a host source */
 	bool writable;
 	bool as_owner; /* a root caller's jail acts as the owner of the source */
+	bool is_own;   /* sbxrun itself shows it, so guards above its source do not apply */
 	bool on_host;  /* the target is inside another host mount, so it is never created */
 	int tree_fd;   /* the source as a detached mount, if the supervisor made one; else -1 */
 };
@@ -61,6 +62,7 @@ struct guard {
 	const char *text;
 	/* Targets are relative to the folder. An ENTRY_HOST shows the original of that name. */
 	struct entries parts;
+	const char *moved_from; /* if set, the stand-in is the entry with this target instead */
 };
 
 struct guards VECTOR(struct guard);

@@ -99,6 +99,7 @@ static void on_started(struct session *session, const struct started_message *st
 		.landlock_abi = session->plan.landlock_abi,
 		.denials_reported = started->denials_reported,
 		.shows_git = session->plan.git.is_shown,
+		.has_private_git = session->plan.git.is_private,
 		.host_uid = session->plan.identity.host_uid,
 	};
 	if (!started->denials_reported)

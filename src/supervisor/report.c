@@ -38,7 +38,7 @@ static json_t *enforcement_json(const struct enforcement *enforcement)
 		"file-size", mechanism_names[mechanisms->file_size],
 		"landlock", enforcement->landlock_abi,
 		"denials", enforcement->denials_reported ? "reported" : "unreported",
-		"git", enforcement->shows_git ? "read-only" : "none",
+		"git", enforcement->has_private_git ? "private" : enforcement->shows_git ? "read-only" : "none",
 		"host_uid", (json_int_t)enforcement->host_uid);
 }
 

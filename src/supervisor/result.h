@@ -16,7 +16,7 @@ enum outcome {
 struct enforcement {
 	struct mechanisms mechanisms;
 	int landlock_abi;
-	bool denials_reported, shows_git;
+	bool denials_reported, shows_git, has_private_git;
 	uid_t host_uid;
 };
 
