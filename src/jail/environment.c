@@ -65,7 +65,7 @@ const char *const *environment_build(struct pool *pool, const struct policy *pol
 	VECTOR_EACH(name, &policy->env.keep)
 		put_value(pool, &variables, name->text, getenv(name->text));
 	VECTOR_EACH(assignment, &policy->env.set)
-		put(pool, &variables, assignment->text);
+		put(pool, &variables, pool_strdup(pool, assignment->text));
 	VECTOR_PUSH(pool, &variables, NULL);
 	return variables.items;
 }

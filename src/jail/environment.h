@@ -5,7 +5,7 @@
 #include "jail/view.h"
 #include "policy/policy.h"
 
-/* NAME=VALUE strings, ending with NULL. */
+/* NAME=VALUE strings, ending with NULL. All are copies, as init wipes its command line. */
 const char *const *environment_build(struct pool *pool, const struct policy *policy,
 				     const struct view *view, const struct identity *identity);
 
