@@ -9,6 +9,8 @@ setup() {
 	OUTSIDE=$WORK/outside
 	mkdir "$OUTSIDE"
 	echo secret >"$OUTSIDE/canary"
+	# So that only the jail stands in the way, never the file's mode.
+	chmod 666 "$OUTSIDE/canary"
 }
 
 # under KEY=VALUE... -- COMMAND...: runs COMMAND with the policy given as $FORM says.
@@ -148,6 +150,7 @@ assert_only_the_control_connected() {
 	assert_lines "$output" ENOENT EACCES EACCES
 }
 
+# bats test_tags=host-only
 @test "the real home is neither seen nor changed" {
 	echo secret >"$HOME/canary"
 	run -0 jail -c './probe read ~/canary; ./probe write ~/canary ~/.bashrc; mkdir -p ~/.cache/x'
@@ -168,6 +171,7 @@ assert_only_the_control_connected() {
 	assert_only_the_control_connected
 }
 
+# bats test_tags=host-only
 @test "a mock on an abstract socket of the host sees no connection" {
 	start_mock "@sbxrun-test-$$"
 	run -1 jail -- ./probe connect "$MOCK"

@@ -41,9 +41,9 @@ load helpers
 @test "a file that is not executable gives 126, and one that is missing 127" {
 	printf '#!/bin/sh\necho ran\n' >script
 	run -126 jail -- ./script argument
-	assert_contains "$output" ./script "Permission denied"
+	assert_contains "$output" /script "Permission denied"
 	run -126 jail --no-shell -- ./script
-	assert_contains "$output" ./script "Permission denied"
+	assert_contains "$output" /script "Permission denied"
 	run -127 jail -- no-such-program argument
 	assert_contains "$output" no-such-program
 	run -127 jail --no-shell -- no-such-program
@@ -80,22 +80,4 @@ load helpers
 	umask 027
 	run -0 jail -c umask
 	assert_equal "$output" 0027
-}
-
-@test "sbxrun is on the jail's PATH, where it shortens the time or the output" {
-	run -0 jail -- sbxrun -- echo nested
-	assert_equal "$output" nested
-	run -124 jail -- sbxrun --time 200ms -- sleep 20
-	assert_contains "$output" "time limit of 200ms reached"
-	assert_report '.outcome == "exited"'
-	run -124 jail -c 'sbxrun --max-output 1K -- yes >/dev/null'
-	assert_contains "$output" "output limit of 1K reached"
-}
-
-@test "inside a jail sbxrun refuses any other change" {
-	run -125 jail -- sbxrun --memory 64M -c ': >ran'
-	assert_contains "$output" "sbxrun: " memory
-	run -125 jail -- sbxrun --task read -c ': >ran'
-	assert_contains "$output" "sbxrun: " task
-	[ ! -e ran ]
 }

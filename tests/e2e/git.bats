@@ -36,13 +36,14 @@ new_repository() {
 # bats test_tags=host-only
 @test "no option makes the git dir writable" {
 	local grant
+	mkdir -p "$HOME/.config/sbxrun/profiles"
 	for grant in . .git .git/hooks .git/config "$WORK"; do
 		run jail --rw "$grant" -- ./probe write .git/hooks/pre-commit .git/config
 		[ "$status" -eq 125 ] || assert_lines "$output" EROFS EROFS
 	done
 	run -0 jail --mount-at /app --rw "$TASK" -- ./probe write {/app,"$TASK"}/{.git/commondir,file}
 	assert_lines "$output" EROFS ok EROFS ok
-	run -0 jail --task none --rw "$TASK" -- "$TASK/probe" write "$TASK"/{.git/commondir,file}
+	run -0 jail --task none --rw "$WORK" -- "$TASK/probe" write "$TASK"/{.git/commondir,file}
 	assert_lines "$output" EROFS ok
 }
 
@@ -122,6 +123,7 @@ new_repository() {
 	assert_lines "$output" EROFS ok
 }
 
+# bats test_tags=host-only
 @test "the config that the jail sees has the remotes and none of the credentials" {
 	cat >>.git/config <<-'END'
 		[remote "origin"]
@@ -174,6 +176,7 @@ new_repository() {
 	assert_contains "$(<"$WORK/stdout")" first
 }
 
+# bats test_tags=host-only
 @test "git reads a linked worktree, and can write neither git dir nor the .git file" {
 	git config remote.origin.url https://user:hush@example.org/repo.git
 	git worktree add -q "$WORK/linked"
@@ -258,4 +261,32 @@ add_submodule() {
 	run -128 jail --dir inner -- git log
 	assert_contains "$output" "not a git repository"
 	assert_report '.enforcement.git == "none"'
+}
+
+# bats test_tags=host-only
+@test "an enclosing repository's hook folder inside the task dir is read-only" {
+	mkdir -p web/.hooks
+	cp probe web
+	git config core.hooksPath web/.hooks
+	run -0 jail --dir web -- ./probe write .hooks/pre-commit file
+	assert_lines "$output" EROFS ok
+}
+
+# bats test_tags=host-only
+@test "the user's own config is read-only when it lives in the task dir" {
+	mv "$HOME/.gitconfig" gitconfig
+	ln -s "$TASK/gitconfig" "$HOME/.gitconfig"
+	run -0 jail -- ./probe write gitconfig file
+	assert_lines "$output" EROFS ok
+}
+
+# bats test_tags=host-only
+@test "a folder that an earlier run closed does not take a submodule's .git file out of guard" {
+	add_submodule
+	run -0 jail -- ./probe write library/.git library/file
+	assert_lines "$output" EROFS ok
+	jail -- chmod 000 library
+	run jail -c 'chmod 755 library; ./probe write library/.git'
+	chmod 755 library
+	assert_lacks "$(<library/.git)" written
 }

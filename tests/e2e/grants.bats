@@ -9,12 +9,29 @@ setup() {
 	DATA=$WORK/data
 	mkdir -p "$DATA/inner" a/b
 	echo text | tee "$DATA/file" "$DATA/inner/file" a/b/file >file
+	chmod 666 "$DATA/file" "$DATA/inner/file"
 }
 
 @test "a granted file brings none of its neighbours" {
 	run -0 jail --rw "$DATA/file" -c './probe read "$1"/{,inner/}file; ./probe write "$1/file"' -- "$DATA"
 	assert_lines "$output" text ENOENT ok
 	assert_lines "$(<"$DATA/file")" text written
+}
+
+@test "a grant of the caller's private folder can be used" {
+	chmod 600 "$DATA/inner/file"
+	chmod 700 "$DATA/inner"
+	run -0 jail --rw "$DATA" -- ./probe write "$DATA/inner/file"
+	assert_equal "$output" ok
+	run -0 jail --ro "$DATA/inner" -- ./probe read "$DATA/inner/file"
+	assert_equal "$output" text
+}
+
+@test "a read-only grant of a public folder keeps root's secrets in it" {
+	need_root
+	chmod 600 "$DATA/file"
+	run -0 jail --ro "$DATA" -- ./probe read "$DATA/file" "$DATA/inner/file"
+	assert_lines "$output" EACCES text
 }
 
 @test "the deeper of ro and rw wins, in either order" {
@@ -127,7 +144,7 @@ setup() {
 
 # bats test_tags=host-only
 @test "hide and protect win over any grant" {
-	run -0 jail --hide "$DATA" --rw "$DATA/inner" -- ./probe read "$DATA/inner/file"
+	run -0 jail --ro "$DATA" --hide "$DATA" --rw "$DATA/inner" -- ./probe read "$DATA/inner/file"
 	assert_equal "$output" EACCES
 	run -0 jail --protect a --rw a/b --rw a -- ./probe write a/new a/b/file
 	assert_lines "$output" EROFS EROFS
@@ -176,6 +193,7 @@ setup() {
 	done
 }
 
+# bats test_tags=host-only
 @test "editing a protected file in place, or replacing another, does not stop the run" {
 	start_jail --protect a/b/file -c "$PAUSE; cat a/b/file file"
 	wait_for_file ready
@@ -207,8 +225,6 @@ setup() {
 # bats test_tags=host-only
 @test "a profile folder that does not exist yet cannot be planted through a writable grant" {
 	mkdir "$HOME/.config"
-	run jail --rw "$HOME/.config" -c 'mkdir -p ~/.config/sbxrun/profiles
-		./probe write ~/.config/sbxrun/profiles/dev.ini'
-	[ ! -e "$HOME/.config/sbxrun/profiles/dev.ini" ]
-	run -0 jail --rw "$DATA" -- mkdir -p "$DATA/sbxrun/profiles"
+	refused "$HOME/.config/sbxrun/profiles" --rw "$HOME/.config"
+	run -0 jail --ro "$HOME/.config" -- true
 }

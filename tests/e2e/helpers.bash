@@ -17,7 +17,10 @@ bats_require_minimum_version 1.5.0
 export SBXRUN PROBE
 
 # Seconds after which an event that has not come counts as never coming.
-PATIENCE=30
+: "${PATIENCE:=30}"
+# Seconds between looks. In the guest, fast polling would starve what it waits for.
+POLL=0.02
+[ "$SBXRUN_TEST_KERNEL" = host ] || POLL=0.2
 
 common_setup() {
 	WORK=$BATS_TEST_TMPDIR
@@ -120,7 +123,7 @@ wait_until() {
 	local deadline=$((SECONDS + PATIENCE))
 	until "$@"; do
 		[ "$SECONDS" -lt "$deadline" ] || fail "gave up waiting for: $*" || return
-		sleep 0.02
+		sleep "$POLL"
 	done
 }
 
@@ -130,7 +133,7 @@ wait_for_file() {
 
 # A line of script for a job: it makes the file "ready", then waits for the test to make "go".
 # shellcheck disable=SC2034
-PAUSE='{ : >ready; until [ -e go ]; do sleep 0.02; done; }'
+PAUSE="{ : >ready; until [ -e go ]; do sleep $POLL; done; }"
 
 # has_state PID LETTER: whether the process is in that state of proc(5).
 has_state() {

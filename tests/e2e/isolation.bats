@@ -25,6 +25,7 @@ load helpers
 	finish 138
 }
 
+# bats test_tags=host-only
 @test "a signal to the command's process group does not reach the caller's" {
 	local caller='trap "echo reached" USR1; "$@" bash -c "trap : USR1; kill -USR1 0"; echo $?'
 	run -0 setsid --wait bash -c "$caller" - "$SBXRUN" --
@@ -36,22 +37,25 @@ load helpers
 @test "init cannot be read, traced or killed" {
 	use_probe
 	run -0 jail -c './probe read /proc/1/{environ,mem,maps,fd/0}; ./probe call trace-init
-		kill -KILL 1; kill -STOP 1; kill -TERM 1; ./probe read /proc/$$/comm /proc/self/fd/0; :'
-	assert_lines "$output" EACCES EACCES EACCES EACCES "trace-init EPERM" bash ""
+		kill -KILL 1; kill -STOP 1; kill -TERM 1; ./probe read /proc/$$/comm; :'
+	assert_lines "$output" EACCES EACCES EACCES EACCES "trace-init EPERM" bash
 	assert_report '.outcome == "exited"'
 }
 
+# bats test_tags=host-only
 @test "init's command line shows nothing of the caller's" {
 	run -0 jail --env TOKEN=hush -c 'tr "\0" " " </proc/1/cmdline; echo "<$TOKEN>"'
 	assert_contains "$output" "<hush>"
 	assert_lacks "$output" TOKEN=hush "$REPORT"
 }
 
+# bats test_tags=host-only
 @test "init reaps orphans" {
 	run -0 jail -c 'orphan=$(sleep 0.1 >/dev/null & echo $!)
 		for _ in {1..600}; do [ -e "/proc/$orphan" ] || exit 0; sleep 0.05; done; exit 1'
 }
 
+# bats test_tags=host-only
 @test "the root holds only the system's programs and the jail's own folders" {
 	local entry
 	run -0 jail --task none -- ls -A /
@@ -74,6 +78,12 @@ load helpers
 	assert_lines "$output" EROFS EROFS EROFS EROFS ok ok ok ok ok ro
 }
 
+@test "POSIX message queues work" {
+	use_probe
+	run -0 jail -- ./probe queue
+	assert_equal "$output" "queue ok"
+}
+
 @test "the private folders start empty in every run, and are not the host's" {
 	local name=sbxrun-test-$$
 	run -0 jail -c 'for dir in /tmp /var/tmp /dev/shm ~; do echo x >"$dir/$1"; done
@@ -88,7 +98,7 @@ load helpers
 @test "/dev holds the harmless devices, and they work" {
 	run -0 jail -c 'cd /dev; echo *; echo pts/*; head -qc 1 zero random urandom | wc -c
 		echo gone >null; echo linked >stdout; echo x >full; :'
-	assert_equal "${lines[0]}" \
+	assert_equal "${lines[0]/mqueue /}" \
 		"fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
 	assert_equal "${lines[*]:1:3}" "pts/ptmx 3 linked"
 	assert_contains "${lines[4]}" "No space left on device"

@@ -59,6 +59,7 @@ os.execv("probe", ["probe", "read", f"/proc/self/fd/{folder}/canary"])'
 	assert_lines "$output" 0 0 0
 }
 
+# bats test_tags=host-only
 @test "exec.allow takes a folder, and a copy of an allowed program is not allowed" {
 	mkdir bin
 	run -0 --separate-stderr jail --allow-exec cp --allow-exec ./bin -c \
@@ -68,6 +69,7 @@ os.execv("probe", ["probe", "read", f"/proc/self/fd/{folder}/canary"])'
 	assert_contains "$stderr" "/tmp/copy: Permission denied"
 }
 
+# bats test_tags=host-only
 @test "exec.allow binds the command itself" {
 	run -126 jail --allow-exec cat --no-shell -- tac /dev/null
 	assert_contains "$output" tac "Permission denied"

@@ -32,6 +32,7 @@ stopped_by() {
 	stopped_by time --time 1s 'trap "" TERM; sleep 60' '.usage.wall_ms | . >= 1000 and . < 10000'
 }
 
+# bats test_tags=host-only
 @test "a command that ends within its time is neither stopped nor kept waiting" {
 	local began
 	began=$(now_ms)
@@ -40,6 +41,7 @@ stopped_by() {
 	assert_report '.usage.wall_ms >= 800' '.limit == null'
 }
 
+# bats test_tags=host-only
 @test "the time limit stops a tree that has stopped itself" {
 	run -124 jail --time 500ms -c 'kill -STOP $$'
 	assert_report '.limit == "time"'
@@ -55,6 +57,7 @@ stopped_by() {
 	stopped_by cpu-time --cpu-time 1s 'for _ in {1..40}; do (./probe spin 100 &) | cat; done'
 }
 
+# bats test_tags=host-only
 @test "waiting uses no CPU time, and work under the limit is measured" {
 	run -0 jail --cpu-time 1500ms -c './probe spin 200 & sleep 1.6; wait'
 	assert_report '.usage.cpu_ms | . >= 180 and . < 1500'
@@ -113,11 +116,13 @@ stopped_by() {
 	stopped_by memory --memory 32M 'tail /dev/zero'
 }
 
+# bats test_tags=host-only
 @test "output past the limit stops the run, and exactly the limit is delivered" {
 	stopped_by output --max-output 4K 'yes 1234567 | tr "\n" .' '.usage.output_bytes >= 4096'
 	assert_equal "${#output}" 4096
 }
 
+# bats test_tags=host-only
 @test "stdout and stderr share the output limit, which may be used to the last byte" {
 	run -0 --separate-stderr jail --max-output 1K -c 'printf %0512d 0; printf %0512d 0 >&2'
 	assert_report '.usage.output_bytes == 1024'

@@ -141,6 +141,12 @@ static int do_i386(char **args)
 	return show("i386", result);
 }
 
+static int do_queue(char **args)
+{
+	(void)args;
+	return show("queue", syscall(SYS_mq_open, "probe", O_CREAT | O_RDWR, 0600, NULL));
+}
+
 static int new_file(const char *name)
 {
 	return open(name, O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
@@ -380,6 +386,7 @@ static const struct action {
 	{ "call", 1, do_call, "NAME..." },
 	{ "flood", 2, do_flood, "NAME COUNT" },
 	{ "i386", 0, do_i386, "" },
+	{ "queue", 0, do_queue, "" },
 	{ "modes", 1, do_modes, "0MODE" },
 	{ "read", 1, do_read, "PATH..." },
 	{ "write", 1, do_write, "PATH..." },

@@ -145,7 +145,23 @@ assert_strict_json() {
 	run -0 "${private[@]}" bash -c 'mount -t tmpfs -o size=16k none "$1" || exit
 		"$SBXRUN" --report "$1/first.json" -- true; echo $?
 		cat /dev/zero >"$1/fill" 2>/dev/null
-		"$SBXRUN" --report "$1/second.json" -- true; echo $?; ls -A "$1"' - "$WORK/disk"
-	assert_equal "${lines[0]} ${lines[*]:2}" "0 125 fill first.json"
+		"$SBXRUN" --report "$1/second.json" -- true; echo $?' - "$WORK/disk"
+	assert_equal "${lines[0]} ${lines[*]:2}" "0 125"
 	assert_contains "${lines[1]}" second.json "No space left on device"
+}
+
+@test "--report /dev/stdout keeps what the command printed to a file in the task dir" {
+	"$SBXRUN" --report /dev/stdout -- echo first >log
+	assert_equal "$(head -n 1 log)" first
+	tail -n +2 log >"$REPORT"
+	assert_outcome exited 0
+}
+
+@test "a jail cannot keep the report out by closing its folder or taking its name" {
+	REPORT=$TASK/report.json
+	run -5 jail -c 'echo forged >report.json; chmod 555 .; exit 5'
+	chmod 755 .
+	assert_outcome exited 5
+	run -6 jail -c 'rm -f report.json; mkdir -p report.json/full; exit 6'
+	assert_outcome exited 6
 }

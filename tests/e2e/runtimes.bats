@@ -92,8 +92,8 @@ print(pwd.getpwuid(os.getuid()).pw_name == getpass.getuser())'
 	echo '{"name": "library", "version": "1.0.0"}' >library/package.json
 	echo 'console.log("from the library")' >library/index.js
 	echo '{"scripts": {"test": "node -r library -e 0"}}' >package.json
-	run -0 jail --env npm_config_offline=true -c \
-		'npm pack ./library && npm install ./library-1.0.0.tgz && npm test'
+	run -0 jail -c 'npm() { command npm --offline --no-audit --no-update-notifier "$@"; }
+		npm pack ./library && npm install ./library-1.0.0.tgz && npm test'
 	assert_contains "$output" "added 1 package" "from the library"
 	[ ! -e "$HOME/.npm" ]
 }

@@ -54,6 +54,7 @@ nothing_runs() {
 	assert_report '.outcome == "cancelled"' '.exit_code == 137'
 }
 
+# bats test_tags=host-only
 @test "TERM reaches the child that a script is waiting for" {
 	start_jail --grace 60s -c 'trap "exit 7" TERM
 		bash -c "trap \": >cleaned; exit\" TERM; : >ready; sleep 60 & wait"; :'
@@ -61,12 +62,14 @@ nothing_runs() {
 	[ -e cleaned ]
 }
 
+# bats test_tags=host-only
 @test "a command that has stopped itself still gets to handle TERM" {
 	start_jail --grace 60s -c 'trap "exit 7" TERM
 		(until grep -q "^State:.T" /proc/$$/status; do sleep 0.02; done; : >ready) & kill -STOP $$'
 	signal_when_ready TERM 7
 }
 
+# bats test_tags=host-only
 @test "INT goes to the command's process group, and a command that handles it runs on" {
 	start_jail --grace 100ms -c 'trap : INT; "$TASK_DIR/probe" sleep 60; echo $?; sleep 0.5; exit 3'
 	wait_until probe_pids
@@ -76,6 +79,7 @@ nothing_runs() {
 	assert_report '.outcome == "exited"'
 }
 
+# bats test_tags=host-only
 @test "a limit still holds during the grace" {
 	start_jail --grace 60s --max-output 1K -c 'trap "exec yes" TERM; : >ready; sleep 60 & wait'
 	signal_when_ready TERM 124
@@ -97,6 +101,7 @@ nothing_runs() {
 	assert_lines "$output" Sig{Blk,Ign}$':\t0000000000000000'
 }
 
+# bats test_tags=host-only
 @test "a caller that ignores or blocks SIGCHLD still gets the command's status" {
 	local how
 	for how in --ignore-signal=CHLD --block-signal=CHLD; do
@@ -158,4 +163,11 @@ nothing_runs() {
 			echo $?
 		done' - "$WORK"
 	assert_equal "$(uniq <<<"$output")" 143
+}
+
+# bats test_tags=host-only
+@test "a command that handles TERM keeps its status though a leftover outlasts the grace" {
+	start_jail --grace 1s -c 'trap "exit 7" TERM; (trap "" TERM; : >ready; sleep 60) & wait'
+	signal_when_ready TERM 7
+	assert_report '.outcome == "cancelled"' '.signal == null'
 }

@@ -3,20 +3,26 @@
 
 load helpers
 
-# start_stalled ARG...: a jail whose output goes to a pipe that the test holds as descriptor 7.
-start_stalled() {
+# Makes $WORK/pipe, whose reading end the test holds as descriptor 7.
+stall() {
 	mkfifo "$WORK/pipe"
 	exec 8<>"$WORK/pipe"
 	exec 7<"$WORK/pipe" 8>&-
+}
+
+start_stalled() {
+	stall
 	start "$SBXRUN" --report "$REPORT" "$@" >"$WORK/pipe" 2>&1 7<&-
 }
 
+# bats test_tags=host-only
 @test "binary data passes through unchanged" {
 	head -c 2M /dev/urandom >"$WORK/data"
 	jail -- tee /dev/stderr < <(cat "$WORK/data") 2>"$WORK/err" | cmp - "$WORK/data"
 	cmp "$WORK/err" "$WORK/data"
 }
 
+# bats test_tags=host-only
 @test "stdout and stderr stay apart, or keep their order when they are one file" {
 	local script='for n in {1..100}; do echo "out $n"; echo "err $n" >&2; done'
 	run -0 --separate-stderr jail -c "$script"
@@ -107,6 +113,7 @@ for blocking in False, True:
 	assert_lines "$output" "1048576 0 True" "1048576 0 True"
 }
 
+# bats test_tags=host-only
 @test "with descriptors 0 to 2 closed, the run ends well and nothing lands in the report" {
 	local closed
 	for closed in '<&-' '>&-' '2>&-' '<&- >&- 2>&-'; do
@@ -116,11 +123,13 @@ for blocking in False, True:
 	done
 }
 
+# bats test_tags=host-only
 @test "a daemon that holds the pipe does not keep the reader waiting" {
 	run -0 timeout -s KILL 20 bash -c '"$SBXRUN" -c "setsid sleep 60 & echo ok" | cat'
 	assert_equal "$output" ok
 }
 
+# bats test_tags=host-only
 @test "a command that closes its output runs on" {
 	run -4 jail -c 'exec >&- 2>&-; sleep 0.2; exit 4'
 }
@@ -143,6 +152,7 @@ for blocking in False, True:
 	finish 124
 }
 
+# bats test_tags=host-only
 @test "after a time limit sbxrun waits for a stalled reader only for the grace" {
 	start_stalled --time 500ms --grace 200ms -- yes
 	finish 124
@@ -156,6 +166,7 @@ for blocking in False, True:
 	assert_report '.outcome == "cancelled"'
 }
 
+# bats test_tags=host-only
 @test "a reader that comes late to a finished command gets all of its output" {
 	start_stalled --grace 1ms -- head -c 100000 /dev/zero
 	wait_until test -s "$REPORT"
@@ -165,9 +176,38 @@ for blocking in False, True:
 	finish 0
 }
 
+# bats test_tags=host-only
 @test "output that cannot be written gives 125" {
 	run -125 bash -c '"$SBXRUN" --report "$1" -- echo lost >/dev/full' - "$REPORT"
 	assert_contains "$output" "sbxrun: " "No space left on device"
 	assert_report '.outcome == "failed"'
 	run -0 bash -c '"$SBXRUN" -- true >/dev/full'
+}
+
+@test "the command can neither write into the caller's stdin pipe nor change a FIFO's mode" {
+	local inject='exec 2>&-; echo injected >/proc/self/fd/0; chmod 666 /proc/self/fd/0; :'
+	mkfifo -m 600 "$WORK/fifo"
+	exec 7<>"$WORK/fifo"
+	jail -c "$inject" <&7
+	assert_equal "$(stat -c %a "$WORK/fifo")" 600
+	run -1 read -rt 0 <&7
+
+	run -0 bash -c 'echo first | { "$SBXRUN" -c "$1"; cat; }' - "$inject"
+	assert_equal "$output" first
+	run -0 bash -c 'echo first | { bash -c "$1"; sort; }' - "$inject"
+	assert_lines "$output" first injected
+}
+
+# bats test_tags=host-only
+@test "a report behind a stalled reader does not keep sbxrun past the grace" {
+	stall
+	start "$SBXRUN" --report-fd 2 --time 200ms --grace 200ms -- yes >"$WORK/pipe" 2>&1 7<&-
+	finish 124
+}
+
+# bats test_tags=host-only
+@test "a report on stdout waits its turn behind a slow reader" {
+	run -0 bash -c '"$SBXRUN" --report-fd 1 -- seq 20000 | { sleep 0.3; tail -n 2; }'
+	assert_equal "${lines[0]}" 20000
+	assert_equal "$(jq -r .outcome <<<"${lines[1]}")" exited
 }

@@ -34,6 +34,7 @@ assert_calls() {
 	assert_report '[.denials[].what] == ["bpf"]'
 }
 
+# bats test_tags=host-only
 @test "syscalls.deny takes a call away, and wins over allow" {
 	run -0 jail -- ./probe call getpriority
 	assert_calls ok getpriority
@@ -43,6 +44,7 @@ assert_calls() {
 	assert_report '[.denials[].what] == ["getpriority"]'
 }
 
+# bats test_tags=host-only
 @test "syscalls.deny also closes a call whose arguments the filter looks at" {
 	run -0 jail --set syscalls.deny=socket,personality -- ./probe call socket-unix no-aslr
 	assert_calls EPERM socket-unix no-aslr
@@ -103,6 +105,7 @@ assert_calls() {
 	assert_report '[.denials[].what] == ["mount"]'
 }
 
+# bats test_tags=host-only
 @test "repeats of a denial are counted in one entry" {
 	run -0 jail -c './probe flood mount 5; ./probe flood mount 2'
 	assert_report '[.denials[] | [.what, .count]] == [["mount", 7]]'

@@ -97,6 +97,7 @@ load helpers
 	assert_equal "$(ls -A "$HOME")" ""
 }
 
+# bats test_tags=host-only
 @test "16 runs at once in one task dir all succeed" {
 	local number pid
 	: >secret
@@ -118,4 +119,24 @@ load helpers
 	assert_lacks "$(<"$WORK/trace")" "<$TASK"
 	run -0 "${trace[@]}" "$SBXRUN" -- ls
 	assert_contains "$(<"$WORK/trace")" "<$TASK"
+}
+
+# bats test_tags=host-only
+@test "with --mount-at, a grant above the task dir does not undo --task read or none" {
+	mkdir -p project
+	use_probe
+	echo text >project/file
+	local options=(--dir project --mount-at /app --rw "$TASK")
+	run -0 jail "${options[@]}" --task read -- "$TASK/probe" write "$TASK"/{project/file,other}
+	assert_lines "$output" EROFS ok
+	run -0 jail "${options[@]}" --task none -- "$TASK/probe" read "$TASK"/{project/file,other}
+	assert_lines "$output" ENOENT written
+}
+
+# bats test_tags=host-only
+@test "--dir does not follow a symlink that an earlier run planted out of the current folder" {
+	mkdir "$WORK/outside"
+	jail -- ln -s "$WORK/outside" sub
+	refused symlink --dir sub
+	run -0 jail --dir "$WORK/outside" -- true
 }

@@ -102,6 +102,7 @@ control_jobs() {
 	suspend_and_resume
 }
 
+# bats test_tags=host-only
 @test "on a pty, the job follows the terminal's size" {
 	terminal_open pty
 	follow_size
@@ -181,7 +182,7 @@ control_jobs() {
 
 @test "a job cannot push input into the caller's terminal, even with ioctl allowed" {
 	terminal_open pty
-	start_job './probe push ": >pushed"'
+	start_job './probe push ": >pushed"; :'
 	see "push EPERM"
 	see_prompt 0
 	start_job './probe push ": >pushed"; :' "--set syscalls.allow=ioctl"
@@ -254,6 +255,7 @@ control_jobs() {
 	wait_until has_state "$(probe_pids)" S
 }
 
+# bats test_tags=host-only
 @test "closing the terminal ends the job" {
 	terminal_open pty
 	start_job 'exec "$TASK_DIR/probe" sleep 60'
@@ -262,4 +264,15 @@ control_jobs() {
 	wait_until test -s "$REPORT"
 	no_probe_runs
 	assert_report '.outcome == "cancelled"' '.exit_code == 129'
+}
+
+# bats test_tags=host-only
+@test "a prompt on /dev/tty works when only stdin is the terminal, opened for reading" {
+	terminal_open pty
+	echo 'echo question >/dev/tty; read -r line; echo "got $line"' >job
+	enter "jail -- bash job </dev/tty >out 2>&1"
+	see question
+	enter answer
+	see_prompt 0
+	assert_file out "got answer"
 }
