@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "jail/bpf.h"
 #include "jail/filter.h"
 #include "jail/syscalls.h"
 
@@ -82,8 +83,8 @@ static void add_exceptions(struct compiler *compiler)
 		add_exception(compiler, rule);
 }
 
-static int export_stage(struct compiler *compiler, uint32_t default_action,
-			void (*add_rules)(struct compiler *), int fd)
+static int export(struct compiler *compiler, uint32_t default_action,
+		  void (*add_rules)(struct compiler *), int fd)
 {
 	/* Says what the kernel can do, so that the result does not depend on the build machine's.
 	 */
@@ -93,10 +94,6 @@ static int export_stage(struct compiler *compiler, uint32_t default_action,
 		return -EINVAL;
 	compiler->result =
 		seccomp_attr_set(compiler->context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-	/* As it loads a filter, the kernel runs it for every call number: a tree keeps that short.
-	 */
-	if (compiler->result == 0)
-		compiler->result = seccomp_attr_set(compiler->context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
 	add_rules(compiler);
 	if (compiler->result == 0)
 		compiler->result = seccomp_export_bpf(compiler->context, fd);
@@ -104,34 +101,45 @@ static int export_stage(struct compiler *compiler, uint32_t default_action,
 	return compiler->result;
 }
 
+static int compile(struct compiler *compiler, uint32_t default_action,
+		   void (*add_rules)(struct compiler *), struct bpf_program *program,
+		   struct error *err)
+{
+	AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+	const int result = fd < 0 ? -errno : export(compiler, default_action, add_rules, fd);
+	if (result < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return error_set(err, result < 0 ? -result : errno,
+				 "cannot compile the seccomp filter");
+
+	struct bytes bytes;
+	if (file_read_fd(compiler->pool, fd, "the seccomp filter",
+			 BPF_MAXINSNS * sizeof(struct sock_filter), &bytes, err) < 0)
+		return -1;
+	const size_t length = bytes.size / sizeof(struct sock_filter);
+	*program = (struct bpf_program){ (void *)bytes.data, length, length };
+	return 0;
+}
+
 /*
- * libseccomp cannot say "allow this call, except with these arguments" in a default-deny filter.
- * So it compiles two, and where the first (by name) allows a call, it goes on to the second.
+ * libseccomp cannot say "allow this call, except with these arguments" in a default-deny filter. So
+ * it compiles two: where the first (ABI and arguments) allows a call, the second (names) decides.
  */
 int filter_compile(struct pool *pool, const struct policy_list *allow,
 		   const struct policy_list *deny, struct filter *filter, struct error *err)
 {
 	struct compiler compiler = { .pool = pool, .allow = allow, .deny = deny };
-	AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
-	int result =
-		fd < 0 ? -errno : export_stage(&compiler, SCMP_ACT_ERRNO(ENOSYS), add_names, fd);
-	const off_t first_size = lseek(fd, 0, SEEK_CUR);
-	if (result == 0)
-		result = export_stage(&compiler, SCMP_ACT_ALLOW, add_exceptions, fd);
-	if (result < 0 || first_size <= 0 || lseek(fd, 0, SEEK_SET) < 0)
-		return error_set(err, result < 0 ? -result : errno,
-				 "cannot compile the seccomp filter");
-
-	struct bytes bytes;
-	if (file_read_fd(pool, fd, "the seccomp filter", BPF_MAXINSNS * sizeof(struct sock_filter),
-			 &bytes, err) < 0)
+	struct bpf_program program, names;
+	if (compile(&compiler, SCMP_ACT_ALLOW, add_exceptions, &program, err) < 0 ||
+	    compile(&compiler, SCMP_ACT_ERRNO(ENOSYS), add_names, &names, err) < 0)
 		return -1;
-	struct sock_filter *const code = (void *)bytes.data;
-	const size_t second = (size_t)first_size / sizeof(*code);
-	for (size_t i = 0; i < second; i++)
-		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SCMP_ACT_ALLOW)
-			code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA,
-							       (uint32_t)(second - i - 1));
-	*filter = (struct filter){ code, bytes.size / sizeof(*code) };
+
+	for (size_t i = 0; i < program.count; i++)
+		if (program.items[i].code == BPF_RET && program.items[i].k == SCMP_ACT_ALLOW)
+			program.items[i] = (struct sock_filter)BPF_STMT(
+				BPF_JMP | BPF_JA, (uint32_t)(program.count - i - 1));
+	bpf_append_ranges(pool, &program, names.items, names.count, seccomp_arch_native());
+	if (program.count > BPF_MAXINSNS)
+		return error_set(err, 0, "the seccomp filter is too long; shorten syscalls.deny");
+	*filter = (struct filter){ program.items, program.count };
 	return 0;
 }

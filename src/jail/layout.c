@@ -80,6 +80,7 @@ static struct guards order_entries(struct pool *pool, struct view *view)
 		const struct entry *const outer = depth ? &entries->items[above[depth - 1]] : NULL;
 		if (outer && text_equal(outer->target, entry->target))
 			continue;
+		entry->is_nested = outer;
 		entry->on_host = outer && outer->kind == ENTRY_HOST;
 		if (entry->on_host && is_covered(pool, entry, outer))
 			continue;

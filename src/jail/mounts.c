@@ -65,8 +65,7 @@ int mounts_begin(struct mounts *mounts, struct error *err)
 	if (mounts->stage_fd < 0)
 		return -1;
 
-	/* Only attached mounts can be copied. /proc is the one folder that no grant can need. */
-	if (tree_attach(mounts->stage_fd, AT_FDCWD, "/proc") < 0 ||
+	if (tree_attach(mounts->stage_fd, AT_FDCWD, MOUNTS_STAGE) < 0 ||
 	    mknodat(mounts->stage_fd, MOUNTS_HIDDEN_FILE, S_IFREG, 0) < 0 ||
 	    mkdirat(mounts->stage_fd, MOUNTS_HIDDEN_DIR, 0) < 0)
 		return error_set(err, errno, "cannot prepare the new root");
@@ -126,12 +125,48 @@ static int add_entry(struct mounts *mounts, const struct entry *entry, struct er
 	return landlock_allow_entry(mounts->landlock, entry, tree_fd, err);
 }
 
-int mounts_add_entries(struct mounts *mounts, struct error *err)
+/* The system's own files, in the root itself: no jail can have planted anything on the way. */
+static bool is_plain(const struct entry *entry)
+{
+	return entry->rank == RANK_SYSTEM && !entry->is_nested;
+}
+
+/* A mount() for each, then one change for all, takes a third of the time of going by descriptor. */
+static int add_plain_entries(struct mounts *mounts, enum entry_kind kind, uint64_t attributes,
+			     struct error *err)
 {
 	VECTOR_EACH(entry, &mounts->plan->view.entries)
-		if (add_entry(mounts, entry, err) < 0)
-			return -1;
+		if (entry->kind == kind && is_plain(entry) &&
+		    (make_target(mounts, entry) < 0 ||
+		     mount(entry->source, entry->target + 1, NULL, MS_BIND | MS_REC, NULL) < 0))
+			return error_set(err, errno, "cannot mount %s", entry->target);
+
+	struct mount_attr all = { .attr_set = attributes },
+			  root = { .attr_clr = MOUNT_ATTR_RDONLY };
+	if (mount_setattr(mounts->root_fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &all, sizeof(all)) <
+		    0 ||
+	    mount_setattr(mounts->root_fd, "", AT_EMPTY_PATH, &root, sizeof(root)) < 0)
+		return error_set(err, errno, "cannot make the system's files read-only");
 	return 0;
+}
+
+int mounts_add_entries(struct mounts *mounts, struct error *err)
+{
+	/* Devices come second, since they must stay usable. */
+	if (fchdir(mounts->root_fd) < 0)
+		return error_set(err, errno, "cannot enter the new root");
+	if (add_plain_entries(mounts, ENTRY_HOST, TREE_READ_ONLY, err) < 0 ||
+	    add_plain_entries(mounts, ENTRY_DEVICE, TREE_DEVICE, err) < 0)
+		return -1;
+	VECTOR_EACH(entry, &mounts->plan->view.entries)
+		if (!is_plain(entry) && add_entry(mounts, entry, err) < 0)
+			return -1;
+
+	/* One rule for the devices and terminals. The mount keeps the rest of /dev read-only. */
+	AUTO_CLOSE int dev_fd = openat(mounts->root_fd, "dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (dev_fd < 0)
+		return error_set(err, errno, "cannot open /dev");
+	return landlock_allow_special(mounts->landlock, dev_fd, err);
 }
 
 int mounts_add_terminals(struct mounts *mounts, struct error *err)
@@ -144,7 +179,7 @@ int mounts_add_terminals(struct mounts *mounts, struct error *err)
 		return -1;
 	if (tree_attach(fd, mounts->root_fd, "dev/pts") < 0)
 		return error_set(err, errno, "cannot mount /dev/pts");
-	return landlock_allow_special(mounts->landlock, fd, err);
+	return 0;
 }
 
 int mounts_enter(struct mounts *mounts, struct error *err)

@@ -12,6 +12,9 @@ struct mounts {
 	unsigned staged; /* names the next thing made on the stage */
 };
 
+/* Only attached mounts can be copied. This is the one host folder that no grant can need. */
+#define MOUNTS_STAGE "/proc"
+
 /* What hidden paths look like: a file and a folder on the stage that nobody may open. */
 #define MOUNTS_HIDDEN_FILE "hidden-file"
 #define MOUNTS_HIDDEN_DIR "hidden-dir"

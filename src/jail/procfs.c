@@ -20,25 +20,26 @@ int procfs_create(struct error *err)
 	return tree_create("proc", options, TREE_WRITABLE | MOUNT_ATTR_NOEXEC, err);
 }
 
-static int cover(int from_fd, const char *from, int proc_fd, const char *name)
+static int protect(int proc_fd, const char *name, struct error *err)
 {
-	AUTO_CLOSE int tree_fd = tree_copy(from_fd, from, TREE_READ_ONLY);
-	return tree_fd < 0 ? -1 : tree_attach(tree_fd, proc_fd, name);
+	AUTO_CLOSE int tree_fd = tree_copy(proc_fd, name, TREE_READ_ONLY);
+	if (tree_fd < 0 || tree_attach(tree_fd, proc_fd, name) < 0)
+		return error_set(err, errno, "cannot protect /proc/%s", name);
+	return 0;
 }
 
-static int mask(const struct mounts *mounts, int proc_fd, const char *name, bool is_dir,
-		struct error *err)
+/* In the new /proc, which is the current folder. The copy is read-only because the stage is. */
+static int mask(const char *name, bool is_dir, struct error *err)
 {
-	if (faccessat(proc_fd, name, F_OK, 0) < 0 && errno == ENOENT)
-		return 0;
-	if (cover(mounts->stage_fd, is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE, proc_fd,
-		  name) < 0)
+	const char *const stub =
+		is_dir ? MOUNTS_STAGE "/" MOUNTS_HIDDEN_DIR : MOUNTS_STAGE "/" MOUNTS_HIDDEN_FILE;
+	if (mount(stub, name, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
 		return error_set(err, errno, "cannot mask /proc/%s", name);
 	return 0;
 }
 
 /* Host uid 0 owns every entry: it could read the private ones, and a chmod would reach the host. */
-static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct error *err)
+static int guard_from_owner(int proc_fd, struct error *err)
 {
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(proc_fd, ".");
 	if (!dir)
@@ -55,27 +56,29 @@ static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct err
 		if (fstatat(proc_fd, name, &info, 0) < 0)
 			return error_set(err, errno, "cannot examine /proc/%s", name);
 		if (!(info.st_mode & S_IROTH) || text_has_word("tty iomem ioports", name)) {
-			if (mask(mounts, proc_fd, name, S_ISDIR(info.st_mode), err) < 0)
+			if (mask(name, S_ISDIR(info.st_mode), err) < 0)
 				return -1;
-		} else if (cover(proc_fd, name, proc_fd, name) < 0) {
-			return error_set(err, errno, "cannot protect /proc/%s", name);
+		} else if (protect(proc_fd, name, err) < 0) {
+			return -1;
 		}
 	}
 }
 
 int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err)
 {
-	if (tree_attach(proc_fd, mounts->root_fd, "proc") < 0)
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	if (tree_attach(proc_fd, mounts->root_fd, "proc") < 0 || fchdir(proc_fd) < 0 ||
+	    mount_setattr(mounts->stage_fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
 		return error_set(err, errno, "cannot mount /proc");
-	if (cover(proc_fd, "sys", proc_fd, "sys") < 0)
-		return error_set(err, errno, "cannot protect /proc/sys");
+	if (protect(proc_fd, "sys", err) < 0)
+		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_files); i++)
-		if (mask(mounts, proc_fd, masked_files[i], false, err) < 0)
+		if (mask(masked_files[i], false, err) < 0)
 			return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_dirs); i++)
-		if (mask(mounts, proc_fd, masked_dirs[i], true, err) < 0)
+		if (mask(masked_dirs[i], true, err) < 0)
 			return -1;
-	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(mounts, proc_fd, err) < 0)
+	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(proc_fd, err) < 0)
 		return -1;
 	return landlock_allow_special(mounts->landlock, proc_fd, err);
 }

@@ -6,4 +6,5 @@
 /* A detached /proc for this pid namespace. The host's must still be in view. */
 int procfs_create(struct error *err);
 
+/* Nothing can be made on the stage after this. */
 int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err);

@@ -1,8 +1,10 @@
 #include "jail/system.h"
 
-#include <glob.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
 
@@ -17,22 +19,42 @@ static void add_if_present(struct pool *pool, struct view *view, const char *pat
 			      (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
 }
 
-static int add_etc(struct pool *pool, struct view *view, const char *name, struct error *err)
+/* The last folder that was listed for a pattern: reading /etc is slow enough to do only once. */
+struct listing {
+	const char *dir;
+	struct strings names;
+};
+
+static int list_dir(struct pool *pool, const char *path, struct listing *listing, struct error *err)
 {
-	const char *const path = path_join(pool, "/etc", name);
-	if (!strpbrk(name, "*?[")) {
+	if (listing->dir && text_equal(listing->dir, path))
+		return 0;
+	*listing = (struct listing){ .dir = path };
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, path);
+	if (!dir && errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+		return error_set(err, errno, "cannot list %s", path);
+	for (const struct dirent *item; dir && (item = readdir(dir));)
+		if (item->d_name[0] != '.')
+			VECTOR_PUSH(pool, &listing->names, pool_strdup(pool, item->d_name));
+	return 0;
+}
+
+static int add_etc(struct pool *pool, struct view *view, const char *name, struct listing *listing,
+		   struct error *err)
+{
+	const char *const path = path_join(pool, "/etc", name), *const pattern = path_name(path);
+	const size_t literal = strcspn(pattern, "*?[\\");
+	if (!pattern[literal]) {
 		add_if_present(pool, view, path, ENTRY_HOST);
 		return 0;
 	}
-
-	glob_t found;
-	const int result = glob(path, GLOB_NOSORT, NULL, &found);
-	for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
-		if (path_name(found.gl_pathv[i])[0] != '.')
-			add_if_present(pool, view, found.gl_pathv[i], ENTRY_HOST);
-	globfree(&found);
-	return result == 0 || result == GLOB_NOMATCH ? 0
-						     : error_set(err, 0, "cannot list %s", path);
+	if (list_dir(pool, path_parent(pool, path), listing, err) < 0)
+		return -1;
+	VECTOR_EACH(found, &listing->names)
+		if (strncmp(pattern, *found, literal) == 0 && fnmatch(pattern, *found, 0) == 0)
+			add_if_present(pool, view, path_join(pool, listing->dir, *found),
+				       ENTRY_HOST);
+	return 0;
 }
 
 static void add_made(struct pool *pool, struct view *view, enum entry_kind kind, const char *target,
@@ -96,8 +118,9 @@ int system_add(struct pool *pool, const struct policy *policy, struct view *view
 	view->home = home ? home : "/home/sbxrun";
 	add_made(pool, view, ENTRY_SCRATCH, view->home, NULL);
 
+	struct listing listing = { 0 };
 	VECTOR_EACH(item, &policy->fs.etc)
-		if (add_etc(pool, view, item->text, err) < 0)
+		if (add_etc(pool, view, item->text, &listing, err) < 0)
 			return error_prefix(err, "%s", item->origin);
 	return 0;
 }

@@ -31,10 +31,8 @@ int tree_of_host(const struct entry *entry, struct error *err)
 			return error_set(err, 0, "%s was replaced during set-up", entry->source);
 	}
 
-	/* A read-only mount leaves a device usable, but stops its owner changing the node. */
-	const uint64_t device = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 	const int fd = tree_copy(source_fd, "",
-				 entry->kind == ENTRY_DEVICE ? device
+				 entry->kind == ENTRY_DEVICE ? TREE_DEVICE
 				 : entry->writable	     ? TREE_WRITABLE
 							     : TREE_READ_ONLY);
 	return fd < 0 ? error_set(err, errno, "cannot bind %s", entry->source) : fd;

@@ -9,6 +9,8 @@
 
 #define TREE_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define TREE_READ_ONLY (TREE_WRITABLE | MOUNT_ATTR_RDONLY)
+/* A read-only mount leaves a device usable, but stops its owner changing the node. */
+#define TREE_DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
 
 /* Copies the mounts at and below `name`, which may be empty. Returns -1 with errno on failure. */
 int tree_copy(int dir_fd, const char *name, uint64_t attributes);

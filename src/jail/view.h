@@ -37,9 +37,10 @@ struct entry {
 	const char *source;
 	struct stat info; /* of a host source */
 	bool writable;
-	bool as_owner; /* a root caller's jail acts as the owner of the source */
-	bool on_host;  /* the target is inside another host mount, so it is never created */
-	int tree_fd;   /* the source as a detached mount, if the supervisor made one; else -1 */
+	bool as_owner;	/* a root caller's jail acts as the owner of the source */
+	bool on_host;	/* the target is inside another host mount, so it is never created */
+	bool is_nested; /* it is inside any other entry */
+	int tree_fd;	/* the source as a detached mount, if the supervisor made one; else -1 */
 };
 
 struct entries VECTOR(struct entry);

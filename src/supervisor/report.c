@@ -108,6 +108,26 @@ static int clear_name(struct pool *pool, const struct report *report, struct err
 	return fd_take(&fd);
 }
 
+static int open_outside(struct report *report, struct error *err)
+{
+	/* /dev/stdout names a file that is already open, and may hold output. */
+	const char *const path = report->path;
+	const bool is_stream = path_within(path, "/proc") ||
+			       (path_within(path, "/dev") && !path_within(path, "/dev/shm"));
+	struct stat info;
+	report->path_fd = open(
+		path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (is_stream ? O_APPEND : 0), 0666);
+	if (report->path_fd < 0 || fstat(report->path_fd, &info) < 0)
+		return error_set(err, errno, "cannot write %s", path);
+	if (is_stream || !S_ISREG(info.st_mode) || !info.st_size)
+		return 0;
+
+	/* ext4 flushes a truncated file when it is next closed, so let that be while it is empty.
+	 */
+	AUTO_CLOSE int fd = open(path_of_fd(report->path_fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
+	return fd < 0 ? error_set(err, errno, "cannot write %s", path) : 0;
+}
+
 static int open_path(struct pool *pool, struct report *report, const char *path, struct error *err)
 {
 	struct resolved folder, file;
@@ -122,17 +142,7 @@ static int open_path(struct pool *pool, struct report *report, const char *path,
 		if (link || is_in_territory(report, path_parent(pool, file.path))) {
 			report->path = link ? link : file.path;
 		} else {
-			/* /dev/stdout names a file that is already open, and may hold output. */
-			const int mode = path_within(report->path, "/dev/shm") ||
-							 !path_within(report->path, "/dev")
-						 ? O_TRUNC
-						 : O_APPEND;
-			report->path_fd =
-				open(report->path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | mode,
-				     0666);
-			return report->path_fd < 0
-				       ? error_set(err, errno, "cannot write %s", report->path)
-				       : 0;
+			return open_outside(report, err);
 		}
 	}
 	AUTO_CLOSE int folder_fd = clear_name(pool, report, err);
