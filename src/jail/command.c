@@ -8,14 +8,19 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "jail/environment.h"
+#include "jail/shortcut.h"
+
+struct program {
+	const char *path;
+	const char *const *argv, *const *environment;
+};
 
 /* The child shares init's memory until execve, so it answers by writing here. */
 struct launch {
 	const struct plan *plan;
 	const struct call *call;
 	int terminal_fd;
-	const char *path;
-	const char *const *argv;
+	struct program shortcut, program; /* tried in this order; a NULL path is skipped */
 	struct command *command;
 	bool is_confined;
 	struct error error;
@@ -103,6 +108,13 @@ static const struct step {
 	{ "seccomp", seccomp_enter },
 };
 
+static void try_exec(const struct program *program)
+{
+	if (program->path)
+		execve(program->path, (char *const *)program->argv,
+		       (char *const *)program->environment);
+}
+
 static int confine_and_exec(void *argument)
 {
 	struct launch *const launch = argument;
@@ -118,26 +130,22 @@ static int confine_and_exec(void *argument)
 	launch->is_confined = true;
 	int *const code = &launch->command->started.exec_errno;
 	if (!*code) {
-		execve(launch->path, (char *const *)launch->argv,
-		       (char *const *)launch->plan->environment);
+		try_exec(&launch->shortcut);
+		try_exec(&launch->program);
 		*code = errno;
 	}
 	return *code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
-static const char *const *shell_argv(struct pool *pool, const struct launch *launch, char *scratch)
+static const char *const *shell_argv(struct pool *pool, const struct call *call, bool is_script)
 {
-	const char *const *words = launch->call->words;
-	const char *const search_path = environment_get(launch->plan->environment, "PATH");
-	const bool is_script = launch->call->style == CALL_SCRIPT ||
-			       (launch->call->style == CALL_PROGRAM && !words[1] &&
-				environment_find_program(search_path, words[0], scratch) == ENOENT);
+	const char *const *words = call->words;
 
 	/* With a socket on stdin, bash would take itself for rsh's and read .bashrc. */
 	struct strings argv = { 0 };
 	VECTOR_PUSH(pool, &argv, "bash");
 	VECTOR_PUSH(pool, &argv, "--norc");
-	if (launch->call->style == CALL_SHELL) {
+	if (call->style == CALL_SHELL) {
 		VECTOR_PUSH(pool, &argv, "-i");
 	} else {
 		VECTOR_PUSH(pool, &argv, "-c");
@@ -151,26 +159,46 @@ static const char *const *shell_argv(struct pool *pool, const struct launch *lau
 	return argv.items;
 }
 
+/* `found` has PATH_MAX bytes. */
+static void choose_program(struct pool *pool, struct launch *launch, char *found)
+{
+	const struct call *const call = launch->call;
+	const char *const *const environment = launch->plan->environment;
+	const bool names_program = call->style == CALL_PROGRAM || call->style == CALL_NO_SHELL;
+	const int code = names_program
+				 ? environment_find_program(environment_get(environment, "PATH"),
+							    call->words[0], found)
+				 : ENOENT;
+	if (call->style == CALL_NO_SHELL) {
+		launch->program = (struct program){ found, call->words, environment };
+		launch->command->started.exec_errno = code;
+		return;
+	}
+
+	const bool is_script =
+		call->style == CALL_SCRIPT || (names_program && code == ENOENT && !call->words[1]);
+	launch->program =
+		(struct program){ PLAN_SHELL, shell_argv(pool, call, is_script), environment };
+
+	/* bash makes a relative path absolute, which a script sees in $0. */
+	const char *const *const as_from_bash =
+		code == 0 && found[0] == '/'
+			? shortcut_environment(pool, environment, launch->plan->view.task_target)
+			: NULL;
+	if (as_from_bash)
+		launch->shortcut = (struct program){ found, call->words, as_from_bash };
+}
+
 int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
 		  struct command *command, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	char found[PATH_MAX];
-	struct launch launch = { .plan = plan,
-				 .call = call,
-				 .terminal_fd = terminal_fd,
-				 .path = PLAN_SHELL,
-				 .argv = call->words,
-				 .command = command };
+	struct launch launch = {
+		.plan = plan, .call = call, .terminal_fd = terminal_fd, .command = command
+	};
 	*command = (struct command){ .listener_fd = -1 };
-	if (call->style == CALL_NO_SHELL) {
-		launch.path = found;
-		command->started.exec_errno = environment_find_program(
-			environment_get(plan->environment, "PATH"), call->words[0], found);
-	} else {
-		launch.argv = shell_argv(&pool, &launch, found);
-	}
-
+	choose_program(&pool, &launch, found);
 	command->pid = process_borrow(confine_and_exec, &launch, 0);
 	if (command->pid < 0)
 		return error_set(err, errno, "cannot start the command");

@@ -46,6 +46,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/privs.h \
 	src/jail/procfs.c \
 	src/jail/procfs.h \
+	src/jail/shortcut.c \
+	src/jail/shortcut.h \
 	src/jail/syscalls.c \
 	src/jail/syscalls.h \
 	src/jail/system.c \
