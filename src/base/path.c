@@ -138,6 +138,12 @@ int path_resolve(struct pool *pool, const char *path, struct resolved *out, stru
 	return code ? error_set(err, code, "cannot use %s", path) : 0;
 }
 
+bool path_is_unusable(int code)
+{
+	return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP ||
+	       code == ENAMETOOLONG;
+}
+
 int path_open_exact(int dir_fd, const char *path, int flags)
 {
 	const struct open_how how = {

@@ -42,6 +42,9 @@ struct resolved {
  */
 int path_resolve(struct pool *pool, const char *path, struct resolved *out, struct error *err);
 
+/* Whether a look-up's errno is a fact about the path, which git on the host would meet too. */
+bool path_is_unusable(int code);
+
 /* openat() that follows no symlink. With O_PATH | O_NOFOLLOW the last part may be one. */
 int path_open_exact(int dir_fd, const char *path, int flags);
 

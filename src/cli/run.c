@@ -58,7 +58,7 @@ int run_main(struct pool *pool, char *const *args)
 
 	const struct strings territory =
 		options.report_path ? grants_territory(pool, &policy) : (struct strings){ 0 };
-	if (report_open(pool, &report, options.report_path, options.report_fd, territory,
+	if (report_open(pool, &report, options.report_path, options.report_fd, &territory,
 			&report_err) < 0)
 		return supervisor_refuse(pool, &report, has_policy ? &report_err : &err);
 	if (!has_policy || choose_call(pool, &options, &request, &err) < 0)

@@ -24,9 +24,10 @@ struct monitor {
 	const struct plan *plan;
 	int channel_fd, children_fd;
 	struct command command;
-	uint64_t deadline_us;	 /* also kept here, for when the supervisor is stopped */
-	uint64_t denial_debt_us; /* when the denials so far will have been paid for */
-	bool has_ended, has_children, is_cancelled, is_suspended;
+	uint64_t deadline_us;	    /* also kept here, for when the supervisor is stopped */
+	uint64_t grace_deadline_us; /* CLOCK_NEVER until a cancel */
+	uint64_t denial_debt_us;    /* when the denials so far will have been paid for */
+	bool has_ended, has_children, is_suspended;
 	struct exited_message exited;
 };
 
@@ -113,7 +114,9 @@ static void forward_signal(struct monitor *monitor, int number)
 		return;
 	}
 	/* A stopped process has to run to handle the signal. */
-	monitor->is_cancelled = true;
+	if (monitor->grace_deadline_us == CLOCK_NEVER)
+		monitor->grace_deadline_us = clock_after_ms(
+			clock_now_us(), monitor->plan->policy->limits.grace_ms.value);
 	monitor->is_suspended = false;
 	kill(-1, number);
 	kill(-1, SIGCONT);
@@ -156,7 +159,9 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 {
 	const uint64_t now_us = clock_now_us();
 	const bool is_throttled = monitor->denial_debt_us > now_us + DENIAL_BURST_US;
-	uint64_t wake_us = monitor->deadline_us;
+	uint64_t wake_us = monitor->deadline_us < monitor->grace_deadline_us
+				   ? monitor->deadline_us
+				   : monitor->grace_deadline_us;
 	if (is_throttled || monitor->is_suspended)
 		wake_us = clock_after_ms(now_us, is_throttled ? 1 : RESTOP_MS);
 	if (monitor->is_suspended)
@@ -181,11 +186,14 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 
 static bool is_over(struct monitor *monitor)
 {
-	/* After a cancel the whole tree has its grace; the supervisor ends that. */
-	if (monitor->has_ended && (!monitor->is_cancelled || !monitor->has_children))
+	/* After a cancel the whole tree has its grace, not only the command. */
+	const uint64_t now_us = clock_now_us();
+	if (monitor->has_ended &&
+	    (monitor->grace_deadline_us == CLOCK_NEVER || !monitor->has_children))
 		return true;
-	monitor->exited.timed_out = clock_now_us() >= monitor->deadline_us;
-	return monitor->exited.timed_out || monitor->exited.hit_file_size;
+	monitor->exited.timed_out = now_us >= monitor->deadline_us;
+	return monitor->exited.timed_out || monitor->exited.hit_file_size ||
+	       now_us >= monitor->grace_deadline_us;
 }
 
 /* Kills what is left, and returns once none of it can run. */
@@ -195,8 +203,9 @@ static void finish(struct monitor *monitor)
 	int status;
 	if (monitor->has_children)
 		kill(-1, SIGKILL);
-	while (monitor->has_children && waitpid(-1, &status, __WALL) > 0)
-		monitor->exited.leftovers += WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+	for (pid_t pid; monitor->has_children && (pid = waitpid(-1, &status, __WALL)) > 0;)
+		monitor->exited.leftovers += pid != monitor->command.pid && WIFSIGNALED(status) &&
+					     WTERMSIG(status) == SIGKILL;
 	if (!monitor->has_ended)
 		monitor->exited.wait_status = SIGKILL;
 
@@ -238,7 +247,8 @@ int call_run(const struct plan *plan, const struct call *call, int channel_fd, s
 
 	struct monitor monitor = { .plan = plan,
 				   .channel_fd = channel_fd,
-				   .children_fd = children_fd };
+				   .children_fd = children_fd,
+				   .grace_deadline_us = CLOCK_NEVER };
 	if (start(&monitor, call, err) < 0)
 		return -1;
 	trace_lap(&watch, "spawn");

@@ -40,7 +40,7 @@ static void add_part(struct repository *repo, enum entry_kind kind, const char *
 static bool is_shown(const struct git_name *item)
 {
 	if (item->type == S_IFDIR)
-		return text_has_word("objects refs info logs hooks lfs reftable rebase-merge "
+		return text_has_word("objects refs info hooks lfs reftable rebase-merge "
 				     "rebase-apply sequencer",
 				     item->name);
 	return item->type == S_IFREG &&
@@ -55,7 +55,7 @@ static const char *host_path(const struct repository *repo, const char *subdir, 
 }
 
 /* The folder that a git dir's config says it belongs to, or NULL. */
-static const char *configured_work_tree(struct pool *pool, const struct git_config *config,
+static const char *configured_work_tree(struct git_reader *reader, const struct git_config *config,
 					const char *git_dir)
 {
 	const char *found = NULL;
@@ -63,7 +63,8 @@ static const char *configured_work_tree(struct pool *pool, const struct git_conf
 		struct resolved resolved;
 		struct error missing;
 		if (gitconfig_is(setting, "core", "worktree") &&
-		    path_resolve(pool, path_join(pool, git_dir, setting->value), &resolved,
+		    view_resolve(reader->pool, reader->view,
+				 path_join(reader->pool, git_dir, setting->value), &resolved,
 				 &missing) == 0)
 			found = resolved.path;
 	}
@@ -82,7 +83,7 @@ static int add_config(struct repository *repo, struct subdir *dir, const char *n
 		return -1;
 
 	const char *const work_tree =
-		configured_work_tree(pool, &dir->config, host_path(repo, dir->name, ""));
+		configured_work_tree(&repo->reader, &dir->config, host_path(repo, dir->name, ""));
 	if (!dir->work_tree)
 		dir->work_tree = work_tree;
 	struct git_settings shown = gitconfig_public(pool, &dir->config.own);
@@ -101,8 +102,8 @@ static void protect_git_file(struct git_reader *reader, const char *work_tree)
 {
 	struct resolved file;
 	struct error missing;
-	if (path_resolve(reader->pool, path_join(reader->pool, work_tree, ".git"), &file,
-			 &missing) == 0 &&
+	if (view_resolve(reader->pool, reader->view, path_join(reader->pool, work_tree, ".git"),
+			 &file, &missing) == 0 &&
 	    S_ISREG(file.info.st_mode))
 		view_guard(reader->pool, reader->view, &file, GUARD_PROTECT);
 }
@@ -123,8 +124,8 @@ static int queue_subdirs(struct repository *repo, const struct subdir *dir, cons
 		if (text_equal(folder, "worktrees/")) {
 			struct resolved file;
 			const char *named;
-			if (!gitfiles_follow(pool, host_path(repo, next.name, "gitdir"), "", &named,
-					     &file) ||
+			if (!gitfiles_follow(&repo->reader, host_path(repo, next.name, "gitdir"),
+					     "", &named, &file) ||
 			    !path_within(file.path, repo->work_tree))
 				continue;
 			next.work_tree = path_parent(pool, file.path);
@@ -173,6 +174,10 @@ static int add_git_dir(struct repository *repo, struct subdir dir, struct error 
 		else if (text_has_word("config config.worktree", item->name) &&
 			 add_config(repo, &dir, item->name, err) < 0)
 			return -1;
+		/* The other logs record each pull's arguments, password and all. */
+		if (item->type == S_IFDIR && text_equal(item->name, "logs"))
+			add_part(repo, ENTRY_HOST, pool_printf(pool, "%slogs/refs/stash", dir.name),
+				 NULL, S_IFREG);
 		/* It is not shown, but git on the host follows it. */
 		if (item->type == S_IFLNK)
 			VECTOR_PUSH(pool, &dir.config.included,
@@ -224,18 +229,19 @@ static bool find_common_dir(struct repository *repo, const struct resolved *git_
 	struct resolved back;
 	struct error unusable;
 	const char *named;
-	if (gitfiles_follow(pool, path_join(pool, git_dir->path, "commondir"), "", &named, common))
+	if (gitfiles_follow(&repo->reader, path_join(pool, git_dir->path, "commondir"), "", &named,
+			    common))
 		return text_equal(holder, path_join(pool, common->path, "worktrees")) &&
 		       !path_within(repo->work_tree, holder) &&
-		       gitfiles_follow(pool, path_join(pool, git_dir->path, "gitdir"), "", &named,
-				       &back) &&
+		       gitfiles_follow(&repo->reader, path_join(pool, git_dir->path, "gitdir"), "",
+				       &named, &back) &&
 		       text_equal(back.path, path_join(pool, repo->work_tree, ".git"));
 
 	*common = *git_dir;
 	if (gitfiles_read_config(&repo->reader, path_join(pool, git_dir->path, "config"), &config,
 				 &unusable) < 0)
 		return false;
-	const char *const work_tree = configured_work_tree(pool, &config, git_dir->path);
+	const char *const work_tree = configured_work_tree(&repo->reader, &config, git_dir->path);
 	return work_tree && text_equal(work_tree, repo->work_tree) &&
 	       !path_within(work_tree, git_dir->path);
 }
@@ -249,8 +255,9 @@ static int add_git_file(struct repository *repo, const struct resolved *file, bo
 	struct resolved git_dir, common;
 	const char *named;
 	view_guard(pool, view, file, GUARD_PROTECT);
-	const bool is_there = gitfiles_follow(pool, file->path, "gitdir: ", &named, &git_dir) &&
-			      S_ISDIR(git_dir.info.st_mode);
+	const bool is_there =
+		gitfiles_follow(&repo->reader, file->path, "gitdir: ", &named, &git_dir) &&
+		S_ISDIR(git_dir.info.st_mode);
 	if (named)
 		view_seal(
 			pool, view, named,
@@ -262,7 +269,9 @@ static int add_git_file(struct repository *repo, const struct resolved *file, bo
 		return 0;
 
 	const bool points_back = find_common_dir(repo, &git_dir, &common);
-	if (!points_back && path_within(repo->work_tree, git_dir.path))
+	if (!points_back &&
+	    (path_within(repo->work_tree, git_dir.path) ||
+	     (access(path_join(pool, git_dir.path, "HEAD"), F_OK) < 0 && path_is_unusable(errno))))
 		return 0;
 	/* Even a git dir that is not shown names hooks in the work tree. */
 	if (!points_back)
@@ -328,8 +337,11 @@ static void read_global_config(struct repository *repo)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
 		struct error err;
-		if (paths[i] && paths[i][0] == '/' &&
-		    gitfiles_read_config(&repo->reader, paths[i], &repo->global, &err) < 0 &&
+		if (!paths[i] || paths[i][0] != '/' ||
+		    (access(paths[i], F_OK) < 0 && path_is_unusable(errno)))
+			continue;
+		VECTOR_PUSH(pool, &repo->global.included, paths[i]);
+		if (gitfiles_read_config(&repo->reader, paths[i], &repo->global, &err) < 0 &&
 		    err.code != EACCES)
 			repo->global_error = err;
 	}
@@ -356,12 +368,16 @@ int git_add(struct pool *pool, struct view *view, struct git_summary *summary, s
 		summary->is_shown = shown && view->shows_task;
 	}
 
-	/* An enclosing repository is not in the view, unless a grant brings it there. */
+	/* An enclosing repository may keep its hooks in the task dir. One that git cannot use is no
+	 * risk. */
 	while (dir[1]) {
 		dir = path_parent(pool, dir);
-		if (view_grants(view, path_join(pool, dir, ".git"), false) &&
-		    add_repository(&repo, dir, false, err) < 0)
+		const bool is_shown = view_grants(view, path_join(pool, dir, ".git"), false);
+		if (add_repository(&repo, dir, false, err) >= 0)
+			continue;
+		if (is_shown)
 			return error_prefix(err, "git");
+		view_note_failure(pool, view, err);
 	}
 	return 0;
 }

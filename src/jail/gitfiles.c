@@ -56,7 +56,7 @@ static int read_config(struct git_reader *reader, struct pending file, struct gi
 	struct bytes text;
 	struct git_settings settings = { 0 };
 	if (path_resolve(pool, file.path, &resolved, err) < 0)
-		return err->code == ENOENT || err->code == ENOTDIR || err->code == EACCES ? 0 : -1;
+		return path_is_unusable(err->code) ? 0 : -1;
 	if (file.depth > MAX_INCLUDE_DEPTH || ++reader->files_read > MAX_CONFIG_FILES)
 		return error_set(err, 0, "%s: too many nested git includes", file.path);
 	if (read_plain(pool, &resolved, MAX_CONFIG_BYTES, &text, err) < 0)
@@ -109,7 +109,7 @@ int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error
 	struct resolved resolved;
 	struct git_names hooks = { 0 };
 	seal(reader, dir, "its hook folder");
-	if (path_resolve(reader->pool, dir, &resolved, err) < 0)
+	if (view_resolve(reader->pool, reader->view, dir, &resolved, err) < 0)
 		return 0;
 	if (gitfiles_list(reader->pool, resolved.path, &hooks, err) < 0)
 		return -1;
@@ -130,23 +130,27 @@ int gitfiles_seal(struct git_reader *reader, const struct git_config *config, co
 	return 0;
 }
 
-bool gitfiles_follow(struct pool *pool, const char *file, const char *prefix, const char **named,
-		     struct resolved *out)
+bool gitfiles_follow(struct git_reader *reader, const char *file, const char *prefix,
+		     const char **named, struct resolved *out)
 {
 	struct resolved resolved;
 	struct bytes text;
 	struct error unusable;
+	struct pool *const pool = reader->pool;
 	*named = NULL;
 	if (path_resolve(pool, file, &resolved, &unusable) < 0 ||
-	    read_plain(pool, &resolved, (size_t)2 * PATH_MAX, &text, &unusable) < 0 ||
-	    !text_starts(text.data, prefix))
+	    read_plain(pool, &resolved, (size_t)2 * PATH_MAX, &text, &unusable) < 0) {
+		view_note_failure(pool, reader->view, &unusable);
+		return false;
+	}
+	if (!text_starts(text.data, prefix))
 		return false;
 	while (text.size && strchr("\r\n", text.data[text.size - 1]))
 		text.data[--text.size] = '\0';
 	if (text.size <= strlen(prefix))
 		return false;
 	*named = path_join(pool, path_parent(pool, file), text.data + strlen(prefix));
-	return path_resolve(pool, *named, out, &unusable) == 0;
+	return view_resolve(pool, reader->view, *named, out, &unusable) == 0;
 }
 
 int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, struct error *err)

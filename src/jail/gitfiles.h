@@ -30,8 +30,8 @@ int gitfiles_seal(struct git_reader *reader, const struct git_config *config, co
 int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error *err);
 
 /* Resolves the path that a one-line file holds after `prefix`. False if there is none. */
-bool gitfiles_follow(struct pool *pool, const char *file, const char *prefix, const char **named,
-		     struct resolved *out);
+bool gitfiles_follow(struct git_reader *reader, const char *file, const char *prefix,
+		     const char **named, struct resolved *out);
 
 struct git_name {
 	const char *name;

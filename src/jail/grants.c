@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
@@ -42,8 +43,9 @@ static bool holds_home(struct pool *pool, const char *dir)
 	struct error missing;
 	if (!home)
 		return text_equal(dir, "/");
-	return path_within(home, dir) || (path_resolve(pool, home, &resolved, &missing) == 0 &&
-					  path_within(resolved.path, dir));
+	return path_within(home, dir) || (path_resolve(pool, home, &resolved, &missing) == 0
+						  ? path_within(resolved.path, dir)
+						  : !path_is_unusable(missing.code));
 }
 
 static int resolve_task(struct pool *pool, const struct policy *policy, struct resolved *task,
@@ -91,16 +93,30 @@ const char *grants_planted_link(const struct strings *territory, const struct pa
 	return NULL;
 }
 
-static int refuse_planted(const struct granting *granting, const struct resolved *resolved,
+static int refuse_planted(const struct strings *territory, const struct resolved *resolved,
 			  struct error *err)
 {
-	const char *const link = grants_planted_link(&granting->territory, &resolved->links);
+	const char *const link = grants_planted_link(territory, &resolved->links);
 	if (!link)
 		return 0;
 	return error_set(err, 0,
 			 "%s is a symlink in a folder that jails can write, so it is not followed; "
 			 "if you mean %s, name that",
 			 link, resolved->path);
+}
+
+/* The current folder is the usual task dir, so a symlink that leads out of it may be a jail's. */
+static int refuse_planted_task(const struct granting *granting, const struct resolved *task,
+			       struct error *err)
+{
+	struct strings current = { 0 };
+	char cwd[PATH_MAX];
+	if (task->links.count && getcwd(cwd, sizeof(cwd)) && !holds_home(granting->pool, cwd) &&
+	    !path_within(task->path, cwd))
+		VECTOR_PUSH(granting->pool, &current, cwd);
+	return refuse_planted(&current, task, err) < 0
+		       ? -1
+		       : refuse_planted(&granting->territory, task, err);
 }
 
 static int place_task(const struct granting *granting, bool is_usable, struct error *err)
@@ -140,7 +156,7 @@ static int add_task(const struct granting *granting, const struct resolved *task
 	}
 	if (why)
 		return error_set(err, 0, "%s cannot be the task dir: %s", task->path, why);
-	if (refuse_planted(granting, task, err) < 0)
+	if (refuse_planted_task(granting, task, err) < 0)
 		return error_prefix(err, "task dir");
 	granting->view->shows_task = true;
 	entry.kind = ENTRY_HOST;
@@ -159,7 +175,7 @@ static int resolve_item(const struct granting *granting, const struct policy_tex
 			struct resolved *resolved, struct error *err)
 {
 	const char *const path = path_join(granting->pool, granting->view->task_source, item->text);
-	if (path_resolve(granting->pool, path, resolved, err) == 0)
+	if (view_resolve(granting->pool, granting->view, path, resolved, err) == 0)
 		return 1;
 	if (err->code != ENOENT && err->code != ENOTDIR)
 		return -1;
@@ -185,7 +201,7 @@ static int check_grant(const struct granting *granting, const struct resolved *g
 				: "it is not a device; use --ro or --rw";
 	if (why)
 		return error_set(err, 0, "cannot grant %s: %s", grant->path, why);
-	return refuse_planted(granting, grant, err);
+	return refuse_planted(&granting->territory, grant, err);
 }
 
 static int add_grant(const struct granting *granting, const struct policy_text *item,
@@ -247,6 +263,23 @@ static int add_guards(const struct granting *granting, const struct policy_list 
 	return 0;
 }
 
+/* A grant above a task dir that has moved would show it again, with the grant's rights. */
+static void cover_moved_task(const struct granting *granting, const struct resolved *task)
+{
+	struct view *const view = granting->view;
+	if (text_equal(view->task_source, view->task_target) ||
+	    granting->policy->fs.task.value == TASK_WRITE || !task->path[1] ||
+	    !view_grants(view, path_parent(granting->pool, task->path), false))
+		return;
+	view_add(granting->pool, view,
+		 (struct entry){ .kind = view->shows_task ? ENTRY_HOST : ENTRY_SCRATCH,
+				 .rank = RANK_TASK,
+				 .target = task->path,
+				 .source = task->path,
+				 .info = task->info,
+				 .as_owner = true });
+}
+
 /* A jail that could write a profile would choose the next jail's rights. */
 static void seal_profiles(const struct granting *granting)
 {
@@ -290,6 +323,7 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	    add_guards(&granting, &policy->fs.hide, GUARD_HIDE, err) < 0 ||
 	    add_guards(&granting, &policy->fs.protect, GUARD_PROTECT, err) < 0)
 		return -1;
+	cover_moved_task(&granting, &task);
 	seal_profiles(&granting);
 	return 0;
 }

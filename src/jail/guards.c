@@ -5,7 +5,8 @@
 #include "jail/mounts.h"
 #include "jail/tree.h"
 
-#define PINS VIEW_OWN_DIR "/pins"
+/* The terminals are mounted here afterwards, which covers the pins. */
+#define PINS "/dev/pts"
 
 static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *target)
 {
@@ -21,19 +22,13 @@ static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *t
  */
 static int add_pins(const struct mounts *mounts, struct error *err)
 {
-	const struct strings *const pins = &mounts->plan->view.pins;
-	if (!pins->count)
-		return 0;
-	if (mounts_make_node(mounts->root_fd, &PINS[1], true, NULL) < 0)
-		return error_set(err, errno, "cannot make " PINS);
-	VECTOR_EACH(dir, pins) {
+	VECTOR_EACH(dir, &mounts->plan->view.pins) {
 		AUTO_CLOSE int dir_fd = path_open_exact(mounts->root_fd, *dir + 1, O_PATH);
 		AUTO_CLOSE int tree_fd = dir_fd < 0 ? -1 : tree_copy(dir_fd, "", TREE_READ_ONLY);
 		if (tree_fd < 0 || mounts_attach(mounts, tree_fd, PINS) < 0)
 			return error_set(err, errno, "cannot pin %s", *dir);
 	}
-	return attach_hidden(mounts, true, PINS) < 0 ? error_set(err, errno, "cannot cover " PINS)
-						     : 0;
+	return 0;
 }
 
 static int add_part(int original_fd, int stand_in_fd, const struct entry *part)
@@ -44,7 +39,7 @@ static int add_part(int original_fd, int stand_in_fd, const struct entry *part)
 	/* Git on the host may have removed it since the plan was made. */
 	AUTO_CLOSE int source_fd = path_open_exact(original_fd, part->target, O_PATH);
 	if (source_fd < 0)
-		return errno == ENOENT ? 0 : -1;
+		return errno == ENOENT || errno == ELOOP || errno == ENOTDIR ? 0 : -1;
 	AUTO_CLOSE int tree_fd = tree_copy(source_fd, "", TREE_READ_ONLY);
 	if (tree_fd < 0 ||
 	    mounts_make_node(stand_in_fd, part->target, S_ISDIR(part->info.st_mode), NULL) < 0)

@@ -125,7 +125,8 @@ static int guards_mount(struct init *init, struct error *err)
 static int kernel_mount(struct init *init, struct error *err)
 {
 	AUTO_CLOSE int proc_fd = fd_take(&init->proc_fd);
-	if (procfs_attach(&init->mounts, proc_fd, err) < 0)
+	if (procfs_attach(&init->mounts, proc_fd, err) < 0 ||
+	    landlock_allow_queues(&init->landlock, err) < 0)
 		return -1;
 	return mounts_add_terminals(&init->mounts, err);
 }

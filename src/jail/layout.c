@@ -173,6 +173,8 @@ static bool jail_can_make(struct pool *pool, const struct view *view, const char
 
 int view_finish(struct pool *pool, struct view *view, struct error *err)
 {
+	if (view->failure)
+		return error_set(err, 0, "%s", view->failure);
 	if (restrict_entries(view, err) < 0)
 		return -1;
 	struct guards placed = order_entries(pool, view);

@@ -1,5 +1,6 @@
 #include "jail/view.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -48,11 +49,35 @@ void view_guard(struct pool *pool, struct view *view, const struct resolved *res
 		    (struct guard){ .kind = kind, .path = resolved->path, .info = resolved->info });
 }
 
+void view_note_failure(struct pool *pool, struct view *view, const struct error *err)
+{
+	if (err->code && err->code != EFBIG && !path_is_unusable(err->code))
+		view->failure = pool_strdup(pool, err->text);
+}
+
+int view_resolve(struct pool *pool, struct view *view, const char *path, struct resolved *out,
+		 struct error *err)
+{
+	if (path_resolve(pool, path, out, err) == 0)
+		return 0;
+	view_note_failure(pool, view, err);
+	if (err->code != ENOENT && err->code != ENOTDIR)
+		VECTOR_PUSH(
+			pool, &view->absences,
+			(struct absence){
+				out->path,
+				pool_printf(
+					pool,
+					"%s, so it cannot be kept read-only; check the mode of %s",
+					err->text, path_parent(pool, out->path)) });
+	return -1;
+}
+
 void view_seal(struct pool *pool, struct view *view, const char *path, const char *refusal)
 {
 	struct resolved resolved;
 	struct error missing;
-	if (path_resolve(pool, path, &resolved, &missing) == 0) {
+	if (view_resolve(pool, view, path, &resolved, &missing) == 0) {
 		view_guard(pool, view, &resolved, GUARD_PROTECT);
 		return;
 	}

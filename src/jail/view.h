@@ -77,6 +77,7 @@ struct view {
 	struct guards guards;	/* the same order; mounted after all entries */
 	struct strings pins;	/* folders above a guard, which must keep their names */
 	struct absences VECTOR(struct absence) absences;
+	const char *failure;	 /* a look-up failed, so a guard may be missing; or NULL */
 	const char *task_source; /* on the host */
 	const char *task_target;
 	bool shows_task; /* false if a scratch folder stands in for it */
@@ -96,6 +97,17 @@ void view_add_links(struct pool *pool, struct view *view, const struct path_link
 /* Guards a host path, and protects the symlinks that lead to it. */
 void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,
 		enum guard_kind kind);
+
+/* For an error that is passed over: unless it is about the path itself, view_finish() will fail. */
+void view_note_failure(struct pool *pool, struct view *view, const struct error *err);
+
+/*
+ * path_resolve() for a path that would get a guard. One that is merely out of reach, as after a
+ * jail's chmod, must not pass for missing: then the jail may not be able to write where the look-up
+ * stopped.
+ */
+int view_resolve(struct pool *pool, struct view *view, const char *path, struct resolved *out,
+		 struct error *err);
 
 /* Protects a host path; if it is missing, requires that the jail cannot make it. */
 void view_seal(struct pool *pool, struct view *view, const char *path, const char *refusal);

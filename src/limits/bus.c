@@ -39,10 +39,11 @@ int bus_start_scope(const char *unit, pid_t other, struct error *err)
 	/* clang-format off */
 	result = call(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
 		      "org.freedesktop.systemd1.Manager", "StartTransientUnit", &failure, NULL,
-		      "ssa(sv)a(sa(sv))", unit, "fail", 4,
+		      "ssa(sv)a(sa(sv))", unit, "fail", 5,
 		      "Description", "s", "sbxrun jail",
 		      "Delegate", "b", 1,
 		      "CollectMode", "s", "inactive-or-failed",
+		      "TasksMax", "t", UINT64_MAX,
 		      "PIDs", "au", 2, (uint32_t)getpid(), (uint32_t)other,
 		      0);
 	/* clang-format on */

@@ -156,7 +156,7 @@ int limits_settle(struct pool *pool, struct limits *limits, struct strings *weak
 rlim_t limits_task_backstop(const struct policy *policy)
 {
 	const uint64_t pids = policy->limits.pids.value;
-	return pids == UNLIMITED ? RLIM_INFINITY : pids + pids / 8 + 16;
+	return pids == UNLIMITED ? RLIM_INFINITY : pids + pids / 8 + 256;
 }
 
 const char *limits_name(enum limit_kind kind)

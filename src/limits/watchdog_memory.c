@@ -115,11 +115,42 @@ static int sum_segments(struct pool *pool, int fd, uint64_t *bytes, struct error
 	return 0;
 }
 
-/* Memory in files and segments may be mapped as well, and must not count twice. */
-static uint64_t combine(struct mapped mapped, uint64_t stored_bytes)
+/* Shared memory that no file or segment holds. The kernel names such a mapping after /dev/zero. */
+static uint64_t sum_anonymous_shared(const struct watchdog *watchdog)
 {
-	return mapped.private_bytes +
-	       (mapped.shared_bytes > stored_bytes ? mapped.shared_bytes : stored_bytes);
+	uint64_t bytes = 0;
+	VECTOR_EACH(sample, &watchdog->last) {
+		char name[48], line[256];
+		snprintf(name, sizeof(name), "proc/%d/smaps", sample->live_thread);
+		AUTO_CLOSE int fd = is_counted(watchdog, sample)
+					    ? openat(watchdog->root_fd, name, O_RDONLY | O_CLOEXEC)
+					    : -1;
+		FILE *const maps = fd < 0 ? NULL : fdopen(fd, "r");
+		if (!maps)
+			continue;
+		fd_take(&fd);
+		for (bool is_anonymous = false; fgets(line, sizeof(line), maps);) {
+			is_anonymous |= text_ends(line, " /dev/zero (deleted)\n");
+			bytes += is_anonymous ? 1024 * file_field(line, "Pss:") : 0;
+			is_anonymous &= !text_starts(line, "Pss:");
+		}
+		fclose(maps);
+	}
+	return bytes;
+}
+
+/* Stored memory may be mapped as well. Where that decides the matter, find out how much is. */
+static uint64_t combine(const struct watchdog *watchdog, struct mapped mapped,
+			uint64_t stored_bytes, uint64_t limit_bytes)
+{
+	const uint64_t at_least =
+		mapped.private_bytes +
+		(mapped.shared_bytes > stored_bytes ? mapped.shared_bytes : stored_bytes);
+	if (at_least > limit_bytes ||
+	    mapped.private_bytes + mapped.shared_bytes + stored_bytes <= limit_bytes)
+		return at_least;
+	const uint64_t exact = mapped.private_bytes + stored_bytes + sum_anonymous_shared(watchdog);
+	return exact > at_least ? exact : at_least;
 }
 
 int watchdog_sample_memory(const struct watchdog *watchdog, uint64_t limit_bytes,
@@ -136,11 +167,11 @@ int watchdog_sample_memory(const struct watchdog *watchdog, uint64_t limit_bytes
 		return -1;
 
 	/* The dear measure only where the cheap one would stop the jail or much raise its peak. */
-	uint64_t bytes = combine(sum_mapped(watchdog, false), stored_bytes);
+	uint64_t bytes = combine(watchdog, sum_mapped(watchdog, false), stored_bytes, limit_bytes);
 	const uint64_t peak_bytes = usage->memory_peak_bytes;
 	if (watchdog->last.count > 2 &&
 	    (bytes > limit_bytes || bytes > peak_bytes + peak_bytes / 2))
-		bytes = combine(sum_mapped(watchdog, true), stored_bytes);
+		bytes = combine(watchdog, sum_mapped(watchdog, true), stored_bytes, limit_bytes);
 	usage->memory_bytes = bytes;
 	if (bytes > peak_bytes)
 		usage->memory_peak_bytes = bytes;

@@ -68,7 +68,7 @@ static void name_command_ending(struct session *session)
 	result->outcome = OUTCOME_CANCELLED;
 	result->message =
 		pool_printf(session->pool, "cancelled by SIG%s%s", sigabbrev_np(cancel),
-			    session->has_exited ? "" : ", and killed when the grace ran out");
+			    result->signal != SIGKILL ? "" : ", and killed when the grace ran out");
 }
 
 static void name_error(struct session *session, const struct error *err)

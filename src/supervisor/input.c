@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sched.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/process.h"
@@ -54,34 +52,23 @@ static bool open_file(struct input *input, const struct stat *info, uid_t owner)
 	return true;
 }
 
-static int open_pipe(struct input *input, const struct stat *info, uid_t owner, struct error *err)
-{
-	input->jail_fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
-	if (input->jail_fd < 0)
-		return error_set(err, errno, "cannot pass on stdin");
-	input->way = INPUT_PIPE;
-
-	/* For /dev/stdin. Only a process that holds an unnamed pipe can reach it. */
-	struct statfs fs;
-	if (owner != geteuid() && fstatfs(STDIN_FILENO, &fs) == 0 && fs.f_type == PIPEFS_MAGIC)
-		fchmod(STDIN_FILENO, (info->st_mode & 0777) | S_IRGRP | S_IROTH);
-	return 0;
-}
-
 /* A socket would be a way to the host's network, and a device a way to its driver. */
 static int open_feed(struct pool *pool, struct input *input, const struct signals *signals,
-		     uid_t owner, struct error *err)
+		     bool is_pipe, uid_t owner, struct error *err)
 {
 	int ends[2];
 	if (output_make_pipe(ends, owner, err) < 0)
 		return -1;
 	input->jail_fd = ends[0];
 	input->feed_fd = ends[1];
-	if (fcntl(input->feed_fd, F_SETFL, O_NONBLOCK) < 0)
+	if (fcntl(input->feed_fd, F_SETFL, O_NONBLOCK) < 0 ||
+	    (is_pipe && pipefeed_start(&input->pipe, signals, STDIN_FILENO, input->feed_fd) < 0))
 		return error_set(err, errno, "cannot set up stdin");
-	input->way = INPUT_FED;
-	input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
-	input->feed.source_may_block = true;
+	input->way = is_pipe ? INPUT_PIPE : INPUT_FED;
+	if (!is_pipe) {
+		input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
+		input->feed.source_may_block = true;
+	}
 	return 0;
 }
 
@@ -89,8 +76,8 @@ int input_open(struct pool *pool, struct input *input, const struct signals *sig
 	       struct error *err)
 {
 	struct stat info;
-	input->flags = fcntl(STDIN_FILENO, F_GETFL);
-	if (input->flags < 0 || fstat(STDIN_FILENO, &info) < 0)
+	const int flags = fcntl(STDIN_FILENO, F_GETFL);
+	if (flags < 0 || fstat(STDIN_FILENO, &info) < 0)
 		return error_set(err, errno, "cannot examine stdin");
 	if (S_ISDIR(info.st_mode))
 		return error_set(
@@ -99,27 +86,33 @@ int input_open(struct pool *pool, struct input *input, const struct signals *sig
 			"from a file or /dev/null");
 
 	const bool is_null = S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
-	if (is_null || (input->flags & O_PATH) || (input->flags & O_ACCMODE) == O_WRONLY)
+	if (is_null || (flags & O_PATH) || (flags & O_ACCMODE) == O_WRONLY)
 		return 0;
-	if (S_ISFIFO(info.st_mode))
-		return open_pipe(input, &info, owner, err);
 	if (S_ISREG(info.st_mode) && open_file(input, &info, owner))
 		return 0;
-	return open_feed(pool, input, signals, owner, err);
+	return open_feed(pool, input, signals, S_ISFIFO(info.st_mode), owner, err);
+}
+
+struct pollfd input_poll(const struct input *input)
+{
+	return input->way == INPUT_PIPE ? pipefeed_poll(&input->pipe) : relay_poll(&input->feed);
 }
 
 void input_pump(struct input *input)
 {
-	relay_pump(&input->feed, UINT64_MAX);
-	if (input->feed.from_fd < 0 && !relay_held(&input->feed))
+	if (input->way == INPUT_PIPE)
+		pipefeed_pump(&input->pipe);
+	else
+		relay_pump(&input->feed, UINT64_MAX);
+	if (input_poll(input).fd < 0)
 		fd_close(&input->feed_fd);
 }
 
 void input_close(struct input *input)
 {
 	int unread = 0;
-	if (input->way == INPUT_PIPE)
-		fcntl(STDIN_FILENO, F_SETFL, input->flags);
+	if (input->way == INPUT_PIPE && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
+		pipefeed_settle(&input->pipe, (size_t)unread);
 	else if (input->way == INPUT_FILE)
 		lseek(STDIN_FILENO, lseek(input->jail_fd, 0, SEEK_CUR), SEEK_SET);
 	else if (input->way == INPUT_FED && ioctl(input->jail_fd, FIONREAD, &unread) == 0)

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "jail/call.h"
+#include "supervisor/pipefeed.h"
 #include "supervisor/relay.h"
 
 struct input {
@@ -14,8 +15,8 @@ struct input {
 		INPUT_FILE,
 		INPUT_FED
 	} way;
-	int flags; /* of the caller's stdin */
 	int feed_fd;
+	struct pipefeed pipe;
 	struct relay feed;
 };
 
@@ -24,6 +25,7 @@ struct input {
 int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
 	       struct error *err);
 
+struct pollfd input_poll(const struct input *input);
 void input_pump(struct input *input);
 
 /* Leaves the caller's stdin where the jail stopped reading. */

@@ -9,6 +9,9 @@ enum {
 	/* How long after Ctrl-Z a stop of the command is taken to be its effect. */
 	KEY_EFFECT_MS = 2000,
 	FOREGROUND_CHECK_MS = 100,
+	/* Init ends the grace itself, and keeps the command's status. This is for an init that does
+	 * not. */
+	INIT_PATIENCE_MS = 1000,
 };
 
 enum {
@@ -75,7 +78,8 @@ static void on_signal(struct session *session, int number, bool from_terminal)
 	if ((number == SIGTERM || number == SIGHUP) && !session->cancel_signal) {
 		session->cancel_signal = number;
 		session->grace_deadline_us = clock_after_ms(
-			clock_now_us(), session->request->policy->limits.grace_ms.value);
+			clock_now_us(),
+			session->request->policy->limits.grace_ms.value + INIT_PATIENCE_MS);
 	}
 	if (number == SIGINT || number == SIGQUIT) {
 		session->interrupt_signal = number;
@@ -175,7 +179,10 @@ static uint64_t next_wake_us(const struct session *session)
 static int enforce(struct session *session, const struct pollfd *fds, struct error *err)
 {
 	const uint64_t now_us = clock_now_us();
-	const bool is_late = now_us >= session->deadline_us;
+	/* The news that the command ended in time may still be queued. */
+	const bool is_late =
+		now_us >= session->deadline_us &&
+		poll(&(struct pollfd){ session->jail.channel_fd, POLLIN, 0 }, 1, 0) <= 0;
 	if (fds[POLL_MOUNTS].revents || now_us >= session->next_watch_us) {
 		session->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
 		if (watch_check(&session->plan.view, fds[POLL_MOUNTS].revents, err) < 0)

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/path.h"
 
 void output_init(struct output *output, struct pool *pool, const struct signals *signals,
 		 uint64_t limit_bytes)
@@ -167,13 +168,35 @@ int output_drain(struct output *output, uint64_t patience_ms)
 	return 0;
 }
 
-void output_say(struct output *output, const char *lines)
+static void add_lines(struct relay *relay, const char *lines)
 {
-	struct relay *const relay = &output->relays[output->error_stream];
 	if (lines[0] && relay->is_mid_line)
 		relay_add(relay, "\n", 1);
 	relay->is_mid_line &= !lines[0];
 	relay_add(relay, lines, strlen(lines));
+}
+
+void output_say(struct output *output, const char *lines)
+{
+	add_lines(&output->relays[output->error_stream], lines);
+}
+
+int output_send_report(struct output *output, int fd, const struct stat *info, const char *text)
+{
+	size_t stream = 0;
+	for (struct stat other; stream < STREAM_REPORT; stream++)
+		if (relay_held(&output->relays[stream]) &&
+		    fstat(output->relays[stream].to_fd, &other) == 0 &&
+		    path_same_file(info, &other))
+			break;
+	if (stream == STREAM_REPORT) {
+		stream += relay_held(&output->relays[stream]) || output->relays[stream].error;
+		output->relays[stream].to_fd = fd;
+	}
+	add_lines(&output->relays[stream], text);
+	output_flush(output, OUTPUT_PROMPT_MS);
+	errno = output->relays[stream].error;
+	return errno ? -1 : 0;
 }
 
 int output_check(const struct output *output, struct error *err)

@@ -1,12 +1,21 @@
 /* The jail's output on its way to the caller, counted against limits.output. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "supervisor/relay.h"
+
+/* Long enough for any reader that is keeping up, so that its errors are known in time. */
+enum {
+	OUTPUT_PROMPT_MS = 50
+};
 
 enum stream {
 	STREAM_OUT,
 	STREAM_ERR,
 	STREAM_TERMINAL,
+	STREAM_REPORT,
+	STREAM_SECOND_REPORT,
 	STREAM_COUNT
 };
 
@@ -48,6 +57,9 @@ int output_drain(struct output *output, uint64_t patience_ms);
 
 /* Queues sbxrun's own lines for stderr, after the jail's. */
 void output_say(struct output *output, const char *lines);
+
+/* Queues a report, behind the jail's output if that goes to the same file. Sets errno. */
+int output_send_report(struct output *output, int fd, const struct stat *info, const char *text);
 
 uint64_t output_total(const struct output *output);
 

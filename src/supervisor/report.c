@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <jansson.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
-#include "jail/grants.h"
 
 enum {
 	REPORT_VERSION = 1
@@ -73,86 +72,10 @@ static json_t *result_json(struct pool *pool, const struct result *result)
 }
 /* clang-format on */
 
-static bool is_in_territory(const struct report *report, const char *path)
-{
-	VECTOR_EACH(dir, &report->territory)
-		if (path_within(path, *dir))
-			return true;
-	return false;
-}
-
-static int resolve_folder(struct pool *pool, const struct report *report, struct resolved *folder,
-			  struct error *err)
-{
-	if (path_resolve(pool, path_parent(pool, report->path), folder, err) < 0)
-		return -1;
-	const char *const link = grants_planted_link(&report->territory, &folder->links);
-	if (link)
-		return error_set(
-			err, 0,
-			"%s is a symlink in a folder that jails can write, so it is not followed",
-			link);
-	return 0;
-}
-
-/* Whatever a jail left under that name (a symlink, a hard link, a FIFO) is removed, not opened. */
-static int clear_name(struct pool *pool, const struct report *report, struct error *err)
-{
-	struct resolved folder;
-	if (resolve_folder(pool, report, &folder, err) < 0)
-		return -1;
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, folder.path, O_PATH | O_DIRECTORY);
-	if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0 ||
-	    (unlinkat(fd, path_name(report->path), 0) < 0 && errno != ENOENT))
-		return error_set(err, errno, "cannot write %s", report->path);
-	return fd_take(&fd);
-}
-
-static int open_outside(struct report *report, struct error *err)
-{
-	/* /dev/stdout names a file that is already open, and may hold output. */
-	const char *const path = report->path;
-	const bool is_stream = path_within(path, "/proc") ||
-			       (path_within(path, "/dev") && !path_within(path, "/dev/shm"));
-	struct stat info;
-	report->path_fd = open(
-		path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (is_stream ? O_APPEND : 0), 0666);
-	if (report->path_fd < 0 || fstat(report->path_fd, &info) < 0)
-		return error_set(err, errno, "cannot write %s", path);
-	if (is_stream || !S_ISREG(info.st_mode) || !info.st_size)
-		return 0;
-
-	/* ext4 flushes a truncated file when it is next closed, so let that be while it is empty.
-	 */
-	AUTO_CLOSE int fd = open(path_of_fd(report->path_fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
-	return fd < 0 ? error_set(err, errno, "cannot write %s", path) : 0;
-}
-
-static int open_path(struct pool *pool, struct report *report, const char *path, struct error *err)
-{
-	struct resolved folder, file;
-	struct error missing;
-	if (path_absolute(pool, path, &report->path, err) < 0 ||
-	    resolve_folder(pool, report, &folder, err) < 0)
-		return -1;
-	if (!is_in_territory(report, folder.path)) {
-		/* The caller's own symlink may lead into the territory. */
-		path_resolve(pool, report->path, &file, &missing);
-		const char *const link = grants_planted_link(&report->territory, &file.links);
-		if (link || is_in_territory(report, path_parent(pool, file.path))) {
-			report->path = link ? link : file.path;
-		} else {
-			return open_outside(report, err);
-		}
-	}
-	AUTO_CLOSE int folder_fd = clear_name(pool, report, err);
-	return folder_fd < 0 ? -1 : 0;
-}
-
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		struct strings territory, struct error *err)
+		const struct strings *territory, struct error *err)
 {
-	*report = (struct report){ .territory = territory, .path_fd = -1, .given_fd = fd };
+	*report = (struct report){ .given_fd = fd };
 	const int flags = fd < 0 ? O_WRONLY : fcntl(fd, F_GETFL);
 	int result = 0;
 	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY) {
@@ -161,39 +84,42 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 			err, 0, "--report-fd: descriptor %d is not open for writing; add %d>FILE",
 			fd, fd);
 	}
-	if (path && open_path(pool, report, path, err) < 0) {
-		report->path = NULL;
+	if (path && destination_prepare(pool, &report->file, path, territory, err) < 0) {
+		report->file.path = NULL;
 		result = error_prefix(err, "--report");
 	}
 	return result;
 }
 
-static int write_path(struct pool *pool, struct report *report, const char *text, struct error *err)
+/* Returns 1 if `output` has taken over the descriptor, else 0, or -1 with errno. */
+static int send_text(int fd, const char *text, struct output *output)
 {
-	AUTO_CLOSE int fd = fd_take(&report->path_fd);
-	if (fd < 0) {
-		AUTO_CLOSE int folder_fd = clear_name(pool, report, err);
-		if (folder_fd < 0)
-			return -1;
-		/* Runs that share a report may race here; the last one wins. */
-		fd = path_open_exact(folder_fd, path_name(report->path),
-				     O_WRONLY | O_CREAT | O_EXCL);
-		for (int attempt = 0; fd < 0 && errno == EEXIST && attempt < 100; attempt++) {
-			unlinkat(folder_fd, path_name(report->path), 0);
-			fd = path_open_exact(folder_fd, path_name(report->path),
-					     O_WRONLY | O_CREAT | O_EXCL);
-		}
-	}
+	/* Only a file is sure to take it at once. */
+	struct stat info;
+	if (!output || fstat(fd, &info) < 0 || S_ISREG(info.st_mode))
+		return file_write_all(fd, text, strlen(text));
+	return output_send_report(output, fd, &info, text) < 0 ? -1 : 1;
+}
+
+static int write_file(struct pool *pool, struct destination *file, const char *text,
+		      struct output *output, struct error *err)
+{
+	AUTO_CLOSE int fd = destination_open(pool, file, err);
+	if (fd < 0)
+		return -1;
+	const int sent = send_text(fd, text, output);
+	if (sent == 1)
+		fd_take(&fd);
 	/* Some file systems only admit to a full disk on close. */
-	if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0 || close(fd_take(&fd)) < 0)
-		return error_set(err, errno, "cannot write %s", report->path);
+	if (sent < 0 || (sent == 0 && close(fd_take(&fd)) < 0))
+		return error_set(err, errno, "cannot write %s", file->path);
 	return 0;
 }
 
 int report_write(struct pool *pool, struct report *report, const struct result *result,
-		 struct error *err)
+		 struct output *output, struct error *err)
 {
-	if (!report->path && report->given_fd < 0)
+	if (!report->file.path && report->given_fd < 0)
 		return 0;
 	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
 	json_object_seed(1);
@@ -205,9 +131,9 @@ int report_write(struct pool *pool, struct report *report, const struct result *
 
 	const char *const text = pool_printf(pool, "%s\n", dumped);
 	int status = 0;
-	if (report->path && write_path(pool, report, text, err) < 0)
+	if (report->file.path && write_file(pool, &report->file, text, output, err) < 0)
 		status = error_prefix(err, "report");
-	if (report->given_fd >= 0 && file_write_all(report->given_fd, text, strlen(text)) < 0)
+	if (report->given_fd >= 0 && send_text(report->given_fd, text, output) < 0)
 		status = error_set(err, errno, "report: cannot write to descriptor %d",
 				   report->given_fd);
 	return status;

@@ -1,13 +1,13 @@
-/* The JSON report, and getting it to a place that the jail may have been able to write. */
+/* The JSON report. */
 #pragma once
 
+#include "supervisor/destination.h"
+#include "supervisor/output.h"
 #include "supervisor/result.h"
 
 struct report {
-	const char *path;	  /* absolute, or NULL */
-	struct strings territory; /* where symlinks are not to be trusted */
-	int path_fd;		  /* the file, if it is outside the territory; else -1 */
-	int given_fd;		  /* or -1 */
+	struct destination file; /* its path is NULL for none */
+	int given_fd;		 /* or -1 */
 };
 
 /*
@@ -15,8 +15,8 @@ struct report {
  * After a failure, report_write() still serves the one that works.
  */
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		struct strings territory, struct error *err);
+		const struct strings *territory, struct error *err);
 
-/* Call it only once nothing in the jail can run. */
+/* Call it only once nothing in the jail can run. A slow reader is left to `output`, if not NULL. */
 int report_write(struct pool *pool, struct report *report, const struct result *result,
-		 struct error *err);
+		 struct output *output, struct error *err);

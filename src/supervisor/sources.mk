@@ -1,6 +1,8 @@
 libsbxrun_a_SOURCES += \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
+	src/supervisor/destination.c \
+	src/supervisor/destination.h \
 	src/supervisor/end.c \
 	src/supervisor/hints.c \
 	src/supervisor/hints.h \
@@ -9,6 +11,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/loop.c \
 	src/supervisor/output.c \
 	src/supervisor/output.h \
+	src/supervisor/pipefeed.c \
+	src/supervisor/pipefeed.h \
 	src/supervisor/relay.c \
 	src/supervisor/relay.h \
 	src/supervisor/report.c \

@@ -2,11 +2,6 @@
 
 #include "base/cleanup.h"
 
-/* Long enough for any reader that is keeping up, so that its errors reach the report. */
-enum {
-	PROMPT_READER_MS = 50
-};
-
 void streams_init(struct streams *streams, struct pool *pool, const struct signals *signals,
 		  uint64_t limit_bytes)
 {
@@ -71,7 +66,7 @@ void streams_connect_terminal(struct streams *streams, int master_fd)
 void streams_poll(const struct streams *streams, struct pollfd *fds)
 {
 	output_poll(&streams->output, fds);
-	fds[STREAM_COUNT] = relay_poll(&streams->input.feed);
+	fds[STREAM_COUNT] = input_poll(&streams->input);
 	fds[STREAM_COUNT + 1] = relay_poll(&streams->terminal.keys);
 }
 
@@ -91,6 +86,6 @@ void streams_close(struct streams *streams)
 {
 	input_close(&streams->input);
 	output_collect(&streams->output);
-	output_flush(&streams->output, PROMPT_READER_MS);
+	output_flush(&streams->output, OUTPUT_PROMPT_MS);
 	terminal_close(&streams->terminal);
 }

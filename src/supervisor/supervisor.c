@@ -6,11 +6,11 @@
 
 /* If the report cannot be written, stderr has to say both that and how the run ended. */
 static const char *write_report(struct pool *pool, struct report *report, struct result *result,
-				bool quiet)
+				struct output *output, bool quiet)
 {
 	struct error err;
 	const char *const lines = result_describe(pool, result, quiet);
-	if (report_write(pool, report, result, &err) == 0)
+	if (report_write(pool, report, result, output, &err) == 0)
 		return lines;
 	if (result->has_started)
 		error_add_fix(&err, "the run itself ended with status %d", result->exit_code);
@@ -23,7 +23,7 @@ int supervisor_refuse(struct pool *pool, struct report *report, const struct err
 	struct result result = { 0 };
 	signals_ignore_write_errors();
 	result_set_error(pool, &result, OUTCOME_REFUSED, err);
-	fputs(write_report(pool, report, &result, false), stderr);
+	fputs(write_report(pool, report, &result, NULL, false), stderr);
 	return result.exit_code;
 }
 
@@ -38,7 +38,8 @@ static int deliver(struct session *session)
 	const uint64_t patience_ms =
 		is_out_of_time ? request->policy->limits.grace_ms.value : UNLIMITED;
 
-	output_say(output, write_report(session->pool, request->report, result, request->quiet));
+	output_say(output,
+		   write_report(session->pool, request->report, result, output, request->quiet));
 	const int number = output_drain(output, patience_ms);
 	if (number)
 		return 128 + number;

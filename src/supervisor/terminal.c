@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/process.h"
 
 static bool is_interactive(const struct terminal *terminal)
@@ -25,6 +26,17 @@ static void assume_line_modes(struct termios *modes)
 {
 	modes->c_iflag |= ICRNL;
 	modes->c_lflag |= ICANON | ECHO | ISIG;
+}
+
+/* After `</dev/tty` or `>/dev/tty` the descriptor goes only one way. The new one lasts as long as
+ * sbxrun. */
+static void reopen_both_ways(struct terminal *terminal)
+{
+	if ((fcntl(terminal->fd, F_GETFL) & O_ACCMODE) == O_RDWR)
+		return;
+	const int fd = open(path_of_fd(terminal->fd).text, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (fd >= 0)
+		terminal->fd = fd;
 }
 
 void terminal_find(struct terminal *terminal, struct call *call)
@@ -48,10 +60,12 @@ void terminal_find(struct terminal *terminal, struct call *call)
 	ioctl(terminal->fd, TIOCGWINSZ, &call->size);
 	if (!is_in_foreground(terminal->fd))
 		assume_line_modes(&call->modes);
-	/* The caller's terminal goes on echoing and turning line ends, so the pty must not. */
+	/* The caller's terminal goes on editing lines and turning line ends, so the pty must not.
+	 */
 	if (!is_interactive(terminal)) {
-		call->modes.c_lflag &= ~(tcflag_t)ECHO;
+		call->modes.c_lflag |= EXTPROC | ICANON | ECHO;
 		call->modes.c_oflag &= ~(tcflag_t)OPOST;
+		reopen_both_ways(terminal);
 	}
 }
 
@@ -91,6 +105,8 @@ static void make_raw(struct terminal *terminal)
 	terminal->raw = terminal->saved;
 	cfmakeraw(&terminal->raw);
 	terminal->raw.c_cflag = terminal->saved.c_cflag;
+	if (!is_interactive(terminal))
+		terminal->raw.c_oflag = terminal->saved.c_oflag;
 	start_restorer(terminal);
 	terminal->is_raw = true;
 	if (tcsetattr(terminal->fd, TCSANOW, &terminal->raw) < 0)
@@ -124,29 +140,48 @@ static bool is_line_mode(int fd)
 	return tcgetattr(fd, &modes) == 0 && (modes.c_lflag & ICANON);
 }
 
+/* A pager or a password prompt in the jail shows that it wants the keys by changing the pty's
+ * modes. */
+static bool wants_keyboard(const struct terminal *terminal)
+{
+	struct termios modes;
+	if (is_interactive(terminal))
+		return true;
+	if (tcgetattr(terminal->master_fd, &modes) < 0)
+		return false;
+	const bool wants = (modes.c_lflag & (ICANON | ECHO)) != (ICANON | ECHO);
+	if (wants == !!(modes.c_lflag & EXTPROC)) {
+		modes.c_lflag ^= EXTPROC;
+		tcsetattr(terminal->master_fd, TCSANOW, &modes);
+	}
+	return wants;
+}
+
 void terminal_refresh(struct terminal *terminal)
 {
 	struct winsize size;
-	if (terminal->master_fd < 0)
+	if (terminal->master_fd < 0 || terminal->has_hung_up)
 		return;
-	if (ioctl(terminal->fd, TIOCGWINSZ, &size) == 0)
-		ioctl(terminal->master_fd, TIOCSWINSZ, &size);
-	if (!terminal->is_fd[STDIN_FILENO] || terminal->has_hung_up)
-		return;
+	if (ioctl(terminal->fd, TIOCGWINSZ, &size) == 0 &&
+	    memcmp(&size, &terminal->size, sizeof(size)) != 0 &&
+	    ioctl(terminal->master_fd, TIOCSWINSZ, &size) == 0)
+		terminal->size = size;
 
 	const bool is_foreground = is_in_foreground(terminal->fd);
-	if (!is_foreground)
+	if (!is_foreground || !wants_keyboard(terminal))
 		terminal_restore(terminal);
-	else if (is_interactive(terminal) && !terminal->is_raw)
+	else if (!terminal->is_raw)
 		make_raw(terminal);
-	const bool may_read = is_foreground && (terminal->is_raw || is_line_mode(terminal->fd));
-	terminal->keys.from_fd = may_read ? STDIN_FILENO : -1;
+	const bool reads_lines =
+		is_foreground && terminal->is_fd[STDIN_FILENO] && is_line_mode(terminal->fd);
+	const int keyboard_fd = terminal->is_fd[STDIN_FILENO] ? STDIN_FILENO : terminal->fd;
+	terminal->keys.from_fd = terminal->is_raw || reads_lines ? keyboard_fd : -1;
 }
 
 bool terminal_is_waiting(const struct terminal *terminal)
 {
-	return terminal->master_fd >= 0 && terminal->is_fd[STDIN_FILENO] &&
-	       !terminal->has_hung_up && terminal->keys.from_fd < 0;
+	return terminal->master_fd >= 0 && !terminal->has_hung_up &&
+	       !(is_interactive(terminal) && terminal->is_raw);
 }
 
 static void note_keys(struct terminal *terminal, size_t count)

@@ -2,8 +2,8 @@
  * The caller's terminal. The jail never gets it, only a pty of its own that is relayed to it.
  *
  * When it is both stdin and stdout, and sbxrun is in the foreground, it is made raw and the pty
- * does all the editing and signalling. Otherwise its modes are left alone, as in a pipeline with a
- * pager.
+ * does all the editing and signalling. Otherwise it may be shared with the rest of a pipeline, and
+ * is raw only while the jail has turned its own echo or line editing off.
  */
 #pragma once
 
@@ -11,11 +11,12 @@
 #include "supervisor/relay.h"
 
 struct terminal {
-	int fd;	       /* one of 0 to 2, or -1 if none is a terminal */
+	int fd;	       /* or -1 if none of 0 to 2 is a terminal */
 	bool is_fd[3]; /* which of them are this terminal */
 	int master_fd; /* borrowed */
 	bool is_raw, has_hung_up;
 	struct termios saved, raw;
+	struct winsize size; /* as last passed on */
 	pid_t restorer_pid;
 	int restorer_fd;
 	struct relay keys;
@@ -35,7 +36,7 @@ void terminal_connect(struct pool *pool, struct terminal *terminal, const struct
 /* Follows the caller's shell: takes the keyboard in the foreground, and passes on the size. */
 void terminal_refresh(struct terminal *terminal);
 
-/* Whether it needs refreshing from time to time: no signal announces `fg` to a running job. */
+/* Whether it needs refreshing from time to time: no signal announces `fg`, or new modes. */
 bool terminal_is_waiting(const struct terminal *terminal);
 
 /* Call it when relay_poll() of `keys` is ready. */

@@ -1,10 +1,18 @@
 #include "supervisor/watch.h"
 
+#include <errno.h>
+
 int watch_check(const struct view *view, bool mounts_changed, struct error *err)
 {
 	VECTOR_EACH(guard, &view->guards) {
 		struct stat info;
-		if (lstat(guard->path, &info) < 0 || !path_same_file(&info, &guard->info))
+		const int code = lstat(guard->path, &info) < 0 ? errno : 0;
+		if (code && code != ENOENT && code != ENOTDIR)
+			return error_set(
+				err, code,
+				"the jail was stopped, because %s can no longer be watched",
+				guard->path);
+		if (code || !path_same_file(&info, &guard->info))
 			return error_set(
 				err, 0,
 				"%s was replaced or removed on the host, so it was no longer "

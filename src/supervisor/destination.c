@@ -1,0 +1,168 @@
+#include "supervisor/destination.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "jail/grants.h"
+
+enum {
+	CREATE_ATTEMPTS = 100
+};
+
+/* The outermost folder of the territory that holds `dir`, or NULL. */
+static const char *find_root(const struct strings *territory, const char *dir)
+{
+	const char *root = NULL;
+	VECTOR_EACH(candidate, territory)
+		if (path_within(dir, *candidate) && (!root || path_within(root, *candidate)))
+			root = *candidate;
+	return root;
+}
+
+/* The descriptor of this process that a path such as /dev/stdout names, or -1. */
+static int named_descriptor(struct pool *pool, const struct resolved *file)
+{
+	const char *const own_fds = pool_printf(pool, "/proc/%d/fd", getpid());
+	VECTOR_EACH(link, &file->links)
+		if (text_equal(path_parent(pool, link->path), own_fds))
+			return (int)strtol(path_name(link->path), NULL, 10);
+	return -1;
+}
+
+static int open_outside(struct destination *destination)
+{
+	struct stat info;
+	destination->fd = open(destination->path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+	if (destination->fd < 0 || fstat(destination->fd, &info) < 0)
+		return -1;
+	if (!S_ISREG(info.st_mode) || !info.st_size)
+		return 0;
+
+	/* ext4 flushes a truncated file when it is next closed, so let that be while it is empty.
+	 */
+	AUTO_CLOSE int fd = open(path_of_fd(destination->fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
+	return fd < 0 ? -1 : 0;
+}
+
+/* Whatever a jail left under the name (a symlink, a hard link, a FIFO) is removed, not opened. */
+static int clear_inside(struct pool *pool, const struct destination *destination)
+{
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path_parent(pool, destination->path),
+					    O_PATH | O_DIRECTORY);
+	if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+		return -1;
+	return unlinkat(fd, path_name(destination->path), 0) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+static int locate(struct pool *pool, struct destination *destination,
+		  const struct strings *territory, int *named_fd, struct error *err)
+{
+	struct resolved folder, file;
+	struct error missing;
+	if (path_resolve(pool, path_parent(pool, destination->path), &folder, err) < 0)
+		return -1;
+	const char *link = grants_planted_link(territory, &folder.links);
+	if (link)
+		return error_set(
+			err, 0,
+			"%s is a symlink in a folder that jails can write, so it is not followed",
+			link);
+	const char *path = path_join(pool, folder.path, path_name(destination->path));
+
+	/* The caller's own symlink may lead into the territory. */
+	if (!find_root(territory, folder.path)) {
+		path_resolve(pool, path, &file, &missing);
+		link = grants_planted_link(territory, &file.links);
+		*named_fd = link ? -1 : named_descriptor(pool, &file);
+		path = link ? link : file.path;
+	}
+	destination->root = *named_fd < 0 ? find_root(territory, path_parent(pool, path)) : NULL;
+	if (destination->root)
+		destination->path = path;
+	return 0;
+}
+
+int destination_prepare(struct pool *pool, struct destination *destination, const char *path,
+			const struct strings *territory, struct error *err)
+{
+	int named_fd = -1, result;
+	*destination = (struct destination){ .fd = -1 };
+	if (path_absolute(pool, path, &destination->path, err) < 0 ||
+	    locate(pool, destination, territory, &named_fd, err) < 0)
+		return -1;
+	if (named_fd >= 0)
+		result = destination->fd = fcntl(named_fd, F_DUPFD_CLOEXEC, 3);
+	else
+		result = destination->root ? clear_inside(pool, destination)
+					   : open_outside(destination);
+	return result < 0 ? error_set(err, errno, "cannot write %s", destination->path) : 0;
+}
+
+static int move_aside(struct pool *pool, int dir_fd, const char *name)
+{
+	return renameat(dir_fd, name, dir_fd,
+			pool_printf(pool, "%.200s.%" PRIu64, name, clock_now_us()));
+}
+
+static int regain_access(int dir_fd, int wanted)
+{
+	struct stat info;
+	const struct fd_path path = path_of_fd(dir_fd);
+	if (faccessat(AT_FDCWD, path.text, wanted, AT_EACCESS) == 0)
+		return 0;
+	return errno != EACCES || fstat(dir_fd, &info) < 0
+		       ? -1
+		       : chmod(path.text, (info.st_mode & 07777) | S_IRWXU);
+}
+
+/* The folder was there before the run. If the jail has removed or replaced it, it is made again. */
+static int regain_folder(struct pool *pool, int dir_fd, const char *name)
+{
+	if (regain_access(dir_fd, X_OK) < 0)
+		return -1;
+	const int fd = path_open_exact(dir_fd, name, O_PATH | O_DIRECTORY);
+	if (fd >= 0)
+		return fd;
+	const bool is_missing = errno == ENOENT;
+	if ((!is_missing && errno != ELOOP && errno != ENOTDIR) ||
+	    regain_access(dir_fd, W_OK) < 0 ||
+	    (!is_missing && move_aside(pool, dir_fd, name) < 0) || mkdirat(dir_fd, name, 0777) < 0)
+		return -1;
+	return path_open_exact(dir_fd, name, O_PATH | O_DIRECTORY);
+}
+
+/* A jail that could block the file could also leave a forged one under its name. */
+static int create_inside(struct pool *pool, const struct destination *destination)
+{
+	AUTO_CLOSE int dir_fd = path_open_exact(AT_FDCWD, destination->root, O_PATH | O_DIRECTORY);
+	char *rest = pool_strdup(pool, destination->path + strlen(destination->root) + 1);
+	const char *name = strsep(&rest, "/");
+	for (; rest && dir_fd >= 0; name = strsep(&rest, "/")) {
+		AUTO_CLOSE int parent_fd = dir_fd;
+		dir_fd = regain_folder(pool, parent_fd, name);
+	}
+	if (dir_fd < 0 || regain_access(dir_fd, W_OK | X_OK) < 0)
+		return -1;
+
+	/* Runs that share the file may race here; the last one wins. */
+	for (int attempt = 0; attempt < CREATE_ATTEMPTS; attempt++) {
+		const int fd = path_open_exact(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL);
+		if (fd >= 0 || errno != EEXIST)
+			return fd;
+		if (unlinkat(dir_fd, name, 0) < 0 && errno == EISDIR)
+			move_aside(pool, dir_fd, name);
+	}
+	return -1;
+}
+
+int destination_open(struct pool *pool, struct destination *destination, struct error *err)
+{
+	const int fd =
+		destination->root ? create_inside(pool, destination) : fd_take(&destination->fd);
+	return fd < 0 ? error_set(err, errno, "cannot write %s", destination->path) : fd;
+}

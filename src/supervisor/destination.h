@@ -1,0 +1,18 @@
+/* A file that sbxrun writes after a run, at a path that a jail may have tampered with. */
+#pragma once
+
+#include "base/error.h"
+#include "base/pool.h"
+
+struct destination {
+	const char *path; /* absolute */
+	const char *root; /* the jail-writable folder that holds it, or NULL */
+	int fd;		  /* the file, if no jail can reach it; else -1 */
+};
+
+/* Before the run: checks that it can be written and empties it. Jails can write to `territory`. */
+int destination_prepare(struct pool *pool, struct destination *destination, const char *path,
+			const struct strings *territory, struct error *err);
+
+/* Once nothing in the jail can run: the descriptor to write to, which the caller closes. */
+int destination_open(struct pool *pool, struct destination *destination, struct error *err);
