@@ -80,6 +80,7 @@ static struct guards order_entries(struct pool *pool, struct view *view)
 		const struct entry *const outer = depth ? &entries->items[above[depth - 1]] : NULL;
 		if (outer && text_equal(outer->target, entry->target))
 			continue;
+		entry->is_nested = outer;
 		entry->on_host = outer && outer->kind == ENTRY_HOST;
 		if (entry->on_host && is_covered(pool, entry, outer))
 			continue;
@@ -172,6 +173,8 @@ static bool jail_can_make(struct pool *pool, const struct view *view, const char
 
 int view_finish(struct pool *pool, struct view *view, struct error *err)
 {
+	if (view->failure)
+		return error_set(err, 0, "%s", view->failure);
 	if (restrict_entries(view, err) < 0)
 		return -1;
 	struct guards placed = order_entries(pool, view);

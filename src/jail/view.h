@@ -37,10 +37,11 @@ struct entry {
 	const char *source;
 	struct stat info; /* of a host source */
 	bool writable;
-	bool as_owner; /* a root caller's jail acts as the owner of the source */
-	bool is_own;   /* sbxrun itself shows it, so guards above its source do not apply */
-	bool on_host;  /* the target is inside another host mount, so it is never created */
-	int tree_fd;   /* the source as a detached mount, if the supervisor made one; else -1 */
+	bool is_own;	/* sbxrun itself shows it, so guards above its source do not apply */
+	bool as_owner;	/* a root caller's jail acts as the owner of the source */
+	bool on_host;	/* the target is inside another host mount, so it is never created */
+	bool is_nested; /* it is inside any other entry */
+	int tree_fd;	/* the source as a detached mount, if the supervisor made one; else -1 */
 };
 
 struct entries VECTOR(struct entry);
@@ -78,6 +79,7 @@ struct view {
 	struct guards guards;	/* the same order; mounted after all entries */
 	struct strings pins;	/* folders above a guard, which must keep their names */
 	struct absences VECTOR(struct absence) absences;
+	const char *failure;	 /* a look-up failed, so a guard may be missing; or NULL */
 	const char *task_source; /* on the host */
 	const char *task_target;
 	bool shows_task; /* false if a scratch folder stands in for it */
@@ -97,6 +99,17 @@ void view_add_links(struct pool *pool, struct view *view, const struct path_link
 /* Guards a host path, and protects the symlinks that lead to it. */
 void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,
 		enum guard_kind kind);
+
+/* For an error that is passed over: unless it is about the path itself, view_finish() will fail. */
+void view_note_failure(struct pool *pool, struct view *view, const struct error *err);
+
+/*
+ * path_resolve() for a path that would get a guard. One that is merely out of reach, as after a
+ * jail's chmod, must not pass for missing: then the jail may not be able to write where the look-up
+ * stopped.
+ */
+int view_resolve(struct pool *pool, struct view *view, const char *path, struct resolved *out,
+		 struct error *err);
 
 /* Protects a host path; if it is missing, requires that the jail cannot make it. */
 void view_seal(struct pool *pool, struct view *view, const char *path, const char *refusal);
