@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "policy/compose.h"
+#include "policy/keys.h"
 #include "policy/nearest.h"
 #include "policy/profile.h"
 
@@ -21,6 +21,8 @@ const struct option_spec option_specs[] = {
 	  "the policy to start from (" PROFILE_DEFAULT ")" },
 	{ "--set", "KEY=VALUE", OPTION_SETTING, 0, AT(settings),
 	  "set any key, with a profile's value syntax" },
+	{ "--within", "NAME|FILE", OPTION_CEILING, 0, AT(ceilings),
+	  "refuse later options that ask for more than this profile" },
 	{ "--box", "NAME", OPTION_TEXT_ONCE, 0, AT(box),
 	  "run in a named jail that lasts between calls" },
 	{ "--cgroup", "DIR", OPTION_TEXT, 0, AT(cgroup),
@@ -76,6 +78,43 @@ static int parse_fd(const char *flag, const char *text, int *fd, struct error *e
 	return 0;
 }
 
+static bool is_named(const char *value, const char *given)
+{
+	return given && text_equal(value, given);
+}
+
+/* After --within, an option may repeat a host file, box or cgroup, but not name another. */
+static int check_untrusted(const struct options *options, const struct option_spec *spec,
+			   const char *value, struct error *err)
+{
+	const void *const field = (const char *)options + spec->offset;
+	bool is_allowed = true;
+	if (spec->offset == AT(profile) || spec->offset == AT(ceilings))
+		is_allowed = !strchr(value, '/') || is_named(value, options->profile) ||
+			     is_named(value, options->ceilings.items[0].name);
+	else if (spec->offset == AT(box) || spec->offset == AT(cgroup) ||
+		 spec->offset == AT(report_path))
+		is_allowed = is_named(value, *(const char *const *)field);
+	else if (spec->type == OPTION_FD)
+		is_allowed = false;
+	if (is_allowed)
+		return 0;
+	return error_set(
+		err, 0,
+		"%s %.200s: an option after --within cannot name another host file, box or "
+		"cgroup; put it before the first --within",
+		spec->flag, value);
+}
+
+static void add_ceiling(struct parser *parser, const char *name)
+{
+	struct options *const options = parser->options;
+	if (!options->ceilings.count)
+		options->has_own_profile = options->profile != NULL;
+	VECTOR_PUSH(parser->pool, &options->ceilings,
+		    (struct ceiling){ name, options->dir, options->settings.count });
+}
+
 static int read_spec(struct parser *parser, const struct option_spec *spec, const char *value,
 		     struct error *err)
 {
@@ -88,16 +127,22 @@ static int read_spec(struct parser *parser, const struct option_spec *spec, cons
 				 spec->needs == OPTIONS_JSON
 					 ? "a run writes JSON with --report FILE"
 					 : "this subcommand runs no command, so remove it");
+	if (parser->options->ceilings.count && value &&
+	    check_untrusted(parser->options, spec, value, err) < 0)
+		return -1;
 
 	if (spec->type == OPTION_FD)
 		return parse_fd(spec->flag, value, field, err);
 	if (spec->type == OPTION_SWITCH && value)
 		return error_set(err, 0, "%s takes no value; write it alone", spec->flag);
-	if (spec->type == OPTION_TEXT_ONCE && *(const char **)field)
+	if (spec->type == OPTION_TEXT_ONCE && *(const char **)field &&
+	    !(parser->options->ceilings.count && spec->offset == AT(box)))
 		return error_set(err, 0, "%s is given twice; keep one", spec->flag);
 
 	if (spec->type == OPTION_SWITCH)
 		*(bool *)field = true;
+	else if (spec->type == OPTION_CEILING)
+		add_ceiling(parser, value);
 	else if (spec->type == OPTION_SETTING)
 		VECTOR_PUSH(parser->pool, (struct settings *)field,
 			    (struct setting){ spec->flag, value });
@@ -213,55 +258,4 @@ int options_parse(struct pool *pool, char *const *args, unsigned accept, struct 
 			failed = true;
 	}
 	return failed ? -1 : check_command(options, accept, err);
-}
-
-static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
-		     struct error *err)
-{
-	const char *const equals = strchr(setting->value, '=');
-	if (!equals)
-		return error_set(err, 0,
-				 "\"%.80s\" is not KEY=VALUE; write one such as limits.time=30s",
-				 setting->value);
-	const size_t length =
-		value_trimmed_length(setting->value, (size_t)(equals - setting->value));
-	const char *const name = pool_strndup(pool, setting->value, length);
-	if (text_equal(name, "profile.extends"))
-		return error_set(err, 0, "only a profile can extend another; use --profile");
-	const struct key *const key = key_require(name, err);
-	if (!key)
-		return -1;
-
-	struct value value;
-	if (value_parse(pool, equals + 1, key_is_list(key), &value, err) < 0)
-		return error_prefix(err, "%s", key->name);
-	/* Nobody writes a comment here, so cutting the value short would lose a part of it. */
-	if (value.has_comment)
-		return error_set(
-			err, 0,
-			"%s: \" ;\" or \" #\" would start a comment; put the value in double "
-			"quotes",
-			key->name);
-	if (compose_value(pool, policy, key, &value, setting->flag, err) < 0)
-		return error_prefix(err, "%s", key->name);
-	return 0;
-}
-
-int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
-		    struct error *err)
-{
-	const char *const profile = options->profile ? options->profile : PROFILE_DEFAULT;
-	if (profile_load(pool, profile, policy, err) < 0)
-		return -1;
-	if (options->dir)
-		policy->task_dir = options->dir;
-
-	VECTOR_EACH(setting, &options->settings) {
-		const struct key *const key = key_find_flag(setting->flag, setting->value);
-		if ((key ? compose_literal(pool, policy, key, setting->value, setting->flag, err)
-			 : apply_set(pool, setting, policy, err)) < 0)
-			return error_prefix(err, "%s", setting->flag);
-	}
-	compose_finish(policy);
-	return 0;
 }

@@ -19,6 +19,13 @@ struct setting {
 	const char *value;
 };
 
+/* One --within, and how far the command line had come. */
+struct ceiling {
+	const char *name;
+	const char *dir; /* or NULL */
+	size_t setting_count;
+};
+
 struct options {
 	const char *dir, *profile, *box, *cgroup, *report_path; /* NULL when not given */
 	int report_fd;						/* -1 when not given */
@@ -26,6 +33,8 @@ struct options {
 	const char *script; /* -c */
 	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
 	struct settings VECTOR(struct setting) settings;
+	struct VECTOR(struct ceiling) ceilings;
+	bool has_own_profile; /* --profile came before the first --within */
 };
 
 enum option_type {
@@ -34,6 +43,7 @@ enum option_type {
 	OPTION_TEXT_ONCE, /* const char *; a second would silently drop the first */
 	OPTION_FD,	  /* int */
 	OPTION_SETTING,	  /* struct settings */
+	OPTION_CEILING,	  /* adds to `ceilings` */
 };
 
 /* An option that is not the alias of a key. */
@@ -57,7 +67,7 @@ extern const struct option_spec option_specs[];
 int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct error *err);
 
-/* Loads the profile and applies the settings over it. */
+/* Loads the profile, applies the settings over it, and holds the result to each --within. */
 int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
 		    struct error *err);
 
@@ -67,3 +77,9 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
  */
 int options_compose_over(struct pool *pool, const struct options *options,
 			 const struct policy *base, struct policy *policy, struct error *err);
+
+/*
+ * For a run that is refused, also by options_parse(): as much as can be made of the options that
+ * come before --within. It says where the audit log is and what jails can write. Never run it.
+ */
+struct policy options_salvage(struct pool *pool, const struct options *options);

@@ -11,7 +11,7 @@ static void *field_of(struct policy *policy, const struct key *key)
 	return (char *)policy + key->offset;
 }
 
-static struct policy_list *list_of(struct policy *policy, const struct key *key)
+struct policy_list *compose_list(struct policy *policy, const struct key *key)
 {
 	void *const field = field_of(policy, key);
 	return key->type == KEY_PROGRAMS ? &((struct policy_programs *)field)->allow : field;
@@ -30,17 +30,23 @@ static void restrict_programs(struct policy_programs *programs, bool restricted,
 		programs->allow = (struct policy_list){ 0 };
 }
 
-static int add_entry(struct pool *pool, struct policy *policy, const struct key *key,
-		     struct policy_text entry, struct error *err)
+void compose_add(struct pool *pool, struct policy *policy, const struct key *key,
+		 struct policy_text entry)
 {
-	if (entry_parse_text(pool, key, &entry, err) < 0)
-		return -1;
 	if (key->type == KEY_PROGRAMS)
 		restrict_programs(field_of(policy, key), true, entry.origin);
 	if (!key_is_list(key))
 		*(struct policy_text *)field_of(policy, key) = entry;
 	else if (entry.text)
-		VECTOR_PUSH(pool, list_of(policy, key), entry);
+		VECTOR_PUSH(pool, compose_list(policy, key), entry);
+}
+
+static int add_entry(struct pool *pool, struct policy *policy, const struct key *key,
+		     struct policy_text entry, struct error *err)
+{
+	if (entry_parse_text(pool, key, &entry, err) < 0)
+		return -1;
+	compose_add(pool, policy, key, entry);
 
 	/* Until compose_finish(), a bare name in env.set cancels the assignments before it. */
 	if (key->type == KEY_VARIABLES)
@@ -68,14 +74,38 @@ int compose_literal(struct pool *pool, struct policy *policy, const struct key *
 	return 0;
 }
 
-static void clear(struct policy *policy, const struct key *key, const char *origin)
+void compose_clear(struct policy *policy, const struct key *key, const char *origin)
 {
 	if (key->type == KEY_PROGRAMS)
 		restrict_programs(field_of(policy, key), true, origin);
 	if (key_is_list(key))
-		*list_of(policy, key) = (struct policy_list){ 0 };
+		*compose_list(policy, key) = (struct policy_list){ 0 };
 	else
 		*(struct policy_text *)field_of(policy, key) = (struct policy_text){ 0 };
+}
+
+void compose_copy(struct pool *pool, struct policy *policy, const struct key *key,
+		  const struct policy *from)
+{
+	const size_t size = key_is_number(key)		? sizeof(struct policy_number)
+			    : key->type == KEY_PROGRAMS ? sizeof(struct policy_programs)
+			    : key_is_list(key)		? sizeof(struct policy_list)
+							: sizeof(struct policy_text);
+	memmove(field_of(policy, key), key_field(key, from), size);
+	if (!key_is_list(key))
+		return;
+	struct policy_list copy = { 0 };
+	VECTOR_EACH(entry, compose_list(policy, key))
+		VECTOR_PUSH(pool, &copy, *entry);
+	*compose_list(policy, key) = copy;
+}
+
+struct policy compose_clone(struct pool *pool, const struct policy *policy)
+{
+	struct policy clone = *policy;
+	for (const struct key *key = key_table; key->name; key++)
+		compose_copy(pool, &clone, key, policy);
+	return clone;
 }
 
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
@@ -95,7 +125,7 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 		if (means_any(key, item->text) && value->items.count > 1)
 			return error_set(err, 0, "\"any\" allows every program; write it alone");
 		if (none)
-			clear(policy, key, origin);
+			compose_clear(policy, key, origin);
 		else if (compose_literal(pool, policy, key, item->text, origin, err) < 0)
 			return -1;
 	}
@@ -170,5 +200,6 @@ void compose_finish(struct policy *policy)
 	merge_variables(&policy->env.keep, &policy->env.set);
 	for (const struct key *key = key_table; key->name; key++)
 		if (key_is_list(key))
-			tdestroy(merge_repeats(list_of(policy, key), compare_texts), keep_entry);
+			tdestroy(merge_repeats(compose_list(policy, key), compare_texts),
+				 keep_entry);
 }

@@ -16,5 +16,19 @@ int compose_literal(struct pool *pool, struct policy *policy, const struct key *
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
 		  const struct value *value, const char *origin, struct error *err);
 
+/* For a key that holds no number: takes an entry that is already in its stored form, or empties it.
+ */
+void compose_add(struct pool *pool, struct policy *policy, const struct key *key,
+		 struct policy_text entry);
+void compose_clear(struct policy *policy, const struct key *key, const char *origin);
+
+/* The entries of a list key. */
+struct policy_list *compose_list(struct policy *policy, const struct key *key);
+
+/* Copies one key, or all of them, so that a change to the copy leaves the original as it is. */
+void compose_copy(struct pool *pool, struct policy *policy, const struct key *key,
+		  const struct policy *from);
+struct policy compose_clone(struct pool *pool, const struct policy *policy);
+
 /* Merges repeated entries. The lists keep struct policy's promises only after this. */
 void compose_finish(struct policy *policy);

@@ -2,11 +2,13 @@
 
 #include <strings.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/nearest.h"
 
-#define FIELD(member, kind) .offset = offsetof(struct policy, member), .type = (kind)
-#define QUANTITY(member, in) FIELD(member, KEY_QUANTITY), .unit = (in)
+#define FIELD(member, kind, by) \
+	.offset = offsetof(struct policy, member), .type = (kind), .order = (by)
+#define QUANTITY(member, in) FIELD(member, KEY_QUANTITY, ORDER_LIMIT), .unit = (in)
 
 static const char *const task_modes[] = {
 	[TASK_NONE] = "none",	  [TASK_READ] = "read",	  [TASK_TEMP] = "temp",
@@ -15,21 +17,26 @@ static const char *const task_modes[] = {
 
 const struct key key_table[] = {
 	{ "fs.task", "--task", "MODE", "the task dir: none, read, temp, review or write",
-	  FIELD(fs.task, KEY_CHOICE), .choices = task_modes },
-	{ "fs.ro", "--ro", "PATH", "grant a host path, read-only", FIELD(fs.ro, KEY_PATHS) },
-	{ "fs.rw", "--rw", "PATH", "grant a host path, writable", FIELD(fs.rw, KEY_PATHS) },
+	  FIELD(fs.task, KEY_CHOICE, ORDER_TASK), .choices = task_modes },
+	{ "fs.ro", "--ro", "PATH", "grant a host path, read-only",
+	  FIELD(fs.ro, KEY_PATHS, ORDER_READ_GRANTS) },
+	{ "fs.rw", "--rw", "PATH", "grant a host path, writable",
+	  FIELD(fs.rw, KEY_PATHS, ORDER_WRITE_GRANTS) },
 	{ "fs.hide", "--hide", "PATH", "make an existing path unreadable",
-	  FIELD(fs.hide, KEY_PATHS) },
+	  FIELD(fs.hide, KEY_PATHS, ORDER_HIDDEN) },
 	{ "fs.protect", "--protect", "PATH", "make an existing path read-only",
-	  FIELD(fs.protect, KEY_PATHS) },
-	{ "fs.device", "--device", "PATH", "grant a device node", FIELD(fs.device, KEY_PATHS) },
+	  FIELD(fs.protect, KEY_PATHS, ORDER_PROTECTED) },
+	{ "fs.device", "--device", "PATH", "grant a device node",
+	  FIELD(fs.device, KEY_PATHS, ORDER_DEVICES) },
 	{ "fs.mount-at", "--mount-at", "PATH", "where the task dir appears in the jail",
-	  FIELD(fs.mount_at, KEY_MOUNT_POINT) },
+	  FIELD(fs.mount_at, KEY_MOUNT_POINT, ORDER_FIXED) },
 	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc",
-	  FIELD(fs.etc, KEY_ETC_ENTRIES) },
+	  FIELD(fs.etc, KEY_ETC_ENTRIES, ORDER_ETC) },
 
-	{ "env.keep", "--env", "NAME", "pass a variable through", FIELD(env.keep, KEY_VARIABLES) },
-	{ "env.set", "--env", "NAME=VALUE", "set a variable", FIELD(env.set, KEY_ASSIGNMENTS) },
+	{ "env.keep", "--env", "NAME", "pass a variable through",
+	  FIELD(env.keep, KEY_VARIABLES, ORDER_SUBSET) },
+	{ "env.set", "--env", "NAME=VALUE", "set a variable",
+	  FIELD(env.set, KEY_ASSIGNMENTS, ORDER_ASSIGNMENTS) },
 
 	{ "limits.time", "--time", "TIME", "wall-clock time",
 	  QUANTITY(limits.time_ms, UNIT_MILLISECONDS) },
@@ -54,24 +61,27 @@ const struct key key_table[] = {
 	  QUANTITY(limits.total_time_ms, UNIT_MILLISECONDS) },
 
 	{ "syscalls.allow", NULL, "NAME", "allow a system call",
-	  FIELD(syscalls.allow, KEY_SYSCALLS) },
-	{ "syscalls.deny", NULL, "NAME", "deny a system call", FIELD(syscalls.deny, KEY_SYSCALLS) },
+	  FIELD(syscalls.allow, KEY_SYSCALLS, ORDER_SUBSET) },
+	{ "syscalls.deny", NULL, "NAME", "deny a system call",
+	  FIELD(syscalls.deny, KEY_SYSCALLS, ORDER_SUPERSET) },
 
 	{ "exec.allow", "--allow-exec", "PROGRAM", "let only the listed programs start",
-	  FIELD(exec, KEY_PROGRAMS) },
+	  FIELD(exec, KEY_PROGRAMS, ORDER_PROGRAMS) },
 
 	{ "box.idle", NULL, "TIME", "stop an idle box's processes",
 	  QUANTITY(box.idle_ms, UNIT_MILLISECONDS) },
 	{ "box.locked", NULL, "yes|no", "refuse any change to a box's policy",
-	  FIELD(box.locked, KEY_SWITCH) },
+	  FIELD(box.locked, KEY_SWITCH, ORDER_SWITCH) },
 
 	{ "audit.log", "--audit", "FILE", "append a JSON line for each call, refusal and limit",
-	  FIELD(audit.log, KEY_FILE) },
+	  FIELD(audit.log, KEY_FILE, ORDER_LOG) },
 
 	{ "jail.strict", "--strict", NULL, "refuse to run on a weaker mechanism",
-	  FIELD(jail.strict, KEY_SWITCH) },
+	  FIELD(jail.strict, KEY_SWITCH, ORDER_SWITCH) },
 	{ 0 },
 };
+
+const size_t key_count = ARRAY_SIZE(key_table) - 1;
 
 const struct key *key_find(const char *name)
 {

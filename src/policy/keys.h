@@ -1,4 +1,4 @@
-/* The key table: the one description of the policy behind flags, profiles, --help and explain. */
+/* The key table: the policy's one description, behind flags, profiles, explain and the ratchet. */
 #pragma once
 
 #include <stddef.h>
@@ -21,6 +21,27 @@ enum key_type {
 	KEY_PROGRAMS, /* struct policy_programs */
 };
 
+/* What makes one value no wider than another: the key's comparator in the ratchet. */
+enum key_order {
+	ORDER_UNSET,
+	ORDER_LIMIT,	   /* it is no larger */
+	ORDER_SWITCH,	   /* a yes stays */
+	ORDER_FIXED,	   /* it is the same */
+	ORDER_LOG,	   /* it is the same file, if there was one */
+	ORDER_SUBSET,	   /* it adds no entry */
+	ORDER_SUPERSET,	   /* it drops no entry */
+	ORDER_ASSIGNMENTS, /* each was there, or its variable was kept */
+	/* The rest depend on where paths lead. */
+	ORDER_TASK,
+	ORDER_READ_GRANTS,
+	ORDER_WRITE_GRANTS,
+	ORDER_HIDDEN,
+	ORDER_PROTECTED,
+	ORDER_DEVICES,
+	ORDER_ETC,
+	ORDER_PROGRAMS,
+};
+
 struct key {
 	const char *name;     /* "limits.memory" */
 	const char *flag;     /* "--memory"; NULL if only --set reaches the key */
@@ -28,6 +49,7 @@ struct key {
 	const char *help;
 	size_t offset; /* in struct policy */
 	enum key_type type;
+	enum key_order order;
 
 	/* For KEY_QUANTITY. A bound of 0 is no bound. */
 	enum unit unit;
@@ -40,6 +62,7 @@ struct key {
 
 /* The keys of a section are adjacent. Ends with a row whose name is NULL. */
 extern const struct key key_table[];
+extern const size_t key_count;
 
 /* By its full name, in any letter case. NULL if there is none. */
 const struct key *key_find(const char *name);

@@ -51,6 +51,7 @@ struct policy {
 	const char *box_dir;	      /* the state folder of the box that runs it, or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
+	struct strings distrusted;    /* what jails of the policies that this narrows could write */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
 	struct {

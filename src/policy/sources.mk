@@ -7,16 +7,26 @@ libsbxrun_a_SOURCES += \
 	src/policy/keys.h \
 	src/policy/nearest.c \
 	src/policy/nearest.h \
+	src/policy/place.c \
+	src/policy/place.h \
 	src/policy/policy.h \
 	src/policy/profile.c \
 	src/policy/profile.h \
+	src/policy/ratchet.c \
+	src/policy/ratchet.h \
+	src/policy/reach.c \
+	src/policy/reach.h \
 	src/policy/reader.c \
 	src/policy/reader.h \
 	src/policy/shipped.h \
 	src/policy/source.c \
 	src/policy/source.h \
+	src/policy/store.c \
+	src/policy/store.h \
 	src/policy/value.c \
-	src/policy/value.h
+	src/policy/value.h \
+	src/policy/widen.c \
+	src/policy/widen.h
 
 # The shipped profiles are compiled in, and installed to be read and copied.
 profilesdir = $(pkgdatadir)/profiles

@@ -1,4 +1,10 @@
-/* A policy as text that a later process, or a later release, reads back. */
+/*
+ * A policy as text that a later process, or a later release, reads back.
+ *
+ * The text is ASCII lines: "sbxrun-policy 1", then a line for each value, then "end". A line is
+ * NAME, VALUE, ORIGIN and, for an optional path, "?", with tabs between them. A backslash and any
+ * byte that is not printable are written \xNN. An empty VALUE stands for a key with no value.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -10,9 +10,15 @@
 struct audit {
 	int fds[2]; /* the box's own log and the policy's audit.log; -1 for none */
 	const char *box, *profile;
+	struct strings secrets; /* NAME=VALUE pairs whose values no record may hold */
 };
 
-/* Opens the logs that the policy calls for, if any. `box` is the box's name, or NULL. */
+#define AUDIT_NONE ((struct audit){ .fds = { -1, -1 } })
+
+/*
+ * Opens the logs that the policy calls for, if any. `box` is the box's name, or NULL. After a
+ * failure a log that did open still takes records, until audit_close().
+ */
 int audit_open(struct pool *pool, struct audit *audit, const struct policy *policy, const char *box,
 	       struct error *err);
 void audit_close(struct audit *audit);

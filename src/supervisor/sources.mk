@@ -1,4 +1,6 @@
 libsbxrun_a_SOURCES += \
+	src/supervisor/audit.c \
+	src/supervisor/audit.h \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
 	src/supervisor/destination.c \
@@ -13,6 +15,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/output.h \
 	src/supervisor/pipefeed.c \
 	src/supervisor/pipefeed.h \
+	src/supervisor/redact.c \
+	src/supervisor/redact.h \
 	src/supervisor/relay.c \
 	src/supervisor/relay.h \
 	src/supervisor/report.c \

@@ -1,0 +1,207 @@
+/* From options to a policy: the profile, the flags over it, and the ceilings of --within. */
+#include "base/text.h"
+#include "cli/options.h"
+#include "policy/compose.h"
+#include "policy/profile.h"
+#include "policy/ratchet.h"
+
+static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
+		     struct error *err)
+{
+	const char *const equals = strchr(setting->value, '=');
+	if (!equals)
+		return error_set(err, 0,
+				 "\"%.80s\" is not KEY=VALUE; write one such as limits.time=30s",
+				 setting->value);
+	const size_t length =
+		value_trimmed_length(setting->value, (size_t)(equals - setting->value));
+	const char *const name = pool_strndup(pool, setting->value, length);
+	if (text_equal(name, "profile.extends"))
+		return error_set(err, 0, "only a profile can extend another; use --profile");
+	const struct key *const key = key_require(name, err);
+	if (!key)
+		return -1;
+
+	struct value value;
+	if (value_parse(pool, equals + 1, key_is_list(key), &value, err) < 0)
+		return error_prefix(err, "%s", key->name);
+	/* Nobody writes a comment here, so cutting the value short would lose a part of it. */
+	if (value.has_comment)
+		return error_set(
+			err, 0,
+			"%s: \" ;\" or \" #\" would start a comment; put the value in double "
+			"quotes",
+			key->name);
+	if (compose_value(pool, policy, key, &value, setting->flag, err) < 0)
+		return error_prefix(err, "%s", key->name);
+	return 0;
+}
+
+static int apply_setting(struct pool *pool, const struct setting *setting, struct policy *policy,
+			 struct error *err)
+{
+	const struct key *const key = key_find_flag(setting->flag, setting->value);
+	if ((key ? compose_literal(pool, policy, key, setting->value, setting->flag, err)
+		 : apply_set(pool, setting, policy, err)) < 0)
+		return error_prefix(err, "%s", setting->flag);
+	return 0;
+}
+
+static size_t own_setting_count(const struct options *options)
+{
+	return options->ceilings.count ? options->ceilings.items[0].setting_count
+				       : options->settings.count;
+}
+
+static const char *own_dir(const struct options *options)
+{
+	return options->ceilings.count ? options->ceilings.items[0].dir : options->dir;
+}
+
+static int apply_own(struct pool *pool, const struct options *options, struct policy *policy,
+		     struct error *err)
+{
+	for (size_t i = 0; i < own_setting_count(options); i++)
+		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
+			return -1;
+	compose_finish(policy);
+	return 0;
+}
+
+/* The ratchet lets a policy gain a log, but that would be a host file of the caller's choice. */
+static int apply_untrusted(struct pool *pool, const struct options *options, struct policy *policy,
+			   struct error *err)
+{
+	const bool had_log = policy->audit.log.text != NULL;
+	for (size_t i = own_setting_count(options); i < options->settings.count; i++)
+		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
+			return -1;
+	compose_finish(policy);
+	if (!had_log && policy->audit.log.text)
+		return error_set(
+			err, 0,
+			"audit.log: %s after --within cannot name another host file; put it "
+			"before the first --within",
+			policy->audit.log.origin);
+	return 0;
+}
+
+/* A ceiling is its profile with the wrapper's own flags over it, which start at `dir`. */
+static int load_ceiling(struct pool *pool, const struct options *options,
+			const struct ceiling *ceiling, const char *dir, struct policy *policy,
+			struct error *err)
+{
+	if (profile_load(pool, ceiling->name, policy, err) < 0)
+		return error_prefix(err, "--within");
+	const char *const its_dir = ceiling->dir ? ceiling->dir : dir;
+	policy->task_dir = its_dir;
+	policy_move(pool, policy, dir);
+	if (apply_own(pool, options, policy, err) < 0)
+		return -1;
+	policy_move(pool, policy, its_dir);
+	return 0;
+}
+
+/* `policy` is the starting point, at the wrapper's task dir. */
+static int compose_within(struct pool *pool, const struct options *options, bool is_default,
+			  struct policy *policy, struct error *err)
+{
+	const size_t count = options->ceilings.count;
+	struct policy *const ceilings = pool_alloc(pool, count * sizeof(*ceilings));
+	for (size_t i = 0; i < count; i++) {
+		if (load_ceiling(pool, options, &options->ceilings.items[i], policy->task_dir,
+				 &ceilings[i], err) < 0)
+			return -1;
+	}
+	if (apply_own(pool, options, policy, err) < 0)
+		return -1;
+	if (!ceilings[0].audit.log.text)
+		ceilings[0].audit.log = policy->audit.log;
+	if (!policy->audit.log.text)
+		policy->audit.log = ceilings[0].audit.log;
+
+	for (size_t i = 0; is_default && i < count; i++) {
+		policy_move(pool, policy, ceilings[i].task_dir);
+		policy_fit(pool, policy, &ceilings[i]);
+	}
+	if (options->dir)
+		policy_move(pool, policy, options->dir);
+	if (apply_untrusted(pool, options, policy, err) < 0)
+		return -1;
+
+	for (size_t i = 0; i < count; i++) {
+		if (policy_within(pool, policy, &ceilings[i], err) < 0)
+			return error_prefix(err, "--within %.200s",
+					    options->ceilings.items[i].name);
+		policy_inherit(pool, policy, &ceilings[i]);
+	}
+	return 0;
+}
+
+static int compose(struct pool *pool, const struct options *options, const struct policy *base,
+		   struct policy *policy, struct error *err)
+{
+	const bool is_from_base = base && !options->profile;
+	if (is_from_base)
+		*policy = compose_clone(pool, base);
+	else if (profile_load(pool, options->profile ? options->profile : PROFILE_DEFAULT, policy,
+			      err) < 0)
+		return -1;
+
+	/* A --dir that is not the wrapper's own moves inward from the current folder. */
+	const char *const dir = own_dir(options)	? own_dir(options)
+				: base && !options->dir ? base->task_dir
+							: ".";
+	if (is_from_base)
+		policy_move(pool, policy, dir);
+	policy->task_dir = dir;
+	return options->ceilings.count
+		       ? compose_within(pool, options, !base && !options->profile, policy, err)
+		       : apply_own(pool, options, policy, err);
+}
+
+int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err)
+{
+	return compose(pool, options, NULL, policy, err);
+}
+
+int options_compose_over(struct pool *pool, const struct options *options,
+			 const struct policy *base, struct policy *policy, struct error *err)
+{
+	if (compose(pool, options, base, policy, err) < 0)
+		return -1;
+	policy->box_dir = base->box_dir;
+	if (options->profile || options->dir || options->settings.count)
+		policy_inherit(pool, policy, base);
+	return 0;
+}
+
+static struct policy salvage(struct pool *pool, const struct options *options, const char *profile)
+{
+	struct policy policy;
+	struct error ignored;
+	if (profile_load(pool, profile, &policy, &ignored) < 0)
+		policy = (struct policy){ .profile = profile };
+	policy.task_dir = own_dir(options) ? own_dir(options) : ".";
+	for (size_t i = 0; i < own_setting_count(options); i++)
+		apply_setting(pool, &options->settings.items[i], &policy, &ignored);
+	compose_finish(&policy);
+	return policy;
+}
+
+struct policy options_salvage(struct pool *pool, const struct options *options)
+{
+	const bool has_profile =
+		options->ceilings.count ? options->has_own_profile : options->profile != NULL;
+	struct policy policy =
+		salvage(pool, options, has_profile ? options->profile : PROFILE_DEFAULT);
+	if (options->ceilings.count) {
+		const struct policy ceiling =
+			salvage(pool, options, options->ceilings.items[0].name);
+		policy_inherit(pool, &policy, &ceiling);
+		if (ceiling.audit.log.text)
+			policy.audit.log = ceiling.audit.log;
+	}
+	return policy;
+}

@@ -1,0 +1,93 @@
+#include "policy/place.h"
+
+#include "base/home.h"
+#include "base/text.h"
+
+/* Adds parts that do not exist. After a "..", they could lead anywhere. */
+static const char *add_missing(struct pool *pool, const char *path, const char *parts)
+{
+	char *rest = pool_strdup(pool, parts);
+	for (const char *part; (part = strsep(&rest, "/"));) {
+		if (text_equal(part, ".."))
+			return NULL;
+		if (*part && !text_equal(part, "."))
+			path = path_join(pool, path, part);
+	}
+	return path;
+}
+
+struct place place_find(struct pool *pool, const char *dir, const char *path)
+{
+	struct place place = { .spelled = path_join(pool, dir, path) };
+	struct resolved found;
+	struct error missing;
+	place.exists = path_resolve(pool, place.spelled, &found, &missing) == 0;
+	place.links = found.links;
+	if (place.exists) {
+		place.path = found.path;
+		place.info = found.info;
+		return place;
+	}
+
+	for (const char *above = place.spelled; above[0] == '/' && above[1];) {
+		above = path_parent(pool, above);
+		if (path_resolve(pool, above, &found, &missing) < 0)
+			continue;
+		const bool has_dangling_link = found.links.count != place.links.count;
+		if (!has_dangling_link)
+			place.path = add_missing(pool, found.path, place.spelled + strlen(above));
+		break;
+	}
+	return place;
+}
+
+struct place place_of_task(struct pool *pool, const struct policy *policy)
+{
+	const char *path;
+	struct error no_cwd;
+	if (path_absolute(pool, policy->task_dir, &path, &no_cwd) < 0)
+		return (struct place){ .spelled = policy->task_dir };
+	return place_find(pool, "/", path);
+}
+
+bool place_holds_home(struct pool *pool, const char *dir)
+{
+	const char *const home = home_dir(pool);
+	struct resolved resolved;
+	struct error missing;
+	if (!home)
+		return text_equal(dir, "/");
+	return path_within(home, dir) || (path_resolve(pool, home, &resolved, &missing) == 0 &&
+					  path_within(resolved.path, dir));
+}
+
+struct strings place_territory(struct pool *pool, const struct policy *policy, const char *task_dir)
+{
+	struct strings territory = { 0 };
+	if (!place_holds_home(pool, task_dir))
+		VECTOR_PUSH(pool, &territory, task_dir);
+	VECTOR_EACH(item, &policy->fs.rw) {
+		const struct place grant = place_find(pool, task_dir, item->text);
+		if (grant.path)
+			VECTOR_PUSH(pool, &territory, grant.path);
+	}
+	VECTOR_EACH(dir, &policy->distrusted)
+		VECTOR_PUSH(pool, &territory, *dir);
+	return territory;
+}
+
+bool place_in_territory(const struct strings *territory, const char *path)
+{
+	VECTOR_EACH(dir, territory)
+		if (path_within(path, *dir))
+			return true;
+	return false;
+}
+
+const char *place_planted_link(const struct strings *territory, const struct path_links *links)
+{
+	VECTOR_EACH(link, links)
+		if (place_in_territory(territory, link->path))
+			return link->path;
+	return NULL;
+}

@@ -1,0 +1,33 @@
+/* Where a policy's paths lead on this host, and which symlinks on the way a jail may have made. */
+#pragma once
+
+#include "base/path.h"
+#include "policy/policy.h"
+
+struct place {
+	const char *spelled; /* absolute */
+	/* Resolved as far as it exists. NULL if that depends on what is made there later. */
+	const char *path;
+	struct path_links links;
+	bool exists;
+	struct stat info;
+};
+
+/* `path` starts at `dir`, which is absolute. */
+struct place place_find(struct pool *pool, const char *dir, const char *path);
+
+/* The policy's task dir, which starts at the current folder. */
+struct place place_of_task(struct pool *pool, const struct policy *policy);
+
+/* Whether `dir`, which is resolved, is /, the home folder or above it. */
+bool place_holds_home(struct pool *pool, const char *dir);
+
+/* The folders where a jail of this policy, or of one that it narrows, may have planted something.
+ */
+struct strings place_territory(struct pool *pool, const struct policy *policy,
+			       const char *task_dir);
+
+bool place_in_territory(const struct strings *territory, const char *path);
+
+/* The first of `links` that lies in the territory, or NULL. */
+const char *place_planted_link(const struct strings *territory, const struct path_links *links);

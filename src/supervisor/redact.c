@@ -1,0 +1,131 @@
+#include "supervisor/redact.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+#define SPACE " \t\r\n"
+
+enum {
+	/* Shorter values, such as "1" or "true", turn up in any command. */
+	SECRET_LENGTH_MIN = 6
+};
+
+struct buffer VECTOR(char);
+
+static const char *value_of(const char *assignment)
+{
+	return assignment + strcspn(assignment, "=") + 1;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+	const size_t left = strlen(value_of(*(const char *const *)a));
+	const size_t right = strlen(value_of(*(const char *const *)b));
+	return (left < right) - (left > right);
+}
+
+struct strings redact_variables(struct pool *pool, const struct policy *policy)
+{
+	struct strings variables = { 0 };
+	VECTOR_EACH(entry, &policy->env.set)
+		if (strchr(entry->text, '=') && strlen(value_of(entry->text)) >= SECRET_LENGTH_MIN)
+			VECTOR_PUSH(pool, &variables, entry->text);
+	VECTOR_EACH(entry, &policy->env.keep) {
+		const char *const value = getenv(entry->text);
+		if (value && strlen(value) >= SECRET_LENGTH_MIN)
+			VECTOR_PUSH(pool, &variables,
+				    pool_printf(pool, "%s=%s", entry->text, value));
+	}
+	VECTOR_SORT(&variables, longest_first);
+	return variables;
+}
+
+static void put(struct pool *pool, struct buffer *out, const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		VECTOR_PUSH(pool, out, text[i]);
+}
+
+static const char *finish(struct pool *pool, struct buffer *out, const char *rest)
+{
+	put(pool, out, rest, strlen(rest));
+	VECTOR_PUSH(pool, out, '\0');
+	return out->items;
+}
+
+static const char *cut_value(struct pool *pool, const char *assignment, const char *text)
+{
+	const char *const value = value_of(assignment);
+	struct buffer out = { 0 };
+	for (const char *found; (found = strstr(text, value)); text = found + strlen(value)) {
+		put(pool, &out, text, (size_t)(found - text));
+		put(pool, &out, "$", 1);
+		put(pool, &out, assignment, strcspn(assignment, "="));
+	}
+	return out.count ? finish(pool, &out, text) : text;
+}
+
+/* "?name=", which marks a query even in a URL that has no scheme. */
+static bool starts_query(const char *text)
+{
+	size_t length = 1;
+	while (isalnum((unsigned char)text[length]) ||
+	       (text[length] && strchr("_-.%[]&", text[length])))
+		length++;
+	return text[0] == '?' && length > 1 && text[length] == '=';
+}
+
+/* The length of the rest of a shell word. `quote` is the quote that is open, or NUL. */
+static size_t word_length(const char *text, char quote)
+{
+	size_t length = 0;
+	for (; text[length] && (quote || !strchr(SPACE, text[length])); length++) {
+		if (text[length] == '\n')
+			break;
+		if (text[length] == quote)
+			return length;
+		if (!quote && (text[length] == '"' || text[length] == '\''))
+			return length + 1 + word_length(text + length + 1, text[length]);
+	}
+	return length;
+}
+
+static const char *cut_urls(struct pool *pool, const char *text)
+{
+	struct buffer out = { 0 };
+	bool in_url = false;
+	char quote = '\0'; /* the last one in this word */
+	while (*text) {
+		if (text_starts(text, "://")) {
+			put(pool, &out, text, 3);
+			text += 3;
+			in_url = true;
+			const char *const at = memrchr(text, '@', strcspn(text, SPACE "/"));
+			if (at)
+				put(pool, &out, "...", 3);
+			text = at ? at : text;
+		} else if ((in_url && (*text == '?' || *text == '#')) || starts_query(text)) {
+			put(pool, &out, text, 1);
+			put(pool, &out, "...", 3);
+			text += word_length(text, quote);
+		} else {
+			if (*text == '"' || *text == '\'')
+				quote = quote == *text ? '\0' : *text;
+			if (strchr(SPACE, *text)) {
+				in_url = false;
+				quote = '\0';
+			}
+			put(pool, &out, text++, 1);
+		}
+	}
+	return finish(pool, &out, "");
+}
+
+const char *redact_text(struct pool *pool, const struct strings *variables, const char *text)
+{
+	/* Values first, since one may be a URL. */
+	VECTOR_EACH(assignment, variables)
+		text = cut_value(pool, *assignment, text);
+	return cut_urls(pool, text);
+}
