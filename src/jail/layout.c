@@ -39,7 +39,9 @@ static int restrict_entries(struct view *view, struct error *err)
 					err, 0,
 					"hiding %s would hide the task dir; use --task none",
 					guard->path);
-			hidden |= guard->kind != GUARD_PROTECT &&
+			hidden |= (guard->kind == GUARD_HIDE ||
+				   (guard->kind == GUARD_REPLACE &&
+				    view_grants(view, guard->path, false))) &&
 				  !text_equal(entry->source, guard->path) &&
 				  entry->rank != RANK_TASK;
 		}
@@ -82,6 +84,7 @@ static struct guards order_entries(struct pool *pool, struct view *view)
 			continue;
 		entry->is_nested = outer;
 		entry->on_host = outer && outer->kind == ENTRY_HOST;
+		entry->as_owner |= entry->on_host && entry->kind == ENTRY_HOST && outer->as_owner;
 		if (entry->on_host && is_covered(pool, entry, outer))
 			continue;
 		if (entry->on_host && entry->kind == ENTRY_HOST && outer->writable &&
