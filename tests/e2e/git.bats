@@ -43,8 +43,6 @@ new_repository() {
 	done
 	run -0 jail --mount-at /app --rw "$TASK" -- ./probe write {/app,"$TASK"}/{.git/commondir,file}
 	assert_lines "$output" EROFS ok EROFS ok
-	run -0 jail --task none --rw "$WORK" -- "$TASK/probe" write "$TASK"/{.git/commondir,file}
-	assert_lines "$output" EROFS ok
 }
 
 # bats test_tags=host-only

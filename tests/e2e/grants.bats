@@ -9,7 +9,8 @@ setup() {
 	DATA=$WORK/data
 	mkdir -p "$DATA/inner" a/b
 	echo text | tee "$DATA/file" "$DATA/inner/file" a/b/file >file
-	chmod 666 "$DATA/file" "$DATA/inner/file"
+	# So that only the jail stands in the way, never a file's mode.
+	chmod 666 "$DATA/file" "$DATA/inner/file" a/b/file
 }
 
 @test "a granted file brings none of its neighbours" {

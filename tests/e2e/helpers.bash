@@ -46,7 +46,7 @@ common_teardown() {
 		wait "${STARTED[@]}" 2>/dev/null || true
 	fi
 	if [ -z "${BATS_TEST_COMPLETED:-}" ]; then
-		printf 'last output: %.2000s\nlast stderr: %.2000s\n' "${output:-}" "${stderr:-}"
+		printf 'last output: %s\nlast stderr: %s\n' "${output:-}" "${stderr:-}" | tail -c 2000
 		head -c 2000 "$REPORT" "$WORK/stdout" "$WORK/stderr" 2>/dev/null || true
 	fi
 }

@@ -172,7 +172,7 @@ load helpers
 # bats test_tags=host-only
 @test "--env passes or sets a variable literally, and the last setting wins" {
 	KEPT=$'a,b\nc' BOTH=caller run -0 jail --env KEPT --env ABSENT --env 'SET=x=y, $z' --env EMPTY= \
-		--env BOTH=first --env BOTH=last --env BOTH --env LANG=C \
+		--env BOTH=first --env BOTH --env BOTH=last --env LANG=C \
 		-c 'printf "<%s>" "$KEPT" "${ABSENT-unset}" "$SET" "${EMPTY-unset}" "$BOTH" "$LANG"'
 	assert_equal "$output" $'<a,b\nc><unset><x=y, $z><><last><C>'
 }

@@ -159,6 +159,7 @@ print(pwd.getpwuid(os.getuid()).pw_name == getpass.getuser())'
 @test "under dev the toolchains are read-only and cargo's credentials stay out of sight" {
 	use_probe
 	home_tool .cargo/bin from-cargo
+	chmod a+w "$HOME/.cargo/bin/from-cargo"
 	echo token >"$HOME/.cargo/credentials.toml"
 	local script='./probe write ~/.cargo/bin/from-cargo; ./probe read ~/.cargo/credentials.toml'
 
