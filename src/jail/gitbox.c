@@ -52,13 +52,15 @@ static int add_folder(struct pool *pool, struct view *view, const char *source, 
 static void redirect_git_file(struct pool *pool, struct view *view, const struct git_layout *layout,
 			      const struct git_dir *dir)
 {
+	struct git_reader reader = { pool, view, 0 };
 	struct resolved file, named_dir;
 	struct error missing;
 	const char *named;
 	if (!dir->work_tree || !path_within(dir->work_tree, view->task_source) ||
 	    text_equal(dir->work_tree, view->task_source) ||
 	    path_resolve(pool, path_join(pool, dir->work_tree, ".git"), &file, &missing) < 0 ||
-	    file.links.count || !gitfiles_follow(pool, file.path, "gitdir: ", &named, &named_dir) ||
+	    file.links.count ||
+	    !gitfiles_follow(&reader, file.path, "gitdir: ", &named, &named_dir) ||
 	    !text_equal(pool_printf(pool, "%s/", named_dir.path),
 			path_join(pool, layout->common_dir, dir->name)))
 		return;

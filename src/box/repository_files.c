@@ -1,0 +1,147 @@
+#include "box/repository_files.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+enum {
+	MAX_DEPTH = 400,
+	MAX_TEXT_BYTES = 256 << 20
+};
+
+/* NOLINTNEXTLINE(misc-no-recursion): folders nest, to a bounded depth. */
+static int walk_item(const struct gitdir_walk *walk, struct gitdir_item item, unsigned depth,
+		     struct error *err)
+{
+	if (fstatat(item.dir_fd, item.name, &item.info, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT ? 0 : error_set(err, errno, "cannot examine %s", item.path);
+	const int wanted = walk->visit(walk->context, &item, err);
+	if (wanted <= 0 || !S_ISDIR(item.info.st_mode))
+		return wanted < 0 ? -1 : 0;
+	if (depth == MAX_DEPTH)
+		return error_set(err, 0, "folders nest more than %d deep in %.200s", MAX_DEPTH,
+				 item.path);
+
+	AUTO_CLOSE int fd = path_open_exact(item.dir_fd, item.name, O_PATH | O_DIRECTORY);
+	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
+	if (!dir)
+		return errno == ENOENT ? 0 : error_set(err, errno, "cannot list %s", item.path);
+	for (;;) {
+		errno = 0;
+		const struct dirent *const found = readdir(dir);
+		if (!found)
+			break;
+		const struct gitdir_item inner = {
+			.dir_fd = fd,
+			.name = found->d_name,
+			.path = path_join(walk->pool, item.path, found->d_name),
+		};
+		if (!text_equal(inner.name, ".") && !text_equal(inner.name, "..") &&
+		    walk_item(walk, inner, depth + 1, err) < 0)
+			return -1;
+	}
+	return errno ? error_set(err, errno, "cannot list %s", item.path) : 0;
+}
+
+int gitdir_walk(const struct gitdir_walk *walk, int dir_fd, const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		path_open_exact(dir_fd, path_parent(walk->pool, path), O_PATH | O_DIRECTORY);
+	if (fd < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+			       ? 0
+			       : error_set(err, errno, "cannot reach %s", path);
+	return walk_item(
+		walk, (struct gitdir_item){ .dir_fd = fd, .name = path_name(path), .path = path },
+		0, err);
+}
+
+int gitdir_open(int dir_fd, const char *path)
+{
+	/* Opening a device can have effects, so the type is settled first. */
+	struct stat info;
+	AUTO_CLOSE int fd = path_open_exact(dir_fd, path, O_PATH);
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return -1;
+	if (!S_ISREG(info.st_mode)) {
+		errno = EINVAL;
+		return -1;
+	}
+	return open(path_of_fd(fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int gitdir_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
+		struct error *err)
+{
+	*text = (struct bytes){ pool_strdup(pool, ""), 0 };
+	AUTO_CLOSE int fd = gitdir_open(dir_fd, path);
+	if (fd >= 0)
+		return file_read_fd(pool, fd, path, MAX_TEXT_BYTES, text, err) < 0 ? -1 : 1;
+	if (errno == EINVAL || errno == ELOOP)
+		return error_set(err, 0, "%s is not a regular file", path);
+	return errno == ENOENT ? 0 : error_set(err, errno, "cannot read %s", path);
+}
+
+int gitdir_read_line(struct pool *pool, int dir_fd, const char *path, const char **line,
+		     struct error *err)
+{
+	struct bytes text;
+	const int found = gitdir_read(pool, dir_fd, path, &text, err);
+	text.data[strcspn(text.data, "\r\n")] = '\0';
+	*line = text.data;
+	return found;
+}
+
+int gitdir_write(int dir_fd, const char *path, struct bytes content, struct error *err)
+{
+	AUTO_CLOSE int fd = path_open_exact(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL);
+	if (fd < 0 || fchmod(fd, 0644) < 0 || file_write_all(fd, content.data, content.size) < 0)
+		return error_set(err, errno, "cannot write %s", path);
+	return 0;
+}
+
+int gitdir_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
+		   struct error *err)
+{
+	const char *const draft = pool_printf(pool, "%s.new", name);
+	AUTO_CLOSE int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (fd < 0 || file_write_all(fd, content.data, content.size) < 0 || fsync(fd) < 0 ||
+	    renameat(dir_fd, draft, dir_fd, name) < 0)
+		return error_set(err, errno, "cannot write %s", name);
+	return 0;
+}
+
+int gitdir_copy_content(int from_fd, int to_fd, off_t size)
+{
+	while (size > 0) {
+		const ssize_t count =
+			TEMP_FAILURE_RETRY(sendfile(to_fd, from_fd, NULL, (size_t)size));
+		if (count <= 0)
+			return (int)count;
+		size -= count;
+	}
+	return 0;
+}
+
+struct bytes gitdir_text(const char *text)
+{
+	return (struct bytes){ (char *)text, strlen(text) };
+}
+
+struct bytes gitdir_join(struct pool *pool, const struct strings *list, const char *before,
+			 char after)
+{
+	size_t size = 0;
+	VECTOR_EACH(item, list)
+		size += strlen(before) + strlen(*item) + 1;
+	const struct bytes joined = { pool_alloc(pool, size + 1), size };
+	char *out = joined.data;
+	VECTOR_EACH(item, list) {
+		out = stpcpy(stpcpy(out, before), *item);
+		*out++ = after;
+	}
+	return joined;
+}

@@ -1,0 +1,49 @@
+/* Files in git dirs that a jail may have written. Nothing here follows a symlink or blocks. */
+#pragma once
+
+#include "base/file.h"
+#include "base/path.h"
+
+struct gitdir_item {
+	int dir_fd; /* of the folder that holds it */
+	const char *name;
+	const char *path; /* from where the walk began */
+	struct stat info;
+};
+
+struct gitdir_walk {
+	struct pool *pool;
+	/* Returns 1 to go into a folder, 0 to go on, or -1. */
+	int (*visit)(void *context, const struct gitdir_item *item, struct error *err);
+	void *context;
+};
+
+/* Visits `path` and what is below it. There is nothing to visit if it is missing or past a link. */
+int gitdir_walk(const struct gitdir_walk *walk, int dir_fd, const char *path, struct error *err);
+
+/* Opens a regular file for reading. Anything else is EINVAL. Returns -1 with errno on failure. */
+int gitdir_open(int dir_fd, const char *path);
+
+/* Returns 1, or 0 and an empty text if the file is missing. */
+int gitdir_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
+		struct error *err);
+
+/* The same for a one-line file, without its line end. */
+int gitdir_read_line(struct pool *pool, int dir_fd, const char *path, const char **line,
+		     struct error *err);
+
+/* Makes a new file. */
+int gitdir_write(int dir_fd, const char *path, struct bytes content, struct error *err);
+
+/* Puts a file in place in one step, in a folder that only sbxrun writes. */
+int gitdir_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
+		   struct error *err);
+
+/* Copies `size` bytes, or fewer if the file has shrunk. Returns 0, or -1 with errno. */
+int gitdir_copy_content(int from_fd, int to_fd, off_t size);
+
+struct bytes gitdir_text(const char *text);
+
+/* Each string with `before` in front of it and the byte `after` behind it. */
+struct bytes gitdir_join(struct pool *pool, const struct strings *list, const char *before,
+			 char after);
