@@ -7,6 +7,7 @@
 #include "box/repository_files.h"
 #include "jail/gitfiles.h"
 #include "jail/grants.h"
+#include "jail/seal.h"
 
 static const char *find_own(struct pool *pool, struct origin *origin)
 {
@@ -32,6 +33,7 @@ int origin_find(struct pool *pool, const struct policy *policy, struct origin *o
 	struct git_summary summary = { 0 };
 	*origin = (struct origin){ 0 };
 	if (grants_add(pool, &reading, &origin->view, err) < 0 ||
+	    seal_add(pool, &reading, &origin->view, err) < 0 ||
 	    git_add(pool, &origin->view, &summary, err) < 0)
 		return -1;
 	if (origin->view.failure)

@@ -7,6 +7,9 @@
 int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
 
+/* What run_main() is inside a jail. */
+int inside_main(struct pool *pool, char *const *args);
+
 /* --help and --version. They return the exit status. */
 int help_print(struct pool *pool);
 int help_print_version(void);

@@ -117,7 +117,7 @@ int explain_main(struct pool *pool, char *const *args)
 		return help_print(pool);
 	if (options.version)
 		return help_print_version();
-	if (options_compose(pool, &options, &policy, &err) < 0)
+	if (options_compose_here(pool, &options, &policy, &err) < 0)
 		return command_refuse(pool, &err);
 
 	if (!options.json)

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "jail/inside.h"
 
 static const struct subcommand {
 	const char *name;
@@ -30,5 +31,5 @@ int main(int argc, char **argv)
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(subcommands); i++)
 		if (text_equal(argv[1], subcommands[i].name))
 			return subcommands[i].run(&pool, argv + 2);
-	return run_main(&pool, argv + (argc > 0));
+	return (inside_is_jail() ? inside_main : run_main)(&pool, argv + (argc > 0));
 }

@@ -78,6 +78,10 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 int options_compose_over(struct pool *pool, const struct options *options,
 			 const struct policy *base, struct policy *policy, struct error *err);
 
+/* options_compose() on a host. Inside a jail: that jail's policy, with what a run may change. */
+int options_compose_here(struct pool *pool, const struct options *options, struct policy *policy,
+			 struct error *err);
+
 /*
  * For a run that is refused, also by options_parse(): as much as can be made of the options that
  * come before --within. It says where the audit log is and what jails can write. Never run it.

@@ -137,7 +137,7 @@ static int confine_and_exec(void *argument)
 	return *code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
-static const char *const *shell_argv(struct pool *pool, const struct call *call, bool is_script)
+const char *const *command_shell_argv(struct pool *pool, const struct call *call, bool is_script)
 {
 	const char *const *words = call->words;
 
@@ -177,8 +177,8 @@ static void choose_program(struct pool *pool, struct launch *launch, char *found
 
 	const bool is_script =
 		call->style == CALL_SCRIPT || (names_program && code == ENOENT && !call->words[1]);
-	launch->program =
-		(struct program){ PLAN_SHELL, shell_argv(pool, call, is_script), environment };
+	launch->program = (struct program){ PLAN_SHELL, command_shell_argv(pool, call, is_script),
+					    environment };
 
 	/* bash makes a relative path absolute, which a script sees in $0. */
 	const char *const *const as_from_bash =

@@ -19,3 +19,6 @@ struct command {
  */
 int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
 		  struct command *command, struct error *err);
+
+/* The arguments that make PLAN_SHELL run a call, whose first word is a script or a program. */
+const char *const *command_shell_argv(struct pool *pool, const struct call *call, bool is_script);

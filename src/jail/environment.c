@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "jail/inside.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -46,8 +47,8 @@ static const char *visible_path(struct pool *pool, const struct view *view)
 		kept = kept ? pool_printf(pool, "%s:%s", kept, dir) : dir;
 	}
 	if (!kept)
-		return DEFAULT_PATH;
-	return has_system ? kept : pool_printf(pool, "%s:" DEFAULT_PATH, kept);
+		return DEFAULT_PATH ":" INSIDE_BIN;
+	return pool_printf(pool, "%s%s:" INSIDE_BIN, kept, has_system ? "" : ":" DEFAULT_PATH);
 }
 
 const char *const *environment_build(struct pool *pool, const struct policy *policy,

@@ -73,6 +73,8 @@ static struct strings find_territory(struct pool *pool, const struct policy *pol
 		    0)
 			VECTOR_PUSH(pool, &territory, grant.path);
 	}
+	VECTOR_EACH(dir, &policy->distrusted)
+		VECTOR_PUSH(pool, &territory, *dir);
 	return territory;
 }
 
@@ -280,28 +282,6 @@ static void cover_moved_task(const struct granting *granting, const struct resol
 				 .as_owner = true });
 }
 
-/* A jail that could write a profile would choose the next jail's rights. */
-static void seal_profiles(const struct granting *granting)
-{
-	struct pool *const pool = granting->pool;
-	const struct strings *const lists[] = { &granting->policy->profile_files,
-						&granting->policy->profile_dirs };
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		VECTOR_EACH(name, lists[i]) {
-			const char *path = *name;
-			struct error no_cwd;
-			path_absolute(pool, *name, &path, &no_cwd);
-			view_seal(
-				pool, granting->view, path,
-				pool_printf(pool,
-					    "the jail could create %s, where sbxrun looks for "
-					    "profiles; create it first (mkdir -p %s), and it stays "
-					    "read-only",
-					    path, text_shell_quote(pool, path)));
-		}
-	}
-}
-
 int grants_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err)
 {
 	struct resolved task;
@@ -324,6 +304,5 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	    add_guards(&granting, &policy->fs.protect, GUARD_PROTECT, err) < 0)
 		return -1;
 	cover_moved_task(&granting, &task);
-	seal_profiles(&granting);
 	return 0;
 }

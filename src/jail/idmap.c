@@ -118,7 +118,7 @@ static int open_tree_of(struct swapper *swapper, struct entry *entry, struct err
 	entry->tree_fd = tree_of_host(entry, err);
 	if (entry->tree_fd < 0) {
 		/* Without CAP_SYS_ADMIN on the host, init opens it with the rights it has. */
-		if (err->code != EPERM)
+		if (err->code != EPERM && !entry->is_optional)
 			return -1;
 		if (needs_map)
 			*why_not = *err;

@@ -119,7 +119,7 @@ static int add_entry(struct mounts *mounts, const struct entry *entry, struct er
 				 : entry->kind == ENTRY_SCRATCH ? open_scratch(mounts, entry, err)
 								: tree_of_host(entry, err);
 	if (tree_fd < 0)
-		return -1;
+		return entry->is_optional ? 0 : -1;
 	if (mounts_attach(mounts, tree_fd, entry->target) < 0)
 		return error_set(err, errno, "cannot mount %s", entry->target);
 	return landlock_allow_entry(mounts->landlock, entry, tree_fd, err);

@@ -6,7 +6,9 @@
 #include "jail/gitbox.h"
 #include "jail/grants.h"
 #include "jail/idmap.h"
+#include "jail/inside.h"
 #include "jail/landlock.h"
+#include "jail/seal.h"
 #include "jail/system.h"
 
 /* A root caller holds a descriptor for each grant until init has started. */
@@ -41,8 +43,10 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
 	*plan = (struct plan){ .policy = policy, .trace = trace };
-	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0)
+	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0 ||
+	    seal_add(pool, policy, view, err) < 0)
 		return -1;
+	inside_add(pool, policy, view);
 	trace_lap(&watch, "paths");
 	if (git_add(pool, view, &plan->git, err) < 0 ||
 	    gitbox_add(pool, policy, view, &plan->git, err) < 0)

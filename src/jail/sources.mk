@@ -31,6 +31,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/idmap.h \
 	src/jail/init.c \
 	src/jail/init.h \
+	src/jail/inside.c \
+	src/jail/inside.h \
 	src/jail/jail.c \
 	src/jail/jail.h \
 	src/jail/landlock.c \
@@ -48,6 +50,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/privs.h \
 	src/jail/procfs.c \
 	src/jail/procfs.h \
+	src/jail/seal.c \
+	src/jail/seal.h \
 	src/jail/shortcut.c \
 	src/jail/shortcut.h \
 	src/jail/syscalls.c \

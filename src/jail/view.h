@@ -35,6 +35,7 @@ struct entry {
 	enum entry_rank rank;
 	const char *target; /* absolute, inside the jail */
 	const char *source;
+	bool is_optional; /* the jail does without it if the source cannot be opened */
 	struct stat info; /* of a host source */
 	bool writable;
 	bool is_own;	/* sbxrun itself shows it, so guards above its source do not apply */

@@ -11,6 +11,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/input.c \
 	src/supervisor/input.h \
 	src/supervisor/loop.c \
+	src/supervisor/nested.c \
+	src/supervisor/nested.h \
 	src/supervisor/output.c \
 	src/supervisor/output.h \
 	src/supervisor/pipefeed.c \

@@ -1,0 +1,12 @@
+/* Keeps sbxrun's own files from every jail: a jail that wrote one would choose its own rights. */
+#pragma once
+
+#include "jail/view.h"
+#include "policy/policy.h"
+
+/*
+ * Makes the profiles and the audit log read-only, and hides the state folder, wherever the view
+ * shows them. Call it after the grants are in the view and the audit log has been opened. If the
+ * view shows the place of a state folder that is missing, it makes that folder.
+ */
+int seal_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err);
