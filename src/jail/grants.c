@@ -141,7 +141,7 @@ static int place_task(const struct granting *granting, bool is_usable, struct er
 static int add_task(const struct granting *granting, const struct resolved *task, struct error *err)
 {
 	const enum task_mode mode = (enum task_mode)granting->policy->fs.task.value;
-	const char *why = why_ungrantable(task->path, mode == TASK_WRITE);
+	const char *why = why_ungrantable(task->path, mode >= TASK_TEMP);
 	if (holds_home(granting->pool, task->path))
 		why = "it is /, the home folder or above it; run in a project folder, or pass "
 		      "--dir DIR or --task none";
@@ -162,7 +162,7 @@ static int add_task(const struct granting *granting, const struct resolved *task
 	entry.kind = ENTRY_HOST;
 	entry.source = task->path;
 	entry.info = task->info;
-	entry.writable = mode == TASK_WRITE;
+	entry.writable = mode >= TASK_TEMP;
 	entry.as_owner = true;
 	view_add(granting->pool, granting->view, entry);
 	if (text_equal(entry.source, entry.target))

@@ -8,6 +8,13 @@
 /* The terminals are mounted here afterwards, which covers the pins. */
 #define PINS "/dev/pts"
 
+/* After a failed open: whether a box had removed the path before a narrower policy guarded it. */
+static bool is_gone_in_layer(const struct mounts *mounts, const char *target)
+{
+	return (errno == ENOENT || errno == ENOTDIR || errno == ELOOP) &&
+	       mounts->plan->overlay.held && view_find(&mounts->plan->view, target)->is_layered;
+}
+
 static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *target)
 {
 	AUTO_CLOSE int tree_fd = tree_copy(
@@ -23,7 +30,10 @@ static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *t
 static int add_pins(const struct mounts *mounts, struct error *err)
 {
 	VECTOR_EACH(dir, &mounts->plan->view.pins) {
-		AUTO_CLOSE int dir_fd = path_open_exact(mounts->root_fd, *dir + 1, O_PATH);
+		AUTO_CLOSE int dir_fd =
+			path_open_exact(mounts->root_fd, *dir + 1, O_PATH | O_DIRECTORY);
+		if (dir_fd < 0 && is_gone_in_layer(mounts, *dir))
+			continue;
 		AUTO_CLOSE int tree_fd = dir_fd < 0 ? -1 : tree_copy(dir_fd, "", TREE_READ_ONLY);
 		if (tree_fd < 0 || mounts_attach(mounts, tree_fd, PINS) < 0)
 			return error_set(err, errno, "cannot pin %s", *dir);
@@ -79,11 +89,17 @@ static int add_guard(struct mounts *mounts, const struct guard *guard)
 {
 	AUTO_CLOSE int fd =
 		path_open_exact(mounts->root_fd, guard->target + 1, O_PATH | O_NOFOLLOW);
+	if (fd < 0 && guard->kind != GUARD_REPLACE && is_gone_in_layer(mounts, guard->target))
+		return 0;
 	if (fd < 0)
 		return errno == ENOENT && is_in_stand_in(&mounts->plan->view.guards, guard) ? 0
 											    : -1;
+	/* A layer may have given the path another type than it has on the host. */
+	struct stat info;
 	if (guard->kind == GUARD_HIDE)
-		return attach_hidden(mounts, S_ISDIR(guard->info.st_mode), guard->target);
+		return fstat(fd, &info) < 0
+			       ? -1
+			       : attach_hidden(mounts, S_ISDIR(info.st_mode), guard->target);
 	if (guard->kind == GUARD_REPLACE)
 		return guard->moved_from ? add_moved(mounts, guard, fd)
 					 : add_stand_in(mounts, guard, fd);

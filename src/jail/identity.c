@@ -78,6 +78,7 @@ static int choose_for_root(struct pool *pool, struct view *view, struct identity
 	const struct entry *const task = view_find(view, view->task_target);
 	const bool has_owner = view->shows_task && task->info.st_uid != 0;
 	identity->leaves_root = true;
+	identity->maps_groups = task->is_layered && idmap_has_all_groups();
 	identity->host_uid = has_owner ? task->info.st_uid : IDENTITY_SPARE_ID;
 	identity->host_gid = has_owner ? group_of_owner(&task->info) : IDENTITY_SPARE_ID;
 
@@ -114,7 +115,9 @@ int identity_map(const struct identity *identity, pid_t init_pid, struct error *
 	char users[32], groups[32];
 	snprintf(users, sizeof(users), "%u %u 1", identity->uid, identity->host_uid);
 	snprintf(groups, sizeof(groups), "%u %u 1", identity->gid, identity->host_gid);
-	return idmap_write(init_pid, users, groups, !identity->leaves_root, err);
+	const struct swap_map all = idmap_swap(identity->gid, identity->host_gid);
+	return idmap_write(init_pid, users, identity->maps_groups ? all.text : groups,
+			   !identity->leaves_root, err);
 }
 
 int identity_assume(const struct identity *identity, struct error *err)

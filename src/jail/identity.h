@@ -16,6 +16,7 @@ struct identity {
 	uid_t host_uid, uid; /* the uid inside is never 0 */
 	gid_t host_gid, gid;
 	bool leaves_root;     /* a root caller: init takes the ids and drops every group */
+	bool maps_groups;     /* all of them, so that an overlay can copy files of any group */
 	const char *name;     /* of the user inside */
 	const char *weakness; /* why the host uid is 0, or NULL */
 };

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "jail/tree.h"
 
 static int open_process(pid_t pid)
@@ -30,12 +31,14 @@ int idmap_write(pid_t pid, const char *users, const char *groups, bool deny_setg
 	return file_write_control(dir_fd, "gid_map", groups, err);
 }
 
-struct swap_map {
-	char text[192];
-};
+bool idmap_has_all_groups(void)
+{
+	char map[64];
+	file_read_control(AT_FDCWD, "/proc/self/gid_map", map, sizeof(map));
+	return text_has_word(map, "4294967295");
+}
 
-/* Swaps two ids and keeps all others. */
-static struct swap_map swap_map(unsigned a, unsigned b)
+struct swap_map idmap_swap(unsigned a, unsigned b)
 {
 	const unsigned low = a < b ? a : b, high = a < b ? b : a;
 	const unsigned ranges[][3] = {
@@ -82,8 +85,8 @@ static int swapper_select(struct swapper *swapper, uid_t owner_uid, gid_t owner_
 	const pid_t pid = process_borrow(leave_at_once, NULL, CLONE_NEWUSER);
 	if (pid < 0)
 		return error_set(err, errno, "cannot make a user namespace");
-	if (idmap_write(pid, swap_map(owner_uid, swapper->uid).text,
-			swap_map(owner_gid, swapper->gid).text, false, err) == 0) {
+	if (idmap_write(pid, idmap_swap(owner_uid, swapper->uid).text,
+			idmap_swap(owner_gid, swapper->gid).text, false, err) == 0) {
 		AUTO_CLOSE int dir_fd = open_process(pid);
 		swapper->namespace_fd = openat(dir_fd, "ns/user", O_RDONLY | O_CLOEXEC);
 		if (swapper->namespace_fd < 0)

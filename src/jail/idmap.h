@@ -12,6 +12,16 @@
 int idmap_write(pid_t pid, const char *users, const char *groups, bool deny_setgroups,
 		struct error *err);
 
+/* Whether the caller's own user namespace maps every group. */
+bool idmap_has_all_groups(void);
+
+struct swap_map {
+	char text[192];
+};
+
+/* A map that swaps two ids and keeps all others. */
+struct swap_map idmap_swap(unsigned a, unsigned b);
+
 /*
  * Opens each granted entry as a detached mount, since init will not have root's right to reach it.
  * Where the entry asks for it, its owner and `uid` are swapped. With `must_map`, a task dir or

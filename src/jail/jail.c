@@ -56,6 +56,9 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct call *c
 
 int jail_release(const struct jail *jail, const struct plan *plan, struct error *err)
 {
+	if (overlay_claim(&plan->overlay, jail->pid, err) < 0)
+		return error_in_step(err, "layers");
+
 	/* If init has already failed, its own message says more than EPIPE would. */
 	if (identity_map(&plan->identity, jail->pid, err) < 0 ||
 	    (channel_send(jail->channel_fd, &(struct message){ .kind = MESSAGE_GO }, NULL, err) <

@@ -59,6 +59,8 @@ static bool is_covered(struct pool *pool, const struct entry *entry, const struc
 		return true;
 	if (entry->kind != ENTRY_HOST || entry->rank == RANK_TASK)
 		return false;
+	if (outer->is_layered && entry->writable)
+		return false;
 	const char *const shown = path_rebase(pool, entry->target, outer->target, outer->source);
 	const bool same_rights =
 		!entry->as_owner || (outer->as_owner && entry->info.st_uid == outer->info.st_uid);

@@ -110,12 +110,15 @@ static int open_scratch(struct mounts *mounts, const struct entry *entry, struct
 
 static int add_entry(struct mounts *mounts, const struct entry *entry, struct error *err)
 {
+	if (entry->kind == ENTRY_LAYER)
+		return 0;
 	if (make_target(mounts, entry) < 0)
 		return error_set(err, errno, "cannot make a place for %s", entry->target);
 	if (entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK)
 		return 0;
 
-	AUTO_CLOSE int tree_fd = entry->tree_fd >= 0		? entry->tree_fd
+	AUTO_CLOSE int tree_fd = entry->is_layered		? overlay_mount(mounts, entry, err)
+				 : entry->tree_fd >= 0		? entry->tree_fd
 				 : entry->kind == ENTRY_SCRATCH ? open_scratch(mounts, entry, err)
 								: tree_of_host(entry, err);
 	if (tree_fd < 0)

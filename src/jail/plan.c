@@ -49,6 +49,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 		return -1;
 	trace_lap(&watch, "git");
 
+	if (overlay_add(pool, policy, view, &plan->overlay, err) < 0)
+		return -1;
 	system_add_generated(pool, &plan->git, view);
 	if (view_finish(pool, view, err) < 0 || make_room_for_trees(plan, err) < 0)
 		return -1;
@@ -70,4 +72,5 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 void plan_release(struct plan *plan)
 {
 	idmap_close_trees(&plan->view);
+	overlay_release(&plan->overlay);
 }

@@ -8,6 +8,7 @@
 #include "jail/filter.h"
 #include "jail/git.h"
 #include "jail/identity.h"
+#include "jail/overlay.h"
 #include "jail/view.h"
 #include "policy/policy.h"
 
@@ -16,6 +17,7 @@
 struct plan {
 	const struct policy *policy;
 	struct view view;
+	struct overlay overlay;
 	struct identity identity;
 	struct git_summary git;
 	const char *const *environment;
@@ -26,7 +28,7 @@ struct plan {
 	struct trace *trace;
 };
 
-/* Changes nothing on the host. After it, also on failure, call plan_release(). */
+/* Changes nothing but sbxrun's own state. After it, also on failure, call plan_release(). */
 int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
 	      struct plan *plan, struct error *err);
 

@@ -35,6 +35,9 @@ libsbxrun_a_SOURCES += \
 	src/jail/jail.h \
 	src/jail/landlock.c \
 	src/jail/landlock.h \
+	src/jail/layer.c \
+	src/jail/layer.h \
+	src/jail/layer_lease.c \
 	src/jail/layout.c \
 	src/jail/mounts.c \
 	src/jail/mounts.h \
@@ -42,6 +45,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/network.h \
 	src/jail/notify.c \
 	src/jail/notify.h \
+	src/jail/overlay.c \
+	src/jail/overlay.h \
 	src/jail/plan.c \
 	src/jail/plan.h \
 	src/jail/privs.c \

@@ -45,7 +45,10 @@ int tree_create(const char *type, const char *const *options, unsigned attribute
 	int result =
 		context_fd < 0 ? -1 : fsconfig(context_fd, FSCONFIG_SET_STRING, "source", type, 0);
 	for (; result == 0 && options[0]; options += 2)
-		result = fsconfig(context_fd, FSCONFIG_SET_STRING, options[0], options[1], 0);
+		result = options[1][0]
+				 ? fsconfig(context_fd, FSCONFIG_SET_STRING, options[0], options[1],
+					    0)
+				 : fsconfig(context_fd, FSCONFIG_SET_FLAG, options[0], NULL, 0);
 	if (result == 0)
 		result = fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
 	if (result == 0)

@@ -18,7 +18,7 @@ int tree_copy(int dir_fd, const char *name, uint64_t attributes);
 /* The source of an ENTRY_HOST or ENTRY_DEVICE, with the rights that the entry gives. */
 int tree_of_host(const struct entry *entry, struct error *err);
 
-/* A new file system. `options` holds keys and values in turn, and ends with NULL. */
+/* A new file system. `options` holds keys and values ("" for a flag) in turn, then NULL. */
 int tree_create(const char *type, const char *const *options, unsigned attributes,
 		struct error *err);
 

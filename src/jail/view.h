@@ -18,6 +18,7 @@ enum entry_kind {
 	ENTRY_FOLDER,  /* an empty folder */
 	ENTRY_FILE,    /* a file that holds the text `source` */
 	ENTRY_LINK,    /* a symlink that reads `source` */
+	ENTRY_LAYER,   /* a host folder with changes to the task dir; never mounted by itself */
 };
 
 /* Of two entries for one place, the higher stays. */
@@ -37,11 +38,12 @@ struct entry {
 	const char *source;
 	struct stat info; /* of a host source */
 	bool writable;
-	bool is_own;	/* sbxrun itself shows it, so guards above its source do not apply */
-	bool as_owner;	/* a root caller's jail acts as the owner of the source */
-	bool on_host;	/* the target is inside another host mount, so it is never created */
-	bool is_nested; /* it is inside any other entry */
-	int tree_fd;	/* the source as a detached mount, if the supervisor made one; else -1 */
+	bool is_layered; /* shown through an overlay, so writes do not reach the source */
+	bool is_own;	 /* sbxrun itself shows it, so guards above its source do not apply */
+	bool as_owner;	 /* a root caller's jail acts as the owner of the source */
+	bool on_host;	 /* the target is inside another host mount, so it is never created */
+	bool is_nested;	 /* it is inside any other entry */
+	int tree_fd;	 /* the source as a detached mount, if the supervisor made one; else -1 */
 };
 
 struct entries VECTOR(struct entry);

@@ -1,0 +1,33 @@
+/* A layer: the folder where an overlay keeps what a jail has changed in the task dir. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+
+#define LAYER_DIR "layer" /* in a box's state folder */
+#define LAYER_UPPER "upper"
+#define LAYER_WORK "work"
+
+/* Names the boot and the jail of the last mount, until its writes are known to be on disk. */
+#define LAYER_USER "user"
+
+/* Makes the layer's parts where they are missing, and clears what an earlier mount left. */
+int layer_make(int layer_fd, const char *layer_path, const struct stat *task, struct error *err);
+
+/* Records the init of the jail that is about to mount the layer. */
+int layer_note_user(const char *layer_path, pid_t init_pid, struct error *err);
+
+/* Waits for the end of that jail, and so of its mount. A negative timeout is none. */
+int layer_wait_unused(int layer_fd, int timeout_ms, struct error *err);
+
+/* Whether LAYER_USER dates from before this boot, so the last writes may not have been saved. */
+bool layer_was_cut_off(int layer_fd);
+
+/*
+ * Makes a layer on disk for one jail. A process of its own removes it once `*lease_fd` is closed
+ * and the jail that layer_note_user() named has ended.
+ */
+int layer_lease(struct pool *pool, const struct stat *task, const char **layer_path, int *lease_fd,
+		struct error *err);
