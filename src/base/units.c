@@ -115,7 +115,7 @@ int units_parse(enum unit unit, const char *text, uint64_t *value, struct error 
 				 "\"%.80s\" is not above zero; no limit is spelled \"unlimited\"",
 				 text);
 
-	uint64_t scaled;
+	uint64_t scaled = 0;
 	if (!decimal_scale(&number, scale, &scaled))
 		return error_set(err, 0,
 				 "\"%.80s\" is too large; no limit is spelled \"unlimited\"", text);
