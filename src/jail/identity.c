@@ -40,16 +40,27 @@ static bool is_user_name(const char *name)
 	return name && name[0] && !strpbrk(name, ":\n/ ") && !text_has_word("root nobody", name);
 }
 
-/* The environment first: the password database can be a network away. */
+/* From the local file alone: the rest of the password database can be a network away. */
+static const char *listed_name(struct pool *pool, uid_t uid)
+{
+	char text[4096];
+	struct passwd storage, *user = NULL;
+	FILE *const file = fopen("/etc/passwd", "re");
+	if (!file)
+		return NULL;
+	while (fgetpwent_r(file, &storage, text, sizeof(text), &user) == 0 && user->pw_uid != uid)
+		;
+	fclose(file);
+	return user ? pool_strdup(pool, user->pw_name) : NULL;
+}
+
 static const char *caller_name(struct pool *pool)
 {
 	const char *name = getenv("USER");
 	if (!is_user_name(name))
 		name = getenv("LOGNAME");
-	if (!is_user_name(name)) {
-		const struct passwd *const user = getpwuid(geteuid());
-		name = user ? user->pw_name : NULL;
-	}
+	if (!is_user_name(name))
+		name = listed_name(pool, geteuid());
 	return is_user_name(name) ? pool_strdup(pool, name) : "sbxrun";
 }
 

@@ -126,7 +126,7 @@ static int kernel_mount(struct init *init, struct error *err)
 {
 	AUTO_CLOSE int proc_fd = fd_take(&init->proc_fd);
 	if (procfs_attach(&init->mounts, proc_fd, err) < 0 ||
-	    landlock_allow_queues(&init->landlock, err) < 0)
+	    mounts_allow_queues(&init->mounts, err) < 0)
 		return -1;
 	return mounts_add_terminals(&init->mounts, err);
 }

@@ -8,7 +8,6 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "jail/tree.h"
 
 /* Newer than the oldest kernel headers that sbxrun builds with. */
 #define ACCESS_REFER (UINT64_C(1) << 13)	       /* ABI 2 */
@@ -104,11 +103,8 @@ int landlock_allow_special(const struct landlock *landlock, int fd, struct error
 	return allow(landlock, fd, true, ACCESS_WRITE, err);
 }
 
-int landlock_allow_queues(const struct landlock *landlock, struct error *err)
+int landlock_allow_queues(const struct landlock *landlock, int fd, struct error *err)
 {
-	AUTO_CLOSE int fd = tree_create("mqueue", (const char *const[]){ NULL }, 0, err);
-	if (fd < 0)
-		return err->code == ENODEV ? 0 : -1;
 	return allow(landlock, fd, true, ACCESS_READ | ACCESS_WRITE, err);
 }
 

@@ -27,7 +27,7 @@ int landlock_allow_entry(const struct landlock *landlock, const struct entry *en
 int landlock_allow_special(const struct landlock *landlock, int fd, struct error *err);
 
 /* POSIX message queues, which live on a file system that the view need not show. */
-int landlock_allow_queues(const struct landlock *landlock, struct error *err);
+int landlock_allow_queues(const struct landlock *landlock, int fd, struct error *err);
 
 /* A file, or everything in a folder. */
 int landlock_allow_read(const struct landlock *landlock, int fd, struct error *err);

@@ -169,6 +169,17 @@ int mounts_add_entries(struct mounts *mounts, struct error *err)
 	return landlock_allow_special(mounts->landlock, dev_fd, err);
 }
 
+int mounts_allow_queues(struct mounts *mounts, struct error *err)
+{
+	AUTO_CLOSE int fd = tree_create("mqueue", (const char *const[]){ NULL }, 0, err);
+	if (fd < 0)
+		return err->code == ENODEV ? 0 : -1;
+	/* On the stage it goes with the host's mounts. Dropped alone, it would wait for RCU too. */
+	if (tree_attach(fd, mounts->stage_fd, MOUNTS_HIDDEN_DIR) < 0)
+		return error_set(err, errno, "cannot mount the message queues");
+	return landlock_allow_queues(mounts->landlock, fd, err);
+}
+
 int mounts_add_terminals(struct mounts *mounts, struct error *err)
 {
 	/* Ptys come from one pool for the whole host, so a jail gets a bounded share. */

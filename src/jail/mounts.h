@@ -24,6 +24,9 @@ int mounts_add_entries(struct mounts *mounts, struct error *err);
 int mounts_add_guards(struct mounts *mounts, struct error *err);
 int mounts_add_terminals(struct mounts *mounts, struct error *err);
 
+/* Lets the jail use POSIX message queues. After every use of MOUNTS_HIDDEN_DIR, which it covers. */
+int mounts_allow_queues(struct mounts *mounts, struct error *err);
+
 /* Makes the root read-only and the process's own, and drops the host's mounts. */
 int mounts_enter(struct mounts *mounts, struct error *err);
 

@@ -4,6 +4,7 @@
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
+#include <malloc.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
@@ -89,6 +90,8 @@ static void *create_in_thread(void *argument)
 void network_start(struct network *network, bool may_use_thread)
 {
 	network->namespace_fd = -1;
+	/* A heap of its own would cost the thread more than all that it does with one. */
+	mallopt(M_ARENA_MAX, 1);
 	network->has_thread = may_use_thread && pthread_create(&network->thread, NULL,
 							       create_in_thread, network) == 0;
 }
