@@ -48,7 +48,11 @@ static bool parse_subsection(struct parser *parser, char c)
 			return false;
 	if (c != '"')
 		return false;
-	parser->setting.subsection = parser->out;
+	/* Both spellings at once: [a.b "c"] has the subsection "b.c". */
+	if (parser->setting.subsection)
+		parser->out[-1] = '.';
+	else
+		parser->setting.subsection = parser->out;
 	while ((c = take(parser)) != '"') {
 		if (c == '\\')
 			c = take(parser);
