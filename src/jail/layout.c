@@ -75,13 +75,16 @@ static struct guards order_entries(struct pool *pool, struct view *view)
 
 	size_t *const above = pool_alloc(pool, entries->count * sizeof(*above));
 	size_t depth = 0, kept = 0;
+	const char *taken = "";
 	VECTOR_EACH(entry, entries) {
+		/* The highest for a place has decided it, even if it needed no mount of its own. */
+		if (text_equal(entry->target, taken))
+			continue;
+		taken = entry->target;
 		while (depth &&
 		       !path_within(entry->target, entries->items[above[depth - 1]].target))
 			depth--;
 		const struct entry *const outer = depth ? &entries->items[above[depth - 1]] : NULL;
-		if (outer && text_equal(outer->target, entry->target))
-			continue;
 		entry->is_nested = outer;
 		entry->on_host = outer && outer->kind == ENTRY_HOST;
 		entry->as_owner |= entry->on_host && entry->kind == ENTRY_HOST && outer->as_owner;
