@@ -1,0 +1,18 @@
+if HAVE_CHECK
+check_PROGRAMS += tests/unit/jail tests/unit/gitconfig
+TESTS += tests/unit/jail tests/unit/gitconfig
+endif
+
+tests_unit_jail_SOURCES = \
+	tests/unit/jail.c \
+	tests/unit/jail.h \
+	tests/unit/jail-channel.c \
+	tests/unit/jail-filter.c \
+	tests/unit/jail-layout.c \
+	tests/unit/seeded.h
+tests_unit_jail_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+tests_unit_jail_LDADD = $(LDADD) $(CHECK_LIBS)
+
+tests_unit_gitconfig_SOURCES = tests/unit/gitconfig.c tests/unit/seeded.h
+tests_unit_gitconfig_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+tests_unit_gitconfig_LDADD = $(LDADD) $(CHECK_LIBS)

@@ -1,0 +1,250 @@
+/* The seccomp filter's verdicts, by running the very program that the kernel gets. */
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "jail.h"
+#include "jail/bpf.h"
+#include "jail/filter.h"
+#include "jail/syscalls.h"
+#include "seeded.h"
+
+#define ALLOW SECCOMP_RET_ALLOW
+#define DENY SECCOMP_RET_USER_NOTIF
+#define ABSENT (SECCOMP_RET_ERRNO | ENOSYS)
+#define KILL SECCOMP_RET_KILL_PROCESS
+#define HIGH (UINT64_C(1) << 32)
+
+enum {
+	NUMBERS = 2048,
+	X32_BIT = 0x40000000,
+};
+
+static uint32_t run_call(const struct filter *filter, struct seccomp_data call)
+{
+	call.arch = call.arch ? call.arch : seccomp_arch_native();
+	return bpf_run(filter->code, filter->length, &call);
+}
+
+static struct policy_list list_of(struct pool *pool, const char *names)
+{
+	struct policy_list list = { 0 };
+	char *rest = pool_strdup(pool, names);
+	for (const char *name; (name = strsep(&rest, " ")) && name[0];)
+		VECTOR_PUSH(pool, &list, (__typeof__(*list.items)){ .text = name });
+	return list;
+}
+
+static struct filter compile(struct pool *pool, const char *allowed, const char *denied)
+{
+	const struct policy_list allow = list_of(pool, allowed), deny = list_of(pool, denied);
+	struct filter filter;
+	struct error err;
+	ck_assert_msg(filter_compile(pool, &allow, &deny, &filter, &err) == 0, "%s", err.text);
+	return filter;
+}
+
+static bool in_groups(const char *const *groups, const char *name)
+{
+	while (*groups && !text_has_word(*groups, name))
+		groups++;
+	return *groups;
+}
+
+/* "" if the number has none. */
+static const char *name_of(struct pool *pool, int number)
+{
+	char *const name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+	const char *const copy = pool_strdup(pool, name ? name : "");
+	free(name);
+	return copy;
+}
+
+static void assert_every_number(struct pool *pool, const struct filter *filter, const char *allowed,
+				const char *denied)
+{
+	for (int number = 0; number < NUMBERS; number++) {
+		const char *const name = name_of(pool, number);
+		const uint32_t expected = !name[0]				? ABSENT
+					  : text_has_word(denied, name)		? DENY
+					  : text_has_word(allowed, name)	? ALLOW
+					  : in_groups(syscalls_dangerous, name) ? DENY
+					  : in_groups(syscalls_allowed, name)	? ALLOW
+										: ABSENT;
+		/* With no family at all, socketpair would meet its exception. */
+		const uint64_t first = text_equal(name, "socketpair") ? AF_UNIX : 0;
+		const uint32_t got =
+			run_call(filter, (struct seccomp_data){ .nr = number, .args = { first } });
+		if (got != expected)
+			ck_abort_msg("call %d (%s): got %#x, not %#x", number, name, got, expected);
+	}
+}
+
+START_TEST(every_number_gets_the_verdict_of_its_list)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct filter fresh = compile(&pool, "", "");
+	assert_every_number(&pool, &filter_default, "", "");
+	ck_assert_uint_eq(fresh.length, filter_default.length);
+	ck_assert_mem_eq(fresh.code, filter_default.code, fresh.length * sizeof(*fresh.code));
+}
+END_TEST
+
+/* Lists this long and scattered also need the search's far jumps. */
+START_TEST(any_policy_changes_the_calls_that_it_names_and_no_other)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	uint64_t state = UINT64_C(0x9e3779b97f4a7c15) * (uint64_t)_i;
+	const char *lists[2] = { "", "" };
+	for (int number = 0; number < NUMBERS; number++) {
+		const char *const name = name_of(&pool, number);
+		for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+			if (name[0] && seeded_next(&state) % (UINT64_C(1) << _i) == 0)
+				lists[i] = pool_printf(&pool, "%s %s", name, lists[i]);
+	}
+	const struct filter filter = compile(&pool, lists[0], lists[1]);
+	assert_every_number(&pool, &filter, lists[0], lists[1]);
+}
+END_TEST
+
+START_TEST(every_listed_name_is_a_call_and_is_in_one_list)
+{
+	/* Older releases of libseccomp have not heard of these. */
+	static const char recent[] = "futex_waitv map_shadow_stack mseal quotactl_fd";
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const *const own = _i ? syscalls_dangerous : syscalls_allowed;
+	const char *const *const other = _i ? syscalls_allowed : syscalls_dangerous;
+	for (const char *const *group = own; *group; group++) {
+		const struct policy_list names = list_of(&pool, *group);
+		VECTOR_EACH(name, &names) {
+			ck_assert_msg(seccomp_syscall_resolve_name(name->text) != __NR_SCMP_ERROR ||
+					      text_has_word(recent, name->text),
+				      "%s is no system call", name->text);
+			ck_assert_msg(!in_groups(other, name->text), "%s is in both", name->text);
+		}
+	}
+}
+END_TEST
+
+START_TEST(no_call_of_another_abi_gets_through)
+{
+	static const uint32_t abis[] = { SCMP_ARCH_X86, SCMP_ARCH_X86_64, SCMP_ARCH_ARM,
+					 SCMP_ARCH_AARCH64, UINT32_MAX };
+	AUTO_POOL struct pool pool = { 0 };
+	const struct filter filter = _i ? compile(&pool, "mount ioctl", "read") : filter_default;
+	for (int number = 0; number < NUMBERS; number++) {
+		for (size_t i = 0; i < ARRAY_SIZE(abis); i++)
+			if (abis[i] != seccomp_arch_native() &&
+			    run_call(&filter, (struct seccomp_data){ .nr = number,
+								     .arch = abis[i] }) != KILL)
+				ck_abort_msg("call %d of ABI %#x is not fatal", number, abis[i]);
+
+		const int strays[] = { number | X32_BIT, -number - 1, INT32_MIN + number };
+		for (size_t i = 0; i < ARRAY_SIZE(strays); i++) {
+			const uint32_t got =
+				run_call(&filter, (struct seccomp_data){ .nr = strays[i] });
+			if (got != KILL && got != ABSENT)
+				ck_abort_msg("call %#x gets %#x", (unsigned)strays[i], got);
+		}
+	}
+}
+END_TEST
+
+static const struct {
+	const char *name;
+	uint64_t args[4];
+	uint32_t by_default, when_allowed;
+} cases[] = {
+	{ "mount", { 0 }, DENY, ALLOW },
+	{ "bpf", { 0 }, DENY, ALLOW },
+	{ "clone3", { 0 }, ABSENT, ALLOW },
+	{ "openat2", { 0 }, ABSENT, ALLOW },
+	{ "io_uring_setup", { 0 }, ABSENT, ALLOW },
+	{ "clone", { SIGCHLD }, ALLOW, ALLOW },
+	{ "clone", { CLONE_NEWUSER | SIGCHLD }, DENY, ALLOW },
+	{ "unshare", { CLONE_FS }, ALLOW, ALLOW },
+	{ "unshare", { CLONE_NEWUSER | CLONE_NEWNS | HIGH }, DENY, ALLOW },
+	{ "ioctl", { 0, TCGETS }, ALLOW, ALLOW },
+	{ "ioctl", { 0, TIOCSTI }, DENY, ALLOW },
+	{ "ioctl", { 0, TIOCSTI | HIGH }, DENY, ALLOW },
+	{ "ioctl", { 0, TIOCLINUX | HIGH }, DENY, ALLOW },
+	{ "ioctl", { 0, TIOCSETD }, DENY, ALLOW },
+	{ "personality", { ADDR_NO_RANDOMIZE }, ALLOW, ALLOW },
+	{ "personality", { UINT32_MAX }, ALLOW, ALLOW },
+	{ "personality", { READ_IMPLIES_EXEC | HIGH }, DENY, ALLOW },
+	{ "personality", { MMAP_PAGE_ZERO }, DENY, ALLOW },
+	{ "socket", { AF_NETLINK, SOCK_RAW, NETLINK_AUDIT }, DENY, ALLOW },
+	{ "socket", { AF_NETLINK | HIGH, SOCK_RAW, NETLINK_NETFILTER }, DENY, ALLOW },
+	{ "socketpair", { AF_TIPC }, DENY, ALLOW },
+	{ "prlimit64", { 0, 0, 1 }, ALLOW, ALLOW },
+	{ "prlimit64", { 1, 0, 0 }, ALLOW, ALLOW },
+	{ "prlimit64", { 1 | HIGH, 0, HIGH }, DENY, DENY },
+	{ "fchmod", { 0, 01777 }, ALLOW, ALLOW },
+	{ "fchmod", { 0, 04755 }, DENY, DENY },
+	{ "fchmodat", { 0, 0, 02755 | HIGH }, DENY, DENY },
+	{ "mknodat", { 0, 0, S_IFREG | 04755 }, DENY, DENY },
+	{ "openat", { 0, 0, O_CREAT, 0755 }, ALLOW, ALLOW },
+	{ "openat", { 0, 0, O_DIRECTORY, 06755 }, ALLOW, ALLOW },
+	{ "openat", { 0, 0, O_CREAT | O_WRONLY, 04755 }, DENY, DENY },
+	{ "openat", { 0, 0, O_TMPFILE | O_RDWR, 02755 }, DENY, DENY },
+};
+
+START_TEST(arguments_decide_and_only_some_rules_can_be_lifted)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct seccomp_data call = { .nr = seccomp_syscall_resolve_name(cases[_i].name) };
+	memcpy(call.args, cases[_i].args, sizeof(cases[_i].args));
+	const struct filter allowing = compile(&pool, cases[_i].name, "");
+	const struct filter denying = compile(&pool, cases[_i].name, cases[_i].name);
+	ck_assert_uint_eq(run_call(&filter_default, call), cases[_i].by_default);
+	ck_assert_uint_eq(run_call(&allowing, call), cases[_i].when_allowed);
+	ck_assert_uint_eq(run_call(&denying, call), DENY);
+}
+END_TEST
+
+START_TEST(four_socket_families_are_open_and_high_bits_open_no_more)
+{
+	for (uint64_t family = 1; family < 300; family++) {
+		const bool is_open = family == AF_UNIX || family == AF_INET || family == AF_INET6 ||
+				     family == AF_NETLINK;
+		struct seccomp_data call = { .nr = SCMP_SYS(socket), .args = { family } };
+		ck_assert_uint_eq(run_call(&filter_default, call), is_open ? ALLOW : DENY);
+		call.args[0] |= HIGH;
+		ck_assert(is_open || run_call(&filter_default, call) == DENY);
+	}
+}
+END_TEST
+
+START_TEST(a_program_that_makes_no_sense_kills)
+{
+	static const struct sock_filter programs[][2] = {
+		{ BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 64), BPF_STMT(BPF_RET, ALLOW) },
+		{ BPF_STMT(BPF_JMP | BPF_JA, 1), BPF_STMT(BPF_RET, ALLOW) },
+		{ BPF_STMT(BPF_ALU | BPF_NEG, 0), BPF_STMT(BPF_RET, ALLOW) },
+	};
+	const struct seccomp_data call = { 0 };
+	ck_assert_uint_eq(bpf_run(programs[0] + 1, 1, &call), ALLOW);
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+		ck_assert_uint_eq(bpf_run(programs[i], 2, &call), KILL);
+}
+END_TEST
+
+void filter_add_tests(TCase *tests)
+{
+	tcase_add_test(tests, every_number_gets_the_verdict_of_its_list);
+	tcase_add_loop_test(tests, any_policy_changes_the_calls_that_it_names_and_no_other, 1, 7);
+	tcase_add_loop_test(tests, every_listed_name_is_a_call_and_is_in_one_list, 0, 2);
+	tcase_add_loop_test(tests, no_call_of_another_abi_gets_through, 0, 2);
+	tcase_add_loop_test(tests, arguments_decide_and_only_some_rules_can_be_lifted, 0,
+			    ARRAY_SIZE(cases));
+	tcase_add_test(tests, four_socket_families_are_open_and_high_bits_open_no_more);
+	tcase_add_test(tests, a_program_that_makes_no_sense_kills);
+}

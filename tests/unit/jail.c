@@ -1,0 +1,18 @@
+#include "jail.h"
+
+int main(void)
+{
+	TCase *const tests = tcase_create("jail");
+	tcase_set_timeout(tests, 60);
+	channel_add_tests(tests);
+	filter_add_tests(tests);
+	layout_add_tests(tests);
+
+	Suite *const suite = suite_create("jail");
+	suite_add_tcase(suite, tests);
+	SRunner *const runner = srunner_create(suite);
+	srunner_run_all(runner, CK_ENV);
+	const int failed = srunner_ntests_failed(runner);
+	srunner_free(runner);
+	return failed != 0;
+}
