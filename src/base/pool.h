@@ -38,12 +38,12 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 	}
 
 /* Appends a value. Pointers to earlier items go stale. */
-#define VECTOR_PUSH(pool, vector, ...)                                                \
-	do {                                                                          \
-		const __typeof__(*(vector)->items) pushed_ = (__VA_ARGS__);           \
-		(vector)->items = pool_grow((pool), (vector)->items, (vector)->count, \
-					    &(vector)->capacity, sizeof(pushed_));    \
-		(vector)->items[(vector)->count++] = pushed_;                         \
+#define VECTOR_PUSH(pool, vector, ...)                                                         \
+	do {                                                                                   \
+		const __typeof__(*(vector)->items) pushed_ = (__VA_ARGS__);                    \
+		(vector)->items = pool_grow((pool), (vector)->items, (vector)->count,          \
+					    &(vector)->capacity, sizeof(__typeof__(pushed_))); \
+		(vector)->items[(vector)->count++] = pushed_;                                  \
 	} while (0)
 
 /* Declares `item` as a pointer to each element in turn. */

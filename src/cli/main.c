@@ -15,6 +15,7 @@ static const struct subcommand {
 static int fill_closed_stdio(void)
 {
 	for (int fd = 0; fd < 3; fd++)
+		/* NOLINTNEXTLINE(android-cloexec-open): the command inherits these. */
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return -1;
 	return 0;

@@ -109,11 +109,13 @@ const char *placement_find(struct pool *pool, const char *own, unsigned wanted)
 	return NULL;
 }
 
-void placement_clamp(struct pool *pool, const char *own, const char *dir, struct ceilings *ceilings)
+void placement_clamp(struct pool *pool, const char *own, const char *parent,
+		     struct ceilings *ceilings)
 {
-	for (; own && path_within(own, PLACEMENT_ROOT) && !path_within(dir, own);
-	     own = path_parent(pool, own)) {
-		AUTO_CLOSE int fd = open_dir(own);
+	for (const char *dir = own;
+	     dir && path_within(dir, PLACEMENT_ROOT) && !path_within(parent, dir);
+	     dir = path_parent(pool, dir)) {
+		AUTO_CLOSE int fd = open_dir(dir);
 		cgroup_read_ceilings(fd, ceilings);
 	}
 }

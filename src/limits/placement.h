@@ -22,7 +22,6 @@ int placement_open(const char *dir, unsigned wanted, struct error *err);
 /* The nearest cgroup at or above the caller's own that can hold a limited child, or NULL. */
 const char *placement_find(struct pool *pool, const char *own, unsigned wanted);
 
-/* Lowers the ceilings to those that bind the caller in `own` but would not bind a child of `dir`.
- */
-void placement_clamp(struct pool *pool, const char *own, const char *dir,
+/* Lowers the ceilings to those that bind the caller in `own` but not a child of `parent`. */
+void placement_clamp(struct pool *pool, const char *own, const char *parent,
 		     struct ceilings *ceilings);

@@ -11,7 +11,9 @@
 #include "base/units.h"
 
 /* What each file in a scratch folder counts towards limits.memory, beside its content. */
-enum { POLICY_INODE_BYTES = 1024 };
+enum {
+	POLICY_INODE_BYTES = 1024
+};
 
 /* Ordered by effect on the host. */
 enum task_mode {
