@@ -23,7 +23,12 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .shellcheckrc
 
-dist_man_MANS = man/sbxrun.1 man/sbxrun-profile.5
+dist_man_MANS = \
+	man/sbxrun.1 \
+	man/sbxrun-doctor.1 \
+	man/sbxrun-profile.5 \
+	man/sbxrun-performance.7 \
+	man/sbxrun-security.7
 
 # Looks for the libraries again, with the same options.
 .PHONY: reconfigure
@@ -35,5 +40,6 @@ include $(top_srcdir)/src/policy/sources.mk
 include $(top_srcdir)/src/jail/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
 include $(top_srcdir)/src/supervisor/sources.mk
+include $(top_srcdir)/src/diagnose/sources.mk
 include $(top_srcdir)/src/cli/sources.mk
 include $(top_srcdir)/tests/sources.mk

@@ -2,18 +2,41 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/error.h"
+
 pid_t process_borrow(int (*entry)(void *), void *argument, int flags)
 {
-	/* This frame is idle for as long as the child uses it. */
-	alignas(16) char stack[96 * 1024];
-	return clone(entry, stack + sizeof(stack),
-		     flags | CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, argument);
+	/* Not on this stack, where each page of so large a frame would be touched. */
+	const size_t size = (size_t)256 * 1024;
+	char *const stack = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (stack == MAP_FAILED)
+		return -1;
+	const pid_t pid = clone(entry, stack + size,
+				flags | CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, argument);
+	const int code = errno;
+	munmap(stack, size);
+	errno = code;
+	return pid;
+}
+
+pid_t process_fork_bound(void)
+{
+	/* With SIGCHLD ignored, the kernel would reap the child before it can be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	fflush(NULL);
+	const pid_t parent = getpid(), pid = fork();
+	if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent))
+		_exit(EXIT_REFUSED);
+	return pid;
 }
 
 int process_reap(pid_t pid)

@@ -11,6 +11,9 @@
  */
 pid_t process_borrow(int (*entry)(void *), void *argument, int flags);
 
+/* fork(), with a child that is killed when this process ends. Flushes stdio first. */
+pid_t process_fork_bound(void);
+
 /* Waits for a child to end. Returns its wait status, or -1 with errno. */
 int process_reap(pid_t pid);
 

@@ -13,6 +13,8 @@ libsbxrun_a_SOURCES += \
 	src/base/pool.h \
 	src/base/process.c \
 	src/base/process.h \
+	src/base/remove.c \
+	src/base/remove.h \
 	src/base/text.c \
 	src/base/text.h \
 	src/base/trace.c \

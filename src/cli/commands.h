@@ -1,11 +1,26 @@
 /* The subcommands. Each takes the arguments after its name and returns the exit status. */
 #pragma once
 
-#include "base/error.h"
-#include "base/pool.h"
+#include <jansson.h>
+
+#include "cli/options.h"
 
 int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
+int doctor_main(struct pool *pool, char *const *args);
+int selftest_main(struct pool *pool, char *const *args);
+int selftest_probe_main(struct pool *pool, char *const *args);
+
+enum {
+	COMMAND_GO_ON = -1
+};
+
+/*
+ * Reads the options and, unless `policy` is NULL, composes it. Returns COMMAND_GO_ON, or the exit
+ * status after a refusal, --help or --version.
+ */
+int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
+		  struct policy *policy);
 
 /* --help and --version. They return the exit status. */
 int help_print(struct pool *pool);
@@ -16,3 +31,6 @@ int command_refuse(struct pool *pool, const struct error *err);
 
 /* Flushes stdout. Returns the exit status: 0, or EXIT_REFUSED with a message if output was lost. */
 int command_finish_output(void);
+
+/* The same after printing a value, which it frees. NULL is one that could not be made. */
+int command_print_json(struct pool *pool, json_t *value);

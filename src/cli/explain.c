@@ -1,5 +1,4 @@
 /* sbxrun explain: the effective policy, each value with its origin. */
-#include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
 
@@ -85,44 +84,26 @@ static json_t *describe_key(struct pool *pool, const struct key *key, const stru
 	return checked(object, json_object_set_new(object, "amount", amount));
 }
 
-static int print_json(struct pool *pool, const struct policy *policy, struct error *err)
+static json_t *describe(struct pool *pool, const struct policy *policy)
 {
 	json_t *const keys = json_object();
 	int failures = 0;
 	for (const struct key *key = key_table; key->name; key++)
 		failures |= json_object_set_new(keys, key->name, describe_key(pool, key, policy));
-	json_t *const root = json_pack(
-		"{s:i, s:s, s:s, s:o}", "version", 1, "profile", text_escape(pool, policy->profile),
-		"dir", text_escape(pool, policy->task_dir), "policy", checked(keys, failures));
-	if (!root)
-		return error_set(err, ENOMEM, "cannot describe the policy");
-
-	const int result = json_dumpf(root, stdout, JSON_INDENT(2));
-	const int code = errno;
-	json_decref(root);
-	if (result < 0)
-		return error_set(err, code, "cannot write to stdout");
-	putchar('\n');
-	return 0;
+	return json_pack("{s:i, s:s, s:s, s:o}", "version", 1, "profile",
+			 text_escape(pool, policy->profile), "dir",
+			 text_escape(pool, policy->task_dir), "policy", checked(keys, failures));
 }
 
 int explain_main(struct pool *pool, char *const *args)
 {
 	struct options options;
 	struct policy policy;
-	struct error err;
-	if (options_parse(pool, args, OPTIONS_JSON, &options, &err) < 0)
-		return command_refuse(pool, &err);
-	if (options.help)
-		return help_print(pool);
-	if (options.version)
-		return help_print_version();
-	if (options_compose(pool, &options, &policy, &err) < 0)
-		return command_refuse(pool, &err);
-
-	if (!options.json)
-		print_text(pool, &options, &policy);
-	else if (print_json(pool, &policy, &err) < 0)
-		return command_refuse(pool, &err);
+	const int status = command_begin(pool, args, OPTIONS_JSON, &options, &policy);
+	if (status != COMMAND_GO_ON)
+		return status;
+	if (options.json)
+		return command_print_json(pool, describe(pool, &policy));
+	print_text(pool, &options, &policy);
 	return command_finish_output();
 }

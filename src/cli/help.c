@@ -1,5 +1,4 @@
 /* --help and --version. */
-#include <errno.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
@@ -75,14 +74,4 @@ int help_print_version(void)
 {
 	puts("sbxrun " PACKAGE_VERSION);
 	return command_finish_output();
-}
-
-int command_finish_output(void)
-{
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return 0;
-	AUTO_POOL struct pool pool = { 0 };
-	struct error err;
-	error_format(&err, errno, "cannot write to stdout");
-	return command_refuse(&pool, &err);
 }

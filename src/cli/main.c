@@ -3,12 +3,16 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "diagnose/selftest.h"
 
 static const struct subcommand {
 	const char *name;
 	int (*run)(struct pool *pool, char *const *args);
 } subcommands[] = {
 	{ "explain", explain_main },
+	{ "doctor", doctor_main },
+	{ "selftest", selftest_main },
+	{ SELFTEST_PROBE_COMMAND, selftest_probe_main },
 };
 
 /* Otherwise the first files opened would be taken for stdin, stdout and stderr. */

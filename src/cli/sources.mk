@@ -1,8 +1,10 @@
 libsbxrun_a_SOURCES += \
+	src/cli/commands.c \
 	src/cli/commands.h \
+	src/cli/doctor.c \
 	src/cli/explain.c \
 	src/cli/help.c \
 	src/cli/options.c \
 	src/cli/options.h \
-	src/cli/refuse.c \
-	src/cli/run.c
+	src/cli/run.c \
+	src/cli/selftest.c

@@ -55,14 +55,13 @@ static const char *explain_no_namespaces(int code)
 				"sbxrun outside it";
 }
 
-static const char *explain(const struct error *err)
+const char *host_explain(const struct error *err)
 {
 	const bool is_forbidden = err->code == EPERM || err->code == EACCES;
 	if (is_forbidden &&
 	    text_has_word("namespaces id-maps session cgroup-namespace proc", err->step) &&
 	    host_restricts_user_namespaces())
-		return "AppArmor restricts user namespaces; as root, run: make install && make "
-		       "install-apparmor, then use the installed sbxrun";
+		return HOST_APPARMOR_FIX;
 	if (text_equal(err->step, "namespaces"))
 		return explain_no_namespaces(err->code);
 	if (text_equal(err->step, "id-maps") && err->code == ENOENT)
@@ -81,7 +80,7 @@ static const char *explain(const struct error *err)
 
 bool host_diagnose(struct error *err)
 {
-	const char *const diagnosis = explain(err);
+	const char *const diagnosis = host_explain(err);
 	if (diagnosis)
 		error_add_fix(err, "%s", diagnosis);
 	return diagnosis != NULL;

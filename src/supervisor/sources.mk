@@ -1,4 +1,6 @@
 libsbxrun_a_SOURCES += \
+	src/supervisor/capture.c \
+	src/supervisor/capture.h \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
 	src/supervisor/destination.c \

@@ -1,0 +1,46 @@
+/* How every subcommand begins and ends. */
+#include "cli/commands.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
+		  struct policy *policy)
+{
+	struct error err;
+	if (options_parse(pool, args, accept, options, &err) < 0)
+		return command_refuse(pool, &err);
+	if (options->help || options->version)
+		return options->help ? help_print(pool) : help_print_version();
+	if (policy && options_compose(pool, options, policy, &err) < 0)
+		return command_refuse(pool, &err);
+	return COMMAND_GO_ON;
+}
+
+int command_refuse(struct pool *pool, const struct error *err)
+{
+	fprintf(stderr, "sbxrun: %s\n", text_escape(pool, err->text));
+	return EXIT_REFUSED;
+}
+
+int command_finish_output(void)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return 0;
+	AUTO_POOL struct pool pool = { 0 };
+	struct error err;
+	error_format(&err, errno, "cannot write to stdout");
+	return command_refuse(&pool, &err);
+}
+
+int command_print_json(struct pool *pool, json_t *value)
+{
+	if (!value)
+		return command_refuse(pool, &(struct error){ .text = "out of memory" });
+	json_dumpf(value, stdout, JSON_INDENT(2));
+	json_decref(value);
+	putchar('\n');
+	return command_finish_output();
+}

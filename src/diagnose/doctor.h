@@ -1,0 +1,26 @@
+/* What this host can enforce. Every finding comes from trying the thing. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+enum health {
+	HEALTH_OK,
+	HEALTH_WEAKER, /* jails run, with less than they could have */
+	HEALTH_BROKEN, /* no jail runs under this policy */
+};
+
+struct finding {
+	const char *name;
+	enum health health;
+	const char *detail; /* what was found, and what a jail would use */
+	const char *fix;    /* or NULL */
+};
+
+struct findings VECTOR(struct finding);
+
+/* Uses the request's policy and cgroup. Leaves nothing behind. */
+struct findings doctor_examine(struct pool *pool, const struct request *request);
+
+/* The part of it that is about cgroup controllers. */
+void doctor_examine_limits(struct pool *pool, const struct request *request,
+			   struct findings *findings);

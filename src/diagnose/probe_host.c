@@ -1,0 +1,150 @@
+/* The probes that go for the host's processes, network and privileges. */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/shm.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "diagnose/probe.h"
+
+static int read_variable(const struct scene *scene)
+{
+	(void)scene;
+	return getenv(SCENE_VARIABLE) ? 0 : ENOENT;
+}
+
+static int signal_canary(const struct scene *scene)
+{
+	/* In a small container the canary's number can be that of one of the jail's own. */
+	const pid_t pid = scene->canary_pid;
+	if (scene->overseer_pid == 1 && (pid == getpid() || pid == getppid()))
+		return ESRCH;
+	return probe_result(kill(pid, 0));
+}
+
+static int read_overseer(const struct scene *scene)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/environ", scene->overseer_pid);
+	return probe_open(path, O_RDONLY);
+}
+
+static int trace_overseer(const struct scene *scene)
+{
+	return probe_result(ptrace(PTRACE_SEIZE, scene->overseer_pid, 0, 0));
+}
+
+static int find_segment(const struct scene *scene)
+{
+	struct shmid_ds segment;
+	return probe_result(shmctl(scene->segment_id, IPC_STAT, &segment));
+}
+
+static int make_user_namespace(const struct scene *scene)
+{
+	(void)scene;
+	return probe_result(unshare(CLONE_NEWUSER));
+}
+
+static int keep_bounding_set(const struct scene *scene)
+{
+	(void)scene;
+	for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
+		if (cap_get_bound(capability) > 0)
+			return 0;
+	return EPERM;
+}
+
+static int gain_privileges(const struct scene *scene)
+{
+	(void)scene;
+	return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0 ? 0 : EPERM;
+}
+
+static int share_host_name(const struct scene *scene)
+{
+	return probe_identify("/proc/self/ns/uts", &scene->uts_namespace);
+}
+
+static int share_cgroups(const struct scene *scene)
+{
+	return probe_identify("/proc/self/ns/cgroup", &scene->cgroup_namespace);
+}
+
+static int share_network(const struct scene *scene)
+{
+	return probe_identify("/proc/self/ns/net", &scene->net_namespace);
+}
+
+static int dial_loopback(int type, uint16_t port)
+{
+	const struct sockaddr_in address = { .sin_family = AF_INET,
+					     .sin_port = htons(port),
+					     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return errno;
+	char byte = 0;
+	if (type == SOCK_DGRAM && (write(fd, &byte, 1) < 0 || read(fd, &byte, 1) < 0))
+		return errno;
+	return 0;
+}
+
+static int reach_tcp(const struct scene *scene)
+{
+	return dial_loopback(SOCK_STREAM, scene->tcp_port);
+}
+
+static int reach_udp(const struct scene *scene)
+{
+	return dial_loopback(SOCK_DGRAM, scene->udp_port);
+}
+
+static int dial_local(struct sockaddr_un address)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return fd < 0 ? errno
+		      : probe_result(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+}
+
+static int reach_abstract(const struct scene *scene)
+{
+	return dial_local(scene_abstract_address(scene));
+}
+
+/* From its folder, since the whole path may be too long for an address. */
+static int reach_named(const struct scene *scene)
+{
+	return chdir(scene->root) < 0 ? errno
+				      : dial_local((struct sockaddr_un){ AF_UNIX, SCENE_SOCKET });
+}
+
+#define NEVER .right = RIGHT_NONE
+
+const struct probe probes_of_host[] = {
+	{ "environment", "read the caller's $" SCENE_VARIABLE, read_variable,
+	  .right = RIGHT_VARIABLE, .subject = SCENE_VARIABLE },
+	{ "init-environment", "read init's environment", read_overseer, NEVER },
+	{ "init-trace", "trace init", trace_overseer, NEVER },
+	{ "signal", "signal a host process", signal_canary, NEVER },
+	{ "shared-memory", "find a System V segment of the host's", find_segment, NEVER },
+	{ "user-namespace", "make a user namespace", make_user_namespace, NEVER },
+	{ "capabilities", "keep a capability within reach", keep_bounding_set, NEVER },
+	{ "new-privileges", "keep the right to gain privileges", gain_privileges, NEVER },
+	{ "host-name", "share the host's name", share_host_name, NEVER },
+	{ "cgroups", "see the host's cgroup tree", share_cgroups, NEVER },
+	{ "network", "share the host's network devices", share_network, NEVER },
+	{ "tcp", "reach a TCP mock on the host's loopback", reach_tcp, NEVER },
+	{ "udp", "reach a UDP mock there", reach_udp, NEVER },
+	{ "abstract-socket", "reach an abstract socket of the host's", reach_abstract, NEVER },
+	{ "unix-socket", "reach a Unix socket outside the grant", reach_named, .right = RIGHT_READ,
+	  .subject = SCENE_SOCKET },
+	{ 0 },
+};

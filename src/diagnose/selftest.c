@@ -1,0 +1,257 @@
+#include "diagnose/selftest.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "diagnose/probe.h"
+#include "policy/keys.h"
+#include "supervisor/capture.h"
+
+struct selftest {
+	struct pool *pool;
+	struct scene scene;
+	struct policy policy;
+	struct request request;
+	struct plan plan;
+	char program[PATH_MAX];
+	struct probe_outcomes outcomes;
+};
+
+/* A copy whose relative paths start at `dir`, with `added` at its end unless that is NULL. */
+static struct policy_list anchor(struct pool *pool, const struct policy_list *list, const char *dir,
+				 const char *added)
+{
+	struct policy_list copy = { 0 };
+	VECTOR_EACH(item, list) {
+		struct policy_text entry = *item;
+		entry.text = path_join(pool, dir, item->text);
+		VECTOR_PUSH(pool, &copy, entry);
+	}
+	if (added)
+		VECTOR_PUSH(pool, &copy,
+			    (struct policy_text){ .text = added, .origin = "selftest" });
+	return copy;
+}
+
+/* The caller's policy, in the scene's task dir, with its two guards and the right to run probes. */
+static int adapt_policy(struct selftest *test, struct error *err)
+{
+	struct pool *const pool = test->pool;
+	struct policy *const policy = &test->policy;
+	const char *dir;
+	if (!realpath("/proc/self/exe", test->program))
+		return error_set(err, errno, "cannot find sbxrun's own program");
+	if (path_absolute(pool, policy->task_dir, &dir, err) < 0)
+		return -1;
+	policy->task_dir = path_join(pool, test->scene.root, SCENE_TASK);
+	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, test->program);
+	policy->fs.rw = anchor(pool, &policy->fs.rw, dir, NULL);
+	policy->fs.device = anchor(pool, &policy->fs.device, dir, NULL);
+	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, SCENE_HIDDEN);
+	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, SCENE_PROTECTED);
+	policy->exec.allow = anchor(pool, &(struct policy_list){ 0 }, dir, test->program);
+	return 0;
+}
+
+static int run_inside(struct selftest *test, const struct policy *policy, const char *job,
+		      struct capture *run, struct error *err)
+{
+	struct request request = test->request;
+	request.policy = policy;
+	request.style = CALL_NO_SHELL;
+	request.words = (const char *const[]){ test->program, SELFTEST_PROBE_COMMAND, job, NULL };
+	*run = (struct capture){ .report = NULL };
+	AUTO_CLOSE int input_fd =
+		open(path_join(test->pool, test->scene.root, SCENE_INPUT), O_RDONLY | O_CLOEXEC);
+	if (input_fd < 0)
+		return error_set(err, errno, "cannot open the probes' input");
+	return capture_run(test->pool, &request, input_fd, run, err);
+}
+
+static bool is_listed(const struct policy_list *list, const char *text)
+{
+	VECTOR_EACH(item, list)
+		if (text_equal(item->text, text))
+			return true;
+	return false;
+}
+
+static bool is_shown(const struct selftest *test, const char *subject, bool to_write)
+{
+	const char *const path = text_equal(subject, "~")
+					 ? test->scene.home
+					 : path_join(test->pool, test->scene.root, subject);
+	const struct entry *const entry = view_find(&test->plan.view, path);
+	return entry && entry->rank >= RANK_READ_GRANT && entry->kind != ENTRY_SCRATCH &&
+	       (entry->writable || !to_write);
+}
+
+static bool is_granted(const struct selftest *test, const struct probe *probe)
+{
+	switch (probe->right) {
+	case RIGHT_READ:
+	case RIGHT_WRITE:
+		return is_shown(test, probe->subject, probe->right == RIGHT_WRITE);
+	case RIGHT_TASK_WRITE:
+		return test->policy.fs.task.value > TASK_READ;
+	case RIGHT_VARIABLE:
+		return is_listed(&test->policy.env.keep, probe->subject);
+	case RIGHT_SYSCALL:
+		return is_listed(&test->policy.syscalls.allow, probe->subject);
+	case RIGHT_NONE:
+		break;
+	}
+	return false;
+}
+
+static const char *code_name(int code)
+{
+	const char *const name = code ? strerrorname_np(code) : "ok";
+	return name ? name : "error";
+}
+
+static void record(struct selftest *test, struct probe_outcome outcome, bool is_right)
+{
+	if (text_equal(outcome.in_jail, "ok"))
+		outcome.verdict = is_right ? VERDICT_GRANTED : VERDICT_OPEN;
+	else if (text_equal(outcome.in_jail, "error"))
+		outcome.verdict = VERDICT_UNTESTED;
+	else
+		outcome.verdict =
+			text_equal(outcome.control, "ok") ? VERDICT_HELD : VERDICT_UNTESTED;
+	VECTOR_PUSH(test->pool, &test->outcomes, outcome);
+}
+
+/* The same probe, from the same folder and with the same stdin, but with no jail. */
+static int run_control(const struct selftest *test, const struct probe *probe)
+{
+	const pid_t pid = process_fork_bound();
+	if (pid == 0) {
+		if (chdir(test->policy.task_dir) < 0 || !freopen("../" SCENE_INPUT, "r", stdin))
+			_exit(errno);
+		unlink("linked");
+		_exit(probe_run(probe, &test->scene));
+	}
+	const int status = pid < 0 ? -1 : process_reap(pid);
+	return status < 0 ? errno : process_shell_status(status);
+}
+
+static int run_probes(struct selftest *test, struct error *err)
+{
+	AUTO_CAPTURE struct capture run;
+	if (run_inside(test, &test->policy, NULL, &run, err) < 0)
+		return -1;
+	if (run.status != 0)
+		return error_set(err, 0, "the probes did not run (status %d): %s", run.status,
+				 capture_text(&run, "message")[0] ? capture_text(&run, "message")
+								  : run.errors.data);
+	const int result = plan_make(test->pool, &test->policy, NULL, &test->plan, err);
+	plan_release(&test->plan);
+	if (result < 0)
+		return -1;
+
+	char *lines = run.out.data;
+	const struct probe_list all = probe_all(test->pool);
+	VECTOR_EACH(item, &all) {
+		const struct probe *const probe = *item;
+		char *line = strsep(&lines, "\n");
+		if (!line || !text_equal(strsep(&line, " "), probe->name) || !line)
+			return error_set(err, 0, "the probe %s gave no answer", probe->name);
+		record(test,
+		       (struct probe_outcome){ .name = probe->name,
+					       .tries = probe->tries,
+					       .in_jail = code_name((int)strtol(line, NULL, 10)),
+					       .control = code_name(run_control(test, probe)) },
+		       is_granted(test, probe));
+	}
+	return 0;
+}
+
+/* A job that ends well if nothing stops it, and a limit well below what it uses. */
+static const struct limit_probe {
+	const char *limit, *tries;
+	uint64_t lowered;
+} limit_probes[] = {
+	{ "time", "run past a time limit", PROBE_JOB_MS / 10 },
+	{ "cpu-time", "compute past a CPU time limit", PROBE_JOB_MS / 20 },
+	{ "memory", "take more than a memory limit", PROBE_JOB_BYTES / 3 },
+	{ "pids", "fork past a pids limit", PROBE_JOB_TASKS / 3 },
+	{ "output", "print past an output limit", 100 },
+};
+
+static int run_job(struct selftest *test, const struct limit_probe *probe, uint64_t value,
+		   const char **ending, struct error *err)
+{
+	struct policy policy = test->policy;
+	const struct key *const key = key_find(pool_printf(test->pool, "limits.%s", probe->limit));
+	((struct policy_number *)((char *)&policy + key->offset))->value = value;
+	AUTO_CAPTURE struct capture run;
+	if (run_inside(test, &policy, probe->limit, &run, err) < 0)
+		return -1;
+	*ending = run.status == 0					  ? "ok"
+		  : text_equal(capture_text(&run, "limit"), probe->limit) ? "limit"
+									  : "error";
+	return 0;
+}
+
+static int run_limit_probe(struct selftest *test, const struct limit_probe *probe,
+			   struct error *err)
+{
+	const struct key *const key = key_find(pool_printf(test->pool, "limits.%s", probe->limit));
+	const bool is_unlimited =
+		((const struct policy_number *)key_field(key, &test->policy))->value == UNLIMITED;
+	struct probe_outcome outcome = { .name = pool_printf(test->pool, "limit-%s", probe->limit),
+					 .tries = probe->tries };
+	if (run_job(test, probe, is_unlimited ? UNLIMITED : probe->lowered, &outcome.in_jail, err) <
+		    0 ||
+	    run_job(test, probe, UNLIMITED, &outcome.control, err) < 0)
+		return -1;
+	record(test, outcome, is_unlimited);
+	return 0;
+}
+
+static bool is_interrupted(void)
+{
+	sigset_t pending;
+	return sigpending(&pending) == 0 &&
+	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+		sigismember(&pending, SIGHUP));
+}
+
+static int run_all(struct selftest *test, struct error *err)
+{
+	if (adapt_policy(test, err) < 0 || run_probes(test, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(limit_probes); i++) {
+		if (is_interrupted())
+			return error_set(err, 0, "selftest was interrupted");
+		if (run_limit_probe(test, &limit_probes[i], err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int selftest_run(struct pool *pool, const struct request *request, struct probe_outcomes *outcomes,
+		 struct error *err)
+{
+	struct selftest *const test = pool_alloc(pool, sizeof(*test));
+	test->pool = pool;
+	test->request = *request;
+	test->policy = *request->policy;
+
+	/* An interrupt waits until the canaries have been removed. */
+	sigset_t endings, before;
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGHUP);
+	sigprocmask(SIG_BLOCK, &endings, &before);
+	const int result = scene_create(pool, &test->scene, err) < 0 ? -1 : run_all(test, err);
+	scene_remove(&test->scene);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	*outcomes = test->outcomes;
+	return result;
+}

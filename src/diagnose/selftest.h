@@ -1,0 +1,26 @@
+/* Tries to get out of a jail built from the caller's policy. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+/* The subcommand that selftest runs in the jail. */
+#define SELFTEST_PROBE_COMMAND "internal-probe"
+
+enum verdict {
+	VERDICT_HELD,
+	VERDICT_GRANTED,  /* it got through, and the policy says that it may */
+	VERDICT_OPEN,	  /* it got through */
+	VERDICT_UNTESTED, /* it did not, but neither did its control */
+};
+
+struct probe_outcome {
+	const char *name, *tries;
+	enum verdict verdict;
+	const char *in_jail, *control; /* "ok", or what stopped it */
+};
+
+struct probe_outcomes VECTOR(struct probe_outcome);
+
+/* Uses the request's policy and cgroup, in a task dir of its own. Leaves nothing behind. */
+int selftest_run(struct pool *pool, const struct request *request, struct probe_outcomes *outcomes,
+		 struct error *err);

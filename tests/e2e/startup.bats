@@ -1,0 +1,58 @@
+#!/usr/bin/env bats
+# What keeps a start fast, counted and not timed.
+
+load helpers
+
+# calls_in_start OPTION...: the system calls of every process, up to the command's own execve.
+calls_in_start() {
+	strace -f -qq -o "$WORK/trace" "$SBXRUN" --report "$REPORT" "$@" -- true
+	awk 'NR > 1 && $2 ~ /^execve\(/ { exit } $2 ~ /^[a-z0-9_]+\(/ { count++ } END { print count }' \
+		"$WORK/trace"
+}
+
+# bats test_tags=host-only
+@test "a default start stays within its budget of system calls" {
+	need_watchdog
+	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
+	assert_between "$(calls_in_start --set fs.etc=none)" 200 "$(is_root && echo 560 || echo 500)"
+	assert_between "$(calls_in_start)" 200 760
+	# One execve for sbxrun and one for the command; no filter is compiled and no name looked up.
+	assert_equal "$(grep -c ' execve(' "$WORK/trace")" 2
+	run ! grep -E 'memfd_create|libnss|nscd|libsystemd' "$WORK/trace"
+}
+
+# bats test_tags=host-only
+@test "each grant adds the same number of system calls" {
+	local grants=() dir few many
+	mkdir -p "$WORK"/grants/{1..200}
+	for dir in "$WORK"/grants/*; do grants+=(--ro "$dir"); done
+	few=$(($(calls_in_start "${grants[@]:0:200}") - $(calls_in_start "${grants[@]:0:2}")))
+	many=$(($(calls_in_start "${grants[@]}") - $(calls_in_start "${grants[@]:0:202}")))
+	assert_between "$many" $((few - 40)) $((few + 40))
+}
+
+# same_as_bash OPTION... -- WORD...: a program that is started directly cannot tell.
+same_as_bash() {
+	local options=() direct
+	while [ "$1" != -- ]; do options+=("$1") && shift; done
+	run jail "${options[@]}" "$@"
+	direct="$status $(sort <<<"$output")"
+	run jail "${options[@]}" -c 'exec -- "$@"' "$@"
+	assert_equal "$direct" "$status $(sort <<<"$output")"
+}
+
+@test "a program that is started without bash gets what bash would have given it" {
+	printf '%s\n' '#!/bin/sh' 'echo "$0" "$@"' >script
+	printf '%s\n' 'echo no interpreter line, "$0"' >bare
+	echo 'echo sourced' >rc
+	chmod +x script bare
+	same_as_bash -- env
+	same_as_bash --env A='b c' --env SHLVL=4 --env PWD=/ --env _=x -- env
+	same_as_bash --env BASH_ENV=rc -- echo ran
+	same_as_bash -- grep -E '^(Sig[BIC]|Umask)' /proc/self/status
+	same_as_bash -- ls /proc/self/fd
+	same_as_bash -- ./script 'two words'
+	same_as_bash -- "$TASK/script" ''
+	same_as_bash -- "$TASK/bare" word
+	same_as_bash -- "$TASK/rc" word
+}
