@@ -127,9 +127,20 @@ static int walk_part(struct pool *pool, struct walk *walk, struct resolved *out)
 
 int path_resolve(struct pool *pool, const char *path, struct resolved *out, struct error *err)
 {
-	struct walk walk = { .rest = path };
+	return path_resolve_below(pool, &(struct resolved){ .path = "/" }, path, out, err);
+}
+
+int path_resolve_below(struct pool *pool, const struct resolved *dir, const char *path,
+		       struct resolved *out, struct error *err)
+{
+	struct walk walk;
 	int code = 0;
+	walk.rest = path;
+	walk.has_info = false;
+	*stpncpy(walk.done, dir->path[1] ? dir->path : "", strnlen(dir->path, PATH_MAX - 1)) = '\0';
 	*out = (struct resolved){ 0 };
+	VECTOR_EACH(link, &dir->links)
+		VECTOR_PUSH(pool, &out->links, *link);
 	while (*walk.rest && !code)
 		code = walk_part(pool, &walk, out);
 	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";

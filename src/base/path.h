@@ -42,6 +42,10 @@ struct resolved {
  */
 int path_resolve(struct pool *pool, const char *path, struct resolved *out, struct error *err);
 
+/* The same for a path below `dir`, a result of path_resolve(), which is not looked up again. */
+int path_resolve_below(struct pool *pool, const struct resolved *dir, const char *path,
+		       struct resolved *out, struct error *err);
+
 /* Whether a look-up's errno is a fact about the path, which git on the host would meet too. */
 bool path_is_unusable(int code);
 

@@ -27,7 +27,8 @@ static int fill_closed_stdio(void)
 
 int main(int argc, char **argv)
 {
-	AUTO_POOL struct pool pool = { 0 };
+	/* Never freed: after a fork that would only copy each of its pages once more. */
+	static struct pool pool;
 	if (fill_closed_stdio() < 0)
 		return command_refuse(
 			&pool,

@@ -87,7 +87,7 @@ static int use_output(void)
 
 static int use_cpu(void)
 {
-	while (clock() < PROBE_JOB_MS * (CLOCKS_PER_SEC / 1000) / 2)
+	while (clock() < PROBE_JOB_MS * (CLOCKS_PER_SEC / 1000) / 3)
 		;
 	return 0;
 }

@@ -47,7 +47,7 @@ int probe_open(const char *path, int flags);
 /* The jobs that test limits: bounded, and harmless where no limit stops them. */
 #define PROBE_JOB_BYTES (96 << 20)
 #define PROBE_JOB_TASKS 48
-#define PROBE_JOB_MS 1500
+#define PROBE_JOB_MS 1000
 
 /*
  * In the jail. With no job, reads a scene from stdin and prints a "NAME ERRNO" line for each probe.

@@ -44,8 +44,11 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	const char *dir;
 	if (!realpath("/proc/self/exe", test->program))
 		return error_set(err, errno, "cannot find sbxrun's own program");
-	if (path_absolute(pool, policy->task_dir, &dir, err) < 0)
-		return -1;
+	struct resolved task;
+	if (path_absolute(pool, policy->task_dir, &dir, err) < 0 ||
+	    path_resolve(pool, dir, &task, err) < 0)
+		return error_prefix(err, "task dir");
+	dir = task.path;
 	policy->task_dir = path_join(pool, test->scene.root, SCENE_TASK);
 	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, test->program);
 	policy->fs.rw = anchor(pool, &policy->fs.rw, dir, NULL);
@@ -205,9 +208,10 @@ static int run_limit_probe(struct selftest *test, const struct limit_probe *prob
 		((const struct policy_number *)key_field(key, &test->policy))->value == UNLIMITED;
 	struct probe_outcome outcome = { .name = pool_printf(test->pool, "limit-%s", probe->limit),
 					 .tries = probe->tries };
-	if (run_job(test, probe, is_unlimited ? UNLIMITED : probe->lowered, &outcome.in_jail, err) <
-		    0 ||
-	    run_job(test, probe, UNLIMITED, &outcome.control, err) < 0)
+	if (run_job(test, probe, UNLIMITED, &outcome.control, err) < 0)
+		return -1;
+	outcome.in_jail = outcome.control;
+	if (!is_unlimited && run_job(test, probe, probe->lowered, &outcome.in_jail, err) < 0)
 		return -1;
 	record(test, outcome, is_unlimited);
 	return 0;

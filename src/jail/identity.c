@@ -48,6 +48,8 @@ static const char *listed_name(struct pool *pool, uid_t uid)
 	FILE *const file = fopen("/etc/passwd", "re");
 	if (!file)
 		return NULL;
+	/* Once stdio knows its offset, it no longer asks the kernel at every line. */
+	rewind(file);
 	while (fgetpwent_r(file, &storage, text, sizeof(text), &user) == 0 && user->pw_uid != uid)
 		;
 	fclose(file);

@@ -8,12 +8,20 @@
 #include "base/home.h"
 #include "base/text.h"
 
-static void add_if_present(struct pool *pool, struct view *view, const char *path,
-			   enum entry_kind kind)
+static struct resolved find_dir(struct pool *pool, const char *path)
+{
+	struct resolved dir;
+	struct error missing;
+	return path_resolve(pool, path, &dir, &missing) == 0 ? dir
+							     : (struct resolved){ .path = path };
+}
+
+static void add_if_present(struct pool *pool, struct view *view, const struct resolved *dir,
+			   const char *name, enum entry_kind kind)
 {
 	struct resolved resolved;
 	struct error missing;
-	if (path_resolve(pool, path, &resolved, &missing) == 0 && resolved.path[1] &&
+	if (path_resolve_below(pool, dir, name, &resolved, &missing) == 0 && resolved.path[1] &&
 	    !path_within(resolved.path, "/proc"))
 		view_add_host(pool, view, &resolved,
 			      (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
@@ -39,20 +47,21 @@ static int list_dir(struct pool *pool, const char *path, struct listing *listing
 	return 0;
 }
 
-static int add_etc(struct pool *pool, struct view *view, const char *name, struct listing *listing,
-		   struct error *err)
+static int add_etc(struct pool *pool, struct view *view, const struct resolved *etc,
+		   const char *name, struct listing *listing, struct error *err)
 {
 	const char *const path = path_join(pool, "/etc", name), *const pattern = path_name(path);
 	const size_t literal = strcspn(pattern, "*?[\\");
 	if (!pattern[literal]) {
-		add_if_present(pool, view, path, ENTRY_HOST);
+		add_if_present(pool, view, etc, name, ENTRY_HOST);
 		return 0;
 	}
 	if (list_dir(pool, path_parent(pool, path), listing, err) < 0)
 		return -1;
 	VECTOR_EACH(found, &listing->names)
 		if (strncmp(pattern, *found, literal) == 0 && fnmatch(pattern, *found, 0) == 0)
-			add_if_present(pool, view, path_join(pool, listing->dir, *found),
+			add_if_present(pool, view, etc,
+				       path_join(pool, path_parent(pool, name), *found),
 				       ENTRY_HOST);
 	return 0;
 }
@@ -94,8 +103,7 @@ int system_add(struct pool *pool, const struct policy *policy, struct view *view
 {
 	static const char *const programs[] = { "/usr",	  "/bin",   "/sbin",  "/lib",
 						"/lib32", "/lib64", "/libx32" };
-	static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
-					       "/dev/random", "/dev/urandom", "/dev/tty" };
+	static const char *const devices[] = { "null", "zero", "full", "random", "urandom", "tty" };
 	static const char *const scratch[] = { "/tmp", "/var/tmp", "/dev/shm" };
 	static const struct path_link links[] = {
 		{ "/dev/fd", "/proc/self/fd" },	      { "/dev/stdin", "/proc/self/fd/0" },
@@ -103,10 +111,12 @@ int system_add(struct pool *pool, const struct policy *policy, struct view *view
 		{ "/dev/ptmx", "pts/ptmx" },	      { "/etc/mtab", "../proc/self/mounts" },
 	};
 
+	const struct resolved root = { .path = "/" };
+	const struct resolved dev = find_dir(pool, "/dev"), etc = find_dir(pool, "/etc");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		add_if_present(pool, view, programs[i], ENTRY_HOST);
+		add_if_present(pool, view, &root, programs[i], ENTRY_HOST);
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
-		add_if_present(pool, view, devices[i], ENTRY_DEVICE);
+		add_if_present(pool, view, &dev, devices[i], ENTRY_DEVICE);
 	for (size_t i = 0; i < ARRAY_SIZE(scratch); i++)
 		add_made(pool, view, ENTRY_SCRATCH, scratch[i], NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(links); i++)
@@ -120,7 +130,7 @@ int system_add(struct pool *pool, const struct policy *policy, struct view *view
 
 	struct listing listing = { 0 };
 	VECTOR_EACH(item, &policy->fs.etc)
-		if (add_etc(pool, view, item->text, &listing, err) < 0)
+		if (add_etc(pool, view, &etc, item->text, &listing, err) < 0)
 			return error_prefix(err, "%s", item->origin);
 	return 0;
 }

@@ -95,8 +95,9 @@ init_waits() {
 		has_state "$init" S && read -r _ _ _ supervisor _ <"/proc/$init/stat"
 }
 
+# The fault can end the process as soon as strace has attached.
 is_traced() {
-	[[ $(<"/proc/$1/status") != *TracerPid:?0* ]]
+	has_ended "$1" || [[ $(<"/proc/$1/status") != *TracerPid:?0* ]]
 }
 
 # trace_init [STRACE_OPTION...]: the same for init and its children alone. strace counts calls for
@@ -172,7 +173,8 @@ judge() {
 	case $ENDED in
 	125)
 		# A step or the cause, then what could not be done.
-		[[ $said == "sbxrun: "*@(: |; )* || $said == "sbxrun: out of memory"* ]] ||
+		[[ $said == "sbxrun: "*@(: |; )* || $said == "sbxrun: out of memory"* ||
+			$report == *'"message": "'*@(: |; )* ]] ||
 			echo "125 without a cause: $said"
 		# The same count can also fail a call that comes after the command's start.
 		[[ ! -e findings || $report != *'"outcome": "refused"'* ]] || echo "refused, but it ran"

@@ -283,7 +283,8 @@ add_submodule() {
 	add_submodule
 	run -0 jail -- ./probe write library/.git library/file
 	assert_lines "$output" EROFS ok
-	jail -- chmod 000 library
+	run jail -- chmod 000 library
+	assert_equal "$(stat -c %a library)" 0
 	run jail -c 'chmod 755 library; ./probe write library/.git'
 	chmod 755 library
 	assert_lacks "$(<library/.git)" written

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Flags and profiles as people write them: a wrong one runs nothing, an untidy one means the same.
 # shellcheck disable=SC2016
+# bats file_tags=host-only
 
 load helpers
 

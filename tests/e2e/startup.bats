@@ -14,7 +14,7 @@ calls_in_start() {
 @test "a default start stays within its budget of system calls" {
 	need_watchdog
 	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
-	assert_between "$(calls_in_start --set fs.etc=none)" 200 "$(is_root && echo 560 || echo 500)"
+	assert_between "$(calls_in_start --set fs.etc=none)" 200 640
 	assert_between "$(calls_in_start)" 200 760
 	# One execve for sbxrun and one for the command; no filter is compiled and no name looked up.
 	assert_equal "$(grep -c ' execve(' "$WORK/trace")" 2

@@ -185,7 +185,7 @@ for blocking in False, True:
 }
 
 @test "the command can neither write into the caller's stdin pipe nor change a FIFO's mode" {
-	local inject='exec 2>&-; echo injected >/proc/self/fd/0; chmod 666 /proc/self/fd/0; :'
+	local inject='exec 2>&-; dd of=/proc/$$/fd/0 oflag=nonblock <<<injected; chmod 666 /proc/self/fd/0; :'
 	mkfifo -m 600 "$WORK/fifo"
 	exec 7<>"$WORK/fifo"
 	jail -c "$inject" <&7
