@@ -4,18 +4,23 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "jail/inside.h"
+#include "diagnose/selftest.h"
 
 static const struct subcommand {
 	const char *name;
 	int (*run)(struct pool *pool, char *const *args);
 } subcommands[] = {
 	{ "explain", explain_main },
+	{ "doctor", doctor_main },
+	{ "selftest", selftest_main },
+	{ SELFTEST_PROBE_COMMAND, selftest_probe_main },
 };
 
 /* Otherwise the first files opened would be taken for stdin, stdout and stderr. */
 static int fill_closed_stdio(void)
 {
 	for (int fd = 0; fd < 3; fd++)
+		/* NOLINTNEXTLINE(android-cloexec-open): the command inherits these. */
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return -1;
 	return 0;
@@ -23,7 +28,8 @@ static int fill_closed_stdio(void)
 
 int main(int argc, char **argv)
 {
-	AUTO_POOL struct pool pool = { 0 };
+	/* Never freed: after a fork that would only copy each of its pages once more. */
+	static struct pool pool;
 	if (fill_closed_stdio() < 0)
 		return command_refuse(
 			&pool,

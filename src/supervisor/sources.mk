@@ -1,6 +1,8 @@
 libsbxrun_a_SOURCES += \
 	src/supervisor/audit.c \
 	src/supervisor/audit.h \
+	src/supervisor/capture.c \
+	src/supervisor/capture.h \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
 	src/supervisor/destination.c \
