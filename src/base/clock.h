@@ -20,6 +20,11 @@ static inline uint64_t clock_after_ms(uint64_t from_us, uint64_t delay_ms)
 	return delay_ms >= (CLOCK_NEVER - from_us) / 1000 ? CLOCK_NEVER : from_us + delay_ms * 1000;
 }
 
+static inline uint64_t clock_earlier(uint64_t a_us, uint64_t b_us)
+{
+	return a_us < b_us ? a_us : b_us;
+}
+
 /* A timeout for poll() that does not end before the deadline. */
 static inline int clock_poll_timeout_ms(uint64_t deadline_us)
 {

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -99,4 +102,36 @@ uint64_t file_field(const char *text, const char *key)
 			return strtoull(line + length, NULL, 10);
 	}
 	return 0;
+}
+
+int file_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
+		 struct error *err)
+{
+	const char *const draft = pool_printf(pool, "%s.new", name);
+	AUTO_CLOSE int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (fd < 0 || file_write_all(fd, content.data, content.size) < 0 || fsync(fd) < 0 ||
+	    renameat(dir_fd, draft, dir_fd, name) < 0)
+		return error_set(err, errno, "cannot write %s", name);
+	return 0;
+}
+
+int file_copy_content(int from_fd, int to_fd, off_t size)
+{
+	while (size > 0) {
+		const ssize_t count =
+			TEMP_FAILURE_RETRY(sendfile(to_fd, from_fd, NULL, (size_t)size));
+		if (count <= 0)
+			return (int)count;
+		size -= count;
+	}
+	return 0;
+}
+
+int file_from_bytes(const char *name, struct bytes content)
+{
+	AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
+	if (fd < 0 || file_write_all(fd, content.data, content.size) < 0 ||
+	    lseek(fd, 0, SEEK_SET) < 0)
+		return -1;
+	return fd_take(&fd);
 }

@@ -9,11 +9,6 @@
 #include "base/error.h"
 #include "base/pool.h"
 
-struct bytes {
-	char *data; /* followed by a NUL that size does not count */
-	size_t size;
-};
-
 /* Reads to the end. More than max_size bytes is an error with code EFBIG. */
 int file_read_fd(struct pool *pool, int fd, const char *name, size_t max_size, struct bytes *out,
 		 struct error *err);
@@ -36,3 +31,13 @@ DIR *file_open_dir(int dir_fd, const char *name);
 
 /* The number after `key` at the start of a line of a kernel file, or 0 if there is none. */
 uint64_t file_field(const char *text, const char *key);
+
+/* Puts a file in place in one step, in a folder that only sbxrun writes. */
+int file_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
+		 struct error *err);
+
+/* Copies `size` bytes, or fewer if the file has shrunk. Returns 0, or -1 with errno. */
+int file_copy_content(int from_fd, int to_fd, off_t size);
+
+/* A file in memory that holds `content`, read from its start. Returns -1 with errno on failure. */
+int file_from_bytes(const char *name, struct bytes content);

@@ -59,3 +59,8 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 	} while (0)
 
 struct strings VECTOR(const char *);
+
+struct bytes {
+	char *data; /* followed by a NUL that size does not count */
+	size_t size;
+};

@@ -7,6 +7,8 @@ libsbxrun_a_SOURCES += \
 	src/base/file.h \
 	src/base/home.c \
 	src/base/home.h \
+	src/base/packet.c \
+	src/base/packet.h \
 	src/base/path.c \
 	src/base/path.h \
 	src/base/pool.c \

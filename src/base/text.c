@@ -21,9 +21,9 @@ bool text_has_word(const char *list, const char *word)
 	return false;
 }
 
-/* The length of the printable UTF-8 character at `text`, or 0. */
-static size_t printable_length(const unsigned char *text)
+size_t text_printable_length(const char *start)
 {
+	const unsigned char *const text = (const unsigned char *)start;
 	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
 	if (text[0] < 0x80)
 		return text[0] >= 0x20 && text[0] != 0x7f;
@@ -49,7 +49,7 @@ const char *text_escape(struct pool *pool, const char *text)
 	char *const escaped = pool_alloc(pool, strlen(text) * 4 + 1);
 	char *out = escaped;
 	while (*text) {
-		const size_t length = printable_length((const unsigned char *)text);
+		const size_t length = text_printable_length(text);
 		if (length)
 			out = mempcpy(out, text, length);
 		else
@@ -77,4 +77,41 @@ const char *text_shell_quote(struct pool *pool, const char *text)
 	}
 	*out = '\'';
 	return quoted;
+}
+
+struct bytes text_bytes(const char *text)
+{
+	return (struct bytes){ (char *)text, strlen(text) };
+}
+
+struct bytes text_join(struct pool *pool, const struct strings *list, const char *before,
+		       char after)
+{
+	size_t size = 0;
+	VECTOR_EACH(item, list)
+		size += strlen(before) + strlen(*item) + 1;
+	const struct bytes joined = { pool_alloc(pool, size + 1), size };
+	char *out = joined.data;
+	VECTOR_EACH(item, list) {
+		out = stpcpy(stpcpy(out, before), *item);
+		*out++ = after;
+	}
+	return joined;
+}
+
+const char *text_list(struct pool *pool, const struct strings *list, const char *separator)
+{
+	size_t size = 1;
+	VECTOR_EACH(item, list)
+		size += strlen(*item) + strlen(separator);
+	char *const text = pool_alloc(pool, size);
+	char *out = text;
+	VECTOR_EACH(item, list)
+		out = stpcpy(stpcpy(out, item == list->items ? "" : separator), *item);
+	return text;
+}
+
+int text_compare(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }

@@ -21,8 +21,23 @@ bool text_ends(const char *text, const char *suffix);
 /* Whether `word` is one of the words of `list`, which white space separates. */
 bool text_has_word(const char *list, const char *word);
 
+/* The length of the printable UTF-8 character at `start`, or 0. */
+size_t text_printable_length(const char *start);
+
 /* Valid UTF-8 on one line: control codes and bytes that are not UTF-8 become \xNN. */
 const char *text_escape(struct pool *pool, const char *text);
 
 /* One word for a shell: quoted if it needs to be. */
 const char *text_shell_quote(struct pool *pool, const char *text);
+
+struct bytes text_bytes(const char *text);
+
+/* Each string with `before` in front of it and the byte `after` behind it. */
+struct bytes text_join(struct pool *pool, const struct strings *list, const char *before,
+		       char after);
+
+/* The strings with `separator` between them. */
+const char *text_list(struct pool *pool, const struct strings *list, const char *separator);
+
+/* For sorting a struct strings. */
+int text_compare(const void *a, const void *b);

@@ -1,8 +1,11 @@
 /*
- * A box: a named jail with a state folder. A supervisor of its own keeps it running between calls.
+ * A box: a named jail with a state folder. A supervisor of its own, the warden, keeps it running
+ * between calls.
  *
- * The state folder holds the record (record.h), AUDIT_BOX_LOG, "layer" (the held changes of
- * fs.task = review) and "git" (the box's own git dir). The jail can write to the last two.
+ * The state folder holds "box.json" (the format's version), "policy" (policy/store.h), the ledger,
+ * AUDIT_BOX_LOG, the warden's lock and socket, "layer" (the held changes of fs.task = review) and
+ * "git" (the box's own git dir). The jail can write to the last two. A box appears and goes by a
+ * rename, so it is never half there.
  */
 #pragma once
 
@@ -14,23 +17,43 @@ struct box {
 	const char *name;
 	const char *dir; /* the state folder: absolute, with no symlink */
 	int dir_fd;
+	const char *created;
 	struct policy policy; /* anchored, with box_dir set */
 	struct audit audit;
+	const char *cgroup_dir; /* for a start, or NULL */
 };
 
-/* Opens a box that exists, and locks it: no call starts and no other command runs meanwhile. */
-int box_open(struct pool *pool, const char *name, struct box *box, struct error *err);
-void box_close(struct box *box);
+#define BOX_NONE ((struct box){ .dir_fd = -1, .audit = AUDIT_NONE })
+#define AUTO_BOX __attribute__((cleanup(box_close)))
 
-bool box_is_running(const struct box *box);
+/* A name that no box has yet, such as "review-3fa9c1". */
+const char *box_new_name(struct pool *pool, const char *prefix);
 
-/* Ends the box's processes, if it has any, and returns once its mounts are gone. */
-int box_stop(struct box *box, struct error *err);
+/* The names of all boxes, sorted. */
+int box_list(struct pool *pool, struct strings *names, struct error *err);
 
 /*
- * Runs a bash script of sbxrun's own in the box's jail, starting the box if need be, with /dev/null
- * as stdin. It counts as no call, and limits.output does not bind it. `words` is the script, then
- * its arguments, then NULL. Returns its exit status, or -1 if it did not run to its end.
+ * Opens a box and locks it: no call starts and no other command runs meanwhile. Returns 1, or 0
+ * with the error filled in if there is none. After it, also on failure, call box_close().
  */
-int box_run_script(struct box *box, const char *const *words, int stdout_fd, int stderr_fd,
-		   struct error *err);
+int box_open(struct pool *pool, const char *name, struct box *box, struct error *err);
+
+/* The same for a box whose state cannot be read: it only locks, so that the box can be removed. */
+int box_lock(struct pool *pool, const char *name, struct box *box, struct error *err);
+
+/* Makes a box and opens it. Returns 1, or 0 if another process has just made it. */
+int box_create(struct pool *pool, const char *name, const struct policy *policy, struct box *box,
+	       struct error *err);
+
+/* Makes box->policy the stored one. */
+int box_store_policy(const struct box *box, struct error *err);
+
+/* Opens the audit logs again, for box->policy. */
+int box_open_audit(struct box *box, struct error *err);
+
+void box_unlock(const struct box *box);
+
+/* The box must be stopped. */
+int box_remove(const struct box *box, struct error *err);
+
+void box_close(struct box *box);

@@ -35,7 +35,7 @@ static int make_file(const struct copy *copy, const char *dir, const char *name,
 	const char *const path = pool_printf(copy->pool, "%s%s", dir, name);
 	if (make_folder(copy, path_parent(copy->pool, path), err) < 0)
 		return -1;
-	return gitdir_write(copy->to_fd, path, gitdir_text(text), err);
+	return gitdir_write(copy->to_fd, path, text_bytes(text), err);
 }
 
 static int copy_file(struct copy *copy, const struct gitdir_item *item, struct error *err)
@@ -53,7 +53,7 @@ static int copy_file(struct copy *copy, const struct gitdir_item *item, struct e
 	const struct timespec times[] = { info.st_atim, info.st_mtim };
 	AUTO_CLOSE int to_fd =
 		path_open_exact(copy->to_fd, item->path, O_WRONLY | O_CREAT | O_EXCL);
-	if (to_fd < 0 || gitdir_copy_content(from_fd, to_fd, info.st_size) < 0 ||
+	if (to_fd < 0 || file_copy_content(from_fd, to_fd, info.st_size) < 0 ||
 	    futimens(to_fd, times) < 0)
 		return error_set(err, errno, "cannot copy %s", item->path);
 	return 0;

@@ -119,7 +119,7 @@ static int add_pack(const struct branch *branch, const char *pack, const int fds
 			continue;
 		AUTO_CLOSE int fd = open_draft(dir_fd, draft, 0444);
 		if (fd < 0 || fstat(fds[i], &info) < 0 ||
-		    gitdir_copy_content(fds[i], fd, info.st_size) < 0 || fsync(fd) < 0 ||
+		    file_copy_content(fds[i], fd, info.st_size) < 0 || fsync(fd) < 0 ||
 		    renameat(dir_fd, draft, dir_fd, name) < 0) {
 			error_format(err, errno, "cannot add objects/pack/%s", name);
 			unlinkat(dir_fd, draft, 0);

@@ -9,6 +9,7 @@
 #include "box/repository_intake.h"
 #include "box/repository_notes.h"
 #include "box/repository_snapshot.h"
+#include "box/warden.h"
 
 struct committing {
 	struct box *box;

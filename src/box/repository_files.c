@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/sendfile.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -101,47 +100,4 @@ int gitdir_write(int dir_fd, const char *path, struct bytes content, struct erro
 	if (fd < 0 || fchmod(fd, 0644) < 0 || file_write_all(fd, content.data, content.size) < 0)
 		return error_set(err, errno, "cannot write %s", path);
 	return 0;
-}
-
-int gitdir_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
-		   struct error *err)
-{
-	const char *const draft = pool_printf(pool, "%s.new", name);
-	AUTO_CLOSE int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	if (fd < 0 || file_write_all(fd, content.data, content.size) < 0 || fsync(fd) < 0 ||
-	    renameat(dir_fd, draft, dir_fd, name) < 0)
-		return error_set(err, errno, "cannot write %s", name);
-	return 0;
-}
-
-int gitdir_copy_content(int from_fd, int to_fd, off_t size)
-{
-	while (size > 0) {
-		const ssize_t count =
-			TEMP_FAILURE_RETRY(sendfile(to_fd, from_fd, NULL, (size_t)size));
-		if (count <= 0)
-			return (int)count;
-		size -= count;
-	}
-	return 0;
-}
-
-struct bytes gitdir_text(const char *text)
-{
-	return (struct bytes){ (char *)text, strlen(text) };
-}
-
-struct bytes gitdir_join(struct pool *pool, const struct strings *list, const char *before,
-			 char after)
-{
-	size_t size = 0;
-	VECTOR_EACH(item, list)
-		size += strlen(before) + strlen(*item) + 1;
-	const struct bytes joined = { pool_alloc(pool, size + 1), size };
-	char *out = joined.data;
-	VECTOR_EACH(item, list) {
-		out = stpcpy(stpcpy(out, before), *item);
-		*out++ = after;
-	}
-	return joined;
 }

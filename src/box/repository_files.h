@@ -34,16 +34,3 @@ int gitdir_read_line(struct pool *pool, int dir_fd, const char *path, const char
 
 /* Makes a new file. */
 int gitdir_write(int dir_fd, const char *path, struct bytes content, struct error *err);
-
-/* Puts a file in place in one step, in a folder that only sbxrun writes. */
-int gitdir_replace(struct pool *pool, int dir_fd, const char *name, struct bytes content,
-		   struct error *err);
-
-/* Copies `size` bytes, or fewer if the file has shrunk. Returns 0, or -1 with errno. */
-int gitdir_copy_content(int from_fd, int to_fd, off_t size);
-
-struct bytes gitdir_text(const char *text);
-
-/* Each string with `before` in front of it and the byte `after` behind it. */
-struct bytes gitdir_join(struct pool *pool, const struct strings *list, const char *before,
-			 char after);

@@ -1,41 +1,14 @@
 #include "box/repository_intake.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/process.h"
 #include "base/remove.h"
 #include "base/text.h"
 #include "box/repository_refs.h"
-#include "jail/grants.h"
+#include "review/hostgit.h"
 
 #define INTAKE "git-intake"
-
-enum {
-	/* A pipe planted among the repository's objects would keep git waiting. */
-	MAX_SECONDS = 600,
-};
-
-static const char *find_git(struct box *box)
-{
-	static const char *const places[] = { "/usr/bin/git", "/usr/local/bin/git", "/bin/git" };
-	const struct strings territory = grants_territory(box->pool, &box->policy);
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		struct resolved git;
-		struct error missing;
-		bool is_safe = path_resolve(box->pool, places[i], &git, &missing) == 0 &&
-			       !grants_planted_link(&territory, &git.links);
-		VECTOR_EACH(dir, &territory)
-			is_safe &= !path_within(git.path, *dir);
-		if (is_safe)
-			return git.path;
-	}
-	return NULL;
-}
 
 static int fill(const struct intake *intake, const struct origin *origin, int host_fd,
 		struct error *err)
@@ -57,9 +30,9 @@ static int fill(const struct intake *intake, const struct origin *origin, int ho
 					       "[extensions]\nobjectFormat = %s\n",
 					       origin_object_format(origin));
 	struct bytes shallow;
-	if (gitdir_write(fd, "config", gitdir_text(config), err) < 0 ||
-	    gitdir_write(fd, "HEAD", gitdir_text("ref: refs/heads/none\n"), err) < 0 ||
-	    gitdir_write(fd, "objects/info/alternates", gitdir_text("../borrowed\n"), err) < 0 ||
+	if (gitdir_write(fd, "config", text_bytes(config), err) < 0 ||
+	    gitdir_write(fd, "HEAD", text_bytes("ref: refs/heads/none\n"), err) < 0 ||
+	    gitdir_write(fd, "objects/info/alternates", text_bytes("../borrowed\n"), err) < 0 ||
 	    gitdir_read(pool, host_fd, "shallow", &shallow, err) < 0)
 		return -1;
 	return shallow.size ? gitdir_write(fd, "shallow", shallow, err) : 0;
@@ -68,12 +41,11 @@ static int fill(const struct intake *intake, const struct origin *origin, int ho
 int intake_open(struct box *box, const struct origin *origin, int host_fd, struct intake *intake,
 		struct error *err)
 {
-	*intake = (struct intake){ .box = box, .git = find_git(box), .fd = -1 };
+	*intake = (struct intake){ .box = box,
+				   .git = hostgit_find(box->pool, &box->policy, err),
+				   .fd = -1 };
 	if (!intake->git)
-		return error_set(
-			err, 0,
-			"there is no git in /usr/bin or /usr/local/bin that the box cannot "
-			"write; install git");
+		return -1;
 	if (remove_tree(box->dir_fd, INTAKE) == 0 && mkdirat(box->dir_fd, INTAKE, 0700) == 0)
 		intake->fd = path_open_exact(box->dir_fd, INTAKE, O_PATH | O_DIRECTORY);
 	if (intake->fd < 0)
@@ -88,61 +60,14 @@ void intake_close(struct intake *intake)
 	fd_close(&intake->fd);
 }
 
-__attribute__((noreturn)) static void become_git(const struct intake *intake,
-						 const char *const *words, const int fds[3])
-{
-	static const char *const environment[] = { "GIT_DIR=.",
-						   "GIT_CONFIG_NOSYSTEM=1",
-						   "GIT_NO_REPLACE_OBJECTS=1",
-						   "PATH=/nonexistent",
-						   "LC_ALL=C",
-						   NULL };
-	sigset_t none;
-	sigemptyset(&none);
-	bool is_ready = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fchdir(intake->fd) == 0 &&
-			signal(SIGALRM, SIG_DFL) != SIG_ERR &&
-			sigprocmask(SIG_SETMASK, &none, NULL) == 0;
-
-	/* By way of higher numbers, in case one of the three is itself below 3. */
-	int moved[3];
-	for (int i = 0; i < 3; i++)
-		moved[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 3);
-	for (int i = 0; i < 3; i++)
-		is_ready &= moved[i] >= 0 && dup2(moved[i], i) == i;
-	alarm(MAX_SECONDS);
-	if (is_ready)
-		execve(intake->git, (char *const *)words, (char *const *)environment);
-	_exit(EXIT_NOT_EXECUTABLE);
-}
-
-static const char *read_start(struct pool *pool, int fd, size_t size)
-{
-	char *const text = pool_alloc(pool, size + 1);
-	for (ssize_t end = pread(fd, text, size, 0); end > 0 && text[end - 1] == '\n'; end--)
-		text[end - 1] = '\0';
-	return text;
-}
-
 /* Sets `output` to the start of what git printed, without the line end. */
 static int run(const struct intake *intake, const char *const *words, int stdin_fd,
 	       const char **output, struct error *err)
 {
-	struct pool *const pool = intake->box->pool;
-	AUTO_CLOSE int stdout_fd = memfd_create("stdout", MFD_CLOEXEC);
-	AUTO_CLOSE int stderr_fd = memfd_create("stderr", MFD_CLOEXEC);
-	const pid_t pid = stdout_fd < 0 || stderr_fd < 0 ? -1 : fork();
-	if (pid == 0)
-		become_git(intake, words, (int[]){ stdin_fd, stdout_fd, stderr_fd });
-	const int status = pid < 0 ? -1 : process_reap(pid);
-	if (status < 0)
-		return error_set(err, errno, "cannot run %s", intake->git);
-	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-		return error_set(err, 0, "git %s took more than %d seconds", words[1], MAX_SECONDS);
-	if (status != 0)
-		return error_set(err, 0, "git %s failed with status %d: %s", words[1],
-				 process_shell_status(status),
-				 text_escape(pool, read_start(pool, stderr_fd, 500)));
-	*output = read_start(pool, stdout_fd, 200);
+	AUTO_CLOSE int fd = hostgit_run(intake->git, intake->fd, words, stdin_fd, err);
+	if (fd < 0)
+		return -1;
+	*output = hostgit_read_start(intake->box->pool, fd, 200);
 	return 0;
 }
 
@@ -152,9 +77,9 @@ static int run_on_range(const struct intake *intake, const char *const *words, c
 {
 	struct pool *const pool = intake->box->pool;
 	const char *const text =
-		pool_printf(pool, "%s\n%s", id, gitdir_join(pool, tips, "^", '\n').data);
-	AUTO_CLOSE int fd = memfd_create("stdin", MFD_CLOEXEC);
-	if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		pool_printf(pool, "%s\n%s", id, text_join(pool, tips, "^", '\n').data);
+	AUTO_CLOSE int fd = file_from_bytes("stdin", text_bytes(text));
+	if (fd < 0)
 		return error_set(err, errno, "cannot prepare the input of git %s", words[1]);
 	return run(intake, words, fd, output, err);
 }

@@ -22,8 +22,8 @@ int notes_write_start(struct box *box, const struct refs *tips, struct error *er
 		VECTOR_PUSH(box->pool, &lines,
 			    pool_printf(box->pool, "%s %s", tip->value,
 					text_escape(box->pool, tip->name)));
-	return gitdir_replace(box->pool, box->dir_fd, NOTES_START,
-			      gitdir_join(box->pool, &lines, "", '\n'), err);
+	return file_replace(box->pool, box->dir_fd, NOTES_START,
+			    text_join(box->pool, &lines, "", '\n'), err);
 }
 
 int notes_read_start(struct box *box, struct refs *tips, struct error *err)
@@ -62,7 +62,7 @@ int notes_write_saved(struct box *box, const struct saved *saved, struct error *
 {
 	const char *const text = pool_printf(box->pool, "%s\n%s\n%s\n%s\n", saved->commit,
 					     saved->head, saved->previous, saved->foreign);
-	return gitdir_replace(box->pool, box->dir_fd, NOTES_SAVED, gitdir_text(text), err);
+	return file_replace(box->pool, box->dir_fd, NOTES_SAVED, text_bytes(text), err);
 }
 
 struct describing {
@@ -103,7 +103,7 @@ int notes_describe_layer(struct box *box, struct bytes *description, struct stri
 			err) < 0)
 		return -1;
 	*changed = all.changed;
-	*description = gitdir_join(box->pool, &all.lines, "", '\n');
+	*description = text_join(box->pool, &all.lines, "", '\n');
 	return 0;
 }
 
@@ -111,7 +111,7 @@ int notes_write_covered(struct box *box, const char *commit, struct bytes descri
 			struct error *err)
 {
 	const char *const text = pool_printf(box->pool, "%s\n%s", commit, description.data);
-	return gitdir_replace(box->pool, box->dir_fd, NOTES_COVERED, gitdir_text(text), err);
+	return file_replace(box->pool, box->dir_fd, NOTES_COVERED, text_bytes(text), err);
 }
 
 const char *notes_read_covered(struct box *box)

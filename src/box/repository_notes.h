@@ -3,9 +3,7 @@
 
 #include "box/box.h"
 #include "box/repository_refs.h"
-
-#define LAYER_DIR "layer"
-#define LAYER_UPPER "upper"
+#include "jail/layer.h"
 
 /* The tips that the box's git dir began with: an "ID NAME" line for each. */
 #define NOTES_START "git-start"

@@ -49,7 +49,7 @@ int origin_find(struct pool *pool, const struct policy *policy, struct origin *o
 	origin->head = pool_printf(pool, "%sHEAD", origin->own);
 	VECTOR_EACH(part, &origin->layout.parts)
 		if (part->kind == ENTRY_FILE && text_equal(part->target, "config") &&
-		    gitconfig_parse(pool, gitdir_text(part->source), &origin->config, err) < 0)
+		    gitconfig_parse(pool, text_bytes(part->source), &origin->config, err) < 0)
 			return -1;
 	return 1;
 }

@@ -7,6 +7,7 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "box/repository_refs.h"
+#include "box/script.h"
 
 /* In the box's git dir, which is the one place that both sides can reach. */
 #define INPUT "sbxrun-commit"
@@ -55,11 +56,11 @@ static int write_input(struct pool *pool, const struct origin *origin, int git_f
 		return error_set(err, errno, "cannot write in the box's git dir");
 
 	const struct strings guarded = list_guarded(pool, origin);
-	if (gitdir_write(fd, "config", gitdir_text(make_config(pool, origin)), err) < 0 ||
-	    gitdir_write(fd, "known", gitdir_join(pool, &request->known, "", '\n'), err) < 0 ||
-	    gitdir_write(fd, "changed", gitdir_join(pool, &request->changed, "", '\0'), err) < 0)
+	if (gitdir_write(fd, "config", text_bytes(make_config(pool, origin)), err) < 0 ||
+	    gitdir_write(fd, "known", text_join(pool, &request->known, "", '\n'), err) < 0 ||
+	    gitdir_write(fd, "changed", text_join(pool, &request->changed, "", '\0'), err) < 0)
 		return -1;
-	return gitdir_write(fd, "guarded", gitdir_join(pool, &guarded, "", '\0'), err);
+	return gitdir_write(fd, "guarded", text_join(pool, &guarded, "", '\0'), err);
 }
 
 static int explain_failure(struct box *box, int log_fd, int status, struct error *err)

@@ -1,4 +1,10 @@
 libsbxrun_a_SOURCES += \
+	src/box/box.c \
+	src/box/box.h \
+	src/box/entry.c \
+	src/box/entry.h \
+	src/box/ledger.c \
+	src/box/ledger.h \
 	src/box/repository.c \
 	src/box/repository.h \
 	src/box/repository_branch.c \
@@ -16,7 +22,18 @@ libsbxrun_a_SOURCES += \
 	src/box/repository_refs.h \
 	src/box/repository_snapshot.c \
 	src/box/repository_snapshot.h \
-	src/box/repository_unsaved.c
+	src/box/repository_unsaved.c \
+	src/box/script.c \
+	src/box/script.h \
+	src/box/ticket.h \
+	src/box/unsaved.c \
+	src/box/unsaved.h \
+	src/box/visit.c \
+	src/box/visit.h \
+	src/box/warden.c \
+	src/box/warden.h \
+	src/box/warden_loop.c \
+	src/box/warden_loop.h
 
 nodist_libsbxrun_a_SOURCES += src/box/repository_script.c
 CLEANFILES += src/box/repository_script.c

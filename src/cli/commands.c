@@ -5,6 +5,30 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "box/box.h"
+#include "jail/inside.h"
+#include "policy/ratchet.h"
+
+/* The policy that a call with these options would have. It makes and changes no box. */
+static int preview(struct pool *pool, const struct options *options, struct policy *policy,
+		   struct error *err)
+{
+	struct policy jail;
+	if (inside_is_jail())
+		return inside_read_policy(pool, &jail, err) < 0
+			       ? -1
+			       : options_compose_in_jail(pool, options, &jail, policy, err);
+	AUTO_BOX struct box box = BOX_NONE;
+	const int found = options->box ? box_open(pool, options->box, &box, err) : 0;
+	if (found <= 0)
+		return found < 0 ? -1 : options_compose(pool, options, policy, err);
+	if (options_compose_over(pool, options, &box.policy, policy, err) < 0)
+		return -1;
+	policy->box_dir = NULL;
+	return policy_within(pool, policy, &box.policy, err) < 0
+		       ? error_prefix(err, "box %s", box.name)
+		       : 0;
+}
 
 int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct policy *policy)
@@ -14,7 +38,7 @@ int command_begin(struct pool *pool, char *const *args, unsigned accept, struct 
 		return command_refuse(pool, &err);
 	if (options->help || options->version)
 		return options->help ? help_print(pool) : help_print_version();
-	if (policy && options_compose_here(pool, options, policy, &err) < 0)
+	if (policy && preview(pool, options, policy, &err) < 0)
 		return command_refuse(pool, &err);
 	return COMMAND_GO_ON;
 }

@@ -4,9 +4,11 @@
 #include <jansson.h>
 
 #include "cli/options.h"
+#include "supervisor/supervisor.h"
 
 int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
+int box_main(struct pool *pool, char *const *args);
 int doctor_main(struct pool *pool, char *const *args);
 int selftest_main(struct pool *pool, char *const *args);
 int selftest_probe_main(struct pool *pool, char *const *args);
@@ -22,8 +24,15 @@ enum {
 int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct policy *policy);
 
-/* What run_main() is inside a jail. */
-int inside_main(struct pool *pool, char *const *args);
+/*
+ * Runs the request's style and words where the options say. With a `mistake`, it only reports that
+ * as a refusal.
+ */
+int run_request(struct pool *pool, const struct options *options, struct request request,
+		const struct error *mistake);
+
+/* Each key with its values and their origins. NULL without memory. */
+json_t *explain_keys(struct pool *pool, const struct policy *policy);
 
 /* --help and --version. They return the exit status. */
 int help_print(struct pool *pool);

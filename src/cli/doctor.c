@@ -43,6 +43,9 @@ int doctor_main(struct pool *pool, char *const *args)
 	if (status != COMMAND_GO_ON)
 		return status;
 
+	/* The same overlay, with no box to keep. */
+	if (policy.fs.task.value == TASK_REVIEW)
+		policy.fs.task.value = TASK_TEMP;
 	const struct findings findings = doctor_examine(
 		pool, &(struct request){ .policy = &policy, .cgroup_dir = options.cgroup });
 	enum health worst = HEALTH_OK;

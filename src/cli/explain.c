@@ -84,15 +84,20 @@ static json_t *describe_key(struct pool *pool, const struct key *key, const stru
 	return checked(object, json_object_set_new(object, "amount", amount));
 }
 
-static json_t *describe(struct pool *pool, const struct policy *policy)
+json_t *explain_keys(struct pool *pool, const struct policy *policy)
 {
 	json_t *const keys = json_object();
 	int failures = 0;
 	for (const struct key *key = key_table; key->name; key++)
 		failures |= json_object_set_new(keys, key->name, describe_key(pool, key, policy));
+	return checked(keys, failures);
+}
+
+static json_t *describe(struct pool *pool, const struct policy *policy)
+{
 	return json_pack("{s:i, s:s, s:s, s:o}", "version", 1, "profile",
 			 text_escape(pool, policy->profile), "dir",
-			 text_escape(pool, policy->task_dir), "policy", checked(keys, failures));
+			 text_escape(pool, policy->task_dir), "policy", explain_keys(pool, policy));
 }
 
 int explain_main(struct pool *pool, char *const *args)

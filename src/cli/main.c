@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jail/inside.h"
 #include "diagnose/selftest.h"
 
 static const struct subcommand {
@@ -11,6 +10,7 @@ static const struct subcommand {
 	int (*run)(struct pool *pool, char *const *args);
 } subcommands[] = {
 	{ "explain", explain_main },
+	{ "box", box_main },
 	{ "doctor", doctor_main },
 	{ "selftest", selftest_main },
 	{ SELFTEST_PROBE_COMMAND, selftest_probe_main },
@@ -37,5 +37,5 @@ int main(int argc, char **argv)
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(subcommands); i++)
 		if (text_equal(argv[1], subcommands[i].name))
 			return subcommands[i].run(&pool, argv + 2);
-	return (inside_is_jail() ? inside_main : run_main)(&pool, argv + (argc > 0));
+	return run_main(&pool, argv + (argc > 0));
 }

@@ -33,6 +33,10 @@ const struct option_spec option_specs[] = {
 	{ "--quiet", NULL, OPTION_SWITCH, 0, AT(quiet), "print no limit line and no hints" },
 	{ "--json", NULL, OPTION_SWITCH, OPTIONS_JSON, AT(json),
 	  "print a subcommand's result as JSON" },
+	{ "--force", NULL, OPTION_SWITCH, OPTIONS_FORCE, AT(force),
+	  "box rm: drop unsaved work; box apply: overwrite host edits" },
+	{ "--message", "TEXT", OPTION_TEXT_ONCE, OPTIONS_MESSAGE, AT(message),
+	  "box commit: the commit's message" },
 	{ "--help", NULL, OPTION_SWITCH, 0, AT(help), "print this help" },
 	{ "--version", NULL, OPTION_SWITCH, 0, AT(version), "print the version" },
 	{ 0 },
@@ -124,9 +128,11 @@ static int read_spec(struct parser *parser, const struct option_spec *spec, cons
 		return -1;
 	if (spec->needs & ~parser->accept)
 		return error_set(err, 0, "%s does not apply here; %s", spec->flag,
-				 spec->needs == OPTIONS_JSON
+				 spec->needs == OPTIONS_JSON && (parser->accept & OPTIONS_COMMAND)
 					 ? "a run writes JSON with --report FILE"
-					 : "this subcommand runs no command, so remove it");
+				 : spec->needs == OPTIONS_COMMAND
+					 ? "this subcommand runs no command, so remove it"
+					 : "remove it");
 	if (parser->options->ceilings.count && value &&
 	    check_untrusted(parser->options, spec, value, err) < 0)
 		return -1;
@@ -188,10 +194,18 @@ static int read_option(struct parser *parser, const char *word, struct error *er
 	const char *const flag =
 		equals ? pool_strndup(parser->pool, word, (size_t)(equals - word)) : word;
 
-	const struct option_spec *const spec = find_spec(text_equal(flag, "-h") ? "--help" : flag);
+	const struct option_spec *const spec = find_spec(text_equal(flag, "-h")	  ? "--help"
+							 : text_equal(flag, "-m") ? "--message"
+										  : flag);
+	const struct key *const key = spec ? NULL : key_find_flag(flag, NULL);
+	if ((parser->accept & OPTIONS_NO_POLICY) &&
+	    (key || (spec && !spec->needs && !text_has_word("--help --version", spec->flag))))
+		return error_set(
+			err, 0,
+			"%s does not apply here; this subcommand uses no policy, so remove it",
+			flag);
 	if (spec)
 		return read_spec(parser, spec, value, err);
-	const struct key *const key = key_find_flag(flag, NULL);
 	if (key)
 		return read_alias(parser, key, value, err);
 
@@ -243,9 +257,17 @@ int options_parse(struct pool *pool, char *const *args, unsigned accept, struct 
 				     .words = no_words };
 
 	struct parser parser = { pool, args, accept, options, false };
-	bool failed = false;
+	bool failed = false, takes_no_more = false;
 	while (*parser.next && !parser.stopped) {
 		const char *const word = *parser.next++;
+		const bool is_option = word[0] == '-' && word[1] && !takes_no_more;
+		if ((accept & OPTIONS_OPERANDS) && (!is_option || text_equal(word, "--"))) {
+			if (is_option)
+				takes_no_more = true;
+			else
+				VECTOR_PUSH(pool, &options->operands, word);
+			continue;
+		}
 		if (text_equal(word, "--")) {
 			options->words = parser.next;
 			break;
@@ -253,8 +275,8 @@ int options_parse(struct pool *pool, char *const *args, unsigned accept, struct 
 		/* The first error is the one that is told. */
 		struct error later;
 		struct error *const target = failed ? &later : err;
-		if ((word[0] == '-' && word[1] ? read_option(&parser, word, target)
-					       : refuse_word(&parser, word, target)) < 0)
+		if ((is_option ? read_option(&parser, word, target)
+			       : refuse_word(&parser, word, target)) < 0)
 			failed = true;
 	}
 	return failed ? -1 : check_command(options, accept, err);

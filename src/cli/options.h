@@ -11,6 +11,10 @@
 enum options_accept {
 	OPTIONS_COMMAND = 1 << 0, /* -c, --no-shell and the words after "--" */
 	OPTIONS_JSON = 1 << 1,
+	OPTIONS_FORCE = 1 << 2,
+	OPTIONS_MESSAGE = 1 << 3,
+	OPTIONS_OPERANDS = 1 << 4,  /* words among the options, and after "--" */
+	OPTIONS_NO_POLICY = 1 << 5, /* and none of the options of a run */
 };
 
 /* One policy flag or --set, kept in order until the profile is loaded. */
@@ -29,7 +33,9 @@ struct ceiling {
 struct options {
 	const char *dir, *profile, *box, *cgroup, *report_path; /* NULL when not given */
 	int report_fd;						/* -1 when not given */
-	bool quiet, json, help, version, no_shell;
+	const char *message;
+	struct strings operands;
+	bool force, quiet, json, help, version, no_shell;
 	const char *script; /* -c */
 	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
 	struct settings VECTOR(struct setting) settings;
@@ -78,9 +84,9 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 int options_compose_over(struct pool *pool, const struct options *options,
 			 const struct policy *base, struct policy *policy, struct error *err);
 
-/* options_compose() on a host. Inside a jail: that jail's policy, with what a run may change. */
-int options_compose_here(struct pool *pool, const struct options *options, struct policy *policy,
-			 struct error *err);
+/* The same inside a jail, where only a shorter time or output can be applied. */
+int options_compose_in_jail(struct pool *pool, const struct options *options,
+			    const struct policy *jail, struct policy *policy, struct error *err);
 
 /*
  * For a run that is refused, also by options_parse(): as much as can be made of the options that

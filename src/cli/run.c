@@ -1,11 +1,16 @@
 /* sbxrun with no subcommand: runs a command in a jail. */
+#include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/cleanup.h"
+#include "box/visit.h"
+#include "box/warden.h"
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/target.h"
 #include "jail/grants.h"
-#include "supervisor/supervisor.h"
+#include "jail/inside.h"
+#include "supervisor/nested.h"
 
 static int choose_call(struct pool *pool, const struct options *options, struct request *request,
 		       struct error *err)
@@ -15,7 +20,7 @@ static int choose_call(struct pool *pool, const struct options *options, struct 
 		VECTOR_PUSH(pool, &words, options->script);
 	for (char *const *word = options->words; *word; word++)
 		VECTOR_PUSH(pool, &words, *word);
-	if (!words.count && (options->no_shell || !isatty(STDIN_FILENO)))
+	if (!words.count && (options->no_shell || !isatty(STDIN_FILENO) || inside_is_jail()))
 		return error_set(err, 0,
 				 "no command; give one as -- PROGRAM [ARG...] or -c SCRIPT, or see "
 				 "sbxrun --help");
@@ -28,46 +33,81 @@ static int choose_call(struct pool *pool, const struct options *options, struct 
 	return 0;
 }
 
-/* What is known of the writable folders when the policy is not, so that the report is safe. */
-static struct policy guess_policy(struct pool *pool, const struct options *options)
+static int run_inside(struct pool *pool, const struct options *options, const struct target *target,
+		      const struct request *request)
 {
-	struct policy policy = { .task_dir = options->dir ? options->dir : "." };
-	VECTOR_EACH(setting, &options->settings)
-		if (text_equal(setting->flag, "--rw") && setting->value)
-			VECTOR_PUSH(pool, &policy.fs.rw,
-				    (struct policy_text){ .text = setting->value });
-	return policy;
+	struct error err;
+	if (!options->dir || chdir(options->dir) == 0)
+		return nested_run(pool, request, &target->jail);
+	error_format(&err, errno, "cannot enter %s", options->dir);
+	return supervisor_refuse(pool, request, &err);
+}
+
+/* Like a lone run, one whose box was made for its changes alone leaves no process. */
+static int run_in_box(struct target *target, const struct request *request)
+{
+	struct box *const box = &target->box;
+	struct error ignored;
+	const int status = visit_run(box, target->is_new, request);
+	if (!target->is_unnamed || access(box->dir, F_OK) < 0)
+		return status;
+	box_stop(box, &ignored);
+	if (!request->quiet)
+		fprintf(stderr, "sbxrun: the changes are held in box %s; see sbxrun box diff %s\n",
+			box->name, box->name);
+	return status;
+}
+
+int run_request(struct pool *pool, const struct options *options, struct request request,
+		const struct error *mistake)
+{
+	struct target target;
+	struct report report;
+	struct error err, report_err;
+	struct stopwatch watch = trace_start(request.trace, "supervisor");
+	if (mistake)
+		target_salvage(pool, options, &target);
+	else if (target_open(pool, options, NULL, &target, &err) < 0)
+		mistake = &err;
+	trace_lap(&watch, "policy");
+	request.policy = &target.policy;
+	request.report = &report;
+	request.audit = target_audit(&target);
+	request.box = target.box.dir_fd >= 0 ? target.box.name : NULL;
+	request.cgroup_dir = options->cgroup;
+	request.quiet = options->quiet;
+
+	/* In a jail this process has no right that the command lacks, so no path is a trap for it.
+	 */
+	const struct strings territory = options->report_path && !target.is_inside
+						 ? grants_territory(pool, &target.policy)
+						 : (struct strings){ 0 };
+	if (report_open(pool, &report, options->report_path, options->report_fd, &territory,
+			&report_err) < 0 &&
+	    !mistake)
+		mistake = &report_err;
+	if (!mistake && target_settle(&target, &err) < 0)
+		mistake = &err;
+	trace_lap(&watch, "report");
+	if (mistake && target.is_new)
+		box_remove(&target.box, &(struct error){ 0 });
+	if (mistake)
+		return supervisor_refuse(pool, &request, mistake);
+	if (target.is_inside)
+		return run_inside(pool, options, &target, &request);
+	return request.box ? run_in_box(&target, &request) : supervisor_run(pool, &request);
 }
 
 int run_main(struct pool *pool, char *const *args)
 {
 	struct options options;
-	struct policy policy;
-	struct report report;
-	struct error err, report_err;
-	struct request request = { .policy = &policy, .report = &report, .trace = trace_open() };
-	struct stopwatch watch = trace_start(request.trace, "supervisor");
-
+	struct error err;
+	struct request request = { .trace = trace_open() };
 	const bool is_parsed = options_parse(pool, args, OPTIONS_COMMAND, &options, &err) == 0;
 	if (is_parsed && (options.help || options.version))
 		return options.help ? help_print(pool) : help_print_version();
-	const bool has_policy = is_parsed && options_compose(pool, &options, &policy, &err) == 0;
-	if (!has_policy)
-		policy = guess_policy(pool, &options);
-	trace_lap(&watch, "policy");
-
-	const struct strings territory =
-		options.report_path ? grants_territory(pool, &policy) : (struct strings){ 0 };
-	if (report_open(pool, &report, options.report_path, options.report_fd, &territory,
-			&report_err) < 0)
-		return supervisor_refuse(pool, &report, has_policy ? &report_err : &err);
-	if (!has_policy || choose_call(pool, &options, &request, &err) < 0)
-		return supervisor_refuse(pool, &report, &err);
-	trace_lap(&watch, "report");
-
-	request.cgroup_dir = options.cgroup;
-	request.quiet = options.quiet;
-	const int status = supervisor_run(pool, &request);
+	const bool is_sound = is_parsed && choose_call(pool, &options, &request, &err) == 0;
+	const int status = run_request(pool, &options, request, is_sound ? NULL : &err);
 	trace_print(request.trace);
 	return status;
 }

@@ -1,4 +1,7 @@
 libsbxrun_a_SOURCES += \
+	src/cli/box.c \
+	src/cli/box_show.c \
+	src/cli/box_show.h \
 	src/cli/commands.c \
 	src/cli/commands.h \
 	src/cli/doctor.c \
@@ -9,4 +12,6 @@ libsbxrun_a_SOURCES += \
 	src/cli/options.c \
 	src/cli/options.h \
 	src/cli/run.c \
-	src/cli/selftest.c
+	src/cli/selftest.c \
+	src/cli/target.c \
+	src/cli/target.h

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "diagnose/probe.h"
+#include "jail/inside.h"
 #include "policy/keys.h"
 #include "supervisor/capture.h"
 
@@ -16,7 +17,6 @@ struct selftest {
 	struct policy policy;
 	struct request request;
 	struct plan plan;
-	char program[PATH_MAX];
 	struct probe_outcomes outcomes;
 };
 
@@ -36,26 +36,26 @@ static struct policy_list anchor(struct pool *pool, const struct policy_list *li
 	return copy;
 }
 
-/* The caller's policy, in the scene's task dir, with its two guards and the right to run probes. */
+/* The caller's policy, in the scene's task dir, with its two guards. */
 static int adapt_policy(struct selftest *test, struct error *err)
 {
 	struct pool *const pool = test->pool;
 	struct policy *const policy = &test->policy;
 	const char *dir;
-	if (!realpath("/proc/self/exe", test->program))
-		return error_set(err, errno, "cannot find sbxrun's own program");
 	struct resolved task;
 	if (path_absolute(pool, policy->task_dir, &dir, err) < 0 ||
 	    path_resolve(pool, dir, &task, err) < 0)
 		return error_prefix(err, "task dir");
 	dir = task.path;
 	policy->task_dir = path_join(pool, test->scene.root, SCENE_TASK);
-	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, test->program);
+	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, NULL);
 	policy->fs.rw = anchor(pool, &policy->fs.rw, dir, NULL);
 	policy->fs.device = anchor(pool, &policy->fs.device, dir, NULL);
 	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, SCENE_HIDDEN);
 	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, SCENE_PROTECTED);
-	policy->exec.allow = anchor(pool, &(struct policy_list){ 0 }, dir, test->program);
+	policy->exec.allow = (struct policy_list){ 0 };
+	if (policy->fs.task.value == TASK_REVIEW)
+		policy->fs.task.value = TASK_TEMP;
 	return 0;
 }
 
@@ -65,7 +65,7 @@ static int run_inside(struct selftest *test, const struct policy *policy, const 
 	struct request request = test->request;
 	request.policy = policy;
 	request.style = CALL_NO_SHELL;
-	request.words = (const char *const[]){ test->program, SELFTEST_PROBE_COMMAND, job, NULL };
+	request.words = (const char *const[]){ INSIDE_PROGRAM, SELFTEST_PROBE_COMMAND, job, NULL };
 	*run = (struct capture){ .report = NULL };
 	AUTO_CLOSE int input_fd =
 		open(path_join(test->pool, test->scene.root, SCENE_INPUT), O_RDONLY | O_CLOEXEC);

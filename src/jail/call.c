@@ -18,16 +18,18 @@ enum {
 	DENIAL_BURST_US = 2000 * DENIAL_INTERVAL_US,
 	/* A timer in the jail can send SIGCONT, so a suspended jail is stopped again and again. */
 	RESTOP_MS = 20,
+	REKILL_US = 1000,
 };
 
 struct monitor {
 	const struct plan *plan;
+	bool is_in_box;
 	int channel_fd, children_fd;
 	struct command command;
 	uint64_t deadline_us;	    /* also kept here, for when the supervisor is stopped */
 	uint64_t grace_deadline_us; /* CLOCK_NEVER until a cancel */
 	uint64_t denial_debt_us;    /* when the denials so far will have been paid for */
-	bool has_ended, has_children, is_suspended;
+	bool has_ended, has_children, is_suspended, is_abandoned;
 	struct exited_message exited;
 };
 
@@ -43,7 +45,7 @@ static int terminal_open(const struct call *call, int channel_fd, struct error *
 	    ioctl(fd, TIOCSWINSZ, &call->size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
 		return error_set(err, errno, "cannot set up the pty");
 	if (channel_send(channel_fd, &(struct message){ .kind = MESSAGE_TERMINAL },
-			 &(struct message_fds){ { master_fd }, 1 }, err) < 0)
+			 &(struct packet_fds){ { master_fd }, 1 }, err) < 0)
 		return -1;
 	return fd_take(&fd);
 }
@@ -106,6 +108,14 @@ static int reap(struct monitor *monitor, struct error *err)
 	return 0;
 }
 
+static void signal_tree(const struct monitor *monitor, int number)
+{
+	if (monitor->is_in_box)
+		process_signal_descendants(number);
+	else
+		kill(-1, number);
+}
+
 static void forward_signal(struct monitor *monitor, int number)
 {
 	if (number != SIGTERM && number != SIGHUP) {
@@ -118,16 +128,17 @@ static void forward_signal(struct monitor *monitor, int number)
 		monitor->grace_deadline_us = clock_after_ms(
 			clock_now_us(), monitor->plan->policy->limits.grace_ms.value);
 	monitor->is_suspended = false;
-	kill(-1, number);
-	kill(-1, SIGCONT);
+	signal_tree(monitor, number);
+	signal_tree(monitor, SIGCONT);
 }
 
 static int obey(struct monitor *monitor, struct error *err)
 {
 	struct message message;
 	const int received = channel_receive(monitor->channel_fd, &message, NULL, err);
+	monitor->is_abandoned = received == 0;
 	if (received <= 0)
-		return received < 0 ? -1 : error_set(err, 0, "the supervisor is gone");
+		return received;
 	switch (message.kind) {
 	case MESSAGE_SIGNAL:
 		forward_signal(monitor, message.signal);
@@ -137,7 +148,7 @@ static int obey(struct monitor *monitor, struct error *err)
 		return 0;
 	case MESSAGE_RESUME:
 		monitor->is_suspended = false;
-		kill(-1, SIGCONT);
+		signal_tree(monitor, SIGCONT);
 		return 0;
 	default:
 		return error_set(err, 0, "unexpected message %u", message.kind);
@@ -165,7 +176,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 	if (is_throttled || monitor->is_suspended)
 		wake_us = clock_after_ms(now_us, is_throttled ? 1 : RESTOP_MS);
 	if (monitor->is_suspended)
-		kill(-1, SIGSTOP);
+		signal_tree(monitor, SIGSTOP);
 
 	struct pollfd fds[] = {
 		{ monitor->children_fd, POLLIN, 0 },
@@ -193,19 +204,35 @@ static bool is_over(struct monitor *monitor)
 		return true;
 	monitor->exited.timed_out = now_us >= monitor->deadline_us;
 	return monitor->exited.timed_out || monitor->exited.hit_file_size ||
-	       now_us >= monitor->grace_deadline_us;
+	       monitor->is_abandoned || now_us >= monitor->grace_deadline_us;
 }
 
-/* Kills what is left, and returns once none of it can run. */
+/* Returns once none of it can run. In a box a fork can race with the kill, so that is repeated. */
+static void kill_the_rest(struct monitor *monitor)
+{
+	while (monitor->has_children) {
+		int status;
+		pid_t pid;
+		signal_tree(monitor, SIGKILL);
+		const int flags = __WALL | (monitor->is_in_box ? WNOHANG : 0);
+		while ((pid = waitpid(-1, &status, flags)) > 0)
+			monitor->exited.leftovers += pid != monitor->command.pid &&
+						     WIFSIGNALED(status) &&
+						     WTERMSIG(status) == SIGKILL;
+		monitor->has_children = pid == 0;
+		if (monitor->has_children)
+			usleep(REKILL_US);
+	}
+}
+
 static void finish(struct monitor *monitor)
 {
-	/* A fork that races with this fails, or its child gets the signal too. */
-	int status;
-	if (monitor->has_children)
-		kill(-1, SIGKILL);
-	for (pid_t pid; monitor->has_children && (pid = waitpid(-1, &status, __WALL)) > 0;)
-		monitor->exited.leftovers += pid != monitor->command.pid && WIFSIGNALED(status) &&
-					     WTERMSIG(status) == SIGKILL;
+	const bool may_stay = monitor->is_in_box && monitor->has_ended &&
+			      monitor->grace_deadline_us == CLOCK_NEVER &&
+			      !monitor->exited.hit_file_size;
+	if (!may_stay)
+		kill_the_rest(monitor);
+	monitor->exited.has_background = monitor->has_children;
 	if (!monitor->has_ended)
 		monitor->exited.wait_status = SIGKILL;
 
@@ -227,35 +254,45 @@ static int start(struct monitor *monitor, const struct call *call, struct error 
 		return error_in_step(err, "command");
 	stdio_release(call);
 	monitor->has_children = true;
-	monitor->deadline_us =
-		clock_after_ms(clock_now_us(), monitor->plan->policy->limits.time_ms.value);
+	monitor->deadline_us = clock_after_ms(clock_now_us(), call->time_ms);
 
 	const struct message started = { .kind = MESSAGE_STARTED,
 					 .started = monitor->command.started };
 	return channel_send(monitor->channel_fd, &started, NULL, err);
 }
 
-int call_run(const struct plan *plan, const struct call *call, int channel_fd, struct error *err)
+int call_watch_children(struct error *err)
 {
-	struct stopwatch watch = trace_start(plan->trace, "init");
 	sigset_t children;
 	sigemptyset(&children);
 	sigaddset(&children, SIGCHLD);
-	AUTO_CLOSE int children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+	const int fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+	return fd < 0 ? error_set(err, errno, "cannot watch for the command's end") : fd;
+}
+
+int call_run(const struct plan *plan, const struct call *call, int channel_fd, int *listener_fd,
+	     struct error *err)
+{
+	struct stopwatch watch = trace_start(plan->trace, "init");
+	AUTO_CLOSE int children_fd = call_watch_children(err);
 	if (children_fd < 0)
-		return error_set(err, errno, "cannot watch for the command's end");
+		return -1;
 
 	struct monitor monitor = { .plan = plan,
+				   .is_in_box = call->is_in_box,
 				   .channel_fd = channel_fd,
 				   .children_fd = children_fd,
 				   .grace_deadline_us = CLOCK_NEVER };
-	if (start(&monitor, call, err) < 0)
-		return -1;
+	int result = start(&monitor, call, err);
 	trace_lap(&watch, "spawn");
-	while (!is_over(&monitor))
-		if (wait_for_event(&monitor, err) < 0)
-			return -1;
+	while (result == 0 && !is_over(&monitor))
+		result = wait_for_event(&monitor, err);
+	if (result < 0) {
+		kill_the_rest(&monitor);
+		return -1;
+	}
 	finish(&monitor);
+	*listener_fd = monitor.command.listener_fd;
 	trace_lap(&watch, "run");
 	return channel_send(channel_fd,
 			    &(struct message){ .kind = MESSAGE_EXITED, .exited = monitor.exited },

@@ -26,8 +26,18 @@ struct call {
 	bool stdin_is_file; /* a read-only handle, which /dev/stdin must be able to reopen */
 	struct termios modes;
 	struct winsize size;
-	rlim_t max_tasks; /* RLIMIT_NPROC, or RLIM_INFINITY to leave it */
+	uint64_t time_ms;
+	/* In a box, other calls share the jail, and a call that ends well may leave processes. */
+	bool is_in_box;
+	const char *const *environment; /* or NULL for the plan's */
 };
 
-/* In init: runs the call and reports on it over the channel. */
-int call_run(const struct plan *plan, const struct call *call, int channel_fd, struct error *err);
+/*
+ * In init, or in a call's monitor in a box: runs the call and reports on it over the channel. Sets
+ * `listener_fd` to where the denied calls of the processes that are left arrive, or -1.
+ */
+int call_run(const struct plan *plan, const struct call *call, int channel_fd, int *listener_fd,
+	     struct error *err);
+
+/* A signalfd for SIGCHLD, which must be blocked. */
+int call_watch_children(struct error *err);

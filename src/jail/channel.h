@@ -1,9 +1,14 @@
-/* Messages between the supervisor and init. Neither side takes end-of-file for success. */
+/*
+ * Messages between the supervisor and init; in a box, also between a caller and its call's monitor.
+ * Neither side takes end-of-file for success.
+ */
 #pragma once
 
 #include <stdint.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 
-#include "base/error.h"
+#include "base/packet.h"
 
 enum message_kind {
 	/* From the supervisor. */
@@ -11,8 +16,12 @@ enum message_kind {
 	MESSAGE_SIGNAL,
 	MESSAGE_SUSPEND,
 	MESSAGE_RESUME,
+	MESSAGE_OPEN,  /* to a box's init; carries the channel of a new call */
+	MESSAGE_CALL,  /* on that channel; carries the call's text, then its pipes */
+	MESSAGE_DRAIN, /* carries the other ends of a call's output, which leftovers still use */
 	/* From init. */
 	MESSAGE_READY,	  /* the jail is built; carries the descriptors of enum ready_fd */
+	MESSAGE_SERVING,  /* a box takes calls */
 	MESSAGE_TERMINAL, /* carries the pty's master */
 	MESSAGE_STARTED,
 	MESSAGE_DENIAL,
@@ -29,6 +38,15 @@ enum ready_fd {
 	READY_FD_COUNT,
 };
 
+/* The text holds the words and then the variables, each with a NUL after it. */
+struct call_message {
+	uint32_t style, word_count, umask;
+	int32_t stdio[3]; /* an index into the descriptors, CALL_TERMINAL or CALL_NULL */
+	uint64_t time_ms;
+	struct termios modes;
+	struct winsize size;
+};
+
 struct started_message {
 	int32_t denials_reported;
 	int32_t exec_errno; /* if sbxrun's own execve failed */
@@ -39,10 +57,10 @@ struct denial_message {
 	uint64_t arguments[4];
 };
 
-/* Sent once nothing in the jail but init can run any more. */
+/* Sent once nothing of the call can run any more, but what it may leave running in a box. */
 struct exited_message {
 	int32_t wait_status;
-	int32_t timed_out, hit_file_size;
+	int32_t timed_out, hit_file_size, has_background;
 	uint32_t leftovers;
 	uint64_t cpu_us, max_rss_bytes;
 };
@@ -51,6 +69,7 @@ struct message {
 	uint32_t kind; /* enum message_kind */
 	union {
 		int32_t signal;
+		struct call_message call;
 		struct started_message started;
 		struct denial_message denial;
 		struct exited_message exited;
@@ -58,18 +77,9 @@ struct message {
 	};
 };
 
-struct message_fds {
-	int fds[READY_FD_COUNT];
-	unsigned count;
-};
-
-int channel_open(int fds[2], struct error *err);
-
 /* `fds` may be NULL. */
-int channel_send(int fd, const struct message *message, const struct message_fds *fds,
+int channel_send(int fd, const struct message *message, const struct packet_fds *fds,
 		 struct error *err);
 
 /* Returns 1, or 0 at end-of-file. With NULL for `fds`, a message that carries any is an error. */
-int channel_receive(int fd, struct message *message, struct message_fds *fds, struct error *err);
-
-void channel_close_fds(struct message_fds *fds);
+int channel_receive(int fd, struct message *message, struct packet_fds *fds, struct error *err);

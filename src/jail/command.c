@@ -51,7 +51,7 @@ static int limits_set(struct launch *launch, struct error *err)
 {
 	if (setrlimit(RLIMIT_NOFILE, &launch->plan->open_files) < 0 ||
 	    lower_limit(RLIMIT_FSIZE, launch->plan->policy->limits.file_size_bytes.value) < 0 ||
-	    lower_limit(RLIMIT_NPROC, launch->call->max_tasks) < 0)
+	    lower_limit(RLIMIT_NPROC, launch->plan->max_tasks) < 0)
 		return error_set(err, errno, "cannot set the resource limits");
 	return 0;
 }
@@ -163,7 +163,8 @@ const char *const *command_shell_argv(struct pool *pool, const struct call *call
 static void choose_program(struct pool *pool, struct launch *launch, char *found)
 {
 	const struct call *const call = launch->call;
-	const char *const *const environment = launch->plan->environment;
+	const char *const *const environment =
+		call->environment ? call->environment : launch->plan->environment;
 	const bool names_program = call->style == CALL_PROGRAM || call->style == CALL_NO_SHELL;
 	const int code = names_program
 				 ? environment_find_program(environment_get(environment, "PATH"),

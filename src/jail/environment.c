@@ -71,6 +71,43 @@ const char *const *environment_build(struct pool *pool, const struct policy *pol
 	return variables.items;
 }
 
+struct strings environment_of_caller(struct pool *pool, const struct policy *policy)
+{
+	struct strings changes = { 0 };
+	bool sets_terminal = false;
+	VECTOR_EACH(assignment, &policy->env.set)
+		sets_terminal |= text_starts(assignment->text, "TERM=");
+	if (!sets_terminal)
+		put_value(pool, &changes, "TERM", getenv("TERM") ? getenv("TERM") : "dumb");
+	VECTOR_EACH(name, &policy->env.keep) {
+		if (getenv(name->text))
+			put_value(pool, &changes, name->text, getenv(name->text));
+		else if (!text_has_word("PATH HOME USER LOGNAME TERM LANG TASK_DIR", name->text))
+			VECTOR_PUSH(pool, &changes, name->text);
+	}
+	return changes;
+}
+
+const char *const *environment_update(struct pool *pool, const char *const *variables,
+				      const char *const *changes)
+{
+	struct strings result = { 0 };
+	for (; *variables; variables++) {
+		const size_t length = strcspn(*variables, "=");
+		bool is_unset = false;
+		for (const char *const *change = changes; *change; change++)
+			is_unset |= strlen(*change) == length &&
+				    strncmp(*change, *variables, length) == 0;
+		if (!is_unset)
+			VECTOR_PUSH(pool, &result, *variables);
+	}
+	for (; *changes; changes++)
+		if (strchr(*changes, '='))
+			put(pool, &result, *changes);
+	VECTOR_PUSH(pool, &result, NULL);
+	return result.items;
+}
+
 const char *environment_get(const char *const *variables, const char *name)
 {
 	for (; *variables; variables++)

@@ -9,6 +9,14 @@
 const char *const *environment_build(struct pool *pool, const struct policy *policy,
 				     const struct view *view, const struct identity *identity);
 
+/* What a call into a box brings along: NAME=VALUE for each variable that it passes, or NAME alone.
+ */
+struct strings environment_of_caller(struct pool *pool, const struct policy *policy);
+
+/* A copy of `variables` with those changes. */
+const char *const *environment_update(struct pool *pool, const char *const *variables,
+				      const char *const *changes);
+
 /* The value of a variable in such a list, or NULL. */
 const char *environment_get(const char *const *variables, const char *name);
 

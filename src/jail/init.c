@@ -13,9 +13,11 @@
 #include "base/process.h"
 #include "jail/channel.h"
 #include "jail/environment.h"
+#include "jail/inside.h"
 #include "jail/network.h"
 #include "jail/privs.h"
 #include "jail/procfs.h"
+#include "jail/serve.h"
 #include "jail/system.h"
 
 /* A thread counts against limits.pids until the kernel has quite finished with it. */
@@ -41,7 +43,7 @@ static int descriptors_close(struct init *init, struct error *err)
 	int *const keep = pool_alloc(&pool, (entries->count + 4) * sizeof(*keep));
 	size_t count = 0;
 	keep[count++] = init->channel_fd;
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; init->call && i < 3; i++)
 		keep[count++] = init->call->stdio[i];
 	VECTOR_EACH(entry, entries)
 		keep[count++] = entry->tree_fd;
@@ -175,12 +177,16 @@ static int allow_program(struct init *init, const struct policy_text *item, stru
 static int landlock_enter(struct init *init, struct error *err)
 {
 	const struct policy *const policy = init->plan->policy;
-	if (init->call->stdin_is_file &&
+	if (init->call && init->call->stdin_is_file &&
 	    landlock_allow_read(&init->landlock, init->call->stdio[0], err) < 0)
 		return -1;
 	if (policy->exec.restricted) {
-		if (init->call->style != CALL_NO_SHELL &&
+		if ((!init->call || init->call->style != CALL_NO_SHELL) &&
 		    landlock_allow_program(&init->landlock, PLAN_SHELL, err) < 0)
+			return -1;
+		/* It can start only what its caller could. */
+		if (access(INSIDE_PROGRAM, F_OK) == 0 &&
+		    landlock_allow_program(&init->landlock, INSIDE_PROGRAM, err) < 0)
 			return -1;
 		VECTOR_EACH(item, &policy->exec.allow)
 			if (allow_program(init, item, err) < 0)
@@ -198,10 +204,10 @@ static int watch_share(struct init *init, struct error *err)
 		segments_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	if (mounts_fd < 0 || segments_fd < 0)
 		return error_set(err, errno, "cannot open the jail's tables in /proc");
-	const struct message_fds fds = { { [READY_ROOT] = root_fd,
-					   [READY_MOUNTS] = mounts_fd,
-					   [READY_SEGMENTS] = segments_fd },
-					 READY_FD_COUNT };
+	const struct packet_fds fds = { { [READY_ROOT] = root_fd,
+					  [READY_MOUNTS] = mounts_fd,
+					  [READY_SEGMENTS] = segments_fd },
+					READY_FD_COUNT };
 	return channel_send(init->channel_fd, &(struct message){ .kind = MESSAGE_READY }, &fds,
 			    err);
 }
@@ -270,15 +276,17 @@ int init_main(const struct plan *plan, const struct call *call, int channel_fd)
 	struct init init = { .plan = plan, .call = call, .channel_fd = channel_fd };
 	struct message message = { .kind = MESSAGE_FAILED };
 	struct error lost;
+	int listener_fd;
 	if (build(&init, &message.error) < 0 ||
-	    call_run(plan, call, channel_fd, &message.error) < 0) {
+	    (call ? call_run(plan, call, channel_fd, &listener_fd, &message.error)
+		  : serve_calls(plan, channel_fd, &message.error)) < 0) {
 		error_in_step(&message.error, "init");
 		channel_send(channel_fd, &message, NULL, &lost);
 		return EXIT_REFUSED;
 	}
 
 	/* Whoever lets go of the namespaces last pays for their teardown: let that be init. */
-	while (channel_receive(channel_fd, &message, NULL, &lost) > 0)
+	while (call && channel_receive(channel_fd, &message, NULL, &lost) > 0)
 		;
 	return 0;
 }

@@ -1,4 +1,5 @@
-/* Init: PID 1 of the jail. It builds the jail around itself, then runs the call. */
+/* Init: PID 1 of the jail. It builds the jail around itself, then runs the call or a box's calls.
+ */
 #pragma once
 
 #include "jail/call.h"

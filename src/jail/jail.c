@@ -30,7 +30,7 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct call *c
 		struct error *err)
 {
 	int ends[2];
-	if (channel_open(ends, err) < 0)
+	if (packet_pair(ends, err) < 0)
 		return error_in_step(err, "channel");
 	jail->channel_fd = ends[0];
 	AUTO_CLOSE int init_end = ends[1];

@@ -11,7 +11,8 @@ struct jail {
 
 #define JAIL_NONE ((struct jail){ .channel_fd = -1 })
 
-/* Starts init, inside the cgroup unless that is -1. It waits for jail_release(). */
+/* Starts init, inside the cgroup unless that is -1. It waits for jail_release(). With no call it is
+ * a box's. */
 int jail_create(struct jail *jail, const struct plan *plan, const struct call *call, int cgroup_fd,
 		struct error *err);
 

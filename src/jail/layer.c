@@ -76,13 +76,6 @@ int layer_wait_unused(int layer_fd, int timeout_ms, struct error *err)
 			 pid);
 }
 
-bool layer_was_cut_off(int layer_fd)
-{
-	struct line noted;
-	return file_read_control(layer_fd, LAYER_USER, noted.text, sizeof(noted.text)) > 0 &&
-	       !text_ends(noted.text, boot_line().text);
-}
-
 static int check_file_system(int layer_fd, const char *layer_path, struct error *err)
 {
 	struct statfs fs;

@@ -10,7 +10,7 @@
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
 
-/* Names the boot and the jail of the last mount, until its writes are known to be on disk. */
+/* Names the boot and the jail of the last mount. */
 #define LAYER_USER "user"
 
 /* Makes the layer's parts where they are missing, and clears what an earlier mount left. */
@@ -21,9 +21,6 @@ int layer_note_user(const char *layer_path, pid_t init_pid, struct error *err);
 
 /* Waits for the end of that jail, and so of its mount. A negative timeout is none. */
 int layer_wait_unused(int layer_fd, int timeout_ms, struct error *err);
-
-/* Whether LAYER_USER dates from before this boot, so the last writes may not have been saved. */
-bool layer_was_cut_off(int layer_fd);
 
 /*
  * Makes a layer on disk for one jail. A process of its own removes it once `*lease_fd` is closed

@@ -186,13 +186,12 @@ static const char *const *choose_options(struct pool *pool, enum task_mode mode,
 		path_join(pool, top, LAYER_UPPER),
 		"workdir",
 		path_join(pool, top, LAYER_WORK),
-		/* Or the unmount would sync the whole disk. review_flush() syncs the layer alone.
-		 */
-		"volatile",
-		"",
 		/* With an index, the host could not change the task dir between two mounts. */
 		"index",
 		"off",
+		/* What will be dropped need not be synced. */
+		mode == TASK_TEMP ? "volatile" : NULL,
+		"",
 		NULL,
 	};
 	return memcpy(pool_alloc(pool, sizeof(options)), options, sizeof(options));

@@ -37,16 +37,36 @@ static int choose_landlock(struct pool *pool, struct plan *plan, struct error *e
 	return 0;
 }
 
+static int add_paths(struct pool *pool, const struct policy *policy, struct view *view,
+		     struct error *err)
+{
+	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0 ||
+	    seal_add(pool, policy, view, err) < 0)
+		return -1;
+	inside_add(pool, policy, view);
+	return 0;
+}
+
+int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
+		struct error *err)
+{
+	struct view *const view = &plan->view;
+	*plan = (struct plan){ .policy = policy, .identity.name = "" };
+	if (add_paths(pool, policy, view, err) < 0 || git_add(pool, view, &plan->git, err) < 0 ||
+	    view_finish(pool, view, err) < 0)
+		return -1;
+	plan->environment = environment_build(pool, policy, view, &plan->identity);
+	return 0;
+}
+
 int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
 	      struct plan *plan, struct error *err)
 {
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
-	*plan = (struct plan){ .policy = policy, .trace = trace };
-	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0 ||
-	    seal_add(pool, policy, view, err) < 0)
+	*plan = (struct plan){ .policy = policy, .trace = trace, .max_tasks = RLIM_INFINITY };
+	if (add_paths(pool, policy, view, err) < 0)
 		return -1;
-	inside_add(pool, policy, view);
 	trace_lap(&watch, "paths");
 	if (git_add(pool, view, &plan->git, err) < 0 ||
 	    gitbox_add(pool, policy, view, &plan->git, err) < 0)

@@ -24,6 +24,7 @@ struct plan {
 	struct filter filter;
 	int landlock_abi;	  /* 0 if it is not used */
 	struct rlimit open_files; /* the caller's own, which set-up may have raised */
+	rlim_t max_tasks;	  /* RLIMIT_NPROC, or RLIM_INFINITY to leave it */
 	struct strings weaker;	  /* a sentence for each protection that falls short */
 	struct trace *trace;
 };
@@ -31,6 +32,10 @@ struct plan {
 /* Changes nothing but sbxrun's own state. After it, also on failure, call plan_release(). */
 int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
 	      struct plan *plan, struct error *err);
+
+/* Only the view and the environment, to check a policy or to explain an error. Holds nothing. */
+int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
+		struct error *err);
 
 /* Closes the plan's descriptors. Init has its own once it is started. */
 void plan_release(struct plan *plan);

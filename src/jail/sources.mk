@@ -57,6 +57,9 @@ libsbxrun_a_SOURCES += \
 	src/jail/procfs.h \
 	src/jail/seal.c \
 	src/jail/seal.h \
+	src/jail/serve.c \
+	src/jail/serve.h \
+	src/jail/serve_monitor.c \
 	src/jail/shortcut.c \
 	src/jail/shortcut.h \
 	src/jail/syscalls.c \

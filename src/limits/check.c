@@ -29,7 +29,7 @@ static uint64_t most(uint64_t a, uint64_t b)
 
 static uint64_t cpu_limit_us(const struct limits *limits)
 {
-	return clock_after_ms(0, limits->policy->limits.cpu_time_ms.value);
+	return clock_after_ms(0, limits->policy->limits.cpu_time_ms.value) - limits->earlier_cpu_us;
 }
 
 static bool needs_samples(const struct limits *limits)

@@ -165,6 +165,7 @@ const char *limits_name(enum limit_kind kind)
 		[LIMIT_TIME] = "time",	   [LIMIT_CPU_TIME] = "cpu-time",
 		[LIMIT_MEMORY] = "memory", [LIMIT_PIDS] = "pids",
 		[LIMIT_OUTPUT] = "output", [LIMIT_FILE_SIZE] = "file-size",
+		[LIMIT_CALLS] = "calls",   [LIMIT_TOTAL_TIME] = "total-time",
 	};
 	return names[kind];
 }
@@ -183,12 +184,23 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 	const uint64_t value = kind == LIMIT_MEMORY ? limits->ceilings.memory_bytes
 			       : kind == LIMIT_PIDS ? limits->ceilings.pids
 						    : wanted;
-	return pool_printf(
-		pool, "%s limit of %s reached; %s %s", name, units_format(pool, key->unit, value),
-		value < wanted
-			? "it is the limit of the caller's own cgroup, so raise it there, not with"
-			: "raise it with",
-		key->flag);
+	const char *advice =
+		limits->policy->box_dir
+			? "a box's limits cannot be raised, so make a new one with a larger"
+			: "raise it with";
+	if (value < wanted)
+		advice = "it is the limit of the caller's own cgroup, so raise it there, not with";
+	else if (limits->policy->box_dir && (kind == LIMIT_TIME || kind == LIMIT_OUTPUT))
+		advice = "raise it, up to the box's own, with";
+	return pool_printf(pool, "%s limit of %s reached; %s %s", name,
+			   units_format(pool, key->unit, value), advice, key->flag);
+}
+
+const char *limits_describe_own(struct pool *pool, const struct policy *policy,
+				enum limit_kind kind)
+{
+	return limits_describe(
+		pool, &(struct limits){ .policy = policy, .ceilings = ceilings_of(policy) }, kind);
 }
 
 void limits_release(struct limits *limits)

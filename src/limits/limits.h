@@ -24,6 +24,8 @@ enum limit_kind {
 	LIMIT_PIDS,
 	LIMIT_OUTPUT,
 	LIMIT_FILE_SIZE,
+	LIMIT_CALLS,
+	LIMIT_TOTAL_TIME,
 };
 
 struct mechanisms {
@@ -41,6 +43,7 @@ struct limits {
 	struct scope scope;
 	struct watchdog watchdog;
 	struct usage usage;
+	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
 	bool killed_by_host;
 	uint64_t next_check_us;
 };
@@ -81,6 +84,10 @@ const char *limits_name(enum limit_kind kind);
 
 /* One line that names the limit, its value and the way to raise it. */
 const char *limits_describe(struct pool *pool, const struct limits *limits, enum limit_kind kind);
+
+/* The same where only the policy has a say. */
+const char *limits_describe_own(struct pool *pool, const struct policy *policy,
+				enum limit_kind kind);
 
 /* After init has been reaped. */
 void limits_release(struct limits *limits);

@@ -240,6 +240,17 @@ struct strings policy_differences(struct pool *pool, const struct policy *a, con
 	return names;
 }
 
+const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
+				   const struct policy *b)
+{
+	const struct strings changed = policy_differences(pool, a, b);
+	struct strings lasting = { 0 };
+	VECTOR_EACH(name, &changed)
+		if (!text_has_word("limits.time limits.output", *name))
+			VECTOR_PUSH(pool, &lasting, *name);
+	return lasting.count ? text_list(pool, &lasting, ", ") : NULL;
+}
+
 static struct strings united(struct pool *pool, const struct strings *a, const struct strings *b)
 {
 	struct strings all = { 0 };

@@ -12,6 +12,11 @@ int policy_within(struct pool *pool, const struct policy *inner, const struct po
 struct strings policy_differences(struct pool *pool, const struct policy *a,
 				  const struct policy *b);
 
+/* Those names with commas between, but for the two that bind only one call; NULL if none is left.
+ */
+const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
+				   const struct policy *b);
+
 /*
  * Hands on what `outer` seals and distrusts. A policy that passed policy_within() needs this before
  * it runs, since a jail of `outer` can plant a symlink after the check.

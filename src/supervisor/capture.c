@@ -15,6 +15,7 @@ static int supervise(struct pool *pool, struct request request, const int fds[3]
 {
 	struct report report = { .given_fd = report_fd };
 	request.report = &report;
+	request.audit = NULL;
 	request.quiet = true;
 	for (int i = 0; i < 3; i++)
 		if (dup2(fds[i], i) < 0)

@@ -65,14 +65,16 @@ static const char *explain_not_found(struct pool *pool, const struct plan *plan,
 	return hint || !may_be_script ? hint : explain_script(pool, plan, call->words[0]);
 }
 
-const char *hints_explain(struct pool *pool, const struct plan *plan, const struct call *call,
+const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,
 			  int wait_status, int exec_errno)
 {
 	const int status = process_shell_status(wait_status);
 	const char *hint = NULL;
-	if (status == EXIT_NOT_FOUND)
-		hint = explain_not_found(pool, plan, call);
-	else if (status == EXIT_NOT_EXECUTABLE && plan->policy->exec.restricted)
+	struct plan plan;
+	struct error unknown;
+	if (status == EXIT_NOT_FOUND && plan_sketch(pool, policy, &plan, &unknown) == 0)
+		hint = explain_not_found(pool, &plan, call);
+	else if (status == EXIT_NOT_EXECUTABLE && policy->exec.restricted)
 		hint = "exec.allow limits which programs may start; add one with --allow-exec";
 	else if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS)
 		hint = "the command died of SIGSYS, as a program does that makes 32-bit system "

@@ -4,5 +4,5 @@
 #include "jail/call.h"
 
 /* NULL if there is nothing to add to what the command printed itself. */
-const char *hints_explain(struct pool *pool, const struct plan *plan, const struct call *call,
+const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,
 			  int wait_status, int exec_errno);

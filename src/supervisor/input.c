@@ -73,7 +73,7 @@ static int open_feed(struct pool *pool, struct input *input, const struct signal
 }
 
 int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
-	       struct error *err)
+	       bool may_share, struct error *err)
 {
 	struct stat info;
 	const int flags = fcntl(STDIN_FILENO, F_GETFL);
@@ -88,7 +88,7 @@ int input_open(struct pool *pool, struct input *input, const struct signals *sig
 	const bool is_null = S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
 	if (is_null || (flags & O_PATH) || (flags & O_ACCMODE) == O_WRONLY)
 		return 0;
-	if (S_ISREG(info.st_mode) && open_file(input, &info, owner))
+	if (may_share && S_ISREG(info.st_mode) && open_file(input, &info, owner))
 		return 0;
 	return open_feed(pool, input, signals, S_ISFIFO(info.st_mode), owner, err);
 }

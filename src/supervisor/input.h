@@ -22,8 +22,9 @@ struct input {
 
 #define INPUT_UNUSED ((struct input){ .jail_fd = CALL_NULL, .feed_fd = -1, .feed = RELAY_NONE })
 
+/* A box outlives the call, so it never gets a handle on a file: `may_share` is false. */
 int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
-	       struct error *err);
+	       bool may_share, struct error *err);
 
 struct pollfd input_poll(const struct input *input);
 void input_pump(struct input *input);

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "jail/command.h"
 #include "supervisor/session.h"
-#include "supervisor/watch.h"
 
 enum {
 	/* How long after Ctrl-Z a stop of the command is taken to be its effect. */
@@ -17,9 +16,9 @@ enum {
 enum {
 	POLL_CHANNEL,
 	POLL_SIGNALS,
-	POLL_MOUNTS,
-	POLL_LIMITS,
-	POLL_STREAMS = POLL_LIMITS + LIMITS_POLL_COUNT,
+	POLL_BOX,
+	POLL_HOLD,
+	POLL_STREAMS = POLL_HOLD + HOLD_POLL_COUNT,
 	POLL_COUNT = POLL_STREAMS + STREAMS_POLL_COUNT,
 };
 
@@ -27,8 +26,8 @@ enum {
 static void tell_init(const struct session *session, enum message_kind kind, int number)
 {
 	struct error ignored;
-	channel_send(session->jail.channel_fd, &(struct message){ .kind = kind, .signal = number },
-		     NULL, &ignored);
+	channel_send(session->channel_fd, &(struct message){ .kind = kind, .signal = number }, NULL,
+		     &ignored);
 }
 
 static void resume(struct session *session)
@@ -94,43 +93,26 @@ static void on_started(struct session *session, const struct started_message *st
 {
 	struct result *const result = &session->result;
 	session->started_us = clock_now_us();
-	session->deadline_us =
-		clock_after_ms(session->started_us, session->request->policy->limits.time_ms.value);
+	session->deadline_us = clock_after_ms(session->started_us, session->call.time_ms);
 	session->exec_errno = started->exec_errno;
 	result->has_started = true;
-	result->enforcement = (struct enforcement){
-		.mechanisms = session->limits.mechanisms,
-		.landlock_abi = session->plan.landlock_abi,
-		.denials_reported = started->denials_reported,
-		.shows_git = session->plan.git.is_shown,
-		.has_private_git = session->plan.git.is_private,
-		.host_uid = session->plan.identity.host_uid,
-	};
+	result->enforcement.denials_reported = started->denials_reported;
 	if (!started->denials_reported)
 		VECTOR_PUSH(session->pool, &result->weaker, COMMAND_UNREPORTED);
 }
 
-static void on_ready(struct session *session, struct message_fds *fds)
-{
-	session->watch = *fds;
-	fds->count = 0;
-	limits_watch(&session->limits, session->watch.fds[READY_ROOT],
-		     session->watch.fds[READY_SEGMENTS]);
-	if (session->plan.view.guards.count)
-		session->next_watch_us = 0;
-}
-
 static int on_message(struct session *session, const struct message *message,
-		      struct message_fds *fds, struct error *err)
+		      struct packet_fds *fds, struct error *err)
 {
 	const struct terminal *const terminal = &session->streams.terminal;
-	const bool is_ready = session->watch.count, has_started = session->result.has_started;
+	const bool is_ready = !session->hold || session->hold->watch.count;
+	const bool has_started = session->result.has_started;
 	if (message->kind == MESSAGE_FAILED) {
 		*err = message->error;
 		return -1;
 	}
 	if (message->kind == MESSAGE_READY && !is_ready && fds->count == READY_FD_COUNT)
-		on_ready(session, fds);
+		hold_watch(session->hold, fds);
 	else if (message->kind == MESSAGE_TERMINAL && !has_started && fds->count == 1 &&
 		 terminal->fd >= 0 && terminal->master_fd < 0)
 		streams_connect_terminal(&session->streams, fds->fds[--fds->count]);
@@ -152,11 +134,11 @@ static int on_message(struct session *session, const struct message *message,
 static int read_channel(struct session *session, struct error *err)
 {
 	struct message message;
-	struct message_fds fds = { .count = 0 };
-	const int received = channel_receive(session->jail.channel_fd, &message, &fds, err);
+	struct packet_fds fds = { .count = 0 };
+	const int received = channel_receive(session->channel_fd, &message, &fds, err);
 	session->has_lost_init = received == 0;
 	const int result = received <= 0 ? received : on_message(session, &message, &fds, err);
-	channel_close_fds(&fds);
+	packet_close_fds(&fds);
 	return result;
 }
 
@@ -165,8 +147,7 @@ static uint64_t next_wake_us(const struct session *session)
 	const uint64_t times_us[] = {
 		session->deadline_us,
 		session->grace_deadline_us,
-		session->next_watch_us,
-		session->limits.next_check_us,
+		session->hold ? hold_wake_us(session->hold) : CLOCK_NEVER,
 		terminal_is_waiting(&session->streams.terminal)
 			? clock_after_ms(clock_now_us(), FOREGROUND_CHECK_MS)
 			: CLOCK_NEVER,
@@ -181,39 +162,31 @@ static int enforce(struct session *session, const struct pollfd *fds, struct err
 {
 	const uint64_t now_us = clock_now_us();
 	/* The news that the command ended in time may still be queued. */
-	const bool is_late =
-		now_us >= session->deadline_us &&
-		poll(&(struct pollfd){ session->jail.channel_fd, POLLIN, 0 }, 1, 0) <= 0;
-	if (fds[POLL_MOUNTS].revents || now_us >= session->next_watch_us) {
-		session->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
-		if (watch_check(&session->plan.view, fds[POLL_MOUNTS].revents, err) < 0)
-			return -1;
-	}
+	const bool is_late = now_us >= session->deadline_us &&
+			     poll(&(struct pollfd){ session->channel_fd, POLLIN, 0 }, 1, 0) <= 0;
 
 	/* The reasons to stop the tree also measure it: once killed, its processes leave no trace.
 	 */
 	session->is_grace_over = now_us >= session->grace_deadline_us;
 	const bool is_exceeded = session->streams.output.is_exceeded;
-	if ((fds[POLL_LIMITS].revents || fds[POLL_LIMITS + 1].revents || is_late || is_exceeded ||
-	     session->is_grace_over || now_us >= session->limits.next_check_us) &&
-	    limits_check(&session->limits, &session->hit, err) < 0)
+	if (session->hold &&
+	    hold_check(session->hold, fds + POLL_HOLD,
+		       is_late || is_exceeded || session->is_grace_over, &session->hit, err) < 0)
 		return -1;
 	if (session->hit == LIMIT_NONE && (is_late || is_exceeded))
-		session->hit = is_exceeded ? LIMIT_OUTPUT : LIMIT_TIME;
+		session->hit = is_exceeded ? LIMIT_OUTPUT : session->time_limit;
 	return 0;
 }
 
 static int turn(struct session *session, struct error *err)
 {
 	struct terminal *const terminal = &session->streams.terminal;
-	const bool watches_mounts = session->watch.count && session->plan.view.guards.count;
 	struct pollfd fds[POLL_COUNT] = {
-		[POLL_CHANNEL] = { session->jail.channel_fd, POLLIN, 0 },
+		[POLL_CHANNEL] = { session->channel_fd, POLLIN, 0 },
 		[POLL_SIGNALS] = { session->signals.fd, POLLIN, 0 },
-		[POLL_MOUNTS] = { watches_mounts ? session->watch.fds[READY_MOUNTS] : -1, POLLPRI,
-				  0 },
+		[POLL_BOX] = { session->box_fd, POLLIN, 0 },
 	};
-	limits_poll(&session->limits, fds + POLL_LIMITS);
+	hold_poll(session->hold, fds + POLL_HOLD);
 	streams_poll(&session->streams, fds + POLL_STREAMS);
 	if (poll(fds, POLL_COUNT, clock_poll_timeout_ms(next_wake_us(session))) < 0 &&
 	    errno != EINTR)
@@ -227,7 +200,9 @@ static int turn(struct session *session, struct error *err)
 	for (int number; fds[POLL_SIGNALS].revents &&
 			 (number = signals_next(&session->signals, &from_terminal));)
 		on_signal(session, number, from_terminal);
-	if ((session->has_exited || session->has_lost_init) && !fds[POLL_MOUNTS].revents)
+	session->has_box_spoken = fds[POLL_BOX].revents;
+	if ((session->has_exited || session->has_lost_init) &&
+	    !fds[POLL_HOLD + HOLD_POLL_MOUNTS].revents)
 		return 0;
 	follow_keys(session, interrupt_before_us);
 	if (terminal_is_waiting(terminal))
@@ -238,12 +213,12 @@ static int turn(struct session *session, struct error *err)
 int session_loop(struct session *session, struct error *err)
 {
 	/* Until the command starts, the time limit bounds a set-up that hangs on a dead mount. */
-	const uint64_t time_ms = session->request->policy->limits.time_ms.value;
+	const uint64_t time_ms = session->call.time_ms;
 	session->started_us = clock_now_us();
 	session->deadline_us = clock_after_ms(session->started_us, time_ms < 5000 ? 5000 : time_ms);
-	session->grace_deadline_us = session->next_watch_us = CLOCK_NEVER;
+	session->grace_deadline_us = CLOCK_NEVER;
 	while (!session->has_exited && !session->has_lost_init && !session->is_grace_over &&
-	       session->hit == LIMIT_NONE)
+	       !session->has_box_spoken && session->hit == LIMIT_NONE)
 		if (turn(session, err) < 0)
 			return -1;
 	return 0;

@@ -205,52 +205,17 @@ static void record_usage(struct nested *nested, uint64_t started_us)
 static void name_ending(struct nested *nested)
 {
 	struct result *const result = &nested->result;
-	if (result->limit == LIMIT_NONE && nested->output.is_exceeded)
-		result->limit = LIMIT_OUTPUT;
-	if (result->limit != LIMIT_NONE) {
-		const struct limits limits = { .policy = nested->request->policy };
-		result->outcome = OUTCOME_LIMIT;
-		result->exit_code = EXIT_LIMIT;
-		result->message = limits_describe(nested->pool, &limits, result->limit);
-		return;
-	}
-
+	const enum limit_kind hit = nested->output.is_exceeded ? LIMIT_OUTPUT : result->limit;
 	const int status = nested->has_ended ? nested->wait_status : SIGKILL;
-	result->exit_code = process_shell_status(status);
-	result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	result->outcome = result->signal ? OUTCOME_SIGNALED : OUTCOME_EXITED;
-	int cancel = nested->cancel_signal;
-	if (!cancel && result->exit_code == 128 + nested->interrupt_signal)
-		cancel = nested->interrupt_signal;
-	if (cancel) {
-		result->outcome = OUTCOME_CANCELLED;
-		result->message =
-			pool_printf(nested->pool, "cancelled by SIG%s", sigabbrev_np(cancel));
-	}
-}
-
-/* The report comes first, since a reader may never take the rest. Returns the exit status. */
-static int deliver(struct nested *nested)
-{
-	const struct request *const request = nested->request;
-	struct result *const result = &nested->result;
-	struct output *const output = &nested->output;
-	const bool is_out_of_time =
-		result->outcome == OUTCOME_CANCELLED || result->limit == LIMIT_TIME;
-	struct error err;
-	output_say(output, result_describe(nested->pool, result, request->quiet));
-	if (report_write(nested->pool, request->report, result, output, &err) < 0) {
-		result_set_error(nested->pool, result, OUTCOME_FAILED, &err);
-		output_say(output, result_describe(nested->pool, result, request->quiet));
-	}
-	const int number = output_drain(
-		output, is_out_of_time ? request->policy->limits.grace_ms.value : UNLIMITED);
-	if (result->signal == SIGINT && nested->is_interrupt_from_terminal)
-		signals_raise(SIGINT, false);
-	if (number || result->exit_code != 0 || output_check(output, &err) == 0)
-		return number ? 128 + number : result->exit_code;
-	fprintf(stderr, "sbxrun: %s\n", err.text);
-	return EXIT_REFUSED;
+	const bool is_interrupted = process_shell_status(status) == 128 + nested->interrupt_signal;
+	if (hit != LIMIT_NONE)
+		result_set_limit(result, hit,
+				 limits_describe_own(nested->pool, nested->request->policy, hit));
+	else
+		result_set_ending(nested->pool, result, status,
+				  nested->cancel_signal ? nested->cancel_signal
+				  : is_interrupted	? nested->interrupt_signal
+							: 0);
 }
 
 /* What the jail holds already is left to the jail. */
@@ -274,7 +239,7 @@ int nested_run(struct pool *pool, const struct request *request, const struct po
 	struct error err;
 	signals_ignore_write_errors();
 	if (signals_open(&nested.signals, &err) < 0)
-		return supervisor_refuse(pool, request->report, &err);
+		return supervisor_refuse(pool, request, &err);
 	output_init(&nested.output, pool, &nested.signals,
 		    own_bound(policy->limits.output_bytes, jail->limits.output_bytes));
 
@@ -288,5 +253,8 @@ int nested_run(struct pool *pool, const struct request *request, const struct po
 	else
 		result_set_error(pool, &nested.result, OUTCOME_FAILED, &err);
 	fd_close(&nested.children_fd);
-	return deliver(&nested);
+	const int status = supervisor_deliver(pool, request, &nested.result, &nested.output);
+	if (nested.result.signal == SIGINT && nested.is_interrupt_from_terminal)
+		signals_raise(SIGINT, false);
+	return status;
 }

@@ -8,6 +8,11 @@
 #include "base/clock.h"
 #include "base/path.h"
 
+enum {
+	/* More than any pipe holds. In a box, a process that is left may write for ever. */
+	COLLECT_BYTES_MAX = 2 << 20
+};
+
 void output_init(struct output *output, struct pool *pool, const struct signals *signals,
 		 uint64_t limit_bytes)
 {
@@ -102,8 +107,9 @@ void output_collect(struct output *output)
 {
 	for (size_t i = 0; i < STREAM_COUNT; i++) {
 		struct relay *const relay = &output->relays[i];
+		const uint64_t most = relay->taken + COLLECT_BYTES_MAX;
 		uint64_t left;
-		while ((left = output->limit_bytes - output_total(output)) &&
+		while ((left = output->limit_bytes - output_total(output)) && relay->taken < most &&
 		       relay_read(relay, left))
 			;
 		if (!left)

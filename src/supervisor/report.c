@@ -37,11 +37,12 @@ static json_t *enforcement_json(const struct enforcement *enforcement)
 		"file-size", mechanism_names[mechanisms->file_size],
 		"landlock", enforcement->landlock_abi,
 		"denials", enforcement->denials_reported ? "reported" : "unreported",
-		"git", enforcement->has_private_git ? "private" : enforcement->shows_git ? "read-only" : "none",
+		"git", enforcement->has_private_git ? "private"
+		       : enforcement->shows_git ? "read-only" : "none",
 		"host_uid", (json_int_t)enforcement->host_uid);
 }
 
-static json_t *result_json(struct pool *pool, const struct result *result)
+json_t *report_json(struct pool *pool, const struct result *result)
 {
 	json_t *const weaker = json_array(), *const denials = json_array();
 	VECTOR_EACH(sentence, &result->weaker)
@@ -53,7 +54,7 @@ static json_t *result_json(struct pool *pool, const struct result *result)
 			"count", (json_int_t)denial->count,
 			"hint", denial->hint));
 
-	return json_pack("{si ss si so ss? ss? s{sI sI sI sI} so so so sI}",
+	return json_pack("{si ss si so ss? ss? s{sI sI sI sI} so so so sI ss?}",
 		"version", REPORT_VERSION,
 		"outcome", outcome_names[result->outcome],
 		"exit_code", result->exit_code,
@@ -68,7 +69,8 @@ static json_t *result_json(struct pool *pool, const struct result *result)
 		"enforcement", result->has_started ? enforcement_json(&result->enforcement) : json_null(),
 		"weaker", weaker,
 		"denials", denials,
-		"leftovers_killed", (json_int_t)result->leftovers);
+		"leftovers_killed", (json_int_t)result->leftovers,
+		"box", result->box);
 }
 /* clang-format on */
 
@@ -123,7 +125,7 @@ int report_write(struct pool *pool, struct report *report, const struct result *
 		return 0;
 	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
 	json_object_seed(1);
-	json_t *const json = result_json(pool, result);
+	json_t *const json = report_json(pool, result);
 	AUTO_FREE char *dumped = json_dumps(json, 0);
 	json_decref(json);
 	if (!dumped)

@@ -1,6 +1,8 @@
 /* The JSON report. */
 #pragma once
 
+#include <jansson.h>
+
 #include "supervisor/destination.h"
 #include "supervisor/output.h"
 #include "supervisor/result.h"
@@ -16,6 +18,9 @@ struct report {
  */
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
 		const struct strings *territory, struct error *err);
+
+/* The report as a value, which the caller frees; NULL without memory. */
+json_t *report_json(struct pool *pool, const struct result *result);
 
 /* Call it only once nothing in the jail can run. A slow reader is left to `output`, if not NULL. */
 int report_write(struct pool *pool, struct report *report, const struct result *result,

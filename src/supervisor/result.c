@@ -1,6 +1,10 @@
 #include "supervisor/result.h"
 
+#include <sys/wait.h>
+
+#include "base/process.h"
 #include "base/text.h"
+#include "jail/host.h"
 
 enum {
 	MAX_DENIAL_LINES = 3
@@ -14,6 +18,35 @@ void result_set_error(struct pool *pool, struct result *result, enum outcome out
 	result->signal = 0;
 	result->limit = LIMIT_NONE;
 	result->message = pool_strdup(pool, err->text);
+}
+
+void result_set_diagnosis(struct pool *pool, struct result *result, const struct error *err)
+{
+	struct error explained = *err;
+	const bool is_refusal = host_diagnose(&explained) || err->is_refusal;
+	result_set_error(pool, result, is_refusal ? OUTCOME_REFUSED : OUTCOME_FAILED, &explained);
+}
+
+void result_set_limit(struct result *result, enum limit_kind limit, const char *message)
+{
+	result->outcome = OUTCOME_LIMIT;
+	result->exit_code = EXIT_LIMIT;
+	result->signal = 0;
+	result->limit = limit;
+	result->message = message;
+}
+
+void result_set_ending(struct pool *pool, struct result *result, int wait_status, int cancel)
+{
+	result->exit_code = process_shell_status(wait_status);
+	result->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+	result->outcome = cancel	   ? OUTCOME_CANCELLED
+			  : result->signal ? OUTCOME_SIGNALED
+					   : OUTCOME_EXITED;
+	if (cancel)
+		result->message = pool_printf(
+			pool, "cancelled by SIG%s%s", sigabbrev_np(cancel),
+			result->signal != SIGKILL ? "" : ", and killed when the grace ran out");
 }
 
 const char *result_describe(struct pool *pool, const struct result *result, bool quiet)

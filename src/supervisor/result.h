@@ -32,11 +32,20 @@ struct result {
 	struct strings weaker;
 	struct denials denials;
 	uint64_t leftovers;
+	const char *box; /* or NULL */
 };
 
 /* Makes it a refusal or a failure, with the error as its message. */
 void result_set_error(struct pool *pool, struct result *result, enum outcome outcome,
 		      const struct error *err);
+
+/* The same for a failed step, which is a refusal too if the host's set-up explains it. */
+void result_set_diagnosis(struct pool *pool, struct result *result, const struct error *err);
+
+void result_set_limit(struct result *result, enum limit_kind limit, const char *message);
+
+/* Names the command's own ending. `cancel` is the signal that asked for it, or 0. */
+void result_set_ending(struct pool *pool, struct result *result, int wait_status, int cancel);
 
 /* The lines for stderr, escaped; often none. With `quiet`, only sbxrun's own errors. */
 const char *result_describe(struct pool *pool, const struct result *result, bool quiet);

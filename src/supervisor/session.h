@@ -1,8 +1,7 @@
-/* The supervisor's state, shared by its three phases: start, loop and end. */
+/* One call, from its caller's side: in a jail of its own (lone.c), or in a box. */
 #pragma once
 
-#include "jail/channel.h"
-#include "jail/jail.h"
+#include "supervisor/hold.h"
 #include "supervisor/streams.h"
 #include "supervisor/supervisor.h"
 
@@ -10,15 +9,15 @@ struct session {
 	struct pool *pool;
 	const struct request *request;
 	struct signals signals;
-	struct plan plan;
 	struct call call;
-	struct limits limits;
+	enum limit_kind time_limit; /* the one behind call.time_ms */
 	struct streams streams;
-	struct jail jail;
-	struct message_fds watch; /* indexed by enum ready_fd, once init is ready */
+	struct hold *hold; /* NULL in a box, whose own supervisor has it */
+	int channel_fd;	   /* borrowed: to init, or to the call's monitor */
+	int box_fd;	   /* borrowed: to the box's supervisor, or -1 */
 	struct result result;
 
-	uint64_t started_us, deadline_us, grace_deadline_us, next_watch_us;
+	uint64_t started_us, deadline_us, grace_deadline_us;
 	int exec_errno;
 	bool is_command_stopped;
 	int cancel_signal;    /* TERM or HUP, if one came */
@@ -31,14 +30,21 @@ struct session {
 
 	/* The loop ends with an error, or once one of these is set. */
 	enum limit_kind hit;
-	bool has_exited, is_grace_over, has_lost_init;
+	bool has_exited, is_grace_over, has_lost_init, has_box_spoken;
 	struct exited_message exited;
 };
 
-/* Starts init and lets it go. A failure leaves its outcome in session->result. */
-int session_start(struct session *session, struct error *err);
+/* Takes over the signals. `time_left_ms` is what remains of limits.total-time. */
+int session_open(struct session *session, struct pool *pool, const struct request *request,
+		 uint64_t time_left_ms, struct error *err);
 
 int session_loop(struct session *session, struct error *err);
 
-/* Makes sure that nothing in the jail can run, and fills in the result. `err` is NULL if none. */
-void session_end(struct session *session, const struct error *err);
+/* Once the streams are closed: the limit that binds this call alone and that it has hit, if any. */
+enum limit_kind session_find_limit(const struct session *session);
+
+/* Names an ending that is neither a limit nor an error. */
+void session_name_ending(struct session *session);
+
+/* A shell abandons its script after Ctrl-C only if it and its child both got SIGINT. */
+void session_pass_on_interrupt(const struct session *session);

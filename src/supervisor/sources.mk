@@ -7,11 +7,13 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/denials.h \
 	src/supervisor/destination.c \
 	src/supervisor/destination.h \
-	src/supervisor/end.c \
 	src/supervisor/hints.c \
 	src/supervisor/hints.h \
+	src/supervisor/hold.c \
+	src/supervisor/hold.h \
 	src/supervisor/input.c \
 	src/supervisor/input.h \
+	src/supervisor/lone.c \
 	src/supervisor/loop.c \
 	src/supervisor/nested.c \
 	src/supervisor/nested.h \
@@ -27,10 +29,10 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/report.h \
 	src/supervisor/result.c \
 	src/supervisor/result.h \
+	src/supervisor/session.c \
 	src/supervisor/session.h \
 	src/supervisor/signals.c \
 	src/supervisor/signals.h \
-	src/supervisor/start.c \
 	src/supervisor/streams.c \
 	src/supervisor/streams.h \
 	src/supervisor/supervisor.c \

@@ -26,7 +26,8 @@ int streams_open(struct streams *streams, uid_t owner, struct call *call, struct
 		call->stdio[i] = CALL_TERMINAL;
 
 	if (!is_terminal[STDIN_FILENO]) {
-		if (input_open(output->pool, &streams->input, output->signals, owner, err) < 0)
+		if (input_open(output->pool, &streams->input, output->signals, owner,
+			       !call->is_in_box, err) < 0)
 			return -1;
 		call->stdio[STDIN_FILENO] = streams->input.jail_fd;
 		call->stdin_is_file = streams->input.way == INPUT_FILE;

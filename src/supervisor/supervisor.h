@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/call.h"
+#include "supervisor/audit.h"
 #include "supervisor/report.h"
 
 struct request {
@@ -10,6 +11,8 @@ struct request {
 	const char *const *words; /* ends with NULL */
 	const char *cgroup_dir;	  /* or NULL */
 	struct report *report;
+	const struct audit *audit; /* or NULL */
+	const char *box;	   /* its name, or NULL */
 	bool quiet;
 	struct trace *trace;
 };
@@ -17,5 +20,10 @@ struct request {
 /* Writes the report, prints what there is to say, and returns the exit status. */
 int supervisor_run(struct pool *pool, const struct request *request);
 
-/* The same ending for a run that is refused before it has a policy. */
-int supervisor_refuse(struct pool *pool, struct report *report, const struct error *err);
+/* The same ending for a run that never starts. Uses only the report, the audit log and the box. */
+int supervisor_conclude(struct pool *pool, const struct request *request, struct result *result);
+int supervisor_refuse(struct pool *pool, const struct request *request, const struct error *err);
+
+/* The same ending after a run, whose output may still wait for its reader. */
+int supervisor_deliver(struct pool *pool, const struct request *request, struct result *result,
+		       struct output *output);

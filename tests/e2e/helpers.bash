@@ -26,6 +26,7 @@ common_setup() {
 	WORK=$BATS_TEST_TMPDIR
 	TASK=$WORK/task
 	REPORT=$WORK/report.json
+	BOXES=$WORK/home/.local/state/sbxrun/boxes
 	STARTED=()
 	export HOME=$WORK/home LANG=C.UTF-8 GIT_CONFIG_NOSYSTEM=1
 	export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -45,6 +46,11 @@ common_teardown() {
 		kill -KILL "${STARTED[@]}" 2>/dev/null || true
 		wait "${STARTED[@]}" 2>/dev/null || true
 	fi
+	local box
+	for box in "$BOXES"/*/alive; do
+		box=${box%/alive}
+		[ ! -e "$box" ] || "$SBXRUN" box rm --force "${box##*/}" || true
+	done
 	if [ -z "${BATS_TEST_COMPLETED:-}" ]; then
 		printf 'last output: %s\nlast stderr: %s\n' "${output:-}" "${stderr:-}" | tail -c 2000
 		head -c 2000 "$REPORT" "$WORK/stdout" "$WORK/stderr" 2>/dev/null || true
@@ -92,6 +98,16 @@ use_probe() {
 # jail ARG...: sbxrun, with its report in $REPORT.
 jail() {
 	"$SBXRUN" --report "$REPORT" "$@"
+}
+
+# in_box ARG...: the same, in the box "b".
+in_box() {
+	jail --box b "$@"
+}
+
+# box_field FILTER: what jq makes of the box "b".
+box_field() {
+	"$SBXRUN" box show b --json | jq -r "$1"
 }
 
 # start COMMAND...: runs a program in the background until teardown at the latest, and sets $PID.

@@ -15,7 +15,7 @@ static struct ends open_ends(void)
 {
 	int fds[2];
 	struct error err;
-	ck_assert_int_eq(channel_open(fds, &err), 0);
+	ck_assert_int_eq(packet_pair(fds, &err), 0);
 	return (struct ends){ fds[0], fds[1] };
 }
 
@@ -55,9 +55,9 @@ START_TEST(a_message_arrives_whole_with_its_descriptors_closed_on_exec)
 {
 	const struct ends ends = open_ends();
 	const struct message sent = { .kind = MESSAGE_EXITED, .exited.cpu_us = UINT64_MAX - 1 };
-	const struct message_fds given = { { ends.far, ends.far }, 2 };
+	const struct packet_fds given = { { ends.far, ends.far }, 2 };
 	struct message got;
-	struct message_fds taken;
+	struct packet_fds taken;
 	struct error err;
 	const int before = count_open_fds();
 
@@ -67,7 +67,7 @@ START_TEST(a_message_arrives_whole_with_its_descriptors_closed_on_exec)
 	ck_assert_uint_eq(got.exited.cpu_us, UINT64_MAX - 1);
 	ck_assert_uint_eq(taken.count, 2);
 	ck_assert_int_eq(fcntl(taken.fds[1], F_GETFD), FD_CLOEXEC);
-	channel_close_fds(&taken);
+	packet_close_fds(&taken);
 	ck_assert_int_eq(count_open_fds(), before);
 }
 END_TEST
@@ -89,7 +89,7 @@ START_TEST(a_malformed_message_is_an_error_and_leaks_no_descriptor)
 {
 	const struct ends ends = open_ends();
 	struct message got;
-	struct message_fds taken;
+	struct packet_fds taken;
 	struct error err;
 	const int before = count_open_fds();
 

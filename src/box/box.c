@@ -1,0 +1,258 @@
+#include "box/box.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/home.h"
+#include "base/path.h"
+#include "base/remove.h"
+#include "base/text.h"
+#include "box/ledger.h"
+#include "policy/store.h"
+#include "review/review.h"
+
+#define RECORD "box.json"
+#define POLICY "policy"
+
+enum {
+	FORMAT_VERSION = 1,
+	NAME_LENGTH_MAX = 64,
+	FILE_BYTES_MAX = 64 << 20,
+};
+
+/* A name is also that of a folder and, after "sbx/", of a branch. */
+static int check_name(const char *name, struct error *err)
+{
+	static const char allowed[] =
+		"_.-abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+	if (name[0] && !name[strspn(name, allowed)] && !strchr("_.-", name[0]) &&
+	    strlen(name) <= NAME_LENGTH_MAX && !strstr(name, "..") && !text_ends(name, ".") &&
+	    !text_ends(name, ".lock"))
+		return 0;
+	return error_set(
+		err, 0,
+		"\"%.80s\" cannot be a box's name; use up to %d letters, digits, \"_\", \"-\" "
+		"and single dots, starting with a letter or digit, and not ending in \".\" or "
+		"\".lock\"",
+		name, NAME_LENGTH_MAX);
+}
+
+const char *box_new_name(struct pool *pool, const char *prefix)
+{
+	uint32_t number = (uint32_t)clock_now_us();
+	if (getrandom(&number, sizeof(number), GRND_NONBLOCK) < 0)
+		number ^= (uint32_t)getpid() << 16;
+	return pool_printf(pool, "%s-%08" PRIx32, prefix, number);
+}
+
+/* Returns 1, or 0 if it is missing. */
+static int find_boxes(struct pool *pool, bool makes, const char **path, struct error *err)
+{
+	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
+	if (!state)
+		return error_set(err, 0, "boxes need a place; set HOME or XDG_STATE_HOME");
+	*path = path_join(pool, state, "sbxrun/boxes");
+	if (makes && path_make_parents(AT_FDCWD, path_join(pool, *path, "."), 0700) < 0)
+		return error_set(err, errno, "cannot make %s (XDG_STATE_HOME moves it)", *path);
+
+	struct resolved boxes;
+	if (path_resolve(pool, *path, &boxes, err) < 0)
+		return err->code == ENOENT ? 0 : -1;
+	/* Whoever can write here chooses the rights of the next call. */
+	if (boxes.info.st_uid != geteuid() || (boxes.info.st_mode & (S_IWGRP | S_IWOTH)))
+		return error_set(err, 0,
+				 "%s is not this user's alone; chmod it to 700, or set "
+				 "XDG_STATE_HOME to another folder",
+				 boxes.path);
+	*path = boxes.path;
+	return 1;
+}
+
+int box_list(struct pool *pool, struct strings *names, struct error *err)
+{
+	const char *path;
+	*names = (struct strings){ 0 };
+	const int found = find_boxes(pool, false, &path, err);
+	AUTO_CLOSEDIR DIR *dir = found > 0 ? file_open_dir(AT_FDCWD, path) : NULL;
+	if (!dir)
+		return found <= 0 ? found : error_set(err, errno, "cannot list %s", path);
+	for (const struct dirent *item; (item = readdir(dir));)
+		if (check_name(item->d_name, err) == 0)
+			VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
+	VECTOR_SORT(names, text_compare);
+	return 0;
+}
+
+int box_lock(struct pool *pool, const char *name, struct box *box, struct error *err)
+{
+	const char *boxes;
+	*box = BOX_NONE;
+	box->pool = pool;
+	box->name = pool_strdup(pool, name);
+	const int found = check_name(name, err) < 0 ? -1 : find_boxes(pool, false, &boxes, err);
+	if (found < 0)
+		return -1;
+	box->dir = path_join(pool, boxes, name);
+
+	/* It may be removed, and made again, during the wait for its lock. */
+	for (struct stat locked, named; found;) {
+		fd_close(&box->dir_fd);
+		box->dir_fd = path_open_exact(AT_FDCWD, box->dir, O_RDONLY | O_DIRECTORY);
+		if (box->dir_fd < 0 && errno == ENOENT)
+			break;
+		if (box->dir_fd < 0 || TEMP_FAILURE_RETRY(flock(box->dir_fd, LOCK_EX)) < 0 ||
+		    fstat(box->dir_fd, &locked) < 0)
+			return error_set(err, errno, "cannot open %s", box->dir);
+		if (lstat(box->dir, &named) == 0 && path_same_file(&locked, &named))
+			return 1;
+	}
+	error_format(err, 0, "there is no box %s; sbxrun box list shows those that there are",
+		     name);
+	return 0;
+}
+
+void box_unlock(const struct box *box)
+{
+	flock(box->dir_fd, LOCK_UN);
+}
+
+static int read_record(struct box *box, struct error *err)
+{
+	struct bytes text;
+	if (file_read_regular(box->pool, box->dir_fd, RECORD, FILE_BYTES_MAX, &text, err) < 0)
+		return -1;
+	json_object_seed(1);
+	json_t *const record = json_loadb(text.data, text.size, 0, NULL);
+	const json_int_t version = json_integer_value(json_object_get(record, "version"));
+	const char *const created = json_string_value(json_object_get(record, "created"));
+	box->created = created ? pool_strdup(box->pool, created) : NULL;
+	json_decref(record);
+	if (version > FORMAT_VERSION)
+		return error_set(
+			err, 0,
+			"its format, version %lld, is newer than this release; use a newer sbxrun",
+			version);
+	return version == FORMAT_VERSION && created ? 0 : error_set(err, 0, RECORD " is damaged");
+}
+
+int box_open_audit(struct box *box, struct error *err)
+{
+	audit_close(&box->audit);
+	return audit_open(box->pool, &box->audit, &box->policy, box->name, err);
+}
+
+int box_open(struct pool *pool, const char *name, struct box *box, struct error *err)
+{
+	const int found = box_lock(pool, name, box, err);
+	if (found <= 0)
+		return found;
+	struct bytes text;
+	struct ledger ledger;
+	if (read_record(box, err) < 0 ||
+	    file_read_regular(pool, box->dir_fd, POLICY, FILE_BYTES_MAX, &text, err) < 0 ||
+	    policy_restore(pool, text, &box->policy, err) < 0 ||
+	    ledger_read(box->dir_fd, &ledger, err) < 0) {
+		error_add_context(err, "cannot use the box in %s", box->dir);
+		return error_fix(
+			err, "it was left as it is, and sbxrun box rm --force %s removes it", name);
+	}
+	box->policy.box_dir = box->dir;
+	if (box_open_audit(box, err) < 0)
+		return -1;
+	return review_recover(&box->policy, err) < 0 ? -1 : 1;
+}
+
+int box_store_policy(const struct box *box, struct error *err)
+{
+	return file_replace(box->pool, box->dir_fd, POLICY, policy_store(box->pool, &box->policy),
+			    err);
+}
+
+/* Removes the drafts, and the boxes on their way out, of processes that were killed. */
+static void sweep(const char *boxes)
+{
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, boxes);
+	for (const struct dirent *item; dir && (item = readdir(dir));) {
+		if (!text_starts(item->d_name, ".aside-"))
+			continue;
+		AUTO_CLOSE int fd =
+			path_open_exact(dirfd(dir), item->d_name, O_RDONLY | O_DIRECTORY);
+		if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+			remove_tree(dirfd(dir), item->d_name);
+	}
+}
+
+/* The lock on the folder of boxes covers the moment in which a draft has no lock of its own. */
+static int make_draft(const char *boxes, const char *draft)
+{
+	AUTO_CLOSE int boxes_fd = path_open_exact(AT_FDCWD, boxes, O_RDONLY | O_DIRECTORY);
+	if (boxes_fd < 0 || flock(boxes_fd, LOCK_EX) < 0)
+		return -1;
+	sweep(boxes);
+	AUTO_CLOSE int fd = mkdir(draft, 0700) < 0
+				    ? -1
+				    : path_open_exact(AT_FDCWD, draft, O_RDONLY | O_DIRECTORY);
+	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -1 : fd_take(&fd);
+}
+
+static int fill(struct box *box, struct error *err)
+{
+	char now[32];
+	struct tm parts;
+	strftime(now, sizeof(now), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){ time(NULL) }, &parts));
+	box->created = pool_strdup(box->pool, now);
+	const char *const record = pool_printf(
+		box->pool, "{\"version\": %d, \"created\": \"%s\"}\n", FORMAT_VERSION, now);
+	if (file_replace(box->pool, box->dir_fd, RECORD, text_bytes(record), err) < 0 ||
+	    box_store_policy(box, err) < 0)
+		return -1;
+	return ledger_create(box->dir_fd, err);
+}
+
+int box_create(struct pool *pool, const char *name, const struct policy *policy, struct box *box,
+	       struct error *err)
+{
+	const char *boxes;
+	*box = BOX_NONE;
+	box->pool = pool;
+	box->name = pool_strdup(pool, name);
+	/* By way of its stored form, so that the first call gets what every later one will. */
+	if (check_name(name, err) < 0 || find_boxes(pool, true, &boxes, err) <= 0 ||
+	    policy_restore(pool, policy_store(pool, policy), &box->policy, err) < 0)
+		return -1;
+	box->policy.box_dir = box->dir = path_join(pool, boxes, name);
+
+	const char *const draft = path_join(pool, boxes, box_new_name(pool, ".aside"));
+	box->dir_fd = make_draft(boxes, draft);
+	if (box->dir_fd < 0)
+		return error_set(err, errno, "cannot make a box in %s", boxes);
+	int result = fill(box, err);
+	if (result == 0 && rename(draft, box->dir) == 0)
+		return 1;
+	if (result == 0 && errno != EEXIST && errno != ENOTEMPTY)
+		result = error_set(err, errno, "cannot make %s", box->dir);
+	remove_tree(AT_FDCWD, draft);
+	fd_close(&box->dir_fd);
+	return result;
+}
+
+int box_remove(const struct box *box, struct error *err)
+{
+	const char *const aside = path_join(box->pool, path_parent(box->pool, box->dir),
+					    box_new_name(box->pool, ".aside"));
+	if (rename(box->dir, aside) < 0 || remove_tree(AT_FDCWD, aside) < 0)
+		return error_set(err, errno, "cannot remove %s", box->dir);
+	return 0;
+}
+
+void box_close(struct box *box)
+{
+	audit_close(&box->audit);
+	fd_close(&box->dir_fd);
+}

@@ -1,0 +1,81 @@
+#include "box/ledger.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+#define LEDGER "ledger.json"
+
+enum {
+	LEDGER_BYTES = 256
+};
+
+int ledger_open(int dir_fd, struct error *err)
+{
+	const int fd = openat(dir_fd, LEDGER, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	return fd < 0 ? error_set(err, errno, "cannot open " LEDGER) : fd;
+}
+
+int ledger_write(int fd, const struct ledger *ledger, struct error *err)
+{
+	char text[LEDGER_BYTES];
+	const size_t length = (size_t)snprintf(text, sizeof(text),
+					       "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
+					       ", \"cpu_us\": %" PRIu64 "}",
+					       ledger->calls, ledger->time_us, ledger->cpu_us);
+	memset(text + length, ' ', sizeof(text) - length);
+	text[sizeof(text) - 1] = '\n';
+
+	/* A reader could otherwise see a part of it. One that is stopped must not hold this up. */
+	for (int tries = 0; tries < 100 && flock(fd, LOCK_EX | LOCK_NB) < 0; tries++)
+		usleep(100);
+	const bool is_written = pwrite(fd, text, sizeof(text), 0) == sizeof(text);
+	const int code = errno;
+	flock(fd, LOCK_UN);
+	return is_written ? 0 : error_set(err, code, "cannot write the box's " LEDGER);
+}
+
+int ledger_create(int dir_fd, struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, LEDGER, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return error_set(err, errno, "cannot make " LEDGER);
+	if (ledger_write(fd, &(struct ledger){ 0 }, err) < 0)
+		return -1;
+	return fsync(fd) < 0 ? error_set(err, errno, "cannot write " LEDGER) : 0;
+}
+
+int ledger_read(int dir_fd, struct ledger *ledger, struct error *err)
+{
+	char text[LEDGER_BYTES];
+	AUTO_CLOSE int fd = ledger_open(dir_fd, err);
+	if (fd < 0)
+		return -1;
+	flock(fd, LOCK_SH);
+	const ssize_t size = pread(fd, text, sizeof(text), 0);
+	json_t *const json = size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
+	json_int_t calls = -1, time_us = -1, cpu_us = -1;
+	json_unpack(json, "{sI sI sI}", "calls", &calls, "time_us", &time_us, "cpu_us", &cpu_us);
+	json_decref(json);
+	if (calls < 0 || time_us < 0 || cpu_us < 0)
+		return error_set(err, 0, LEDGER " is damaged");
+	*ledger = (struct ledger){ (uint64_t)calls, (uint64_t)time_us, (uint64_t)cpu_us };
+	return 0;
+}
+
+enum limit_kind ledger_find_spent(const struct ledger *ledger, const struct policy *policy)
+{
+	if (ledger->calls >= policy->limits.calls.value)
+		return LIMIT_CALLS;
+	if (ledger->time_us >= clock_after_ms(0, policy->limits.total_time_ms.value))
+		return LIMIT_TOTAL_TIME;
+	if (ledger->cpu_us >= clock_after_ms(0, policy->limits.cpu_time_ms.value))
+		return LIMIT_CPU_TIME;
+	return LIMIT_NONE;
+}

@@ -1,0 +1,41 @@
+/*
+ * A caller's connection to the warden, which lasts for one call. The caller asks and is admitted,
+ * with the channel to the call's monitor. When the call is over it says so and gets a verdict. A
+ * verdict that comes unasked ends the call.
+ */
+#pragma once
+
+#include "supervisor/result.h"
+
+#define TICKET_SOCKET "socket"
+
+/* A warden hangs up on any other version, and is then restarted. */
+enum {
+	TICKET_VERSION = 1
+};
+
+enum ticket_kind {
+	TICKET_ASK = 1,
+	TICKET_ASK_UNCOUNTED, /* for sbxrun's own work */
+	TICKET_ADMITTED,
+	TICKET_DONE,
+	TICKET_VERDICT,
+};
+
+enum ticket_verdict {
+	VERDICT_FINE,
+	VERDICT_LIMIT,
+	VERDICT_STOPPED,
+	VERDICT_FAILED,
+};
+
+struct ticket_message {
+	uint32_t version, kind;
+	struct enforcement enforcement;
+	uint64_t time_left_ms;
+	enum ticket_verdict verdict;
+	enum limit_kind limit;
+	uint64_t memory_peak_bytes;
+	char text[2048]; /* on admission a line for each weaker protection; else the verdict's
+			    message */
+};

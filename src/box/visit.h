@@ -1,0 +1,19 @@
+/* A call into a box, with the caller's stdio, terminal and signals, as a lone run has them. */
+#pragma once
+
+#include "box/box.h"
+#include "box/entry.h"
+#include "supervisor/supervisor.h"
+
+/*
+ * Like supervisor_run(), for a box that is locked and whose policy the request's is within. It
+ * unlocks the box once the call is admitted. A box that `is_new` and cannot start is removed.
+ */
+int visit_run(struct box *box, bool is_new, const struct request *request);
+
+/* Has the monitor kill the call, if it has not ended, and waits a bounded time for its last word.
+ */
+bool visit_call_off(int channel_fd, struct exited_message *exited);
+
+/* Gives the monitor copies of the call's output ends, for the processes that the call has left. */
+void visit_hand_back(int channel_fd, const int *fds, size_t count);

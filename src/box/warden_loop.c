@@ -1,0 +1,344 @@
+#include "box/warden_loop.h"
+
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "review/review.h"
+
+enum {
+	/* The ledger is this far ahead for each running call, so a kill of the warden loses no
+	 * time. */
+	BEAT_MS = 1000,
+	INIT_PATIENCE_MS = 1000,
+	/* Noting held changes takes at most one part in this many of the warden's time. */
+	CHECKPOINT_DUTY = 10,
+	CHECKPOINT_CHEAP_US = 5000,
+};
+
+enum {
+	POLL_DOOR,
+	POLL_SIGNALS,
+	POLL_CHANNEL,
+	POLL_HOLD,
+	POLL_GUESTS = POLL_HOLD + HOLD_POLL_COUNT,
+};
+
+static struct ticket_message make_verdict(enum ticket_verdict verdict, const char *text)
+{
+	struct ticket_message message = { .version = TICKET_VERSION,
+					  .kind = TICKET_VERDICT,
+					  .verdict = verdict };
+	snprintf(message.text, sizeof(message.text), "%s", text);
+	return message;
+}
+
+static struct ticket_message make_limit(const struct warden *warden, enum limit_kind limit)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct ticket_message message =
+		make_verdict(VERDICT_LIMIT, limits_describe(&pool, &warden->hold.limits, limit));
+	message.limit = limit;
+	return message;
+}
+
+/* The first reason stays. */
+static void end_with(struct warden *warden, struct ticket_message ending)
+{
+	if (warden->ending.verdict == VERDICT_FINE)
+		warden->ending = ending;
+	warden->is_over = true;
+}
+
+static void fail(struct warden *warden, const struct error *err)
+{
+	end_with(warden, make_verdict(VERDICT_FAILED, err->text));
+}
+
+static uint64_t running_calls(const struct warden *warden)
+{
+	uint64_t count = 0;
+	VECTOR_EACH(guest, &warden->guests)
+		count += guest->is_counted;
+	return count;
+}
+
+/* Call it before the number of running calls changes. */
+static void count_time(struct warden *warden)
+{
+	const uint64_t now_us = clock_now_us();
+	warden->ledger.time_us += running_calls(warden) * (now_us - warden->counted_us);
+	warden->counted_us = now_us;
+	warden->ledger.cpu_us = warden->earlier_cpu_us + warden->hold.limits.usage.cpu_us;
+}
+
+static bool save(struct warden *warden)
+{
+	struct error err;
+	count_time(warden);
+	struct ledger ahead = warden->ledger;
+	ahead.time_us += running_calls(warden) * BEAT_MS * 1000;
+	if (ledger_write(warden->ledger_fd, &ahead, &err) == 0)
+		return true;
+	fail(warden, &err);
+	return false;
+}
+
+static uint64_t time_left_us(const struct warden *warden)
+{
+	const uint64_t limit_us = clock_after_ms(0, warden->box->policy.limits.total_time_ms.value);
+	return limit_us > warden->ledger.time_us ? limit_us - warden->ledger.time_us : 0;
+}
+
+static void check(struct warden *warden, const struct pollfd *fds, bool is_urgent)
+{
+	struct error err;
+	enum limit_kind hit = LIMIT_NONE;
+	if (hold_check(&warden->hold, fds, is_urgent, &hit, &err) < 0)
+		fail(warden, &err);
+	count_time(warden);
+	if (hit == LIMIT_NONE && running_calls(warden) && !time_left_us(warden))
+		hit = LIMIT_TOTAL_TIME;
+	if (hit != LIMIT_NONE)
+		end_with(warden, make_limit(warden, hit));
+}
+
+/* A failure only means that a later look notes those paths, or takes more for a conflict. */
+static void checkpoint(struct warden *warden)
+{
+	struct error ignored;
+	const uint64_t start_us = clock_now_us();
+	if (!warden->needs_checkpoint || start_us < warden->next_checkpoint_us)
+		return;
+	review_checkpoint(&warden->box->policy, &ignored);
+	const uint64_t cost_us = clock_now_us() - start_us;
+	warden->needs_checkpoint = false;
+	warden->next_checkpoint_us =
+		cost_us < CHECKPOINT_CHEAP_US ? 0 : start_us + cost_us * CHECKPOINT_DUTY;
+}
+
+static void dismiss(struct warden *warden, struct guest *guest, struct ticket_message verdict)
+{
+	struct error gone;
+	const struct limits *const limits = &warden->hold.limits;
+	count_time(warden);
+	guest->is_counted = false;
+	save(warden);
+	verdict.memory_peak_bytes = limits->cgroup.controllers & CONTROLLER_MEMORY
+					    ? cgroup_memory_peak(&limits->cgroup)
+					    : limits->usage.memory_peak_bytes;
+	packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone);
+	fd_close(&guest->fd);
+	warden->idle_since_us = clock_now_us();
+}
+
+static int open_call(const struct warden *warden, const struct guest *guest, struct error *err)
+{
+	int ends[2];
+	if (packet_pair(ends, err) < 0)
+		return -1;
+	AUTO_CLOSE int caller_fd = ends[0];
+	AUTO_CLOSE int monitor_fd = ends[1];
+	const uint64_t left_us = time_left_us(warden);
+	struct ticket_message admitted = {
+		.version = TICKET_VERSION,
+		.kind = TICKET_ADMITTED,
+		.enforcement = hold_enforcement(&warden->hold),
+		.time_left_ms = guest->is_counted ? left_us / 1000 + 1 : UNLIMITED,
+	};
+	size_t used = 0;
+	VECTOR_EACH(sentence, &warden->hold.weaker)
+		if (used < sizeof(admitted.text))
+			used += (size_t)snprintf(admitted.text + used, sizeof(admitted.text) - used,
+						 "%s\n", *sentence);
+	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = MESSAGE_OPEN },
+			 &(struct packet_fds){ { monitor_fd }, 1 }, err) < 0)
+		return -1;
+	return packet_send(guest->fd, &admitted, sizeof(admitted),
+			   &(struct packet_fds){ { caller_fd }, 1 }, err);
+}
+
+static void admit(struct warden *warden, struct guest *guest, bool is_counted)
+{
+	struct error err;
+	count_time(warden);
+	const enum limit_kind spent = ledger_find_spent(&warden->ledger, &warden->box->policy);
+	if (is_counted && spent != LIMIT_NONE) {
+		dismiss(warden, guest, make_limit(warden, spent));
+		return;
+	}
+	guest->is_admitted = true;
+	guest->is_counted = is_counted;
+	warden->ledger.calls += is_counted;
+	if (save(warden) && open_call(warden, guest, &err) < 0)
+		dismiss(warden, guest, make_verdict(VERDICT_FAILED, err.text));
+}
+
+static void hear(struct warden *warden, struct guest *guest)
+{
+	static const struct pollfd none[HOLD_POLL_COUNT];
+	struct ticket_message message;
+	struct error err;
+	const bool has_spoken =
+		packet_receive(guest->fd, &message, sizeof(message), NULL, &err) > 0 &&
+		message.version == TICKET_VERSION;
+	if (guest->is_admitted) {
+		/* What the call did in its last moment is part of its verdict. */
+		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
+		check(warden, none, true);
+		warden->needs_checkpoint = true;
+		checkpoint(warden);
+		if (!warden->is_over)
+			dismiss(warden, guest, warden->ending);
+	} else if (has_spoken && warden->ending.verdict == VERDICT_FINE) {
+		admit(warden, guest, message.kind != TICKET_ASK_UNCOUNTED);
+	} else {
+		fd_close(&guest->fd);
+	}
+}
+
+static void begin_stop(struct warden *warden, const char *why)
+{
+	struct error ignored;
+	if (warden->ending.verdict != VERDICT_FINE)
+		return;
+	warden->ending = make_verdict(VERDICT_STOPPED, why);
+	warden->stop_deadline_us = clock_after_ms(
+		clock_now_us(), warden->box->policy.limits.grace_ms.value + INIT_PATIENCE_MS);
+	fd_close(&warden->listen_fd);
+	channel_send(warden->hold.jail.channel_fd,
+		     &(struct message){ .kind = MESSAGE_SIGNAL, .signal = SIGTERM }, NULL,
+		     &ignored);
+}
+
+/* Init says nothing while all is well. */
+static void lose_init(struct warden *warden)
+{
+	struct error err;
+	enum limit_kind hit = LIMIT_NONE;
+	const int status = hold_kill(&warden->hold);
+	if (limits_check_ended(&warden->hold.limits, &hit, &err) == 0 && hit != LIMIT_NONE)
+		end_with(warden, make_limit(warden, hit));
+	hold_explain_loss(status, "", &err);
+	fail(warden, &err);
+}
+
+static uint64_t idle_deadline_us(const struct warden *warden)
+{
+	return warden->guests.count ? CLOCK_NEVER
+				    : clock_after_ms(warden->idle_since_us,
+						     warden->box->policy.box.idle_ms.value);
+}
+
+static uint64_t next_wake_us(const struct warden *warden)
+{
+	const uint64_t calls = running_calls(warden);
+	uint64_t wake_us = clock_earlier(hold_wake_us(&warden->hold), warden->next_beat_us);
+	if (calls)
+		wake_us =
+			clock_earlier(wake_us, clock_after_ms(warden->counted_us,
+							      time_left_us(warden) / calls / 1000));
+	return clock_earlier(wake_us, warden->stop_deadline_us != CLOCK_NEVER
+					      ? warden->stop_deadline_us
+					      : idle_deadline_us(warden));
+}
+
+static void forget_gone(struct warden *warden)
+{
+	size_t kept = 0;
+	VECTOR_EACH(guest, &warden->guests)
+		if (guest->fd >= 0)
+			warden->guests.items[kept++] = *guest;
+	warden->guests.count = kept;
+}
+
+static void keep_time(struct warden *warden, const struct pollfd *fds)
+{
+	const uint64_t now_us = clock_now_us();
+	const bool is_beat = now_us >= warden->next_beat_us;
+	const uint64_t cpu_before_us = warden->ledger.cpu_us;
+	check(warden, fds, is_beat && warden->hold.limits.cgroup.dir_fd >= 0);
+	if (is_beat || warden->ledger.cpu_us != cpu_before_us)
+		save(warden);
+	if (is_beat) {
+		warden->next_beat_us = clock_after_ms(now_us, BEAT_MS);
+		warden->needs_checkpoint |= warden->guests.count > 0;
+		checkpoint(warden);
+	}
+	if (now_us >= idle_deadline_us(warden))
+		begin_stop(warden, "the box was idle");
+	warden->is_over |= now_us >= warden->stop_deadline_us;
+}
+
+static void turn(struct warden *warden)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const size_t count = warden->guests.count;
+	struct pollfd *const fds = pool_alloc(&pool, (POLL_GUESTS + count) * sizeof(*fds));
+	fds[POLL_DOOR] = (struct pollfd){ warden->listen_fd, POLLIN, 0 };
+	fds[POLL_SIGNALS] = (struct pollfd){ warden->signals_fd, POLLIN, 0 };
+	fds[POLL_CHANNEL] = (struct pollfd){ warden->hold.jail.channel_fd, POLLIN, 0 };
+	hold_poll(&warden->hold, fds + POLL_HOLD);
+	for (size_t i = 0; i < count; i++)
+		fds[POLL_GUESTS + i] = (struct pollfd){ warden->guests.items[i].fd, POLLIN, 0 };
+	poll(fds, POLL_GUESTS + count, clock_poll_timeout_ms(next_wake_us(warden)));
+
+	struct signalfd_siginfo pending;
+	if (fds[POLL_SIGNALS].revents && read(warden->signals_fd, &pending, sizeof(pending)) > 0) {
+		check(warden, fds + POLL_HOLD, true);
+		begin_stop(warden, "the box was stopped");
+	}
+	if (fds[POLL_CHANNEL].revents)
+		lose_init(warden);
+	else
+		keep_time(warden, fds + POLL_HOLD);
+	for (size_t i = 0; i < count && !warden->is_over; i++)
+		if (fds[POLL_GUESTS + i].revents)
+			hear(warden, &warden->guests.items[i]);
+	forget_gone(warden);
+
+	const int fd = fds[POLL_DOOR].revents ? accept4(warden->listen_fd, NULL, NULL,
+							SOCK_NONBLOCK | SOCK_CLOEXEC)
+					      : -1;
+	if (fd >= 0)
+		VECTOR_PUSH(warden->box->pool, &warden->guests, (struct guest){ .fd = fd });
+	else if (fds[POLL_DOOR].revents && errno == EMFILE)
+		usleep(1000);
+}
+
+static void close_down(struct warden *warden)
+{
+	const struct ticket_message *const ending = &warden->ending;
+	const bool is_limit = ending->verdict == VERDICT_LIMIT;
+	struct error ignored;
+	fd_close(&warden->listen_fd);
+	hold_kill(&warden->hold);
+	review_checkpoint(&warden->box->policy, &ignored);
+	audit_write(&warden->box->audit, "stop", is_limit ? limits_name(ending->limit) : NULL,
+		    ending->verdict == VERDICT_STOPPED, ending->text, &ignored);
+	VECTOR_EACH(guest, &warden->guests)
+		if (guest->is_admitted)
+			dismiss(warden, guest, *ending);
+	save(warden);
+	hold_release(&warden->hold);
+}
+
+void warden_serve(struct warden *warden)
+{
+	/* With the CPU time spent, only sbxrun's own work is admitted, and that needs some. */
+	const uint64_t cpu_limit_us =
+		clock_after_ms(0, warden->box->policy.limits.cpu_time_ms.value);
+	warden->earlier_cpu_us = warden->ledger.cpu_us;
+	if (warden->earlier_cpu_us < cpu_limit_us)
+		warden->hold.limits.earlier_cpu_us = warden->earlier_cpu_us;
+	warden->ending = make_verdict(VERDICT_FINE, "");
+	warden->counted_us = clock_now_us();
+	/* The caller that started the box is on its way, however short box.idle is. */
+	warden->next_beat_us = warden->idle_since_us = clock_after_ms(warden->counted_us, BEAT_MS);
+	warden->stop_deadline_us = CLOCK_NEVER;
+	while (!warden->is_over)
+		turn(warden);
+	close_down(warden);
+}

@@ -1,0 +1,29 @@
+/* The warden at work. */
+#pragma once
+
+#include "box/box.h"
+#include "box/ledger.h"
+#include "box/ticket.h"
+#include "supervisor/hold.h"
+
+struct guest {
+	int fd;
+	bool is_admitted, is_counted;
+};
+
+struct warden {
+	struct box *box;
+	struct hold hold;
+	int listen_fd, signals_fd, ledger_fd;
+	struct ledger ledger;
+	uint64_t earlier_cpu_us;
+	struct VECTOR(struct guest) guests;
+	uint64_t counted_us; /* the moment up to which the ledger has the time of the running calls
+			      */
+	uint64_t idle_since_us, next_beat_us, next_checkpoint_us, stop_deadline_us;
+	bool needs_checkpoint, is_over;
+	struct ticket_message ending; /* the verdict for every call that is still running */
+};
+
+/* Returns once the box's processes are gone. */
+void warden_serve(struct warden *warden);

@@ -1,0 +1,131 @@
+/* sbxrun box: looking after named jails. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "box/repository.h"
+#include "box/unsaved.h"
+#include "box/warden.h"
+#include "cli/box_show.h"
+#include "cli/commands.h"
+#include "review/review.h"
+
+#define VERBS "list, show, stop, rm, diff, commit or apply"
+
+static int finish(struct box *box, const struct options *options, json_t *details)
+{
+	json_t *const result = json_pack("{si ss}", "version", 1, "name", box->name);
+	json_object_update_new(result, details);
+	if (options->json)
+		return command_print_json(box->pool, result);
+	json_decref(result);
+	return command_finish_output();
+}
+
+/* Each returns the exit status, or -1. */
+static int show(struct box *box, const struct options *options, struct error *err)
+{
+	return box_show_one(box, options->json, err);
+}
+
+static int stop(struct box *box, const struct options *options, struct error *err)
+{
+	const bool was_running = box_is_running(box);
+	return box_stop(box, err) < 0
+		       ? -1
+		       : finish(box, options, json_pack("{sb}", "stopped", was_running));
+}
+
+static int remove_box(struct box *box, const struct options *options, struct error *err)
+{
+	return unsaved_remove_box(box, options->force, err) < 0
+		       ? -1
+		       : finish(box, options, json_pack("{sb}", "removed", true));
+}
+
+static int diff(struct box *box, const struct options *options, struct error *err)
+{
+	(void)options;
+	return review_diff(&box->policy, err);
+}
+
+static int commit(struct box *box, const struct options *options, struct error *err)
+{
+	if (audit_write(&box->audit, "commit", pool_printf(box->pool, "sbx/%s", box->name), true,
+			NULL, err) < 0)
+		return -1;
+	return repository_commit(box, options->message, err) < 0 ? -1 : command_finish_output();
+}
+
+static int apply(struct box *box, const struct options *options, struct error *err)
+{
+	/* The first check leaves a box that is refused running. */
+	uint64_t count;
+	if ((box_is_running(box) && review_check(&box->policy, options->force, err) < 0) ||
+	    audit_write(&box->audit, "apply", options->force ? "forced" : NULL, true, NULL, err) <
+		    0 ||
+	    box_stop(box, err) < 0 || review_apply(&box->policy, options->force, &count, err) < 0)
+		return -1;
+	if (!options->json)
+		printf("applied %" PRIu64 " change%s to %s\n", count, count == 1 ? "" : "s",
+		       text_escape(box->pool, box->policy.task_dir));
+	return finish(box, options, json_pack("{sI}", "applied", (json_int_t)count));
+}
+
+static const struct verb {
+	const char *name;
+	int (*run)(struct box *box, const struct options *options, struct error *err);
+	unsigned accept;
+} verbs[] = {
+	{ "list", NULL, OPTIONS_JSON },
+	{ "show", show, OPTIONS_JSON },
+	{ "stop", stop, OPTIONS_JSON },
+	{ "rm", remove_box, OPTIONS_JSON | OPTIONS_FORCE },
+	{ "diff", diff, 0 },
+	{ "commit", commit, OPTIONS_MESSAGE },
+	{ "apply", apply, OPTIONS_JSON | OPTIONS_FORCE },
+};
+
+static int run_verb(struct pool *pool, const struct verb *verb, const struct options *options,
+		    struct error *err)
+{
+	if (options->operands.count != (verb->run != NULL))
+		return error_set(err, 0, "write sbxrun box %s%s", verb->name,
+				 verb->run ? " NAME" : ", with no name");
+	if (!verb->run)
+		return box_show_all(pool, options->json, err);
+
+	AUTO_BOX struct box box = BOX_NONE;
+	const int found = box_open(pool, options->operands.items[0], &box, err);
+	/* A box whose state cannot be read can still be got rid of. */
+	const bool needs_no_state =
+		verb->run == stop || (verb->run == remove_box && options->force);
+	if (found <= 0 && !(needs_no_state && box.dir_fd >= 0))
+		return -1;
+	const int status = verb->run(&box, options, err);
+	struct error ignored;
+	if (status < 0)
+		audit_write(&box.audit, "refusal", verb->name, false, err->text, &ignored);
+	return status;
+}
+
+int box_main(struct pool *pool, char *const *args)
+{
+	struct options options;
+	struct error err;
+	for (size_t i = 0; args[0] && i < ARRAY_SIZE(verbs); i++) {
+		if (!text_equal(args[0], verbs[i].name))
+			continue;
+		int status = command_begin(pool, args + 1,
+					   verbs[i].accept | OPTIONS_OPERANDS | OPTIONS_NO_POLICY,
+					   &options, NULL);
+		if (status == COMMAND_GO_ON)
+			status = run_verb(pool, &verbs[i], &options, &err);
+		return status < 0 ? command_refuse(pool, &err) : status;
+	}
+	if (args[0] && text_has_word("--help -h", args[0]))
+		return help_print(pool);
+	error_format(&err, 0, "sbxrun box needs one of " VERBS);
+	return command_refuse(pool, &err);
+}

@@ -1,0 +1,75 @@
+#include "jail/serve.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/process.h"
+#include "jail/channel.h"
+
+static void open_call(const struct plan *plan, int call_fd)
+{
+	const pid_t pid = fork();
+	if (pid == 0)
+		_exit(serve_monitor(plan, call_fd));
+	if (pid > 0)
+		return;
+	struct message failed = { .kind = MESSAGE_FAILED };
+	struct error lost;
+	error_format(&failed.error, errno, "the box cannot start another process");
+	channel_send(call_fd, &failed, NULL, &lost);
+}
+
+/* Returns whether any child is left. */
+static bool reap(int children_fd)
+{
+	struct signalfd_siginfo pending;
+	while (read(children_fd, &pending, sizeof(pending)) > 0)
+		;
+	/* A monitor has the command's uid, so the command can stop it. */
+	int status;
+	pid_t pid;
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
+		if (WIFSTOPPED(status))
+			kill(pid, SIGCONT);
+	return pid == 0;
+}
+
+static int obey(const struct plan *plan, int channel_fd, uint64_t *end_us, struct error *err)
+{
+	struct message message;
+	struct packet_fds fds = { .count = 0 };
+	const int received = channel_receive(channel_fd, &message, &fds, err);
+	if (received <= 0)
+		return received < 0 ? -1 : error_set(err, 0, "the supervisor is gone");
+	if (message.kind == MESSAGE_OPEN && fds.count == 1) {
+		open_call(plan, fds.fds[0]);
+	} else if (message.kind == MESSAGE_SIGNAL) {
+		*end_us = clock_after_ms(clock_now_us(), plan->policy->limits.grace_ms.value);
+		kill(-1, SIGTERM);
+		kill(-1, SIGCONT);
+	}
+	packet_close_fds(&fds);
+	return 0;
+}
+
+int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
+{
+	AUTO_CLOSE int children_fd = call_watch_children(err);
+	if (children_fd < 0 ||
+	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_SERVING }, NULL, err) < 0)
+		return -1;
+	for (uint64_t end_us = CLOCK_NEVER; clock_now_us() < end_us;) {
+		struct pollfd fds[] = { { channel_fd, POLLIN, 0 }, { children_fd, POLLIN, 0 } };
+		if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(end_us)) < 0 && errno != EINTR)
+			return error_set(err, errno, "cannot wait for calls");
+		if (fds[0].revents && obey(plan, channel_fd, &end_us, err) < 0)
+			return -1;
+		if (!reap(children_fd) && end_us != CLOCK_NEVER)
+			break;
+	}
+	return 0;
+}

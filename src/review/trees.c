@@ -1,0 +1,126 @@
+#include "review/trees.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/xattr.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "jail/layer.h"
+
+int trees_open(struct trees *trees, struct pool *pool, const struct policy *policy,
+	       struct error *err)
+{
+	*trees = (struct trees){ pool, policy, -1, -1, -1 };
+	const char *const layer = path_join(pool, policy->box_dir, LAYER_DIR);
+	trees->layer_fd = path_open_exact(AT_FDCWD, layer, O_RDONLY | O_DIRECTORY);
+	if (trees->layer_fd >= 0)
+		trees->upper_fd =
+			path_open_exact(trees->layer_fd, LAYER_UPPER, O_PATH | O_DIRECTORY);
+	if (trees->upper_fd < 0)
+		return errno == ENOENT ? 0 : error_set(err, errno, "cannot open %s", layer);
+	trees->host_fd = path_open_exact(AT_FDCWD, policy->task_dir, O_PATH | O_DIRECTORY);
+	if (trees->host_fd < 0)
+		return error_set(err, errno, "cannot open the task dir %s", policy->task_dir);
+	return 1;
+}
+
+void trees_close(struct trees *trees)
+{
+	fd_close(&trees->layer_fd);
+	fd_close(&trees->upper_fd);
+	fd_close(&trees->host_fd);
+}
+
+const char *trees_join(struct pool *pool, const char *dir, const char *name)
+{
+	return text_equal(dir, ".") ? name : path_join(pool, dir, name);
+}
+
+/* With "." the kernel would want the right to enter the top, which a jail can take away. */
+static int open_place(int top_fd, const char *path)
+{
+	return text_equal(path, ".") ? fcntl(top_fd, F_DUPFD_CLOEXEC, 0)
+				     : path_open_exact(top_fd, path, O_PATH | O_NOFOLLOW);
+}
+
+int trees_examine(int top_fd, const char *path, struct stat *info, struct error *err)
+{
+	*info = (struct stat){ 0 };
+	AUTO_CLOSE int fd = open_place(top_fd, path);
+	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+		return 0;
+	if (fd < 0 && errno == ENAMETOOLONG)
+		return error_set(err, 0,
+				 "a path that starts with %.200s is longer than %d bytes; "
+				 "remove it in the box",
+				 path, PATH_MAX - 1);
+	if (fd < 0 || fstat(fd, info) < 0)
+		return error_set(err, errno, "cannot examine %s", path);
+	return 0;
+}
+
+int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *names,
+	       struct error *err)
+{
+	*names = (struct strings){ 0 };
+	AUTO_CLOSE int fd = path_open_exact(top_fd, path, O_PATH | O_DIRECTORY);
+	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+		return 0;
+	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
+	while (dir) {
+		errno = 0;
+		const struct dirent *const item = readdir(dir);
+		if (!item)
+			break;
+		if (!text_equal(item->d_name, ".") && !text_equal(item->d_name, ".."))
+			VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
+	}
+	if (errno)
+		return error_set(err, errno, "cannot list %s", path);
+	VECTOR_SORT(names, text_compare);
+	return 0;
+}
+
+int trees_open_file(int top_fd, const char *path, struct error *err)
+{
+	struct stat info;
+	AUTO_CLOSE int fd = path_open_exact(top_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return error_set(err, errno, "cannot read %s", path);
+	if (!S_ISREG(info.st_mode))
+		return error_set(err, 0, "%s changed meanwhile; try again", path);
+	return fd_take(&fd);
+}
+
+int trees_read(struct pool *pool, int top_fd, const char *path, const struct stat *info,
+	       struct bytes *content, struct error *err)
+{
+	const bool is_link = S_ISLNK(info->st_mode);
+	AUTO_CLOSE int fd = is_link ? open_place(top_fd, path) : trees_open_file(top_fd, path, err);
+	if (fd < 0 && !is_link)
+		return -1;
+	const size_t room = is_link ? PATH_MAX : (size_t)info->st_size;
+	*content = (struct bytes){ pool_alloc(pool, room + 1), 0 };
+	ssize_t count;
+	do {
+		count = is_link ? readlinkat(fd, "", content->data, room)
+				: read(fd, content->data + content->size, room - content->size);
+		content->size += count > 0 ? (size_t)count : 0;
+	} while (count > 0 && !is_link);
+	return count < 0 ? error_set(err, errno, "cannot read %s", path) : 0;
+}
+
+bool trees_is_marked(const struct trees *trees, const char *path, const char *name)
+{
+	char attribute[32];
+	snprintf(attribute, sizeof(attribute), "user.overlay.%s", name);
+	AUTO_CLOSE int fd = open_place(trees->upper_fd, path);
+	return fd >= 0 && getxattr(path_of_fd(fd).text, attribute, NULL, 0) >= 0;
+}
+
+bool trees_is_whiteout(const struct stat *info)
+{
+	return S_ISCHR(info->st_mode) && info->st_rdev == 0;
+}

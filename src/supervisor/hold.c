@@ -1,0 +1,150 @@
+#include "supervisor/hold.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "supervisor/watch.h"
+
+int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
+	      struct trace *trace, struct error *err)
+{
+	*hold = (struct hold){ .pool = pool,
+			       .policy = policy,
+			       .trace = trace,
+			       .limits.cgroup = CGROUP_NONE,
+			       .jail = JAIL_NONE,
+			       .next_watch_us = CLOCK_NEVER };
+	if (plan_make(pool, policy, trace, &hold->plan, err) < 0)
+		return error_refuse(err);
+	hold->plan.max_tasks = limits_task_backstop(policy);
+	return 0;
+}
+
+static int create_jail(struct hold *hold, const struct call *call, struct error *err)
+{
+	struct limits *const limits = &hold->limits;
+	if (jail_create(&hold->jail, &hold->plan, call, limits->cgroup.dir_fd, err) < 0) {
+		if (limits->cgroup.dir_fd < 0 ||
+		    (err->code != EACCES && err->code != ENOENT && err->code != EOPNOTSUPP))
+			return -1;
+		error_add_fix(err,
+			      "to start a jail in that cgroup, sbxrun must be able to write "
+			      "cgroup.procs in the nearest one that holds both; run it inside the "
+			      "delegated tree");
+		return error_refuse(err);
+	}
+	if (!limits->may_ask_systemd || limits_ask_systemd(hold->pool, limits, hold->jail.pid))
+		return 0;
+	jail_destroy(&hold->jail);
+	jail_close(&hold->jail);
+	return jail_create(&hold->jail, &hold->plan, call, -1, err);
+}
+
+static int settle(struct hold *hold, struct error *err)
+{
+	struct strings *const weaker = &hold->weaker;
+	*weaker = hold->plan.weaker;
+	if (limits_settle(hold->pool, &hold->limits, weaker, err) < 0)
+		return -1;
+	if (!hold->policy->jail.strict.value || !weaker->count)
+		return 0;
+	error_format(err, 0, "--strict: %s", weaker->items[0]);
+	for (size_t i = 1; i < weaker->count; i++)
+		error_add_fix(err, "%s", weaker->items[i]);
+	return error_fix(err, "see sbxrun doctor, or run without --strict");
+}
+
+int hold_start(struct hold *hold, const struct call *call, const char *cgroup_dir,
+	       struct error *err)
+{
+	struct stopwatch watch = trace_start(hold->trace, "supervisor");
+	if (limits_prepare(hold->pool, &hold->limits, hold->policy, cgroup_dir, err) < 0)
+		return error_refuse(err);
+	trace_lap(&watch, "cgroup");
+	if (create_jail(hold, call, err) < 0)
+		return -1;
+	trace_lap(&watch, "namespaces");
+	if (settle(hold, err) < 0)
+		return error_refuse(err);
+	if (jail_release(&hold->jail, &hold->plan, err) < 0)
+		return -1;
+	trace_lap(&watch, "id-maps");
+	plan_release(&hold->plan);
+	return 0;
+}
+
+struct enforcement hold_enforcement(const struct hold *hold)
+{
+	return (struct enforcement){
+		.mechanisms = hold->limits.mechanisms,
+		.landlock_abi = hold->plan.landlock_abi,
+		.shows_git = hold->plan.git.is_shown,
+		.has_private_git = hold->plan.git.is_private,
+		.host_uid = hold->plan.identity.host_uid,
+	};
+}
+
+void hold_watch(struct hold *hold, struct packet_fds *fds)
+{
+	hold->watch = *fds;
+	fds->count = 0;
+	limits_watch(&hold->limits, hold->watch.fds[READY_ROOT], hold->watch.fds[READY_SEGMENTS]);
+	if (hold->plan.view.guards.count)
+		hold->next_watch_us = 0;
+}
+
+void hold_poll(const struct hold *hold, struct pollfd *fds)
+{
+	for (size_t i = 0; i < HOLD_POLL_COUNT; i++)
+		fds[i] = (struct pollfd){ .fd = -1 };
+	if (!hold)
+		return;
+	if (hold->watch.count && hold->plan.view.guards.count)
+		fds[HOLD_POLL_MOUNTS] =
+			(struct pollfd){ hold->watch.fds[READY_MOUNTS], POLLPRI, 0 };
+	limits_poll(&hold->limits, fds + HOLD_POLL_LIMITS);
+}
+
+uint64_t hold_wake_us(const struct hold *hold)
+{
+	return clock_earlier(hold->next_watch_us, hold->limits.next_check_us);
+}
+
+int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum limit_kind *hit,
+	       struct error *err)
+{
+	const uint64_t now_us = clock_now_us();
+	const bool mounts_changed = fds[HOLD_POLL_MOUNTS].revents;
+	if (mounts_changed || now_us >= hold->next_watch_us) {
+		hold->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
+		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
+			return -1;
+	}
+	for (size_t i = 0; i < LIMITS_POLL_COUNT; i++)
+		is_urgent |= fds[HOLD_POLL_LIMITS + i].revents != 0;
+	if (!is_urgent && now_us < hold->limits.next_check_us)
+		return 0;
+	return limits_check(&hold->limits, hit, err);
+}
+
+int hold_kill(struct hold *hold)
+{
+	cgroup_kill(&hold->limits.cgroup);
+	return jail_destroy(&hold->jail);
+}
+
+int hold_explain_loss(int init_status, const char *when, struct error *err)
+{
+	if (init_status >= 0 && WIFSIGNALED(init_status) && WTERMSIG(init_status) != SIGKILL)
+		return error_set(err, 0, "init: it died of signal %d%s", WTERMSIG(init_status),
+				 when);
+	return error_set(err, 0, "init: it was killed or lost its channel%s", when);
+}
+
+void hold_release(struct hold *hold)
+{
+	plan_release(&hold->plan);
+	packet_close_fds(&hold->watch);
+	limits_release(&hold->limits);
+}

@@ -1,0 +1,55 @@
+/* A jail and what holds it from outside: its limits, and the watch on its guarded paths. */
+#pragma once
+
+#include "jail/channel.h"
+#include "jail/jail.h"
+#include "supervisor/result.h"
+
+struct hold {
+	struct pool *pool;
+	const struct policy *policy;
+	struct trace *trace;
+	struct plan plan;
+	struct limits limits;
+	struct jail jail;
+	struct strings weaker;
+	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
+	uint64_t next_watch_us;
+};
+
+/* After it, also on failure, call hold_release(). */
+int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
+	      struct trace *trace, struct error *err);
+
+/* Starts init and lets it go. With no call it is a box's. `cgroup_dir` may be NULL. */
+int hold_start(struct hold *hold, const struct call *call, const char *cgroup_dir,
+	       struct error *err);
+
+/* All but whether denials are reported, which only a started command knows. */
+struct enforcement hold_enforcement(const struct hold *hold);
+
+/* Starts the checks, and takes over the descriptors of MESSAGE_READY. */
+void hold_watch(struct hold *hold, struct packet_fds *fds);
+
+enum {
+	HOLD_POLL_MOUNTS,
+	HOLD_POLL_LIMITS,
+	HOLD_POLL_COUNT = HOLD_POLL_LIMITS + LIMITS_POLL_COUNT,
+};
+
+/* Call hold_check() when one of these is ready, or at hold_wake_us(). With NULL there are none. */
+void hold_poll(const struct hold *hold, struct pollfd *fds);
+uint64_t hold_wake_us(const struct hold *hold);
+
+/* Makes the checks that are due, and with `is_urgent` measures the tree anyway. */
+int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum limit_kind *hit,
+	       struct error *err);
+
+/* Kills the jail and waits for its end. Returns init's wait status, or -1. */
+int hold_kill(struct hold *hold);
+
+/* Fills in why init is gone, given its wait status or -1. Returns -1. */
+int hold_explain_loss(int init_status, const char *when, struct error *err);
+
+/* Once nothing in the jail can run. jail_close() may come later. */
+void hold_release(struct hold *hold);

@@ -1,0 +1,53 @@
+#!/usr/bin/env bats
+# The audit log.
+
+load helpers
+
+events() {
+	jq -r '.event + ":" + .decision' "$1" | xargs
+}
+
+@test "every call, refusal, denial, narrowing and limit has a record, in a box's own log too" {
+	use_probe
+	in_box --audit "$WORK/log" -- ./probe call mount
+	run -125 in_box --memory 9G -- true
+	run -124 in_box --memory 1G --time 50ms -- sleep 20
+	assert_equal "$(events "$WORK/log")" \
+		"call:allow denial:deny end:allow refusal:deny narrow:allow stop:allow call:allow limit:deny"
+	assert_equal "$(events "$BOXES/b/audit.log")" "$(events "$WORK/log")"
+	jq -es 'all(keys == ["box", "decision", "detail", "event", "profile", "reason", "seq", "time"]
+		and .box == "b" and .profile == "locked")' "$WORK/log"
+}
+
+# bats test_tags=host-only
+@test "parallel runs number their records without a gap" {
+	seq 24 | xargs -P 8 -n 1 "$SBXRUN" --audit "$WORK/log" -- true
+	jq -es 'map(.seq) == [range(1; 49)]' "$WORK/log"
+}
+
+# bats test_tags=host-only
+@test "a record holds no passed secret, password, query string or control code" {
+	TOKEN=sesame-42 jail --audit "$WORK/log" --env TOKEN -- true sesame-42 $'\e[2J' \
+		'https://me:hunter2@example.org/path?key=value'
+	assert_contains "$(<"$WORK/log")" '$TOKEN' example.org/path
+	assert_lacks "$(<"$WORK/log")" sesame hunter2 key=value $'\e'
+}
+
+@test "the jail cannot change a log in the task dir" {
+	use_probe
+	mkdir logs
+	run -0 jail --audit logs/log -c './probe write logs/log logs/other; rm logs/log || mv logs x || :'
+	assert_contains "$output" $'EROFS\nok'
+	assert_equal "$(events logs/log)" "call:allow end:allow"
+}
+
+# bats test_tags=host-only
+@test "if the record cannot be written, the command does not run" {
+	refused "audit log" --audit "$WORK/missing/log"
+	ln -s "$WORK/elsewhere" planted
+	refused symlink --audit planted
+	head -c 2048 /dev/zero | tr '\0' '\n' >"$WORK/log"
+	run -125 bash -c 'ulimit -f 2; exec "$SBXRUN" --audit "$1" -- touch ran' - "$WORK/log"
+	assert_contains "$output" "cannot write to the audit log"
+	[ ! -e ran ]
+}
