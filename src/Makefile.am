@@ -25,6 +25,7 @@ EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .shellcheckrc
 
 dist_man_MANS = \
 	man/sbxrun.1 \
+	man/sbxrun-box.1 \
 	man/sbxrun-doctor.1 \
 	man/sbxrun-profile.5 \
 	man/sbxrun-performance.7 \

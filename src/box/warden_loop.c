@@ -1,5 +1,6 @@
 #include "box/warden_loop.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>

@@ -170,11 +170,13 @@ static int print_diff(const struct patching *work, const char *const *words, con
 static int print_diffs(const struct patching *work, struct error *err)
 {
 	static const char *const import[] = { "git", "fast-import", "--quiet", NULL };
-	static const char *const plain[] = { "git", "diff-tree", "-p", "refs/0", "refs/1", NULL };
-	static const char *const shown[] = { "git", "diff-tree", "-p", "refs/2", "refs/3", NULL };
+	static const char *const plain[] = { "git",    "diff-tree", "-p", "refs/0",
+					     "refs/1", "--",	    NULL };
+	static const char *const shown[] = { "git",    "diff-tree", "-p", "refs/2",
+					     "refs/3", "--",	    NULL };
 	static const char *const exact[] = { "git",	  "-c",	      "diff.default.binary=true",
 					     "diff-tree", "--binary", "refs/2",
-					     "refs/3",	  NULL };
+					     "refs/3",	  "--",	      NULL };
 	AUTO_CLOSE int fd = hostgit_run(work->git, work->git_fd, import, fileno(work->stream), err);
 	if (fd < 0)
 		return -1;

@@ -113,7 +113,10 @@ works_a_day() {
 	run -125 "$SBXRUN" box commit b
 	assert_contains "$output" "checked out"
 	git commit -qm theirs --allow-empty && git checkout -q main
-	run -0 "$SBXRUN" box commit b
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "did not put there"
+	in_box -c "git add file; git commit -qm three; git merge -qs ours $(git rev-parse sbx/b)"
+	"$SBXRUN" box commit b
 	git log --format=%s sbx/b | grep -qx theirs
 }
 

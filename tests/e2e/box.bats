@@ -295,6 +295,7 @@ warden_pid() {
 
 @test "no grant shows a jail the state of any box" {
 	in_box -- true
+	mkdir -p "$HOME/.config/sbxrun/profiles"
 	run -0 jail --rw "$HOME" -- ./probe read "$BOXES/b/policy"
 	assert_equal "$output" EACCES
 	run -0 jail --rw "$HOME" -c 'mv ~/.local ~/moved 2>/dev/null || echo pinned; touch ~/file'

@@ -20,7 +20,7 @@ teardown() {
 # the echo of the typed line cannot be taken for its output.
 start_job() {
 	echo "$1" >job
-	enter "jail ${2:-} -- bash job"
+	enter "jail ${2:-${JOB_OPTIONS:-}} -- bash job"
 }
 
 interrupt() {
@@ -275,4 +275,12 @@ control_jobs() {
 	enter answer
 	see_prompt 0
 	assert_file out "got answer"
+}
+
+@test "in a box, Ctrl-C, Ctrl-Z and fg work as in a lone run, and a server outlives its terminal" {
+	JOB_OPTIONS="--box b"
+	terminal_open pty
+	interrupt
+	suspend_and_resume
+	wait_until probe_pids
 }

@@ -107,6 +107,7 @@ int main(void)
 	add_key_tests(tests);
 	add_option_tests(tests);
 	add_profile_tests(tests);
+	add_ratchet_tests(tests);
 
 	Suite *const suite = suite_create("policy");
 	suite_add_tcase(suite, tests);

@@ -44,3 +44,4 @@ const char *describe(struct policy policy);
 void add_key_tests(TCase *tests);
 void add_option_tests(TCase *tests);
 void add_profile_tests(TCase *tests);
+void add_ratchet_tests(TCase *tests);

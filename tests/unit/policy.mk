@@ -13,6 +13,7 @@ tests_unit_policy_SOURCES = \
 	tests/unit/policy-keys.c \
 	tests/unit/policy-options.c \
 	tests/unit/policy-profiles.c \
+	tests/unit/policy-ratchet.c \
 	tests/unit/seeded.h
 tests_unit_policy_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 tests_unit_policy_LDADD = $(LDADD) $(CHECK_LIBS)

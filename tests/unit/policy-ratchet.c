@@ -1,0 +1,206 @@
+/* The ratchet's laws, over every key. */
+#include <sys/stat.h>
+
+#include "policy.h"
+#include "policy/ratchet.h"
+#include "policy/store.h"
+#include "seeded.h"
+
+/* Values of one key, each strictly wider than the one before, whatever the other keys hold. */
+static const struct ladder {
+	const char *key;
+	const char *rungs[6];
+} ladders[] = {
+	{ "fs.task", { "none", "read", "temp", "review", "write" } },
+	{ "fs.ro", { "none", "none,../ro/a", "none,../ro/a,../ro/b", "none,../ro" } },
+	{ "fs.rw", { "none", "none,../rw/a", "none,../rw" } },
+	{ "fs.hide", { "none,/usr/share,/usr/include", "none,/usr/share", "none" } },
+	{ "fs.protect", { "none,../rw/a/p,../rw/a/q", "none,../rw/a/p", "none" } },
+	{ "fs.device", { "none", "none,/dev/kmsg" } },
+	{ "fs.mount-at", { "none" } },
+	{ "fs.etc", { "none", "none,ssl/certs", "none,ssl", "none,ssl,hostname" } },
+	{ "env.keep", { "none", "none,A", "none,A,B" } },
+	{ "env.set", { "none", "none,C=1", "none,C=1,D=1" } },
+	{ "limits.time", { "1ms", "1s", "unlimited" } },
+	{ "limits.cpu-time", { "1ms", "1h", "unlimited" } },
+	{ "limits.cpus", { "0.01", "2", "unlimited" } },
+	{ "limits.memory", { "1", "1G", "unlimited" } },
+	{ "limits.pids", { "1", "2", "unlimited" } },
+	{ "limits.output", { "1", "1K", "unlimited" } },
+	{ "limits.file-size", { "1", "1K", "inherited" } },
+	{ "limits.grace", { "1ms", "1m" } },
+	{ "limits.calls", { "1", "10", "unlimited" } },
+	{ "limits.total-time", { "1s", "1h", "unlimited" } },
+	{ "syscalls.allow", { "none", "none,bpf", "none,bpf,mount" } },
+	{ "syscalls.deny", { "none,ptrace,kcmp", "none,ptrace", "none" } },
+	{ "exec.allow", { "none", "none,/usr/bin/env", "none,/usr/bin", "any" } },
+	{ "box.idle", { "1s", "1h", "unlimited" } },
+	{ "box.locked", { "yes", "no" } },
+	{ "audit.log", { "log", "none" } },
+	{ "jail.strict", { "yes", "no" } },
+};
+
+struct heights {
+	size_t of[ARRAY_SIZE(ladders)];
+};
+
+static size_t rung_count(size_t ladder)
+{
+	size_t count = 0;
+	while (count < ARRAY_SIZE(ladders[ladder].rungs) && ladders[ladder].rungs[count])
+		count++;
+	return count;
+}
+
+static void make_places(void)
+{
+	static const char *const files[] = { "task/file", "ro/a/file", "ro/b/file", "rw/a/p",
+					     "rw/a/q" };
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		write_file(files[i], "");
+}
+
+static struct policy policy_at(const struct heights *heights)
+{
+	struct strings args = { 0 };
+	VECTOR_PUSH(&pool, &args, "--dir=task");
+	for (size_t i = 0; i < ARRAY_SIZE(ladders); i++)
+		VECTOR_PUSH(&pool, &args,
+			    pool_printf(&pool, "--set=%s=%s", ladders[i].key,
+					ladders[i].rungs[heights->of[i]]));
+	VECTOR_PUSH(&pool, &args, NULL);
+	return compose(args.items);
+}
+
+static struct heights draw(uint64_t *seed, const struct heights *most)
+{
+	struct heights heights;
+	for (size_t i = 0; i < ARRAY_SIZE(ladders); i++)
+		heights.of[i] = seeded_next(seed) % (most ? most->of[i] + 1 : rung_count(i));
+	return heights;
+}
+
+static const char *why_wider(struct policy inner, struct policy outer)
+{
+	struct error err;
+	return policy_within(&pool, &inner, &outer, &err) < 0 ? pool_strdup(&pool, err.text) : NULL;
+}
+
+START_TEST(every_key_has_a_comparator_and_a_ladder)
+{
+	ck_assert_uint_eq(ARRAY_SIZE(ladders), key_count);
+	for (size_t i = 0; i < key_count; i++) {
+		ck_assert_str_eq(ladders[i].key, key_table[i].name);
+		ck_assert_msg(policy_can_compare(&key_table[i]), "%s", key_table[i].name);
+	}
+}
+END_TEST
+
+START_TEST(it_is_reflexive_and_transitive_and_survives_storing)
+{
+	uint64_t seed = (uint64_t)_i + 1;
+	make_places();
+	for (int round = 0; round < 25; round++) {
+		const struct heights high = draw(&seed, NULL), middle = draw(&seed, &high),
+				     low = draw(&seed, &middle);
+		struct policy a = policy_at(&low), b = policy_at(&middle), c = policy_at(&high),
+			      stored;
+		struct error err;
+		ck_assert_int_eq(policy_anchor(&pool, &c, &err), 0);
+		ck_assert_int_eq(policy_restore(&pool, policy_store(&pool, &c), &stored, &err), 0);
+		ck_assert_str_eq(describe(stored), describe(c));
+		ck_assert_pstr_eq(why_wider(policy_at(&high), stored), NULL);
+		ck_assert_pstr_eq(why_wider(a, b), NULL);
+		ck_assert_pstr_eq(why_wider(b, stored), NULL);
+		ck_assert_pstr_eq(why_wider(a, stored), NULL);
+	}
+}
+END_TEST
+
+/* Grants and guards that overlap, where the order is no longer one for each key. */
+static struct policy tangle(uint64_t *seed)
+{
+	static const char *const flags[] = { "--ro", "--rw", "--hide", "--protect" };
+	static const char *const paths[] = { "../rw", "../rw/a", "../rw/a/p", "file" };
+	static const char *const modes[] = { "none", "read", "review", "write" };
+	return compose(ARGS("--dir=task", "--task", SEEDED_PICK(seed, modes),
+			    SEEDED_PICK(seed, flags), SEEDED_PICK(seed, paths),
+			    SEEDED_PICK(seed, flags), SEEDED_PICK(seed, paths)));
+}
+
+START_TEST(it_is_transitive_where_paths_overlap)
+{
+	enum {
+		COUNT = 40
+	};
+	uint64_t seed = (uint64_t)_i + 1;
+	struct policy policies[COUNT];
+	bool is_within[COUNT][COUNT];
+	size_t chains = 0;
+	make_places();
+	for (size_t i = 0; i < COUNT; i++)
+		policies[i] = tangle(&seed);
+	for (size_t i = 0; i < (size_t)COUNT * COUNT; i++)
+		is_within[i / COUNT][i % COUNT] =
+			!why_wider(policies[i / COUNT], policies[i % COUNT]);
+	for (size_t i = 0; i < (size_t)COUNT * COUNT * COUNT; i++) {
+		const size_t a = i % COUNT, b = i / COUNT % COUNT, c = i / COUNT / COUNT;
+		if (a == b || b == c || !is_within[a][b] || !is_within[b][c])
+			continue;
+		chains++;
+		ck_assert_msg(is_within[a][c], "%s", why_wider(policies[a], policies[c]));
+	}
+	ck_assert_uint_gt(chains, 20);
+}
+END_TEST
+
+START_TEST(one_wider_key_is_refused_by_its_name)
+{
+	uint64_t seed = (uint64_t)_i + 1;
+	const size_t ladder = (size_t)_i, count = rung_count(ladder);
+	make_places();
+	for (int round = 0; round < 10 && count > 1; round++) {
+		struct heights outer = draw(&seed, NULL);
+		outer.of[ladder] = seeded_next(&seed) % (count - 1);
+		/* Protecting means something only where there is a right to write. */
+		if (text_equal(ladders[ladder].key, "fs.protect"))
+			outer.of[key_find("fs.rw") - key_table] = 2;
+		struct heights inner = outer;
+		inner.of[ladder] += 1 + seeded_next(&seed) % (count - 1 - outer.of[ladder]);
+		const char *const why = why_wider(policy_at(&inner), policy_at(&outer));
+		ck_assert_msg(why != NULL, "%s passed", ladders[ladder].key);
+		assert_contains(why, ladders[ladder].key);
+	}
+}
+END_TEST
+
+START_TEST(no_zero_omitted_or_moved_value_passes)
+{
+	make_places();
+	const struct policy lowest = policy_at(&(struct heights){ { 0 } });
+	const char *const omitted = why_wider(compose(ARGS("--dir=task")), lowest);
+	assert_contains(omitted, "fs.task, fs.hide, fs.protect, fs.etc, limits.time,");
+	assert_contains(omitted,
+			"syscalls.deny, exec.allow, box.idle, box.locked, audit.log, jail.strict");
+	for (const struct key *key = key_table; key->name; key++) {
+		struct policy zeroed = lowest;
+		if (key->type != KEY_QUANTITY)
+			continue;
+		memset((char *)&zeroed + key->offset, 0, sizeof(uint64_t));
+		assert_contains(why_wider(zeroed, lowest), key->name);
+	}
+	const struct policy outer = compose(ARGS("--dir=rw/a", "--mount-at=/w", "--audit=log"));
+	assert_contains(
+		why_wider(compose(ARGS("--dir=rw", "--mount-at=/x", "--audit=other")), outer),
+		"dir, fs.mount-at, audit.log");
+}
+END_TEST
+
+void add_ratchet_tests(TCase *tests)
+{
+	tcase_add_test(tests, every_key_has_a_comparator_and_a_ladder);
+	tcase_add_loop_test(tests, it_is_reflexive_and_transitive_and_survives_storing, 0, 4);
+	tcase_add_loop_test(tests, it_is_transitive_where_paths_overlap, 0, 4);
+	tcase_add_loop_test(tests, one_wider_key_is_refused_by_its_name, 0, ARRAY_SIZE(ladders));
+	tcase_add_test(tests, no_zero_omitted_or_moved_value_passes);
+}
