@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -76,6 +78,37 @@ static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *un
 	return NULL;
 }
 
+/* Whether this is the scope of a supervisor that has died. */
+static bool is_stale(const char *name)
+{
+	const pid_t pid = text_starts(name, CGROUP_PREFIX) && text_ends(name, ".scope")
+				  ? (pid_t)strtol(name + strlen(CGROUP_PREFIX), NULL, 10)
+				  : 0;
+	return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
+}
+
+/*
+ * systemd removes a scope when its last process leaves. If they all died just as it was made, none
+ * ever entered, so one is sent through it.
+ */
+static void sweep(const char *slice)
+{
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, slice);
+	for (const struct dirent *item; dir && (item = readdir(dir));) {
+		AUTO_CLOSE int fd = is_stale(item->d_name)
+					    ? openat(dirfd(dir), item->d_name, O_PATH | O_CLOEXEC)
+					    : -1;
+		const struct clone_args args = { .flags = CLONE_INTO_CGROUP,
+						 .exit_signal = SIGCHLD,
+						 .cgroup = (unsigned)fd };
+		const long pid = fd < 0 ? -1 : syscall(SYS_clone3, &args, sizeof(args));
+		if (pid == 0)
+			_exit(0);
+		if (pid > 0)
+			process_reap((pid_t)pid);
+	}
+}
+
 int scope_move(int dir_fd, pid_t pid, struct error *err)
 {
 	char text[16];
@@ -95,6 +128,8 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))
 		return error_set(err, 0, "systemd did not start the scope in %d ms",
 				 SCOPE_TIMEOUT_MS);
+
+	sweep(path_parent(pool, scope->dir));
 
 	/* A cgroup can give its children controllers only while it holds no process itself. */
 	const char *const leaf = path_join(pool, scope->dir, "keeper");

@@ -72,7 +72,7 @@ START_TEST(set_and_a_profile_read_a_value_alike)
 END_TEST
 
 static const char *const refused[][3] = {
-	{ "fs.task", "review", "write none, read or write" },
+	{ "fs.task", "append", "write none, read, temp, review or write" },
 	{ "fs.ro", "", "write \"none\" to empty" },
 	{ "fs.ro", "\"\"", "empty" },
 	{ "fs.ro", "/a, none", "must come first" },
