@@ -29,6 +29,7 @@ static const struct suffix times[] = {
 };
 static const struct suffix counts[] = { { { "" }, 1 } };
 static const struct suffix rates[] = { { { "" }, 1000 } };
+static const struct suffix amounts[] = { { { "" }, NANODOLLARS_PER_DOLLAR } };
 
 static const struct notation {
 	const struct suffix *suffixes; /* ends with the one of the smallest scale */
@@ -39,6 +40,7 @@ static const struct notation {
 	[UNIT_MILLISECONDS] = { times, ARRAY_SIZE(times), "time", "500ms, 30s, 10m or 1.5h" },
 	[UNIT_COUNT] = { counts, ARRAY_SIZE(counts), "whole number", "64 or 2048" },
 	[UNIT_MILLICPUS] = { rates, ARRAY_SIZE(rates), "number of cores", "0.5 or 2" },
+	[UNIT_NANODOLLARS] = { amounts, ARRAY_SIZE(amounts), "number of dollars", "0.25 or 10" },
 };
 
 /* A number as written, in pieces. */
@@ -103,7 +105,8 @@ int units_parse(enum unit unit, const char *text, uint64_t *value, struct error 
 	}
 
 	const struct notation *const notation = &notations[unit];
-	const struct decimal number = decimal_split(text);
+	const struct decimal number =
+		decimal_split(text + (unit == UNIT_NANODOLLARS && *text == '$'));
 	const uint64_t scale = scale_of(notation, number.suffix);
 	/* No fraction of the smallest unit: "2.048" may be meant as 2048. */
 	if (!scale || number.whole_length + number.fraction_length == 0 ||
@@ -126,9 +129,10 @@ int units_parse(enum unit unit, const char *text, uint64_t *value, struct error 
 	return 0;
 }
 
-static const char *format_thousandths(struct pool *pool, uint64_t value)
+static const char *format_decimal(struct pool *pool, uint64_t value, uint64_t scale, int places)
 {
-	char *const text = pool_printf(pool, "%" PRIu64 ".%03" PRIu64, value / 1000, value % 1000);
+	char *const text =
+		pool_printf(pool, "%" PRIu64 ".%0*" PRIu64, value / scale, places, value % scale);
 	char *last = text + strlen(text) - 1;
 	while (*last == '0')
 		last--;
@@ -141,7 +145,9 @@ const char *units_format(struct pool *pool, enum unit unit, uint64_t value)
 	if (value == UNLIMITED)
 		return "unlimited";
 	if (unit == UNIT_MILLICPUS)
-		return format_thousandths(pool, value);
+		return format_decimal(pool, value, 1000, 3);
+	if (unit == UNIT_NANODOLLARS)
+		return format_decimal(pool, value, NANODOLLARS_PER_DOLLAR, 9);
 
 	const struct suffix *suffix = notations[unit].suffixes;
 	while (suffix->scale > 1 && (value == 0 || value % suffix->scale))

@@ -9,11 +9,14 @@
 /* "unlimited". Every other value is between 1 and INT64_MAX, so small sums cannot overflow. */
 #define UNLIMITED UINT64_MAX
 
+#define NANODOLLARS_PER_DOLLAR UINT64_C(1000000000)
+
 enum unit {
 	UNIT_BYTES,
 	UNIT_MILLISECONDS,
 	UNIT_COUNT,
 	UNIT_MILLICPUS, /* thousandths of a core */
+	UNIT_NANODOLLARS,
 };
 
 /* Zero, a negative and an overflow are errors. */

@@ -21,18 +21,31 @@ static const char *empty_origin(const struct key *key, const struct policy *poli
 	return ((const struct policy_programs *)key_field(key, policy))->origin;
 }
 
+/* Takes the ROUTE off an entry of a key of [ai.NAME]. NULL for other keys. */
+static const char *take_route(struct pool *pool, const struct key *key, struct policy_text *value)
+{
+	if (!key_is_of_route(key))
+		return NULL;
+	const char *const route = pool_strndup(pool, value->text, strcspn(value->text, "="));
+	value->text += strlen(route) + 1;
+	return route;
+}
+
 /* Values are spelled as a profile or --set would take them. */
 static void print_key(struct pool *pool, const struct key *key, const struct policy *policy)
 {
 	const struct policy_list values = key_values(pool, key, policy);
 	if (values.count == 0)
 		print_row(pool, key->name, "none", empty_origin(key, policy));
-	VECTOR_EACH(value, &values) {
+	VECTOR_EACH(entry, &values) {
+		struct policy_text value = *entry;
+		const char *const route = take_route(pool, key, &value);
 		const char *const text =
-			key->type == KEY_CHOICE ? value->text : value_quote(pool, value->text);
-		print_row(pool, key->name,
-			  pool_printf(pool, "%s%s", value->optional ? "?" : "", text),
-			  value->origin);
+			key->type == KEY_CHOICE ? value.text : value_quote(pool, value.text);
+		print_row(pool,
+			  route ? pool_printf(pool, "ai.%s%s", route, strrchr(key->name, '.'))
+				: key->name,
+			  pool_printf(pool, "%s%s", value.optional ? "?" : "", text), value.origin);
 	}
 }
 
@@ -46,12 +59,14 @@ static void print_text(struct pool *pool, const struct options *options,
 }
 
 static json_t *describe_value(struct pool *pool, const struct key *key,
-			      const struct policy_text *value)
+			      const struct policy_text *entry)
 {
+	struct policy_text value = *entry;
+	const char *const route = take_route(pool, key, &value);
 	const bool is_path = key->type == KEY_PATHS || key->type == KEY_PROGRAMS;
-	return json_pack("{s:s, s:s, s:o*}", "value", text_escape(pool, value->text), "origin",
-			 text_escape(pool, value->origin), "optional",
-			 is_path ? json_boolean(value->optional) : NULL);
+	return json_pack("{s:s*, s:s, s:s, s:o*}", "route", route, "value",
+			 text_escape(pool, value.text), "origin", text_escape(pool, value.origin),
+			 "optional", is_path ? json_boolean(value.optional) : NULL);
 }
 
 /* jansson takes NULL for any value and then fails, so only the last result needs a check. */

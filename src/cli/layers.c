@@ -23,7 +23,7 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 		return -1;
 
 	struct value value;
-	if (value_parse(pool, equals + 1, key_is_list(key), &value, err) < 0)
+	if (value_parse(pool, equals + 1, key_takes_commas(key), &value, err) < 0)
 		return error_prefix(err, "%s", key->name);
 	/* Nobody writes a comment here, so cutting the value short would lose a part of it. */
 	if (value.has_comment)
@@ -32,8 +32,8 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 			"%s: \" ;\" or \" #\" would start a comment; put the value in double "
 			"quotes",
 			key->name);
-	if (compose_value(pool, policy, key, &value, setting->flag, err) < 0)
-		return error_prefix(err, "%s", key->name);
+	if (compose_value(pool, policy, key, name, &value, setting->flag, err) < 0)
+		return error_prefix(err, "%.80s", key_is_of_route(key) ? name : key->name);
 	return 0;
 }
 
@@ -155,9 +155,11 @@ static int compose(struct pool *pool, const struct options *options, const struc
 	if (is_from_base)
 		policy_move(pool, policy, dir);
 	policy->task_dir = dir;
-	return options->ceilings.count
-		       ? compose_within(pool, options, !base && !options->profile, policy, err)
-		       : apply_own(pool, options, policy, err);
+	if ((options->ceilings.count
+		     ? compose_within(pool, options, !base && !options->profile, policy, err)
+		     : apply_own(pool, options, policy, err)) < 0)
+		return -1;
+	return compose_check(pool, policy, err);
 }
 
 int options_compose(struct pool *pool, const struct options *options, struct policy *policy,

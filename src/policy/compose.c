@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "policy/entry.h"
+#include "policy/route.h"
 
 static void *field_of(struct policy *policy, const struct key *key)
 {
@@ -108,12 +109,42 @@ struct policy compose_clone(struct pool *pool, const struct policy *policy)
 	return clone;
 }
 
-int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
+/* Without its api there is no route, so that takes the route's other values along. */
+static void clear_route(struct policy *policy, const struct key *cleared, const char *route)
+{
+	for (const struct key *key = key_table; key->name; key++) {
+		if (!key_is_of_route(key) || (key != cleared && cleared->type != KEY_ROUTE_API))
+			continue;
+		struct policy_list *const list = compose_list(policy, key);
+		size_t kept = 0;
+		VECTOR_EACH(entry, list)
+			if (!route_value(entry, route))
+				list->items[kept++] = *entry;
+		list->count = kept;
+	}
+}
+
+/* The NAME of ai.NAME.KEY; NULL for other keys. */
+static int find_route(struct pool *pool, const struct key *key, const char *name,
+		      const char **route, struct error *err)
+{
+	*route = NULL;
+	if (!key_is_of_route(key))
+		return 0;
+	const char *const start = strchr(name, '.') + 1;
+	*route = pool_strndup(pool, start, (size_t)(strrchr(name, '.') - start));
+	return route_check_name(*route, strlen(*route), err);
+}
+
+int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
 		  const struct value *value, const char *origin, struct error *err)
 {
+	const char *route;
+	if (find_route(pool, key, name, &route, err) < 0)
+		return -1;
 	if (value->items.count == 0)
 		return error_set(err, 0, "the value is empty%s",
-				 key_is_list(key) ? "; write \"none\" to empty the list" : "");
+				 key_takes_commas(key) ? "; write \"none\" to empty the list" : "");
 
 	VECTOR_EACH(item, &value->items) {
 		const bool none =
@@ -124,9 +155,13 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 					 "in double quotes if it is a name");
 		if (means_any(key, item->text) && value->items.count > 1)
 			return error_set(err, 0, "\"any\" allows every program; write it alone");
-		if (none)
+		const char *const text =
+			route ? pool_printf(pool, "%s=%s", route, item->text) : item->text;
+		if (none && route)
+			clear_route(policy, key, route);
+		else if (none)
 			compose_clear(policy, key, origin);
-		else if (compose_literal(pool, policy, key, item->text, origin, err) < 0)
+		else if (compose_literal(pool, policy, key, text, origin, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -137,14 +172,34 @@ static int compare_texts(const void *a, const void *b)
 	return strcmp(((const struct policy_text *)a)->text, ((const struct policy_text *)b)->text);
 }
 
-static int compare_variables(const void *a, const void *b)
+/* By what comes before the first of `ends`. */
+static int compare_heads(const void *a, const void *b, const char *ends)
 {
 	const char *const left = ((const struct policy_text *)a)->text;
 	const char *const right = ((const struct policy_text *)b)->text;
-	const size_t left_length = strcspn(left, "="), right_length = strcspn(right, "=");
+	const size_t left_length = strcspn(left, ends), right_length = strcspn(right, ends);
 	if (left_length != right_length)
 		return left_length < right_length ? -1 : 1;
 	return memcmp(left, right, left_length);
+}
+
+static int compare_variables(const void *a, const void *b)
+{
+	return compare_heads(a, b, "=");
+}
+
+static int compare_prices(const void *a, const void *b)
+{
+	return compare_heads(a, b, " ");
+}
+
+/* Says which entries of a list are one and the same, so that the later replaces the earlier. */
+static comparison_fn_t identity_of(const struct key *key)
+{
+	if (key->type == KEY_ROUTE_PRICES)
+		return compare_prices;
+	return key->type == KEY_HOST_MAP || key_is_of_route(key) ? compare_variables
+								 : compare_texts;
 }
 
 static void keep_entry(void *entry)
@@ -200,6 +255,11 @@ void compose_finish(struct policy *policy)
 	merge_variables(&policy->env.keep, &policy->env.set);
 	for (const struct key *key = key_table; key->name; key++)
 		if (key_is_list(key))
-			tdestroy(merge_repeats(compose_list(policy, key), compare_texts),
+			tdestroy(merge_repeats(compose_list(policy, key), identity_of(key)),
 				 keep_entry);
+}
+
+int compose_check(struct pool *pool, const struct policy *policy, struct error *err)
+{
+	return net_check(pool, policy, err) < 0 ? -1 : routes_check(pool, policy, err);
 }

@@ -12,8 +12,11 @@
 int compose_literal(struct pool *pool, struct policy *policy, const struct key *key,
 		    const char *text, const char *origin, struct error *err);
 
-/* The same for each item of a profile line or of --set, where "none" empties the key. */
-int compose_value(struct pool *pool, struct policy *policy, const struct key *key,
+/*
+ * The same for each item of a profile line or of --set, where "none" empties the key. `name` is the
+ * key as it was written, which says what route it belongs to.
+ */
+int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
 		  const struct value *value, const char *origin, struct error *err);
 
 /* For a key that holds no number: takes an entry that is already in its stored form, or empties it.
@@ -32,3 +35,6 @@ struct policy compose_clone(struct pool *pool, const struct policy *policy);
 
 /* Merges repeated entries. The lists keep struct policy's promises only after this. */
 void compose_finish(struct policy *policy);
+
+/* Refuses values that are each valid, and do not go together. For the finished policy. */
+int compose_check(struct pool *pool, const struct policy *policy, struct error *err);

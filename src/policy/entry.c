@@ -9,6 +9,7 @@
 #include "base/home.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/route.h"
 #include "policy/value.h"
 
 static int parse_quantity(const struct key *key, const char *text, uint64_t *value,
@@ -245,6 +246,52 @@ static int parse_syscall(struct pool *pool, const char **name, struct error *err
 	return 0;
 }
 
+static int parse_host(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_host host;
+	if (net_host_parse(*text, &host, err) < 0)
+		return -1;
+	*text = net_host_format(pool, &host);
+	return 0;
+}
+
+static int parse_ports(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_ports ports;
+	if (net_ports_parse(*text, &ports, err) < 0)
+		return -1;
+	*text = net_ports_format(pool, &ports);
+	return 0;
+}
+
+static int parse_mapping(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_mapping mapping;
+	if (net_mapping_parse(*text, &mapping, err) < 0)
+		return -1;
+	*text = pool_printf(pool, "%s=%s", mapping.name,
+			    net_address_format(pool, &mapping.address));
+	return 0;
+}
+
+static int parse_range(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_range range;
+	if (net_range_parse(*text, &range, err) < 0)
+		return -1;
+	*text = pool_printf(pool, "%s/%u", net_address_format(pool, &range.base), range.bits);
+	return 0;
+}
+
+static int parse_prefix(struct pool *pool, const char **text, struct error *err)
+{
+	struct url url;
+	if (url_parse(pool, *text, URL_PREFIX, &url, err) < 0)
+		return -1;
+	*text = url_format(pool, &url);
+	return 0;
+}
+
 int entry_parse_text(struct pool *pool, const struct key *key, struct policy_text *entry,
 		     struct error *err)
 {
@@ -263,6 +310,21 @@ int entry_parse_text(struct pool *pool, const struct key *key, struct policy_tex
 		return check_variable(entry->text, key->type == KEY_ASSIGNMENTS, err);
 	case KEY_SYSCALLS:
 		return parse_syscall(pool, &entry->text, err);
+	case KEY_HOSTS:
+		return parse_host(pool, &entry->text, err);
+	case KEY_PORTS:
+		return parse_ports(pool, &entry->text, err);
+	case KEY_HOST_MAP:
+		return parse_mapping(pool, &entry->text, err);
+	case KEY_RANGES:
+		return parse_range(pool, &entry->text, err);
+	case KEY_URLS:
+		return parse_prefix(pool, &entry->text, err);
+	case KEY_ROUTE_API:
+	case KEY_ROUTE_URL:
+	case KEY_ROUTE_VARIABLE:
+	case KEY_ROUTE_PRICES:
+		return route_parse_entry(pool, key, &entry->text, err);
 	case KEY_QUANTITY:
 	case KEY_CHOICE:
 	case KEY_SWITCH:

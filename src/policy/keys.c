@@ -68,6 +68,39 @@ const struct key key_table[] = {
 	{ "exec.allow", "--allow-exec", "PROGRAM", "let only the listed programs start",
 	  FIELD(exec, KEY_PROGRAMS, ORDER_PROGRAMS) },
 
+	{ "net.allow", "--allow-host", "HOST[:PORT]",
+	  "TCP to a host or *.DOMAIN; no port means 80 and 443",
+	  FIELD(net.allow, KEY_HOSTS, ORDER_HOSTS) },
+	{ "net.host-port", "--host-port", "PORT[:JAIL]", "reach a port of the host's loopback",
+	  FIELD(net.host_port, KEY_PORTS, ORDER_SUBSET) },
+	{ "net.publish", "--publish", "[HOST:]PORT",
+	  "show a port of the jail on the host's loopback",
+	  FIELD(net.publish, KEY_PORTS, ORDER_SUBSET) },
+	{ "net.map", "--map-host", "NAME=ADDRESS", "give a name a fixed address",
+	  FIELD(net.map, KEY_HOST_MAP, ORDER_HOST_MAP) },
+	{ "net.private", NULL, "RANGE", "let granted names resolve to a private range",
+	  FIELD(net.private, KEY_RANGES, ORDER_RANGES) },
+
+	{ "fetch.allow", "--allow-fetch", "URL", "let sbxrun fetch GET what is under a URL",
+	  FIELD(fetch.allow, KEY_URLS, ORDER_URLS) },
+	{ "fetch.size", NULL, "SIZE", "largest body of a fetch",
+	  QUANTITY(fetch.size_bytes, UNIT_BYTES) },
+	{ "fetch.time", NULL, "TIME", "wall-clock time of a fetch",
+	  QUANTITY(fetch.time_ms, UNIT_MILLISECONDS) },
+	{ "fetch.redirects", NULL, "COUNT", "redirects that a fetch follows",
+	  QUANTITY(fetch.redirects, UNIT_COUNT) },
+
+	{ "ai.budget", "--budget", "DOLLARS", "spend on AI routes, over a run or a box's life",
+	  QUANTITY(ai.budget, UNIT_NANODOLLARS) },
+	{ "ai.NAME.api", NULL, "API", "a route to a model provider: openai or anthropic",
+	  FIELD(ai.api, KEY_ROUTE_API, ORDER_SUBSET) },
+	{ "ai.NAME.url", NULL, "URL", "the provider's base URL",
+	  FIELD(ai.url, KEY_ROUTE_URL, ORDER_SUBSET) },
+	{ "ai.NAME.key-env", NULL, "VARIABLE", "where the key is, outside the jail",
+	  FIELD(ai.key_env, KEY_ROUTE_VARIABLE, ORDER_SUBSET) },
+	{ "ai.NAME.price", NULL, "PRICE", "MODEL IN OUT, in dollars for a million tokens",
+	  FIELD(ai.price, KEY_ROUTE_PRICES, ORDER_PRICES) },
+
 	{ "box.idle", NULL, "TIME", "stop an idle box's processes",
 	  QUANTITY(box.idle_ms, UNIT_MILLISECONDS) },
 	{ "box.locked", NULL, "yes|no", "refuse any change to a box's policy",
@@ -83,10 +116,24 @@ const struct key key_table[] = {
 
 const size_t key_count = ARRAY_SIZE(key_table) - 1;
 
+static const char *last_part(const char *name)
+{
+	const char *const dot = strrchr(name, '.');
+	return dot ? dot + 1 : name;
+}
+
+static bool in_route_section(const char *name)
+{
+	return strncasecmp(name, "ai.", strlen("ai.")) == 0;
+}
+
 const struct key *key_find(const char *name)
 {
+	const bool has_route = in_route_section(name) && strchr(name + strlen("ai."), '.');
 	for (const struct key *key = key_table; key->name; key++)
-		if (strcasecmp(key->name, name) == 0)
+		if (has_route ? key_is_of_route(key) &&
+					strcasecmp(last_part(key->name), last_part(name)) == 0
+			      : strcasecmp(key->name, name) == 0)
 			return key;
 	return NULL;
 }
@@ -99,12 +146,6 @@ const struct key *key_find_flag(const char *flag, const char *value)
 		    !(assigns && key->type == KEY_VARIABLES))
 			return key;
 	return NULL;
-}
-
-static const char *last_part(const char *name)
-{
-	const char *const dot = strrchr(name, '.');
-	return dot ? dot + 1 : name;
 }
 
 static const char *nearest_name(const char *name)
@@ -132,6 +173,8 @@ const struct key *key_require(const char *name, struct error *err)
 
 bool key_in_section(const struct key *key, const char *section)
 {
+	if (key_is_of_route(key))
+		return in_route_section(section);
 	const size_t length = (size_t)(last_part(key->name) - 1 - key->name);
 	return strlen(section) == length && strncasecmp(key->name, section, length) == 0;
 }
@@ -151,9 +194,23 @@ bool key_is_list(const struct key *key)
 	case KEY_ASSIGNMENTS:
 	case KEY_SYSCALLS:
 	case KEY_PROGRAMS:
+	case KEY_HOSTS:
+	case KEY_PORTS:
+	case KEY_HOST_MAP:
+	case KEY_RANGES:
+	case KEY_URLS:
+	case KEY_ROUTE_API:
+	case KEY_ROUTE_URL:
+	case KEY_ROUTE_VARIABLE:
+	case KEY_ROUTE_PRICES:
 		break;
 	}
 	return true;
+}
+
+bool key_takes_commas(const struct key *key)
+{
+	return key_is_of_route(key) ? key->type == KEY_ROUTE_PRICES : key_is_list(key);
 }
 
 bool key_is_number(const struct key *key)

@@ -19,6 +19,15 @@ enum key_type {
 	KEY_ASSIGNMENTS,
 	KEY_SYSCALLS,
 	KEY_PROGRAMS, /* struct policy_programs */
+	KEY_HOSTS,    /* struct policy_list, like all the rest */
+	KEY_PORTS,
+	KEY_HOST_MAP,
+	KEY_RANGES,
+	KEY_URLS,
+	KEY_ROUTE_API, /* from here on, keys of [ai.NAME]: see route.h */
+	KEY_ROUTE_URL,
+	KEY_ROUTE_VARIABLE,
+	KEY_ROUTE_PRICES,
 };
 
 /* What makes one value no wider than another: the key's comparator in the ratchet. */
@@ -31,6 +40,11 @@ enum key_order {
 	ORDER_SUBSET,	   /* it adds no entry */
 	ORDER_SUPERSET,	   /* it drops no entry */
 	ORDER_ASSIGNMENTS, /* each was there, or its variable was kept */
+	ORDER_HOSTS,	   /* each name and port was allowed */
+	ORDER_HOST_MAP,	   /* no name that is granted leads elsewhere */
+	ORDER_RANGES,	   /* each lies in one that was listed, like the next */
+	ORDER_URLS,
+	ORDER_PRICES, /* no call costs less */
 	/* The rest depend on where paths lead. */
 	ORDER_TASK,
 	ORDER_READ_GRANTS,
@@ -64,7 +78,7 @@ struct key {
 extern const struct key key_table[];
 extern const size_t key_count;
 
-/* By its full name, in any letter case. NULL if there is none. */
+/* By its full name, in any letter case, with any word for a NAME in it. NULL if there is none. */
 const struct key *key_find(const char *name);
 
 /* The key that `flag` sets when given `value`, which may be NULL. NULL if there is none. */
@@ -78,6 +92,14 @@ bool key_in_section(const struct key *key, const char *section);
 
 bool key_is_list(const struct key *key);
 bool key_is_number(const struct key *key);
+
+static inline bool key_is_of_route(const struct key *key)
+{
+	return key->type >= KEY_ROUTE_API;
+}
+
+/* Whether commas separate its values. A route has one api, one url and one key-env. */
+bool key_takes_commas(const struct key *key);
 
 /* The key's field; `type` says what it points to. */
 static inline const void *key_field(const struct key *key, const struct policy *policy)

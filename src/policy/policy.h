@@ -74,6 +74,18 @@ struct policy {
 		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */
 	} syscalls;
 	struct policy_programs exec;
+	/* Each entry is in its one spelling. net.h, url.h and route.h read them. */
+	struct {
+		struct policy_list allow, host_port, publish, map, private;
+	} net;
+	struct {
+		struct policy_list allow;
+		struct policy_number size_bytes, time_ms, redirects;
+	} fetch;
+	struct {
+		struct policy_number budget;		     /* nanodollars */
+		struct policy_list api, url, key_env, price; /* ROUTE=VALUE */
+	} ai;
 	struct {
 		struct policy_number idle_ms, locked;
 	} box;
@@ -84,3 +96,10 @@ struct policy {
 		struct policy_number strict;
 	} jail;
 };
+
+/* Whether the policy grants anything that needs the gate. */
+static inline bool policy_needs_gate(const struct policy *policy)
+{
+	return policy->net.allow.count || policy->net.host_port.count ||
+	       policy->net.publish.count || policy->fetch.allow.count || policy->ai.api.count;
+}

@@ -31,7 +31,7 @@ static int check_section(struct pool *pool, const char *section, struct error *e
 			 nearest.best);
 }
 
-static const struct key *find_key(struct pool *pool, const struct statement *statement,
+static const struct key *find_key(const struct statement *statement, const char *full_name,
 				  struct error *err)
 {
 	const char *const section = statement->section, *const name = statement->name;
@@ -47,7 +47,7 @@ static const struct key *find_key(struct pool *pool, const struct statement *sta
 		key_require(name, err);
 		error_add_context(err, "no [section] above this line");
 	} else {
-		return key_require(pool_printf(pool, "%s.%s", section, name), err);
+		return key_require(full_name, err);
 	}
 	return NULL;
 }
@@ -60,13 +60,14 @@ static int apply_statement(struct pool *pool, const struct statement *statement,
 	if (!statement->name)
 		return check_section(pool, statement->section, err);
 
-	const struct key *const key = find_key(pool, statement, err);
+	const char *const name = pool_printf(pool, "%s.%s", statement->section, statement->name);
+	const struct key *const key = find_key(statement, name, err);
 	if (!key)
 		return -1;
 	struct value value;
-	if (value_parse(pool, statement->value, key_is_list(key), &value, err) < 0 ||
-	    compose_value(pool, policy, key, &value, statement->origin, err) < 0)
-		return error_prefix(err, "%s", key->name);
+	if (value_parse(pool, statement->value, key_takes_commas(key), &value, err) < 0 ||
+	    compose_value(pool, policy, key, name, &value, statement->origin, err) < 0)
+		return error_prefix(err, "%s", key_is_of_route(key) ? name : key->name);
 	return 0;
 }
 

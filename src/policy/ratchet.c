@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/compose.h"
-#include "policy/widen.h"
+#include "policy/widen_gate.h"
 
 /* Says how the inner policy's value is wider than the outer one's, or gives NULL. */
 typedef const char *comparator(const struct comparison *both, const struct key *key);
@@ -143,6 +143,11 @@ static comparator *const comparators[] = {
 	[ORDER_SUBSET] = widen_subset,
 	[ORDER_SUPERSET] = widen_superset,
 	[ORDER_ASSIGNMENTS] = widen_assignments,
+	[ORDER_HOSTS] = widen_hosts,
+	[ORDER_HOST_MAP] = widen_host_map,
+	[ORDER_RANGES] = widen_ranges,
+	[ORDER_URLS] = widen_urls,
+	[ORDER_PRICES] = widen_prices,
 	[ORDER_TASK] = widen_task,
 	[ORDER_READ_GRANTS] = widen_grants,
 	[ORDER_WRITE_GRANTS] = widen_grants,
@@ -331,9 +336,11 @@ void policy_fit(struct pool *pool, struct policy *policy, const struct policy *c
 {
 	struct comparison both = compare(pool, policy, ceiling);
 	for (const struct key *key = key_table; key->name; key++) {
-		if (!how_wider(&both, key))
+		/* The map grants nothing, and says what the names mean that a later flag grants. */
+		if (!how_wider(&both, key) && key->order != ORDER_HOST_MAP)
 			continue;
-		if (!key_is_list(key) || (key->type == KEY_PROGRAMS && !policy->exec.restricted))
+		if (!key_is_list(key) || key->order == ORDER_HOST_MAP ||
+		    (key->type == KEY_PROGRAMS && !policy->exec.restricted))
 			compose_copy(pool, policy, key, ceiling);
 		else if (key->order == ORDER_SUPERSET || key->order == ORDER_HIDDEN ||
 			 key->order == ORDER_PROTECTED || key->order == ORDER_READ_GRANTS)

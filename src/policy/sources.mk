@@ -7,6 +7,8 @@ libsbxrun_a_SOURCES += \
 	src/policy/keys.h \
 	src/policy/nearest.c \
 	src/policy/nearest.h \
+	src/policy/net.c \
+	src/policy/net.h \
 	src/policy/place.c \
 	src/policy/place.h \
 	src/policy/policy.h \
@@ -18,15 +20,21 @@ libsbxrun_a_SOURCES += \
 	src/policy/reach.h \
 	src/policy/reader.c \
 	src/policy/reader.h \
+	src/policy/route.c \
+	src/policy/route.h \
 	src/policy/shipped.h \
 	src/policy/source.c \
 	src/policy/source.h \
 	src/policy/store.c \
 	src/policy/store.h \
+	src/policy/url.c \
+	src/policy/url.h \
 	src/policy/value.c \
 	src/policy/value.h \
 	src/policy/widen.c \
-	src/policy/widen.h
+	src/policy/widen.h \
+	src/policy/widen_gate.c \
+	src/policy/widen_gate.h
 
 # The shipped profiles are compiled in, and installed to be read and copied.
 profilesdir = $(pkgdatadir)/profiles

@@ -1,0 +1,289 @@
+#include "policy/net.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+
+enum {
+	LABEL_MAX = 63,
+	SHOWN_MAX = 80
+};
+
+static int shown(size_t length)
+{
+	return length < SHOWN_MAX ? (int)length : SHOWN_MAX;
+}
+
+static bool is_number(const char *label)
+{
+	return text_starts(label, "0x") ? !label[2 + strspn(label + 2, DIGITS "abcdef")]
+					: !label[strspn(label, DIGITS)];
+}
+
+/* Why a name in lower case is none, or NULL. */
+static const char *name_fault(const char *name)
+{
+	for (const char *label = name;; label++) {
+		const size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz" DIGITS "-_");
+		if ((unsigned char)label[length] > 127)
+			return "write an international name in its xn-- form";
+		if (label[length] && label[length] != '.')
+			return "use letters, digits, - and dots";
+		if (length == 0 || length > LABEL_MAX)
+			return "each part between dots has 1 to 63 characters";
+		if (!label[length])
+			return is_number(label) ? "give an address a name with --map-host "
+						  "NAME=ADDRESS, and use that name"
+						: NULL;
+		label += length;
+	}
+}
+
+int net_name_parse(const char *text, size_t length, char name[NET_NAME_MAX + 1], struct error *err)
+{
+	const size_t kept = length - (length > 0 && text[length - 1] == '.');
+	if (kept > NET_NAME_MAX)
+		return error_set(err, 0, "the name \"%.80s...\" is longer than %d bytes", text,
+				 NET_NAME_MAX);
+	for (size_t i = 0; i < kept; i++)
+		name[i] = (char)(text[i] ? tolower((unsigned char)text[i]) : ' ');
+	name[kept] = '\0';
+	const char *const fault = name_fault(name);
+	return fault ? error_set(err, 0, "\"%.*s\" is not a host name; %s", shown(length), text,
+				 fault)
+		     : 0;
+}
+
+bool net_name_is_local(const char *name)
+{
+	return text_equal(name, "localhost") || text_ends(name, ".localhost");
+}
+
+/* Up to five decimal digits, with no zero in front. Otherwise -1. */
+static int small_number(const char *text, size_t length)
+{
+	if (length == 0 || length > 5 || (length > 1 && *text == '0'))
+		return -1;
+	int number = 0;
+	for (size_t i = 0; i < length; i++) {
+		if (!isdigit((unsigned char)text[i]))
+			return -1;
+		number = number * 10 + (text[i] - '0');
+	}
+	return number;
+}
+
+int net_port_parse(const char *text, size_t length, uint16_t *port, struct error *err)
+{
+	const int number = small_number(text, length);
+	if (number < 1 || number > UINT16_MAX)
+		return error_set(err, 0, "\"%.*s\" is not a port; write one number from 1 to 65535",
+				 shown(length), text);
+	*port = (uint16_t)number;
+	return 0;
+}
+
+int net_pattern_parse(const char *text, size_t length, struct net_host *host, struct error *err)
+{
+	*host = (struct net_host){ .is_wildcard = length > 2 && text_starts(text, "*.") };
+	const size_t skipped = host->is_wildcard ? 2 : 0;
+	if (memchr(text + skipped, '*', length - skipped) || (length && *text == '.'))
+		return error_set(err, 0,
+				 "\"%.*s\" is not a pattern; the one form is *.DOMAIN, as in "
+				 "*.example.org",
+				 shown(length), text);
+	return net_name_parse(text + skipped, length - skipped, host->name, err);
+}
+
+int net_host_parse(const char *text, struct net_host *host, struct error *err)
+{
+	if (strpbrk(text, "/@"))
+		return error_set(err, 0,
+				 "write HOST or HOST:PORT, with no scheme, user or path; a URL is "
+				 "granted with --allow-fetch");
+	const char *const colon = strchrnul(text, ':');
+	if (*text == '[' || (*colon && strchr(colon + 1, ':')))
+		return error_set(err, 0,
+				 "\"%.80s\" is not HOST or HOST:PORT; give an address a name with "
+				 "--map-host NAME=ADDRESS, and use that name",
+				 text);
+	if (net_pattern_parse(text, (size_t)(colon - text), host, err) < 0)
+		return -1;
+	if (net_name_is_local(host->name))
+		return error_set(err, 0,
+				 "%s is the jail's own loopback; grant a port of the host's with "
+				 "--host-port",
+				 host->name);
+	return *colon ? net_port_parse(colon + 1, strlen(colon + 1), &host->port, err) : 0;
+}
+
+const char *net_host_format(struct pool *pool, const struct net_host *host)
+{
+	const char *const star = host->is_wildcard ? "*." : "";
+	return host->port ? pool_printf(pool, "%s%s:%u", star, host->name, host->port)
+			  : pool_printf(pool, "%s%s", star, host->name);
+}
+
+bool net_host_has_name(const struct net_host *host, const char *name)
+{
+	if (!host->is_wildcard)
+		return text_equal(host->name, name);
+	const size_t length = strlen(name), domain_length = strlen(host->name);
+	return length > domain_length + 1 && name[length - domain_length - 1] == '.' &&
+	       text_ends(name, host->name);
+}
+
+bool net_host_has_port(const struct net_host *host, uint16_t port)
+{
+	return host->port ? port == host->port : port == 80 || port == 443;
+}
+
+bool net_host_has_names(const struct net_host *outer, const struct net_host *inner)
+{
+	if (!inner->is_wildcard)
+		return net_host_has_name(outer, inner->name);
+	return outer->is_wildcard &&
+	       (text_equal(outer->name, inner->name) || net_host_has_name(outer, inner->name));
+}
+
+int net_ports_parse(const char *text, struct net_ports *ports, struct error *err)
+{
+	const char *const colon = strchrnul(text, ':');
+	if (net_port_parse(text, (size_t)(colon - text), &ports->host, err) < 0)
+		return -1;
+	ports->jail = ports->host;
+	return *colon ? net_port_parse(colon + 1, strlen(colon + 1), &ports->jail, err) : 0;
+}
+
+const char *net_ports_format(struct pool *pool, const struct net_ports *ports)
+{
+	return ports->host == ports->jail ? pool_printf(pool, "%u", ports->host)
+					  : pool_printf(pool, "%u:%u", ports->host, ports->jail);
+}
+
+int net_address_parse(const char *text, size_t length, struct net_address *address,
+		      struct error *err)
+{
+	static const uint8_t mapped[12] = { [10] = 0xff, [11] = 0xff };
+	char copy[INET6_ADDRSTRLEN] = "";
+	if (length < sizeof(copy) && !memchr(text, '\0', length))
+		memcpy(copy, text, length);
+	*address = (struct net_address){ .family = strchr(copy, ':') ? AF_INET6 : AF_INET };
+	if (inet_pton(address->family, copy, address->bytes) != 1)
+		return error_set(
+			err, 0, "\"%.*s\" is not an address; write one such as 10.0.0.5 or fd00::5",
+			shown(length), text);
+	if (memcmp(address->bytes, mapped, sizeof(mapped)) == 0)
+		return error_set(err, 0, "\"%s\" stands for an IPv4 address; write that", copy);
+	return 0;
+}
+
+const char *net_address_format(struct pool *pool, const struct net_address *address)
+{
+	char *const text = pool_alloc(pool, INET6_ADDRSTRLEN);
+	inet_ntop(address->family, address->bytes, text, INET6_ADDRSTRLEN);
+	return text;
+}
+
+int net_mapping_parse(const char *text, struct net_mapping *mapping, struct error *err)
+{
+	const char *const equals = strchr(text, '=');
+	if (!equals)
+		return error_set(err, 0,
+				 "\"%.80s\" is not NAME=ADDRESS; write one such as "
+				 "db.example.org=10.0.0.5",
+				 text);
+	if (net_name_parse(text, (size_t)(equals - text), mapping->name, err) < 0)
+		return -1;
+	if (net_name_is_local(mapping->name))
+		return error_set(err, 0, "%s always means loopback; map another name",
+				 mapping->name);
+	return net_address_parse(equals + 1, strlen(equals + 1), &mapping->address, err);
+}
+
+static struct net_address masked(struct net_address address, unsigned bits)
+{
+	for (unsigned i = bits / 8; i < sizeof(address.bytes); i++)
+		address.bytes[i] &= i == bits / 8 ? (uint8_t)(0xff00 >> bits % 8) : 0;
+	return address;
+}
+
+bool net_range_has(const struct net_range *range, const struct net_address *address)
+{
+	const struct net_address base = masked(*address, range->bits);
+	return base.family == range->base.family &&
+	       memcmp(base.bytes, range->base.bytes, sizeof(base.bytes)) == 0;
+}
+
+int net_range_parse(const char *text, struct net_range *range, struct error *err)
+{
+	const char *const slash = strchrnul(text, '/');
+	if (net_address_parse(text, (size_t)(slash - text), &range->base, err) < 0)
+		return -1;
+	const int most = range->base.family == AF_INET ? 32 : 128;
+	const int bits = *slash ? small_number(slash + 1, strlen(slash + 1)) : most;
+	if (bits < 0 || bits > most)
+		return error_set(err, 0, "\"%.80s\" needs a number from 0 to %d after its /", text,
+				 most);
+	range->bits = (unsigned)bits;
+	if (net_range_has(range, &range->base))
+		return 0;
+	AUTO_POOL struct pool pool = { 0 };
+	const struct net_address base = masked(range->base, range->bits);
+	return error_set(err, 0, "\"%.80s\" is not the start of its range; write %s/%d", text,
+			 net_address_format(&pool, &base), bits);
+}
+
+/* The policy holds only entries that parse. */
+#define PARSE_EACH(pool, list, vector, parse)                      \
+	VECTOR_EACH(entry, list) {                                 \
+		__typeof__(*(vector)->items) parsed;               \
+		struct error impossible;                           \
+		if (parse(entry->text, &parsed, &impossible) == 0) \
+			VECTOR_PUSH(pool, vector, parsed);         \
+	}
+
+struct net_rules net_rules_of(struct pool *pool, const struct policy *policy)
+{
+	struct net_rules rules = { 0 };
+	PARSE_EACH(pool, &policy->net.allow, &rules.allow, net_host_parse);
+	PARSE_EACH(pool, &policy->net.host_port, &rules.host_ports, net_ports_parse);
+	PARSE_EACH(pool, &policy->net.publish, &rules.published, net_ports_parse);
+	PARSE_EACH(pool, &policy->net.map, &rules.map, net_mapping_parse);
+	PARSE_EACH(pool, &policy->net.private, &rules.private, net_range_parse);
+	return rules;
+}
+
+int net_check(struct pool *pool, const struct policy *policy, struct error *err)
+{
+	if (policy->net.host_port.count + policy->net.publish.count < 2)
+		return 0;
+	const struct net_rules rules = net_rules_of(pool, policy);
+	bool *const in_jail = pool_alloc(pool, (UINT16_MAX + 1) * sizeof(bool));
+	bool *const on_host = pool_alloc(pool, (UINT16_MAX + 1) * sizeof(bool));
+	VECTOR_EACH(ports, &rules.host_ports) {
+		if (in_jail[ports->jail])
+			return error_set(err, 0,
+					 "net.host-port: two ports of the host appear at the "
+					 "jail's port %u; keep one",
+					 ports->jail);
+		in_jail[ports->jail] = true;
+	}
+	VECTOR_EACH(ports, &rules.published) {
+		if (on_host[ports->host])
+			return error_set(err, 0,
+					 "net.publish: two ports of the jail appear at the host's "
+					 "port %u; keep one",
+					 ports->host);
+		if (in_jail[ports->jail])
+			return error_set(err, 0,
+					 "net.publish: the jail's port %u is taken by "
+					 "net.host-port; keep one",
+					 ports->jail);
+		on_host[ports->host] = true;
+	}
+	return 0;
+}

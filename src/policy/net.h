@@ -1,0 +1,87 @@
+/* The values of the net keys: read strictly, written in one spelling, and matched. All pure. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+enum {
+	NET_NAME_MAX = 253
+};
+
+/*
+ * A host name in lower case, without a trailing dot. Anything that a resolver could take for an
+ * address, such as 0x7f.1, is an error.
+ */
+int net_name_parse(const char *text, size_t length, char name[NET_NAME_MAX + 1], struct error *err);
+
+/* "localhost" or a name below it. */
+bool net_name_is_local(const char *name);
+
+int net_port_parse(const char *text, size_t length, uint16_t *port, struct error *err);
+
+/* An entry of net.allow. */
+struct net_host {
+	char name[NET_NAME_MAX + 1];
+	bool is_wildcard; /* every name below `name`, at any depth, and not `name` itself */
+	uint16_t port;	  /* 0 for 80 and 443 */
+};
+
+/* NAME or *.NAME, with no port. */
+int net_pattern_parse(const char *text, size_t length, struct net_host *host, struct error *err);
+int net_host_parse(const char *text, struct net_host *host, struct error *err);
+const char *net_host_format(struct pool *pool, const struct net_host *host);
+
+/* `name` comes from net_name_parse(). */
+bool net_host_has_name(const struct net_host *host, const char *name);
+bool net_host_has_port(const struct net_host *host, uint16_t port);
+
+/* Whether `outer` has every name that `inner` has. */
+bool net_host_has_names(const struct net_host *outer, const struct net_host *inner);
+
+/* An entry of net.host-port or net.publish: PORT, or HOST_PORT:JAIL_PORT. */
+struct net_ports {
+	uint16_t host, jail;
+};
+
+int net_ports_parse(const char *text, struct net_ports *ports, struct error *err);
+const char *net_ports_format(struct pool *pool, const struct net_ports *ports);
+
+/* An IPv4 address is always AF_INET, in the first four bytes, and the rest is zero. */
+struct net_address {
+	int family;
+	uint8_t bytes[16];
+};
+
+int net_address_parse(const char *text, size_t length, struct net_address *address,
+		      struct error *err);
+const char *net_address_format(struct pool *pool, const struct net_address *address);
+
+/* An entry of net.map. */
+struct net_mapping {
+	char name[NET_NAME_MAX + 1];
+	struct net_address address;
+};
+
+int net_mapping_parse(const char *text, struct net_mapping *mapping, struct error *err);
+
+/* An entry of net.private. */
+struct net_range {
+	struct net_address base;
+	unsigned bits;
+};
+
+int net_range_parse(const char *text, struct net_range *range, struct error *err);
+bool net_range_has(const struct net_range *range, const struct net_address *address);
+
+/* A policy's net keys, in the order of their lists. */
+struct net_rules {
+	struct VECTOR(struct net_host) allow;
+	struct net_port_list VECTOR(struct net_ports) host_ports, published;
+	struct VECTOR(struct net_mapping) map;
+	struct VECTOR(struct net_range) private;
+};
+
+struct net_rules net_rules_of(struct pool *pool, const struct policy *policy);
+
+/* Refuses ports that collide, or that would lead in a circle. */
+int net_check(struct pool *pool, const struct policy *policy, struct error *err);
