@@ -1,0 +1,120 @@
+#include "gate/ai.h"
+
+#include <arpa/inet.h>
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "gate/ai_call.h"
+#include "policy/value.h"
+
+enum {
+	BODY_BYTES_MAX = 32 << 20,
+	HEAD_BYTES_MAX = 64 << 10,
+	CALLS_MAX = 256,
+	/* Long enough for a slow model. The provider's own patience ends a call before it. */
+	IDLE_SECONDS = 3600,
+	STATUS_FORBIDDEN = 403,
+};
+
+static const char *method_of(const struct evhttp_request *client)
+{
+	const enum evhttp_cmd_type type = evhttp_request_get_command(client);
+	return type == EVHTTP_REQ_GET ? "GET" : type == EVHTTP_REQ_POST ? "POST" : "DELETE";
+}
+
+/* Nothing that chooses an account, a host or an encoding gets through. */
+static struct strings choose_fields(struct ai_call *call)
+{
+	struct pool *const pool = &call->pool;
+	struct strings fields = { 0 };
+	const struct evkeyval *field;
+	TAILQ_FOREACH(field, evhttp_request_get_input_headers(call->client), next) {
+		const char *const name = value_lower(pool, field->key);
+		if (text_equal(text_escape(pool, field->value), field->value) &&
+		    text_has_word("accept anthropic-beta anthropic-version content-type idempotency-key openai-beta user-agent", name) &&
+		    (!call->quote.price || !text_equal(name, "content-type")))
+			VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s: %s", name, field->value));
+	}
+	if (call->quote.price)
+		VECTOR_PUSH(pool, &fields, "content-type: application/json");
+	if (call->key)
+		VECTOR_PUSH(pool, &fields,
+			    pool_printf(pool, "%s%s", call->route->api == API_OPENAI ? "authorization: Bearer " : "x-api-key: ", call->key));
+	return fields;
+}
+
+/* `target` is what follows the route's name. */
+static int read_request(struct ai_call *call, const char *target, struct error *err)
+{
+	struct pool *const pool = &call->pool;
+	const struct route *const route = call->route;
+	const bool has_budget = call->ai->gate->policy.ai.budget.value != UNLIMITED;
+	const char *const method = method_of(call->client);
+	const char *const path = pool_strndup(pool, target, strcspn(target, "?#"));
+	struct url *const url = &call->request.url;
+	call->what = pool_printf(pool, "%s %s %.100s", route->name, method, path);
+	if (url_parse(pool, pool_printf(pool, "%s%s", url_format(pool, &route->url), target), URL_REQUEST, url, err) < 0)
+		return -1;
+	if (call->ai->calls >= CALLS_MAX)
+		return error_set(err, 0, "more than %d calls are open at once", CALLS_MAX);
+
+	struct evbuffer *const input = evhttp_request_get_input_buffer(call->client);
+	struct bytes body = { .size = evbuffer_get_length(input) };
+	if (text_equal(method, "POST"))
+		evbuffer_remove(input, body.data = pool_alloc(pool, body.size + 1), body.size);
+	else
+		body.size = 0;
+	if (quote_make(pool, route, has_budget, method, path, body, &call->quote, err) < 0)
+		return error_prefix(err, "under ai.budget it cannot be metered");
+	if (has_budget && call->quote.price && url->query[0] && !text_equal(url->query, "?beta=true"))
+		return error_set(err, 0, "under ai.budget it cannot be metered: it has a query");
+	if (call->quote.price)
+		call->what = pool_printf(pool, "%s %s", call->what, call->quote.price->model);
+	call->key = route->key_variable ? getenv(route->key_variable) : NULL;
+	call->request.purpose = PURPOSE_AI;
+	call->request.method = method;
+	call->request.body = call->quote.body;
+	call->request.fields = choose_fields(call);
+	return 0;
+}
+
+static void on_request(struct evhttp_request *client, void *context)
+{
+	struct ai_call *const call = gate_new(sizeof(*call));
+	struct ai *const ai = call->ai = context;
+	const char *const uri = evhttp_request_get_uri(client);
+	const char *const name = text_starts(uri, NET_AI_PATH) ? uri + strlen(NET_AI_PATH) : "";
+	const size_t length = strcspn(name, "/");
+	struct error err;
+	call->client = client;
+	call->what = "an unknown route";
+	call->route = route_find(&ai->gate->rules.routes, pool_strndup(&call->pool, name, length));
+	if (!call->route)
+		error_format(&err, 0, "the policy has no such [ai.NAME]");
+	else if (read_request(call, name + length, &err) == 0) {
+		ai_call_begin(call);
+		return;
+	}
+	gate_deny(ai->gate, SERVICE_AI, call->what, err.text);
+	ai_call_refuse(client, call->route ? call->route->api : API_OPENAI, STATUS_FORBIDDEN, err.text);
+	gate_free(call);
+}
+
+int ai_open(struct gate *gate, struct error *err)
+{
+	struct ai *const ai = pool_alloc(gate->pool, sizeof(*ai));
+	ai->gate = gate;
+	TAILQ_INIT(&ai->waiting);
+	const int fd = gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), NET_AI_PORT, err);
+	if (fd < 0)
+		return -1;
+	struct evhttp *const server = gate_need(evhttp_new(gate->events));
+	evhttp_set_max_body_size(server, BODY_BYTES_MAX);
+	evhttp_set_max_headers_size(server, HEAD_BYTES_MAX);
+	evhttp_set_timeout(server, IDLE_SECONDS);
+	evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_DELETE);
+	evhttp_set_gencb(server, on_request, ai);
+	return evhttp_accept_socket(server, fd) < 0 ? error_set(err, errno, "cannot serve the AI routes") : 0;
+}

@@ -1,0 +1,6 @@
+/* The AI routes: an HTTP server in the jail that adds the key, and keeps each call to the budget. */
+#pragma once
+
+#include "gate/gate.h"
+
+int ai_open(struct gate *gate, struct error *err);

@@ -1,0 +1,38 @@
+/* One call on an AI route, from the request that was taken to the end of its reply. */
+#pragma once
+
+#include <event2/http.h>
+#include <sys/queue.h>
+
+#include "gate/meter.h"
+#include "gate/transfer.h"
+
+struct ai {
+	struct gate *gate;
+	TAILQ_HEAD(, ai_call) waiting; /* for what running calls have reserved and may not need */
+	size_t reservations, calls;
+};
+
+struct ai_call {
+	struct pool pool;
+	struct ai *ai;
+	TAILQ_ENTRY(ai_call) queue;
+	struct evhttp_request *client;
+	const struct route *route;
+	const char *key; /* or NULL */
+	const char *what; /* for the log: the route, the endpoint and the model */
+	struct transfer_request request;
+	struct transfer *transfer;
+	struct quote quote;
+	struct meter meter;
+	struct evbuffer *reply; /* what has come and is not yet passed on */
+	long status;
+	bool is_waiting, is_reserved, is_stream;
+};
+
+/* Takes over a call whose route, request and quote are filled in. */
+void ai_call_begin(struct ai_call *call);
+
+/* Answers in the provider's own shape, in a way that its SDK does not retry. */
+void ai_call_refuse(struct evhttp_request *client, enum route_api api, int status,
+		    const char *message);

@@ -1,0 +1,56 @@
+/* The one function that decides whether, and where, the gate connects. Pure. */
+#pragma once
+
+#include "policy/route.h"
+
+enum purpose {
+	PURPOSE_NAME,	   /* may the name be looked up at all; never leads to a connection */
+	PURPOSE_TCP,	   /* net.allow */
+	PURPOSE_HOST_PORT, /* `port` is the host's */
+	PURPOSE_PUBLISH,   /* `port` is the jail's */
+	PURPOSE_FETCH,
+	PURPOSE_AI,
+};
+
+struct question {
+	enum purpose purpose;
+	const char *name;      /* for PURPOSE_NAME and PURPOSE_TCP: as the jail wrote it */
+	uint16_t port;	       /* unless there is a URL */
+	const struct url *url; /* for PURPOSE_FETCH and PURPOSE_AI */
+};
+
+/* The host's own proxy. */
+struct proxy {
+	const char *host; /* NULL for none */
+	uint16_t port;
+	const char *credentials; /* USER:PASSWORD, or NULL */
+	const char *exceptions;	 /* $NO_PROXY */
+};
+
+struct rules {
+	struct net_rules net;
+	struct urls prefixes;
+	struct routes routes;
+	struct proxy proxy;
+};
+
+enum ruling {
+	RULING_DENY,
+	RULING_RESOLVE, /* ask again with each address of `lookup` */
+	RULING_ALLOW,
+};
+
+struct verdict {
+	enum ruling ruling;
+	const char *what; /* what was asked for, fit for a log */
+	const char *hint; /* of a denial: why, and the flag that would allow it */
+	const char *lookup;
+	struct net_address address;
+	uint16_t port;
+	bool is_in_jail;
+	const char *tunnel; /* HOST:PORT to ask the proxy at `address` for, or NULL */
+};
+
+/* `found` is NULL, or an address that a look-up gave after RULING_RESOLVE. */
+struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
+		      const struct net_address *found);

@@ -1,0 +1,29 @@
+#include "gate/dial.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+
+int dial(const struct gate *gate, const struct verdict *verdict)
+{
+	if (verdict->ruling != RULING_ALLOW) {
+		errno = EPERM;
+		return -1;
+	}
+	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = htons(verdict->port) };
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = htons(verdict->port) };
+	memcpy(&v4.sin_addr, verdict->address.bytes, sizeof(v4.sin_addr));
+	memcpy(&v6.sin6_addr, verdict->address.bytes, sizeof(v6.sin6_addr));
+	const bool is_v4 = verdict->address.family == AF_INET;
+
+	AUTO_CLOSE int fd = verdict->is_in_jail
+				    ? gate_socket_in_jail(gate, SOCK_STREAM)
+				    : socket(verdict->address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
+		     is_v4 ? sizeof(v4) : sizeof(v6)) < 0 &&
+	     errno != EINPROGRESS))
+		return -1;
+	return fd_take(&fd);
+}

@@ -1,0 +1,7 @@
+/* The one function that connects. */
+#pragma once
+
+#include "gate/gate.h"
+
+/* Starts a connection where a verdict allows one. Returns its socket, or -1 with errno. */
+int dial(const struct gate *gate, const struct verdict *verdict);

@@ -1,0 +1,6 @@
+/* The gate's side of sbxrun fetch (frames.h). */
+#pragma once
+
+#include "gate/gate.h"
+
+int fetch_open(struct gate *gate, struct error *err);

@@ -1,0 +1,117 @@
+#include "gate/gate.h"
+
+#include <event2/listener.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/packet.h"
+
+void *gate_new(size_t size)
+{
+	struct pool pool = { 0 };
+	struct pool *const object = pool_alloc(&pool, size);
+	*object = pool;
+	return object;
+}
+
+void gate_free(void *object)
+{
+	struct pool pool = *(struct pool *)object;
+	pool_free(&pool);
+}
+
+void *gate_need(void *pointer)
+{
+	if (!pointer)
+		_exit(EXIT_REFUSED);
+	return pointer;
+}
+
+int gate_socket_in_jail(const struct gate *gate, int type)
+{
+	struct packet_fds fds = { .count = 0 };
+	struct error gone;
+	int code = EIO;
+	if (packet_send(gate->porter_fd, &type, sizeof(type), NULL, &gone) == 0 &&
+	    packet_receive(gate->porter_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
+		return fds.fds[0];
+	errno = code ? code : EMFILE;
+	return -1;
+}
+
+int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t address,
+		uint16_t port, struct error *err)
+{
+	const struct sockaddr_in place = { .sin_family = AF_INET,
+					   .sin_port = htons(port),
+					   .sin_addr.s_addr = address };
+	AUTO_CLOSE int fd = is_in_jail ? gate_socket_in_jail(gate, type)
+				       : socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const int on = 1;
+	const bool is_stream = type == SOCK_STREAM;
+	if (fd < 0 || (is_stream && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+			  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)) ||
+	    bind(fd, (const struct sockaddr *)&place, sizeof(place)) < 0 ||
+	    (is_stream && listen(fd, GATE_CONNECTIONS_MAX) < 0))
+		return error_set(err, errno, "cannot listen on port %u of the %s", port,
+				 is_in_jail ? "jail" : "host");
+	return fd_take(&fd);
+}
+
+struct door {
+	struct gate *gate;
+	void (*accepted)(void *context, int fd);
+	void *context;
+};
+
+static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *peer, int size,
+		      void *context)
+{
+	const struct door *const door = context;
+	(void)listener, (void)peer, (void)size;
+	if (door->gate->connections < GATE_CONNECTIONS_MAX) {
+		door->accepted(door->context, fd);
+		return;
+	}
+	gate_deny(door->gate, SERVICE_NET, "a connection", "too many are open at once; close some");
+	close(fd);
+}
+
+/* Out of descriptors, the socket stays ready and the loop would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
+{
+	(void)listener, (void)context;
+	usleep(1000);
+}
+
+void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *context, int fd),
+		 void *context)
+{
+	struct door *const door = pool_alloc(gate->pool, sizeof(*door));
+	*door = (struct door){ gate, accepted, context };
+	evconnlistener_set_error_cb(
+		gate_need(evconnlistener_new(gate->events, on_accept, door, LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd)),
+		on_accept_error);
+}
+
+struct wire_message gate_tell(struct gate *gate, struct wire_message message, const char *what,
+			      const char *hint)
+{
+	struct error gone;
+	snprintf(message.what, sizeof(message.what), "%s", what);
+	snprintf(message.hint, sizeof(message.hint), "%s", hint);
+	if (packet_send(WIRE_CONTROL_FD, &message, sizeof(message), NULL, &gone) < 0)
+		_exit(0);
+	while (packet_receive(WIRE_CONTROL_FD, &message, sizeof(message), NULL, &gone) > 0) {
+		if (message.kind == WIRE_ANSWER)
+			return message;
+		event_active(gate->flush, 0, 0);
+	}
+	_exit(0);
+}
+
+void gate_deny(struct gate *gate, enum wire_service service, const char *what, const char *hint)
+{
+	gate_tell(gate, (struct wire_message){ .kind = WIRE_DENIED, .service = service }, what, hint);
+}

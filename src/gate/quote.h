@@ -1,0 +1,38 @@
+/* The most that a request to a model provider can cost, known before it is sent. Pure. */
+#pragma once
+
+#include "policy/route.h"
+
+enum endpoint {
+	ENDPOINT_FREE,
+	ENDPOINT_UNMETERED, /* only without a budget */
+	ENDPOINT_CHAT,
+	ENDPOINT_COMPLETIONS,
+	ENDPOINT_EMBEDDINGS,
+	ENDPOINT_RESPONSES,
+	ENDPOINT_MESSAGES,
+};
+
+struct quote {
+	enum endpoint endpoint;
+	const struct price *price; /* NULL if nothing is charged */
+	uint64_t most;		   /* nanodollars */
+	struct bytes body;	   /* to send, which may have gained a bound or a wish for usage */
+	bool hides_usage;	   /* the client did not ask for the stream's usage chunk */
+};
+
+/*
+ * `path` follows the route's URL, and has no query. Under a budget, an error says what cannot be
+ * metered.
+ */
+int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
+	       const char *path, struct bytes body, struct quote *quote, struct error *err);
+
+/* Nanodollars, rounded up, for tokens at `hundredths` of a rate for a million. It saturates. */
+uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths);
+
+/* What writing to the provider's cache costs, in hundredths of the input's price. */
+enum {
+	CACHE_WRITE_SHORT = 125,
+	CACHE_WRITE_LONG = 200
+};

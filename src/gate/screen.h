@@ -1,0 +1,44 @@
+/*
+ * Watches what a client sends to an allowed name. One address can serve many names, so a TLS hello,
+ * and every request of plain HTTP, must ask for that name. Any other protocol passes. Pure.
+ */
+#pragma once
+
+#include <http_parser.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "gate/hello.h"
+
+enum screen_state {
+	SCREEN_UNKNOWN,
+	SCREEN_TLS,
+	SCREEN_HTTP,
+	SCREEN_OPEN, /* there is no more to check */
+	SCREEN_REFUSED,
+};
+
+struct screen {
+	const char *name;
+	enum screen_state state;
+	uint64_t fed, cleared; /* bytes of the stream so far, and those that may be sent on */
+	const char *why;       /* it was refused */
+	char asked[256];       /* the other name that it asked for, or empty */
+
+	char *start; /* the stream's first bytes, until it is known what they are */
+	http_parser parser;
+	char field[8], host[272], target[288];
+	size_t field_size, host_size, target_size;
+	unsigned hosts;
+	bool is_in_value, is_in_body;
+};
+
+/* `name` is borrowed, and comes from net_name_parse(). */
+void screen_init(struct screen *screen, const char *name);
+
+void screen_feed(struct screen *screen, const char *data, size_t size);
+
+/* Clears an unfinished first line, whose client waits for an answer. It is still watched. */
+void screen_relent(struct screen *screen);
+
+void screen_free(struct screen *screen);

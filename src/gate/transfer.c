@@ -1,0 +1,262 @@
+#include "gate/transfer.h"
+
+#include <curl/curl.h>
+#include <strings.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "gate/passage.h"
+
+enum {
+	HEAD_BYTES_MAX = 256 << 10
+};
+
+struct transfers {
+	struct gate *gate;
+	CURLM *multi;
+	struct event *timer;
+};
+
+struct transfer {
+	struct pool pool;
+	struct gate *gate;
+	struct transfer_request request;
+	struct passage *passage;
+	int fd; /* until libcurl takes it */
+	CURL *easy;
+	struct curl_slist *fields, *place;
+	struct strings reply_fields;
+	size_t head_bytes;
+	bool has_head, is_held, was_sent;
+	char failure[CURL_ERROR_SIZE];
+};
+
+bool transfer_cancel(struct transfer *transfer)
+{
+	const bool was_sent = transfer->was_sent;
+	if (transfer->passage)
+		passage_cancel(transfer->passage);
+	if (transfer->easy) {
+		curl_multi_remove_handle(transfer->gate->transfers->multi, transfer->easy);
+		curl_easy_cleanup(transfer->easy);
+	}
+	curl_slist_free_all(transfer->fields);
+	curl_slist_free_all(transfer->place);
+	fd_close(&transfer->fd);
+	gate_free(transfer);
+	return was_sent;
+}
+
+static void finish(struct transfer *transfer, const char *failure, bool is_denied)
+{
+	transfer->request.calls->end(transfer->request.context,
+				     &(struct transfer_end){ failure, is_denied, transfer->was_sent });
+	transfer_cancel(transfer);
+}
+
+static void drive(struct transfers *transfers, int fd, int events)
+{
+	int count;
+	curl_multi_socket_action(transfers->multi, fd, events, &count);
+	for (const CURLMsg *message; (message = curl_multi_info_read(transfers->multi, &count));) {
+		char *owner = NULL;
+		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+		struct transfer *const transfer = (void *)owner;
+		const CURLcode code = message->data.result;
+		finish(transfer, code == CURLE_OK ? NULL : transfer->failure[0] ? transfer->failure : curl_easy_strerror(code), false);
+	}
+}
+
+static void on_event(int fd, short what, void *context)
+{
+	drive(context, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : fd,
+	      (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static int watch_socket(CURL *easy, int fd, int wanted, void *context, void *old)
+{
+	struct transfers *const transfers = context;
+	(void)easy;
+	if (old)
+		event_free(old);
+	struct event *event = NULL;
+	if (wanted != CURL_POLL_REMOVE) {
+		const short what = (short)((wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0) | EV_PERSIST);
+		event = gate_need(event_new(transfers->gate->events, fd, what, on_event, transfers));
+		event_add(event, NULL);
+	}
+	curl_multi_assign(transfers->multi, fd, event);
+	return 0;
+}
+
+static int watch_time(CURLM *multi, long delay_ms, void *context)
+{
+	const struct transfers *const transfers = context;
+	(void)multi;
+	return delay_ms < 0 ? event_del(transfers->timer)
+			    : event_add(transfers->timer, &(struct timeval){ delay_ms / 1000, delay_ms % 1000 * 1000 });
+}
+
+int transfer_init(struct gate *gate, struct error *err)
+{
+	struct transfers *const transfers = pool_alloc(gate->pool, sizeof(*transfers));
+	transfers->gate = gate;
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(transfers->multi = curl_multi_init()))
+		return error_set(err, 0, "cannot set up libcurl");
+	transfers->timer = gate_need(event_new(gate->events, -1, 0, on_event, transfers));
+	curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+	curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
+	curl_multi_setopt(transfers->multi, CURLMOPT_TIMERFUNCTION, watch_time);
+	curl_multi_setopt(transfers->multi, CURLMOPT_TIMERDATA, transfers);
+	gate->transfers = transfers;
+	return 0;
+}
+
+/* There is one socket, so a retry of libcurl's own fails. */
+static int give_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+	(void)purpose, (void)address;
+	return fd_take(&((struct transfer *)context)->fd);
+}
+
+static int say_connected(void *context, int fd, curlsocktype purpose)
+{
+	(void)context, (void)fd, (void)purpose;
+	return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's type. */
+static int on_request(void *context, char *remote, char *local, int remote_port, int local_port)
+{
+	(void)remote, (void)local, (void)remote_port, (void)local_port;
+	((struct transfer *)context)->was_sent = true;
+	return CURL_PREREQFUNC_OK;
+}
+
+static size_t on_field(const char *line, size_t one, size_t size, void *context)
+{
+	struct transfer *const transfer = context;
+	long status = 0;
+	(void)one;
+	transfer->head_bytes += size;
+	if (transfer->head_bytes > HEAD_BYTES_MAX)
+		return 0;
+	char *const text = pool_strndup(&transfer->pool, line, size);
+	text[strcspn(text, "\r\n")] = '\0';
+	if (strchr(text, ':') && !text_starts(text, "HTTP/"))
+		VECTOR_PUSH(&transfer->pool, &transfer->reply_fields, text);
+	if (text[0] || transfer->has_head)
+		return size;
+	curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+	transfer->has_head = status >= 200;
+	if (transfer->has_head)
+		transfer->request.calls->head(transfer->request.context, status, &transfer->reply_fields);
+	transfer->reply_fields.count = 0;
+	return size;
+}
+
+static size_t on_data(const char *data, size_t one, size_t size, void *context)
+{
+	struct transfer *const transfer = context;
+	(void)one;
+	if (transfer->is_held)
+		return CURL_WRITEFUNC_PAUSE;
+	return transfer->has_head && transfer->request.calls->data(transfer->request.context, data, size) ? size : 0;
+}
+
+void transfer_hold(struct transfer *transfer, bool holds)
+{
+	const bool resumes = transfer->is_held && !holds;
+	transfer->is_held = holds;
+	if (resumes)
+		curl_easy_pause(transfer->easy, CURLPAUSE_CONT);
+}
+
+#define SET(option, value) (failures |= curl_easy_setopt(easy, CURLOPT_##option, value) != CURLE_OK)
+
+static bool set_up_connection(struct transfer *transfer)
+{
+	CURL *const easy = transfer->easy;
+	const struct bytes authorities = transfer->gate->authorities;
+	bool failures = false;
+	/* An address in place of the name, so that there is nothing to resolve. It is never used. */
+	transfer->place = gate_need(curl_slist_append(NULL, "::192.0.2.1:"));
+	SET(CONNECT_TO, transfer->place);
+	SET(OPENSOCKETFUNCTION, give_socket);
+	SET(OPENSOCKETDATA, transfer);
+	SET(SOCKOPTFUNCTION, say_connected);
+	SET(PROXY, "");
+	SET(FRESH_CONNECT, 1L);
+	SET(FORBID_REUSE, 1L);
+	SET(NOSIGNAL, 1L);
+	/* Over HTTP/2 libcurl goes on buffering what a slow reader has not taken. */
+	SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	if (authorities.data)
+		SET(CAINFO_BLOB, (&(struct curl_blob){ authorities.data, authorities.size, CURL_BLOB_NOCOPY }));
+	if (getenv("SSL_CERT_DIR"))
+		SET(CAPATH, getenv("SSL_CERT_DIR"));
+	return !failures;
+}
+
+static bool set_up_request(struct transfer *transfer)
+{
+	CURL *const easy = transfer->easy;
+	const struct transfer_request *const request = &transfer->request;
+	bool failures = false;
+	transfer->fields = gate_need(curl_slist_append(NULL, "Expect:"));
+	VECTOR_EACH(field, &request->fields)
+		transfer->fields = gate_need(curl_slist_append(transfer->fields, *field));
+	SET(URL, pool_printf(&transfer->pool, "%s%s", url_format(&transfer->pool, &request->url), request->url.query));
+	SET(PATH_AS_IS, 1L);
+	SET(CUSTOMREQUEST, request->method);
+	SET(HTTPHEADER, transfer->fields);
+	SET(USERAGENT, "sbxrun/" PACKAGE_VERSION);
+	if (request->body.data) {
+		SET(POSTFIELDS, request->body.data);
+		SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+	}
+	SET(PREREQFUNCTION, on_request);
+	SET(PREREQDATA, transfer);
+	SET(HEADERFUNCTION, on_field);
+	SET(HEADERDATA, transfer);
+	SET(WRITEFUNCTION, on_data);
+	SET(WRITEDATA, transfer);
+	SET(ERRORBUFFER, transfer->failure);
+	SET(PRIVATE, transfer);
+	return !failures;
+}
+
+static void on_passage(void *context, const struct passage_end *end)
+{
+	struct transfer *const transfer = context;
+	transfer->passage = NULL;
+	transfer->fd = end->fd;
+	if (end->fd < 0) {
+		finish(transfer, end->why, end->is_denied);
+		return;
+	}
+	transfer->easy = gate_need(curl_easy_init());
+	if (!set_up_connection(transfer) || !set_up_request(transfer) ||
+	    curl_multi_add_handle(transfer->gate->transfers->multi, transfer->easy) != CURLM_OK)
+		finish(transfer, "libcurl does not take the request", false);
+}
+
+struct transfer *transfer_start(struct gate *gate, const struct transfer_request *request)
+{
+	struct transfer *const transfer = gate_new(sizeof(*transfer));
+	transfer->gate = gate;
+	transfer->request = *request;
+	transfer->fd = -1;
+	transfer->passage = passage_open(gate, &(struct question){ .purpose = request->purpose, .url = &request->url },
+					 on_passage, transfer);
+	return transfer;
+}
+
+const char *transfer_field(const struct strings *fields, const char *name)
+{
+	const size_t length = strlen(name);
+	VECTOR_EACH(field, fields)
+		if (strncasecmp(*field, name, length) == 0 && (*field)[length] == ':')
+			return *field + length + 1 + strspn(*field + length + 1, " \t");
+	return NULL;
+}

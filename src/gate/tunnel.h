@@ -1,0 +1,7 @@
+/* One TCP connection through the gate, relayed in both directions until each has ended. */
+#pragma once
+
+#include "gate/gate.h"
+
+/* Takes over `client_fd`. What goes to a name is screened. */
+void tunnel_open(struct gate *gate, int client_fd, const struct question *question);

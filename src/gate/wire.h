@@ -1,0 +1,44 @@
+/*
+ * Between the supervisor and sbxrun-gate. The gate can write no file: the supervisor keeps the audit
+ * log and the budget, and the gate acts only after its answer.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define WIRE_PROGRAM "sbxrun-gate"
+
+/* The gate's descriptors as it starts. The policy is in its stored form. */
+enum {
+	WIRE_CONTROL_FD = 3,
+	WIRE_POLICY_FD = 4
+};
+
+enum wire_kind {
+	/* From the supervisor. */
+	WIRE_NAMESPACE = 1, /* carries the jail's network namespace */
+	WIRE_ANSWER,	    /* to each of ALLOWED, DENIED, RESERVE and SETTLE */
+	WIRE_FLUSH,
+	/* From the gate. */
+	WIRE_READY,
+	WIRE_FAILED, /* `hint` says why */
+	WIRE_FLUSHED,
+	WIRE_ALLOWED,
+	WIRE_DENIED,
+	WIRE_RESERVE,
+	WIRE_SETTLE,
+};
+
+enum wire_service {
+	SERVICE_NET,
+	SERVICE_FETCH,
+	SERVICE_AI,
+	SERVICE_COUNT
+};
+
+struct wire_message {
+	uint32_t kind, service;
+	uint32_t is_granted;	   /* of an answer */
+	uint64_t reserved, amount; /* nanodollars; in an answer, `amount` is what is left */
+	char what[320], hint[512];
+};
