@@ -89,7 +89,7 @@ int box_list(struct pool *pool, struct strings *names, struct error *err)
 	return 0;
 }
 
-int box_lock(struct pool *pool, const char *name, struct box *box, struct error *err)
+static int find(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
 {
 	const char *boxes;
 	*box = BOX_NONE;
@@ -106,7 +106,7 @@ int box_lock(struct pool *pool, const char *name, struct box *box, struct error 
 		box->dir_fd = path_open_exact(AT_FDCWD, box->dir, O_RDONLY | O_DIRECTORY);
 		if (box->dir_fd < 0 && errno == ENOENT)
 			break;
-		if (box->dir_fd < 0 || TEMP_FAILURE_RETRY(flock(box->dir_fd, LOCK_EX)) < 0 ||
+		if (box->dir_fd < 0 || TEMP_FAILURE_RETRY(flock(box->dir_fd, lock)) < 0 ||
 		    fstat(box->dir_fd, &locked) < 0)
 			return error_set(err, errno, "cannot open %s", box->dir);
 		if (lstat(box->dir, &named) == 0 && path_same_file(&locked, &named))
@@ -147,9 +147,9 @@ int box_open_audit(struct box *box, struct error *err)
 	return audit_open(box->pool, &box->audit, &box->policy, box->name, err);
 }
 
-int box_open(struct pool *pool, const char *name, struct box *box, struct error *err)
+static int load(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
 {
-	const int found = box_lock(pool, name, box, err);
+	const int found = find(pool, name, lock, box, err);
 	if (found <= 0)
 		return found;
 	struct bytes text;
@@ -163,6 +163,19 @@ int box_open(struct pool *pool, const char *name, struct box *box, struct error 
 			err, "it was left as it is, and sbxrun box rm --force %s removes it", name);
 	}
 	box->policy.box_dir = box->dir;
+	return 1;
+}
+
+int box_peek(struct pool *pool, const char *name, struct box *box, struct error *err)
+{
+	return load(pool, name, LOCK_UN, box, err);
+}
+
+int box_open(struct pool *pool, const char *name, struct box *box, struct error *err)
+{
+	const int found = load(pool, name, LOCK_EX, box, err);
+	if (found <= 0)
+		return found;
 	if (box_open_audit(box, err) < 0)
 		return -1;
 	return review_recover(&box->policy, err) < 0 ? -1 : 1;

@@ -38,8 +38,8 @@ int box_list(struct pool *pool, struct strings *names, struct error *err);
  */
 int box_open(struct pool *pool, const char *name, struct box *box, struct error *err);
 
-/* The same for a box whose state cannot be read: it only locks, so that the box can be removed. */
-int box_lock(struct pool *pool, const char *name, struct box *box, struct error *err);
+/* The same with no lock and no audit log. If only its state cannot be read, `dir_fd` is open. */
+int box_peek(struct pool *pool, const char *name, struct box *box, struct error *err);
 
 /* Makes a box and opens it. Returns 1, or 0 if another process has just made it. */
 int box_create(struct pool *pool, const char *name, const struct policy *policy, struct box *box,

@@ -12,6 +12,11 @@
 #include "jail/plan.h"
 #include "policy/ratchet.h"
 #include "policy/store.h"
+#include "supervisor/capture.h"
+
+enum {
+	REHEARSAL_MS = 10000
+};
 
 static int check_narrowing(struct box *box, struct policy *narrower, const char *names,
 			   struct error *err)
@@ -41,6 +46,25 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 	return 0;
 }
 
+/* Whatever would keep the box from starting again is found out while it still runs. */
+static int rehearse(const struct box *box, struct error *err)
+{
+	struct policy policy = box->policy;
+	policy.box_dir = NULL;
+	policy.limits.time_ms.value = policy.limits.total_time_ms.value = REHEARSAL_MS;
+	if (policy.fs.task.value == TASK_REVIEW)
+		policy.fs.task.value = TASK_TEMP;
+	const struct request request = { .policy = &policy,
+					 .style = CALL_SCRIPT,
+					 .words = (const char *const[]){ "", NULL },
+					 .cgroup_dir = box->cgroup_dir };
+	AUTO_CAPTURE struct capture run;
+	if (capture_run(box->pool, &request, -1, &run, err) < 0)
+		return -1;
+	return run.status == EXIT_REFUSED ? error_set(err, 0, "%s", capture_text(&run, "message"))
+					  : 0;
+}
+
 int entry_narrow(struct box *box, const struct policy *wanted, struct error *err)
 {
 	if (policy_within(box->pool, wanted, &box->policy, err) < 0) {
@@ -57,7 +81,7 @@ int entry_narrow(struct box *box, const struct policy *wanted, struct error *err
 
 	struct error ignored;
 	box->policy = narrower;
-	if (box_open_audit(box, err) == 0 &&
+	if (box_open_audit(box, err) == 0 && rehearse(box, err) == 0 &&
 	    audit_write(&box->audit, "narrow", names, true, NULL, err) == 0 &&
 	    box_stop(box, err) == 0 && warden_start(box, true, err) == 0)
 		return 0;

@@ -183,12 +183,18 @@ static int make_git_dir(struct box *box, const struct origin *origin, struct err
 	return 0;
 }
 
+int repository_note_written(const struct box *box, struct error *err)
+{
+	if (mknodat(box->dir_fd, NOTES_WROTE, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+		return error_set(err, errno, "cannot make %s/" NOTES_WROTE, box->dir);
+	return 0;
+}
+
 int repository_prepare(struct box *box, struct error *err)
 {
 	const uint64_t mode = box->policy.fs.task.value;
-	if (mode == TASK_WRITE && mknodat(box->dir_fd, NOTES_WROTE, S_IFREG | 0600, 0) < 0 &&
-	    errno != EEXIST)
-		return error_set(err, errno, "cannot make %s/" NOTES_WROTE, box->dir);
+	if (mode == TASK_WRITE && repository_note_written(box, err) < 0)
+		return -1;
 	if (mode < TASK_TEMP || faccessat(box->dir_fd, GITBOX_DIR, F_OK, 0) == 0)
 		return 0;
 

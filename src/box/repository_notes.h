@@ -11,7 +11,7 @@
 /* The name among them of the commit that the task dir was on. */
 #define NOTES_FIRST_HEAD "first-head"
 
-/* It exists if the box has ever run with fs.task = write. */
+/* It exists if the box has ever run with fs.task = write, or been applied. */
 #define NOTES_WROTE "git-wrote"
 
 /* The last `box commit`. Each field is an object id or empty. */

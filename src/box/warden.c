@@ -84,14 +84,14 @@ int warden_connect(const struct box *box)
 	return fd_take(&fd);
 }
 
-/* Leaves the caller's session, folder and descriptors, the lock on the box among them. */
-static int detach(struct box *box, int *answer_fd, struct error *err)
+/* Leaves the caller's session and descriptors, but for its lock on the box. */
+static int detach(struct box *box, int answer_fd, struct error *err)
 {
 	sigset_t all;
 	sigfillset(&all);
 	audit_close(&box->audit);
 	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
-	    setsid() < 0 || process_close_others(answer_fd, 1) < 0)
+	    setsid() < 0 || process_close_others((int[]){ answer_fd, box->dir_fd }, 2) < 0)
 		return error_set(err, errno, "cannot detach the box's supervisor");
 	for (int fd = 0; fd < 3; fd++)
 		if (open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
@@ -170,7 +170,9 @@ static int warden_main(struct box *box, bool stores_policy, int answer_fd)
 {
 	struct warden warden = { .box = box, .listen_fd = -1 };
 	struct error answer = { 0 };
-	const bool is_detached = detach(box, &answer_fd, &answer) == 0;
+	/* If the caller is killed, nobody may read the policy before it has been stored. */
+	int lock_fd = box->dir_fd;
+	const bool is_detached = detach(box, answer_fd, &answer) == 0;
 	const bool is_built = is_detached && build(&warden, stores_policy, &answer) == 0;
 	if (is_built) {
 		answer = (struct error){ 0 };
@@ -184,6 +186,7 @@ static int warden_main(struct box *box, bool stores_policy, int answer_fd)
 	if (!is_built)
 		return EXIT_REFUSED;
 	fd_close(&answer_fd);
+	fd_close(&lock_fd);
 	warden_serve(&warden);
 	return 0;
 }

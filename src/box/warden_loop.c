@@ -177,6 +177,29 @@ static void admit(struct warden *warden, struct guest *guest, bool is_counted)
 		dismiss(warden, guest, make_verdict(VERDICT_FAILED, err.text));
 }
 
+static void begin_stop(struct warden *warden, const char *why)
+{
+	struct error ignored;
+	if (warden->ending.verdict != VERDICT_FINE)
+		return;
+	warden->ending = make_verdict(VERDICT_STOPPED, why);
+	warden->stop_deadline_us = clock_after_ms(
+		clock_now_us(), warden->box->policy.limits.grace_ms.value + INIT_PATIENCE_MS);
+	fd_close(&warden->listen_fd);
+	channel_send(warden->hold.jail.channel_fd,
+		     &(struct message){ .kind = MESSAGE_SIGNAL, .signal = SIGTERM }, NULL,
+		     &ignored);
+}
+
+/* A jail that started now would have a guard that this one lacks. */
+static void check_vacancies(struct warden *warden)
+{
+	VECTOR_EACH(path, &warden->hold.plan.view.vacancies)
+		if (access(*path, F_OK) == 0)
+			begin_stop(warden, "the box was stopped, because a path that it has to "
+					   "guard has appeared");
+}
+
 static void hear(struct warden *warden, struct guest *guest)
 {
 	static const struct pollfd none[HOLD_POLL_COUNT];
@@ -185,6 +208,8 @@ static void hear(struct warden *warden, struct guest *guest)
 	const bool has_spoken =
 		packet_receive(guest->fd, &message, sizeof(message), NULL, &err) > 0 &&
 		message.version == TICKET_VERSION;
+	if (!guest->is_admitted)
+		check_vacancies(warden);
 	if (guest->is_admitted) {
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
@@ -198,20 +223,6 @@ static void hear(struct warden *warden, struct guest *guest)
 	} else {
 		fd_close(&guest->fd);
 	}
-}
-
-static void begin_stop(struct warden *warden, const char *why)
-{
-	struct error ignored;
-	if (warden->ending.verdict != VERDICT_FINE)
-		return;
-	warden->ending = make_verdict(VERDICT_STOPPED, why);
-	warden->stop_deadline_us = clock_after_ms(
-		clock_now_us(), warden->box->policy.limits.grace_ms.value + INIT_PATIENCE_MS);
-	fd_close(&warden->listen_fd);
-	channel_send(warden->hold.jail.channel_fd,
-		     &(struct message){ .kind = MESSAGE_SIGNAL, .signal = SIGTERM }, NULL,
-		     &ignored);
 }
 
 /* Init says nothing while all is well. */
@@ -267,6 +278,8 @@ static void keep_time(struct warden *warden, const struct pollfd *fds)
 		warden->next_beat_us = clock_after_ms(now_us, BEAT_MS);
 		warden->needs_checkpoint |= warden->guests.count > 0;
 		checkpoint(warden);
+		if (!warden->guests.count)
+			check_vacancies(warden);
 	}
 	if (now_us >= idle_deadline_us(warden))
 		begin_stop(warden, "the box was idle");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "box/repository.h"
 #include "box/unsaved.h"
@@ -46,8 +47,16 @@ static int remove_box(struct box *box, const struct options *options, struct err
 
 static int diff(struct box *box, const struct options *options, struct error *err)
 {
+	AUTO_CLOSE int fd = -1;
+	const int result = review_diff(&box->policy, &fd, err);
 	(void)options;
-	return review_diff(&box->policy, err);
+	/* A pager may take its time. */
+	box_unlock(box);
+	char block[16384];
+	for (ssize_t size; fd >= 0 && (size = read(fd, block, sizeof(block))) != 0;)
+		if (size < 0 || file_write_all(STDOUT_FILENO, block, (size_t)size) < 0)
+			return error_set(err, errno, "cannot print the patch");
+	return result;
 }
 
 static int commit(struct box *box, const struct options *options, struct error *err)
@@ -65,7 +74,8 @@ static int apply(struct box *box, const struct options *options, struct error *e
 	if ((box_is_running(box) && review_check(&box->policy, options->force, err) < 0) ||
 	    audit_write(&box->audit, "apply", options->force ? "forced" : NULL, true, NULL, err) <
 		    0 ||
-	    box_stop(box, err) < 0 || review_apply(&box->policy, options->force, &count, err) < 0)
+	    box_stop(box, err) < 0 || repository_note_written(box, err) < 0 ||
+	    review_apply(&box->policy, options->force, &count, err) < 0)
 		return -1;
 	if (!options->json)
 		printf("applied %" PRIu64 " change%s to %s\n", count, count == 1 ? "" : "s",

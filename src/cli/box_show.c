@@ -40,7 +40,7 @@ static void list_one(const char *name, json_t *rows)
 	AUTO_BOX struct box box = BOX_NONE;
 	struct ledger ledger;
 	struct error err;
-	const int found = box_open(&pool, name, &box, &err);
+	const int found = box_peek(&pool, name, &box, &err);
 	const bool is_sound = found > 0 && ledger_read(box.dir_fd, &ledger, &err) == 0;
 	if (found == 0)
 		return;

@@ -19,7 +19,7 @@ static int preview(struct pool *pool, const struct options *options, struct poli
 			       ? -1
 			       : options_compose_in_jail(pool, options, &jail, policy, err);
 	AUTO_BOX struct box box = BOX_NONE;
-	const int found = options->box ? box_open(pool, options->box, &box, err) : 0;
+	const int found = options->box ? box_peek(pool, options->box, &box, err) : 0;
 	if (found <= 0)
 		return found < 0 ? -1 : options_compose(pool, options, policy, err);
 	if (options_compose_over(pool, options, &box.policy, policy, err) < 0)

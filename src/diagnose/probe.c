@@ -61,7 +61,7 @@ int probe_run(const struct probe *probe, const struct scene *scene)
 		_exit(probe->attempt ? probe->attempt(scene) : reach_kernel(probe->call));
 	}
 	const int status = pid < 0 ? -1 : process_reap(pid);
-	return status < 0 ? errno : WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+	return status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : PROBE_BROKEN;
 }
 
 static int use_memory(void)

@@ -32,7 +32,10 @@ extern const struct probe probes_of_files[], probes_of_host[], probes_of_syscall
 struct probe_list VECTOR(const struct probe *);
 struct probe_list probe_all(struct pool *pool);
 
-/* Runs a probe in a child process. Returns 0 if it got through, else an errno. */
+/* Runs a probe in a child process. Returns 0 if it got through, an errno, or PROBE_BROKEN. */
+enum {
+	PROBE_BROKEN = 255
+};
 int probe_run(const struct probe *probe, const struct scene *scene);
 
 /* 0 for a call that succeeded, else errno. */

@@ -261,6 +261,10 @@ static int add_guards(const struct granting *granting, const struct policy_list 
 					 item->origin, resolved.path);
 		if (found)
 			view_guard(granting->pool, granting->view, &resolved, kind);
+		else
+			VECTOR_PUSH(
+				granting->pool, &granting->view->vacancies,
+				path_join(granting->pool, granting->view->task_source, item->text));
 	}
 	return 0;
 }
@@ -287,7 +291,15 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	struct resolved task;
 	if (resolve_task(pool, policy, &task, err) < 0)
 		return -1;
+	if (policy->box_dir && task.links.count)
+		return error_set(err, 0,
+				 "task dir: %s is a symlink, which a box does not follow; put the "
+				 "folder back, or make a new box",
+				 task.links.items[0].path);
 	view->task_source = task.path;
+	const char *const git_dir = path_join(pool, task.path, ".git");
+	if (policy->box_dir && access(git_dir, F_OK) < 0)
+		VECTOR_PUSH(pool, &view->vacancies, git_dir);
 
 	const struct granting granting = { pool, policy, view,
 					   find_territory(pool, policy, task.path) };

@@ -82,8 +82,9 @@ struct view {
 	struct guards guards;	/* the same order; mounted after all entries */
 	struct strings pins;	/* folders above a guard, which must keep their names */
 	struct absences VECTOR(struct absence) absences;
-	const char *failure;	 /* a look-up failed, so a guard may be missing; or NULL */
-	const char *task_source; /* on the host */
+	struct strings vacancies; /* missing host paths that would have got a guard */
+	const char *failure;	  /* a look-up failed, so a guard may be missing; or NULL */
+	const char *task_source;  /* on the host */
 	const char *task_target;
 	bool shows_task; /* false if a scratch folder stands in for it */
 	const char *home;

@@ -8,6 +8,7 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "jail/layer.h"
+#include "review/patch.h"
 
 /* What the upper folder is called once it has been applied. */
 #define SPENT "spent"
@@ -41,7 +42,8 @@ static int refuse(struct pool *pool, const struct changes *changes, bool for_git
 	if (for_git)
 		return error_set(err, 0,
 				 "%s: this is or would make a git dir, whose hooks and config "
-				 "would run on the host; remove it in the box",
+				 "would run on the host; remove it in the box or, if it is the "
+				 "host's, move it out of the task dir",
 				 names);
 	return error_set(err, 0,
 			 "conflict: %s changed on the host too; make both sides the same, or "
@@ -184,8 +186,8 @@ static int drop_layer(const struct trees *trees, struct error *err)
 	const int fd = trees->layer_fd;
 	if (remove_tree(fd, SPENT) < 0 ||
 	    (renameat(fd, LAYER_UPPER, fd, SPENT) < 0 && errno != ENOENT) ||
-	    remove_tree(fd, BASES_FILE) < 0 || remove_tree(fd, SPENT) < 0 ||
-	    unlinkat(fd, APPLY_JOURNAL, 0) < 0)
+	    remove_tree(fd, BASES_FILE) < 0 || remove_tree(fd, PATCH_SHOWN) < 0 ||
+	    remove_tree(fd, SPENT) < 0 || unlinkat(fd, APPLY_JOURNAL, 0) < 0)
 		return error_set(err, errno, "cannot clear the applied changes from the box");
 	return 0;
 }
@@ -212,6 +214,7 @@ int apply_all(const struct trees *trees, bool overwrites, uint64_t *count, struc
 	const int64_t began_ns = bases_now_ns();
 	if (layer_wait_unused(trees->layer_fd, UNUSED_PATIENCE_MS, err) < 0 ||
 	    apply_check(trees, overwrites, &changes, err) < 0 ||
+	    patch_confirm(trees, &changes, err) < 0 ||
 	    file_replace(trees->pool, trees->layer_fd, APPLY_JOURNAL,
 			 text_bytes(pool_printf(trees->pool, "%" PRId64 "\n", began_ns)), err) < 0)
 		return -1;

@@ -24,19 +24,7 @@ static int compare_files(const struct trees *trees, const char *path, struct err
 {
 	AUTO_CLOSE int old_fd = trees_open_file(trees->host_fd, path, err);
 	AUTO_CLOSE int new_fd = old_fd < 0 ? -1 : trees_open_file(trees->upper_fd, path, err);
-	if (new_fd < 0)
-		return -1;
-	for (;;) {
-		char old[16384], new[sizeof(old)];
-		const ssize_t size = read(old_fd, old, sizeof(old));
-		const ssize_t new_size = read(new_fd, new, sizeof(new));
-		if (size < 0 || new_size < 0)
-			return error_set(err, errno, "cannot read %s", path);
-		if (size != new_size || memcmp(old, new, (size_t)size) != 0)
-			return 1;
-		if (size == 0)
-			return 0;
-	}
+	return new_fd < 0 ? -1 : trees_compare(old_fd, new_fd, path, err);
 }
 
 static int compare_links(const struct trees *trees, const struct change *change, struct error *err)
@@ -76,8 +64,9 @@ static bool has_host_changed(const struct search *search, const struct change *c
 	const struct stat *const old = &change->old;
 	if (!old->st_mode)
 		return base && base->inode;
-	if (S_ISDIR(old->st_mode))
-		return base && base->inode != old->st_ino && !S_ISDIR(change->new.st_mode);
+	/* What is moved into a folder keeps its own time, but changes that of the folder. */
+	if (S_ISDIR(old->st_mode) && S_ISDIR(change->new.st_mode))
+		return false;
 	const int64_t changed_ns = (int64_t)old->st_ctim.tv_sec * 1000000000 + old->st_ctim.tv_nsec;
 	return changed_ns > bases_since_ns(search->bases, change->path) ||
 	       (base && base->inode != old->st_ino);
@@ -105,13 +94,21 @@ static bool will_be_git_dir(const struct search *search, const struct spot *dir)
 		(will_have(search, dir, "objects") && will_have(search, dir, "refs")));
 }
 
+static bool is_git_dir_on_host(const struct search *search, const struct spot *dir)
+{
+	struct trees host = *search->trees;
+	host.upper_fd = host.host_fd;
+	return will_be_git_dir(&(struct search){ .trees = &host }, dir);
+}
+
 static int descend(struct search *search, struct spot dir, const struct change *change,
 		   struct error *err)
 {
 	const struct trees *const trees = search->trees;
 	const bool is_kept = S_ISDIR(change->new.st_mode);
 	dir.hides_host |= !is_kept || trees_is_marked(trees, dir.path, "opaque");
-	dir.is_git |= is_kept && will_be_git_dir(search, &dir);
+	dir.is_git |=
+		(is_kept && will_be_git_dir(search, &dir)) || is_git_dir_on_host(search, &dir);
 
 	struct strings names = { 0 }, host_names = { 0 };
 	if ((is_kept && trees_list(trees->pool, trees->upper_fd, dir.path, &names, err) < 0) ||

@@ -10,9 +10,8 @@
 
 #define SCRATCH "patch"
 
-enum {
-	FILE_BYTES_MAX = 256 << 20
-};
+#define DRAFT PATCH_SHOWN ".new"
+#define FILE_BYTES_MAX (PATCH_FILE_MIB_MAX << 20)
 
 enum look {
 	LOOK_PLAIN,
@@ -24,6 +23,7 @@ struct patching {
 	const struct trees *trees;
 	const char *git;
 	int git_fd;
+	FILE *out;
 	FILE *stream;			     /* for git fast-import */
 	struct strings files[LOOK_COUNT][2]; /* the lines of each commit: before, and after */
 	size_t marks, too_large;
@@ -90,20 +90,21 @@ static int add_change(struct patching *work, const struct change *change, struct
 }
 
 /* A patch has no folders, and of a mode only whether it is a program's. */
-static void print_notes(struct pool *pool, const struct change *change, const struct change *next)
+static void print_notes(FILE *out, struct pool *pool, const struct change *change,
+			const struct change *next)
 {
 	const char *const path = text_escape(pool, change->path);
 	const mode_t old = change->old.st_mode, new = change->new.st_mode;
 	const mode_t wanted = new &ACCESSPERMS, usual = wanted &S_IXUSR ? 0755 : 0644;
 	const bool keeps_type = (old & S_IFMT) == (new &S_IFMT);
 	if (change->is_conflict)
-		printf("# conflict, changed on the host too: %s\n", path);
+		fprintf(out, "# conflict, changed on the host too: %s\n", path);
 	if (S_ISDIR(old) != S_ISDIR(new) && !(next && path_within(next->path, change->path)))
-		printf("# %s empty folder: %s\n", S_ISDIR(new) ? "new" : "removed", path);
+		fprintf(out, "# %s empty folder: %s\n", S_ISDIR(new) ? "new" : "removed", path);
 	if (old && !S_ISDIR(old) && !is_blob(&change->old))
-		printf("# removed special file: %s\n", path);
+		fprintf(out, "# removed special file: %s\n", path);
 	if (new && !S_ISLNK(new) && (keeps_type ? (old & ACCESSPERMS) != wanted : wanted != usual))
-		printf("# mode %03o: %s\n", wanted, path);
+		fprintf(out, "# mode %03o: %s\n", wanted, path);
 }
 
 static int add_changes(struct patching *work, const struct changes *changes, struct error *err)
@@ -114,13 +115,14 @@ static int add_changes(struct patching *work, const struct changes *changes, str
 		const struct change *const change = &changes->items[i];
 		if (change->is_git) {
 			if (!git_dir || !path_within(change->path, git_dir))
-				printf("# left out, as git data: %s\n",
-				       text_escape(pool, git_dir = change->path));
+				fprintf(work->out, "# left out, as git data: %s\n",
+					text_escape(pool, git_dir = change->path));
 			continue;
 		}
-		print_notes(pool, change, i + 1 < changes->count ? change + 1 : NULL);
+		print_notes(work->out, pool, change, i + 1 < changes->count ? change + 1 : NULL);
 		if (change->old.st_size > FILE_BYTES_MAX || change->new.st_size > FILE_BYTES_MAX) {
-			printf("# left out, as too large: %s\n", text_escape(pool, change->path));
+			fprintf(work->out, "# left out, as too large: %s\n",
+				text_escape(pool, change->path));
 			work->too_large++;
 		} else if (add_change(work, change, err) < 0) {
 			return -1;
@@ -138,7 +140,7 @@ static int add_changes(struct patching *work, const struct changes *changes, str
 }
 
 /* Whatever git prints, nothing unsafe gets past this. */
-static int print_output(int fd, const char *prefix, struct error *err)
+static int print_output(FILE *out, int fd, const char *prefix, struct error *err)
 {
 	FILE *const output = fdopen(fd, "r");
 	if (!output)
@@ -146,13 +148,13 @@ static int print_output(int fd, const char *prefix, struct error *err)
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	for (ssize_t size; (size = getline(&line, &capacity, output)) > 0;) {
-		fputs(prefix, stdout);
+		fputs(prefix, out);
 		for (size_t at = 0; at < (size_t)size;) {
 			const size_t length = safe_length(line + at);
 			if (length)
-				fwrite_unlocked(line + at, 1, length, stdout);
+				fwrite_unlocked(line + at, 1, length, out);
 			else
-				printf("\\x%02x", (unsigned char)line[at]);
+				fprintf(out, "\\x%02x", (unsigned char)line[at]);
 			at += length ? length : 1;
 		}
 	}
@@ -164,7 +166,7 @@ static int print_diff(const struct patching *work, const char *const *words, con
 		      struct error *err)
 {
 	const int fd = hostgit_run(work->git, work->git_fd, words, fileno(work->stream), err);
-	return fd < 0 ? -1 : print_output(fd, prefix, err);
+	return fd < 0 ? -1 : print_output(work->out, fd, prefix, err);
 }
 
 static int print_diffs(const struct patching *work, struct error *err)
@@ -206,26 +208,50 @@ static int open_scratch(struct patching *work, struct error *err)
 	return file_replace(trees->pool, fd, "HEAD", text_bytes("ref: refs/heads/none\n"), err);
 }
 
-int patch_print(const struct trees *trees, const struct changes *changes, struct error *err)
+static int write_draft(const struct trees *trees, const struct changes *changes, struct error *err)
 {
-	if (!changes->count)
-		return 0;
-	struct patching work = { .trees = trees,
-				 .git = hostgit_find(trees->pool, trees->policy, err),
-				 .git_fd = -1 };
-	int result = -1;
-	if (work.git && open_scratch(&work, err) == 0 && add_changes(&work, changes, err) == 0)
+	struct patching work = {
+		.trees = trees,
+		.git_fd = -1,
+		.out = fdopen(path_open_exact(trees->layer_fd, DRAFT, O_WRONLY | O_CREAT | O_TRUNC),
+			      "w"),
+	};
+	if (!work.out)
+		return error_set(err, errno, "cannot write in the box's state folder");
+	int result = changes->count ? -1 : 0;
+	if (changes->count && (work.git = hostgit_find(trees->pool, trees->policy, err)) &&
+	    open_scratch(&work, err) == 0 && add_changes(&work, changes, err) == 0)
 		result = print_diffs(&work, err);
 	if (work.stream)
 		fclose(work.stream);
 	fd_close(&work.git_fd);
 	remove_tree(trees->layer_fd, SCRATCH);
-	if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))
-		return error_set(err, errno, "cannot write to stdout");
-	if (result == 0 && work.too_large)
-		return error_set(err, 0,
-				 "the patch lacks the files of over %d MiB, which it names; "
-				 "box apply can still write them",
-				 FILE_BYTES_MAX >> 20);
-	return result;
+	if ((ferror(work.out) | fclose(work.out)) && result == 0)
+		return error_set(err, errno, "cannot write in the box's state folder");
+	return result < 0 ? -1 : (int)work.too_large;
+}
+
+int patch_show(const struct trees *trees, const struct changes *changes, struct error *err)
+{
+	const int too_large = write_draft(trees, changes, err);
+	if (too_large >= 0 && renameat(trees->layer_fd, DRAFT, trees->layer_fd, PATCH_SHOWN) < 0)
+		return error_set(err, errno, "cannot write in the box's state folder");
+	return too_large;
+}
+
+/* A process in the box can wait for the review to be over, or for the signal that stops it. */
+int patch_confirm(const struct trees *trees, const struct changes *changes, struct error *err)
+{
+	AUTO_CLOSE int shown_fd = trees_open_file(trees->layer_fd, PATCH_SHOWN, err);
+	if (shown_fd < 0)
+		return err->code == ENOENT ? 0 : -1;
+	AUTO_CLOSE int now_fd = write_draft(trees, changes, err) < 0
+					? -1
+					: trees_open_file(trees->layer_fd, DRAFT, err);
+	unlinkat(trees->layer_fd, DRAFT, 0);
+	const int differs = now_fd < 0 ? -1 : trees_compare(shown_fd, now_fd, "the patch", err);
+	return differs <= 0 ? differs
+			    : error_set(err, 0,
+					"nothing was applied: the changes are no longer those that "
+					"box diff last showed; look at them again");
 }

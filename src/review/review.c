@@ -146,13 +146,30 @@ int review_count(const struct policy *policy, uint64_t *count, struct error *err
 static int print_changes(const struct trees *trees, struct job *job)
 {
 	struct changes changes;
-	return find(trees, &changes, &job->error) < 0 ? -1
-						      : patch_print(trees, &changes, &job->error);
+	const int too_large = find(trees, &changes, &job->error) < 0
+				      ? -1
+				      : patch_show(trees, &changes, &job->error);
+	job->count = too_large > 0;
+	return too_large < 0 ? -1 : 0;
 }
 
-int review_diff(const struct policy *policy, struct error *err)
+int review_diff(const struct policy *policy, int *patch_fd, struct error *err)
 {
-	return run_as_owner(policy, LAYER_UPPER, &(struct job){ .run = print_changes }, err);
+	AUTO_POOL struct pool pool = { 0 };
+	struct job job = { .run = print_changes };
+	*patch_fd = -1;
+	if (!has_in_layer(policy, LAYER_UPPER))
+		return 0;
+	if (run_as_owner(policy, LAYER_UPPER, &job, err) < 0)
+		return -1;
+	*patch_fd = trees_open_file(
+		AT_FDCWD, path_join(&pool, policy->box_dir, LAYER_DIR "/" PATCH_SHOWN), err);
+	if (*patch_fd >= 0 && job.count)
+		return error_set(err, 0,
+				 "the patch lacks the files of over %d MiB, which it names; box "
+				 "apply can still write them",
+				 PATCH_FILE_MIB_MAX);
+	return *patch_fd < 0 ? -1 : 0;
 }
 
 static int check_changes(const struct trees *trees, struct job *job)

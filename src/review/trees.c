@@ -94,6 +94,21 @@ int trees_open_file(int top_fd, const char *path, struct error *err)
 	return fd_take(&fd);
 }
 
+int trees_compare(int old_fd, int new_fd, const char *path, struct error *err)
+{
+	for (;;) {
+		char old[16384], new[sizeof(old)];
+		const ssize_t size = read(old_fd, old, sizeof(old));
+		const ssize_t new_size = read(new_fd, new, sizeof(new));
+		if (size < 0 || new_size < 0)
+			return error_set(err, errno, "cannot read %s", path);
+		if (size != new_size || memcmp(old, new, (size_t)size) != 0)
+			return 1;
+		if (size == 0)
+			return 0;
+	}
+}
+
 int trees_read(struct pool *pool, int top_fd, const char *path, const struct stat *info,
 	       struct bytes *content, struct error *err)
 {

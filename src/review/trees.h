@@ -31,6 +31,9 @@ int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *
 /* Opens a regular file for reading. */
 int trees_open_file(int top_fd, const char *path, struct error *err);
 
+/* Returns 1 if two open files differ. */
+int trees_compare(int old_fd, int new_fd, const char *path, struct error *err);
+
 /* A regular file's content, or a symlink's target. */
 int trees_read(struct pool *pool, int top_fd, const char *path, const struct stat *info,
 	       struct bytes *content, struct error *err);

@@ -95,8 +95,9 @@ static bool is_kept(const struct audit *audit)
 }
 
 /*
- * A record lock, since flock() would not keep apart processes that inherited one descriptor. Any
- * reader can hold it up, so the wait is bounded.
+ * A record lock, since flock() would not keep apart processes that inherited one descriptor. A jail
+ * that can read the log can hold a read lock for ever. Then records are appended without one, and
+ * only their numbers can repeat. Returns 1 with the lock, 0 without, or -1 with errno.
  */
 static int lock_log(int fd, short type)
 {
@@ -105,9 +106,12 @@ static int lock_log(int fd, short type)
 	while (fcntl(fd, F_SETLK, &whole) < 0) {
 		if ((errno != EAGAIN && errno != EACCES) || clock_now_us() > deadline_us)
 			return -1;
+		struct flock holder = whole;
+		if (fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type == F_RDLCK)
+			return 0;
 		usleep(LOCK_RETRY_US);
 	}
-	return 0;
+	return 1;
 }
 
 /* Where the line starts that holds the bytes just before `end`. -1 with errno on failure. */
@@ -186,9 +190,9 @@ static json_t *time_now(void)
 }
 
 /* Returns 0, or -1 with errno. */
-static int append_locked(struct pool *pool, int fd, json_t *record)
+static int append_record(struct pool *pool, int fd, bool is_locked, json_t *record)
 {
-	const off_t size = end_last_line(fd);
+	const off_t size = is_locked ? end_last_line(fd) : lseek(fd, 0, SEEK_END);
 	const long long seq = size < 0 ? -1 : last_seq(fd, size);
 	if (seq < 0)
 		return -1;
@@ -204,16 +208,18 @@ static int append_locked(struct pool *pool, int fd, json_t *record)
 	if (file_write_all(fd, line, strlen(line)) == 0)
 		return 0;
 	const int code = errno;
-	end_last_line(fd);
+	if (is_locked)
+		end_last_line(fd);
 	errno = code;
 	return -1;
 }
 
 static int append(struct pool *pool, int fd, json_t *record, struct error *err)
 {
-	if (lock_log(fd, F_WRLCK) < 0)
+	const int locked = lock_log(fd, F_WRLCK);
+	if (locked < 0)
 		return error_set(err, errno, "cannot lock the audit log");
-	const int result = append_locked(pool, fd, record) < 0
+	const int result = append_record(pool, fd, locked, record) < 0
 				   ? error_set(err, errno, "cannot write to the audit log")
 				   : 0;
 	lock_log(fd, F_UNLCK);

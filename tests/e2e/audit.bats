@@ -51,3 +51,12 @@ events() {
 	assert_contains "$output" "cannot write to the audit log"
 	[ ! -e ran ]
 }
+
+# bats test_tags=host-only
+@test "a jail that holds a read lock on the log keeps no record out of it" {
+	in_box --audit log -c 'python3 -c "import fcntl, time
+fcntl.lockf(held := open(\"log\"), fcntl.LOCK_SH); open(\"ready\", \"w\"); time.sleep(60)" &
+		until [ -e ready ]; do sleep 0.02; done'
+	run -1 in_box --task read -- touch file
+	assert_contains "$(events log)" "end:allow narrow:allow"
+}

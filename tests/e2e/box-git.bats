@@ -150,3 +150,11 @@ works_a_day() {
 	run -125 "$SBXRUN" box commit b
 	assert_contains "$output" "not a git repository" "box apply"
 }
+
+# bats test_tags=host-only
+@test "commit after apply still has the work" {
+	in_box --task review -c 'echo two >file'
+	"$SBXRUN" box apply b
+	"$SBXRUN" box commit b
+	assert_equal "$(git show sbx/b:file)" two
+}

@@ -186,9 +186,10 @@ warden_pid() {
 # bats test_tags=host-only
 @test "a narrower policy that cannot start does not become the box's" {
 	need_watchdog
-	in_box -- true
+	in_box -- touch /tmp/kept
 	refused "cpu controller" --box b --cpus 1
-	in_box -- true
+	in_box -- rm /tmp/kept
+	run ! grep -q '"narrow"' "$BOXES/b/audit.log"
 	refused "cpu controller" --box new --cpus 1
 	assert_equal "$(ls -A "$BOXES")" b
 }
@@ -320,4 +321,38 @@ warden_pid() {
 	assert_report '.enforcement.memory == "cgroup"'
 	run -124 in_box -- ./probe hog heap 100 20
 	assert_report '.limit == "memory"'
+}
+
+# bats test_tags=host-only
+@test "a repository or an optional hidden file that appears later is guarded from the next call" {
+	in_box --hide '?.env' -- true
+	echo secret >.env
+	git init -q .
+	run -0 in_box -c './probe read .env; ./probe write .git/hooks/pre-commit'
+	assert_lines "$output" EACCES ok
+	[ ! -e .git/hooks/pre-commit ]
+}
+
+# bats test_tags=host-only
+@test "a box does not follow a symlink that has taken the place of its task dir" {
+	mkdir sub "$WORK/private"
+	in_box --dir sub -- true
+	"$SBXRUN" box stop b
+	rmdir sub && ln -s "$WORK/private" sub
+	cd "$HOME"
+	refused "is a symlink" --box b
+}
+
+# bats test_tags=host-only
+@test "a caller that is killed while it narrows a box leaves no wider jail running" {
+	local round
+	for round in {1..15}; do
+		in_box -- true
+		start "$SBXRUN" --box b --task read -- true 2>/dev/null
+		sleep "$((round * 3))e-3"
+		kill -KILL "$PID" 2>/dev/null || true
+		in_box -- true
+		run -1 in_box --task read -- touch file
+		"$SBXRUN" box rm b
+	done
 }

@@ -107,9 +107,10 @@ fresh_task() {
 # bats test_tags=host-only
 @test "apply refuses whatever is or would make a git dir" {
 	local script
-	mkdir -p half/objects && git init -q nested
+	mkdir -p half/objects && git init -q nested && git init -q --bare old.git
 	for script in 'git init -q .' 'mkdir new; echo gitdir: x >new/.GIT' 'git init -q --bare plain' \
-		'mkdir half/refs; touch half/HEAD' 'echo x >nested/.git/hooks/pre-commit'; do
+		'mkdir half/refs; touch half/HEAD' 'echo x >nested/.git/hooks/pre-commit' \
+		'rm old.git/HEAD; echo x >old.git/hooks/update'; do
 		reviewed -c "$script; touch other"
 		run -125 "$SBXRUN" box apply --force b
 		assert_contains "$output" "would make a git dir"
@@ -182,4 +183,37 @@ fresh_task() {
 	run -0 reviewed --hide dir/hidden --protect protected -c \
 		'./probe read dir/hidden; ./probe write protected dir/other; mv dir moved 2>/dev/null || echo held'
 	assert_lines "$output" EACCES EROFS ok held
+}
+
+# bats test_tags=host-only
+@test "apply refuses a change that was made after the last diff, also by the stop itself" {
+	reviewed -c '(trap "echo unseen >Makefile; exit" TERM; : >ready; sleep 60 & wait) &
+		until [ -e ready ]; do sleep 0.01; done'
+	run -0 "$SBXRUN" box diff b
+	assert_lacks "$output" Makefile
+	run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "no longer those that box diff last showed"
+	[ ! -e Makefile ]
+	"$SBXRUN" box diff b | grep -q +unseen
+	"$SBXRUN" box apply b
+	assert_file Makefile unseen
+}
+
+# bats test_tags=host-only
+@test "what the host moves into a folder that the jail removed is a conflict" {
+	mkdir build notes && touch build/out notes/kept
+	reviewed -- rm -r build
+	mv notes build/
+	run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "conflict: build"
+	[ -e build/notes/kept ]
+}
+
+# bats test_tags=host-only
+@test "a diff that nobody reads holds up no call" {
+	reviewed -c 'seq 100000 >big'
+	mkfifo "$WORK/pipe" && exec 7<>"$WORK/pipe"
+	start "$SBXRUN" box diff b >"$WORK/pipe" 7<&-
+	read -r <&7
+	timeout "$PATIENCE" "$SBXRUN" --box b -- true
 }

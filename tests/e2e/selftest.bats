@@ -51,3 +51,9 @@ with_result() {
 	assert_contains "$output" "$TASK/missing"
 	assert_equal "$(ls -A "$TMPDIR")" ""
 }
+
+# bats test_tags=host-only
+@test "a probe that cannot run is untested, not held" {
+	selftest --set syscalls.deny=clone
+	assert_contains "$(with_result untested)" read-path tcp
+}
