@@ -45,6 +45,12 @@ PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson], [],
 	[AC_MSG_ERROR([$DEPS_PKG_ERRORS
 "make quickstart" installs what the build needs, or lists it])])
 
+PKG_CHECK_MODULES([GATE], [libevent_core >= 2.1 libevent_extra libcurl >= 7.80 libseccomp libcap inih jansson], [],
+	[AC_MSG_ERROR([$GATE_PKG_ERRORS
+"make quickstart" installs what the build needs, or lists it])])
+AC_CHECK_LIB([http_parser], [http_parser_execute], [GATE_LIBS="$GATE_LIBS -lhttp_parser"],
+	[AC_MSG_ERROR([http-parser is missing (Debian: libhttp-parser-dev)])])
+
 dnl libsystemd is loaded at run time, and only when a scope is needed: the build takes its header.
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd], [],
 	[AC_MSG_ERROR([the headers of libsystemd are missing (Debian: libsystemd-dev)])])

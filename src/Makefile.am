@@ -1,6 +1,7 @@
 # The whole build, without recursion. Paths start at the top of the tree.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %) $(SYSTEMD_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %) $(SYSTEMD_CFLAGS) \
+	$(GATE_CFLAGS:-I%=-isystem %)
 AM_CFLAGS = -std=gnu17 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 LDADD = libsbxrun.a $(DEPS_LIBS)
@@ -28,6 +29,7 @@ dist_man_MANS = \
 	man/sbxrun-box.1 \
 	man/sbxrun-doctor.1 \
 	man/sbxrun-profile.5 \
+	man/sbxrun-gate.7 \
 	man/sbxrun-performance.7 \
 	man/sbxrun-security.7
 
@@ -40,6 +42,7 @@ include $(top_srcdir)/src/base/sources.mk
 include $(top_srcdir)/src/policy/sources.mk
 include $(top_srcdir)/src/jail/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
+include $(top_srcdir)/src/gate/sources.mk
 include $(top_srcdir)/src/supervisor/sources.mk
 include $(top_srcdir)/src/review/sources.mk
 include $(top_srcdir)/src/box/sources.mk

@@ -51,6 +51,8 @@ static int rehearse(const struct box *box, struct error *err)
 {
 	struct policy policy = box->policy;
 	policy.box_dir = NULL;
+	/* The running box has those ports. */
+	policy.net.publish.count = 0;
 	policy.limits.time_ms.value = policy.limits.total_time_ms.value = REHEARSAL_MS;
 	if (policy.fs.task.value == TASK_REVIEW)
 		policy.fs.task.value = TASK_TEMP;
@@ -140,8 +142,13 @@ static int start(struct box *box, bool is_counted, struct result *result, struct
 	if (box_stop(box, err) < 0 || ledger_read(box->dir_fd, &ledger, err) < 0)
 		return -1;
 	const enum limit_kind spent = ledger_find_spent(&ledger, &box->policy);
-	if (!is_counted || spent == LIMIT_NONE)
-		return warden_start(box, false, err) < 0 ? -1 : 1;
+	if (!is_counted || spent == LIMIT_NONE) {
+		/* sbxrun's own work needs no network, and so no key either. */
+		struct box started = *box;
+		if (!is_counted)
+			policy_cut_off(&started.policy);
+		return warden_start(&started, false, err) < 0 ? -1 : 1;
+	}
 	result_set_limit(result, spent, limits_describe_own(box->pool, &box->policy, spent));
 	return 0;
 }
@@ -187,6 +194,13 @@ bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
 		};
 	if (message.memory_peak_bytes > result->memory_peak_bytes)
 		result->memory_peak_bytes = message.memory_peak_bytes;
+	result->ai_spend = message.ai_spend;
+	for (size_t i = 0; i < message.denials.count && i < ARRAY_SIZE(message.denials.items);
+	     i++) {
+		const struct ticket_denial *const item = &message.denials.items[i];
+		denials_add(pool, &result->denials,
+			    &(struct denial){ item->kind, item->what, item->hint, item->count });
+	}
 	if (message.verdict != VERDICT_FINE)
 		take_verdict(pool, &message, result);
 	return message.verdict != VERDICT_FINE;

@@ -25,10 +25,11 @@ int ledger_open(int dir_fd, struct error *err)
 int ledger_write(int fd, const struct ledger *ledger, struct error *err)
 {
 	char text[LEDGER_BYTES];
-	const size_t length = (size_t)snprintf(text, sizeof(text),
-					       "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
-					       ", \"cpu_us\": %" PRIu64 "}",
-					       ledger->calls, ledger->time_us, ledger->cpu_us);
+	const size_t length =
+		(size_t)snprintf(text, sizeof(text),
+				 "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
+				 ", \"cpu_us\": %" PRIu64 ", \"ai_nanodollars\": %" PRIu64 "}",
+				 ledger->calls, ledger->time_us, ledger->cpu_us, ledger->ai_spend);
 	memset(text + length, ' ', sizeof(text) - length);
 	text[sizeof(text) - 1] = '\n';
 
@@ -60,12 +61,14 @@ int ledger_read(int dir_fd, struct ledger *ledger, struct error *err)
 	flock(fd, LOCK_SH);
 	const ssize_t size = pread(fd, text, sizeof(text), 0);
 	json_t *const json = size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
-	json_int_t calls = -1, time_us = -1, cpu_us = -1;
-	json_unpack(json, "{sI sI sI}", "calls", &calls, "time_us", &time_us, "cpu_us", &cpu_us);
+	json_int_t calls = -1, time_us = -1, cpu_us = -1, ai_spend = 0;
+	json_unpack(json, "{s?I sI sI sI}", "ai_nanodollars", &ai_spend, "calls", &calls, "time_us",
+		    &time_us, "cpu_us", &cpu_us);
 	json_decref(json);
-	if (calls < 0 || time_us < 0 || cpu_us < 0)
+	if (calls < 0 || time_us < 0 || cpu_us < 0 || ai_spend < 0)
 		return error_set(err, 0, LEDGER " is damaged");
-	*ledger = (struct ledger){ (uint64_t)calls, (uint64_t)time_us, (uint64_t)cpu_us };
+	*ledger = (struct ledger){ (uint64_t)calls, (uint64_t)time_us, (uint64_t)cpu_us,
+				   (uint64_t)ai_spend };
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 
 struct ledger {
 	uint64_t calls, time_us, cpu_us;
+	uint64_t ai_spend; /* nanodollars */
 };
 
 int ledger_create(int dir_fd, struct error *err);

@@ -29,13 +29,25 @@ enum ticket_verdict {
 	VERDICT_FAILED,
 };
 
+struct ticket_denial {
+	char kind[8], what[320], hint[512];
+	uint64_t count;
+};
+
+/* What the gate denied while a call ran. Kinds that do not fit are counted as "other". */
+struct ticket_denials {
+	struct ticket_denial items[8];
+	size_t count;
+};
+
 struct ticket_message {
 	uint32_t version, kind;
 	struct enforcement enforcement;
 	uint64_t time_left_ms;
 	enum ticket_verdict verdict;
 	enum limit_kind limit;
-	uint64_t memory_peak_bytes;
+	uint64_t memory_peak_bytes, ai_spend;
+	struct ticket_denials denials;
 	char text[2048]; /* on admission a line for each weaker protection; else the verdict's
 			    message */
 };

@@ -149,7 +149,8 @@ static int wait_until_serving(struct hold *hold, struct error *err)
 		}
 		if (message.kind != MESSAGE_READY || fds.count != READY_FD_COUNT)
 			return error_set(err, 0, "unexpected message %u from init", message.kind);
-		hold_watch(hold, &fds);
+		if (hold_watch(hold, &fds, err) < 0)
+			return -1;
 	}
 }
 
@@ -158,9 +159,12 @@ static int build(struct warden *warden, bool stores_policy, struct error *err)
 	struct box *const box = warden->box;
 	struct hold *const hold = &warden->hold;
 	if (hold_plan(hold, box->pool, &box->policy, NULL, err) < 0 ||
-	    hold_start(hold, NULL, box->cgroup_dir, err) < 0 || wait_until_serving(hold, err) < 0 ||
 	    (warden->ledger_fd = ledger_open(box->dir_fd, err)) < 0 ||
-	    ledger_read(box->dir_fd, &warden->ledger, err) < 0 || open_doors(warden, err) < 0)
+	    ledger_read(box->dir_fd, &warden->ledger, err) < 0)
+		return -1;
+	hold->gateway.owner = warden_gateway_owner(warden);
+	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 || wait_until_serving(hold, err) < 0 ||
+	    open_doors(warden, err) < 0)
 		return -1;
 	return stores_policy ? box_store_policy(box, err) : 0;
 }

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "review/review.h"
 
 enum {
@@ -72,6 +73,7 @@ static void count_time(struct warden *warden)
 	const uint64_t now_us = clock_now_us();
 	warden->ledger.time_us += running_calls(warden) * (now_us - warden->counted_us);
 	warden->counted_us = now_us;
+	warden->ledger.ai_spend = warden->hold.gateway.owner.spent;
 	warden->ledger.cpu_us = warden->earlier_cpu_us + warden->hold.limits.usage.cpu_us;
 }
 
@@ -85,6 +87,44 @@ static bool save(struct warden *warden)
 		return true;
 	fail(warden, &err);
 	return false;
+}
+
+static bool save_spend(void *context)
+{
+	return save(context);
+}
+
+static void note_denial(struct ticket_denials *denials, const struct denial *denial)
+{
+	const size_t room = ARRAY_SIZE(denials->items);
+	size_t at = 0;
+	while (at < denials->count && !(text_equal(denials->items[at].what, denial->what) &&
+					text_equal(denials->items[at].hint, denial->hint)))
+		at++;
+	const bool is_other = at >= room - 1 && !text_equal(denial->kind, "gate");
+	at = at < room ? at : room - 1;
+	struct ticket_denial *const item = &denials->items[at];
+	denials->count += at == denials->count;
+	snprintf(item->kind, sizeof(item->kind), "%s", denial->kind);
+	snprintf(item->what, sizeof(item->what), "%s", is_other ? "other" : denial->what);
+	snprintf(item->hint, sizeof(item->hint), "%s",
+		 is_other ? "more kinds than are listed; see the box's audit log" : denial->hint);
+	item->count++;
+}
+
+/* The gate cannot tell the calls apart, so each that runs hears of it. */
+static void tell_guests(void *context, const struct denial *denial)
+{
+	const struct warden *const warden = context;
+	VECTOR_EACH(guest, &warden->guests)
+		if (guest->is_admitted)
+			note_denial(&guest->denials, denial);
+}
+
+struct gateway_owner warden_gateway_owner(struct warden *warden)
+{
+	return (struct gateway_owner){ &warden->box->audit, warden->ledger.ai_spend, warden,
+				       tell_guests, save_spend };
 }
 
 static uint64_t time_left_us(const struct warden *warden)
@@ -130,6 +170,8 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 	verdict.memory_peak_bytes = limits->cgroup.controllers & CONTROLLER_MEMORY
 					    ? cgroup_memory_peak(&limits->cgroup)
 					    : limits->usage.memory_peak_bytes;
+	verdict.ai_spend = warden->ledger.ai_spend;
+	verdict.denials = guest->denials;
 	packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone);
 	fd_close(&guest->fd);
 	warden->idle_since_us = clock_now_us();
@@ -213,6 +255,7 @@ static void hear(struct warden *warden, struct guest *guest)
 	if (guest->is_admitted) {
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
+		gateway_flush(&warden->hold.gateway);
 		check(warden, none, true);
 		warden->needs_checkpoint = true;
 		checkpoint(warden);

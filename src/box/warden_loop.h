@@ -9,6 +9,7 @@
 struct guest {
 	int fd;
 	bool is_admitted, is_counted;
+	struct ticket_denials denials;
 };
 
 struct warden {
@@ -24,6 +25,9 @@ struct warden {
 	bool needs_checkpoint, is_over;
 	struct ticket_message ending; /* the verdict for every call that is still running */
 };
+
+/* What the gate tells the warden through. */
+struct gateway_owner warden_gateway_owner(struct warden *warden);
 
 /* Returns once the box's processes are gone. */
 void warden_serve(struct warden *warden);

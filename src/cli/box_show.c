@@ -23,13 +23,14 @@ static const char *state_of(const struct box *box)
 static json_t *describe(const struct box *box, const struct ledger *ledger)
 {
 	struct pool *const pool = box->pool;
-	return json_pack("{ss ss ss ss ss ss s{sI sI sI}}", "name", box->name, "state",
+	return json_pack("{ss ss ss ss ss ss s{sI sI sI sf}}", "name", box->name, "state",
 			 state_of(box), "created", text_escape(pool, box->created), "dir",
 			 text_escape(pool, box->policy.task_dir), "profile",
 			 text_escape(pool, box->policy.profile), "task", task_mode(box), "usage",
 			 "calls", (json_int_t)ledger->calls, "total_time_ms",
 			 (json_int_t)(ledger->time_us / 1000), "cpu_ms",
-			 (json_int_t)(ledger->cpu_us / 1000));
+			 (json_int_t)(ledger->cpu_us / 1000), "ai_spend_usd",
+			 (double)ledger->ai_spend / (double)NANODOLLARS_PER_DOLLAR);
 }
 
 #define ROW "%-20s %-10s %-7s %6s  %s\n"
@@ -107,6 +108,7 @@ int box_show_one(struct box *box, bool as_json, struct error *err)
 		    policy->limits.total_time_ms);
 	print_spent(pool, "cpu-time", UNIT_MILLISECONDS, ledger.cpu_us / 1000,
 		    policy->limits.cpu_time_ms);
+	print_spent(pool, "AI spend, $", UNIT_NANODOLLARS, ledger.ai_spend, policy->ai.budget);
 	printf("%-11s %s\n", "unsaved",
 	       unsaved.count ? text_escape(pool, text_list(pool, &unsaved, ", ")) : "nothing");
 	printf("%-11s %s\n", "audit log", log);

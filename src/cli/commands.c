@@ -63,7 +63,7 @@ int command_print_json(struct pool *pool, json_t *value)
 {
 	if (!value)
 		return command_refuse(pool, &(struct error){ .text = "out of memory" });
-	json_dumpf(value, stdout, JSON_INDENT(2));
+	json_dumpf(value, stdout, JSON_INDENT(2) | REPORT_NUMBERS);
 	json_decref(value);
 	putchar('\n');
 	return command_finish_output();

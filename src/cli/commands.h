@@ -9,6 +9,7 @@
 int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
 int box_main(struct pool *pool, char *const *args);
+int fetch_main(struct pool *pool, char *const *args);
 int doctor_main(struct pool *pool, char *const *args);
 int selftest_main(struct pool *pool, char *const *args);
 int selftest_probe_main(struct pool *pool, char *const *args);

@@ -19,6 +19,7 @@ static const char usage[] =
 	"  explain [--json]           print the policy, each value with its origin\n"
 	"  doctor [--json]            say what this host can enforce, and how to fix it\n"
 	"  selftest [--json]          probe the jail's boundary under the policy\n"
+	"  fetch URL                  print one URL that --allow-fetch grants\n"
 	"  box list|show|stop|rm      look after named jails; all but list take a NAME\n"
 	"  box diff|commit|apply NAME review a box's work, and keep it\n";
 

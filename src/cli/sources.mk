@@ -6,6 +6,7 @@ libsbxrun_a_SOURCES += \
 	src/cli/commands.h \
 	src/cli/doctor.c \
 	src/cli/explain.c \
+	src/cli/fetch.c \
 	src/cli/help.c \
 	src/cli/inside.c \
 	src/cli/layers.c \

@@ -1,6 +1,6 @@
 /*
- * Between the supervisor and sbxrun-gate. The gate can write no file: the supervisor keeps the audit
- * log and the budget, and the gate acts only after its answer.
+ * Between the supervisor and sbxrun-gate. The gate can write no file: the supervisor keeps the
+ * audit log and the budget, and the gate acts only after its answer.
  */
 #pragma once
 
@@ -38,7 +38,7 @@ enum wire_service {
 
 struct wire_message {
 	uint32_t kind, service;
-	uint32_t is_granted;	   /* of an answer */
+	uint32_t is_granted;	   /* of an answer; with the namespace: there is an audit log */
 	uint64_t reserved, amount; /* nanodollars; in an answer, `amount` is what is left */
 	char what[320], hint[512];
 };

@@ -12,7 +12,7 @@
 
 enum message_kind {
 	/* From the supervisor. */
-	MESSAGE_GO = 1, /* the id maps are written */
+	MESSAGE_GO = 1, /* the id maps are written; again, once the gate listens */
 	MESSAGE_SIGNAL,
 	MESSAGE_SUSPEND,
 	MESSAGE_RESUME,
@@ -35,6 +35,7 @@ enum ready_fd {
 	READY_ROOT,
 	READY_MOUNTS,	/* /proc/self/mountinfo */
 	READY_SEGMENTS, /* /proc/sysvipc/shm, or /dev/null without System V IPC */
+	READY_NETWORK,	/* the namespace */
 	READY_FD_COUNT,
 };
 

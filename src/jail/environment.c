@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "jail/inside.h"
+#include "policy/route.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -51,6 +52,24 @@ static const char *visible_path(struct pool *pool, const struct view *view)
 	return pool_printf(pool, "%s%s:" INSIDE_BIN, kept, has_system ? "" : ":" DEFAULT_PATH);
 }
 
+/* The SDKs' own variables go to the first route of each kind. */
+static void put_routes(struct pool *pool, struct strings *variables, const struct policy *policy)
+{
+	const struct routes routes = routes_of(pool, policy);
+	for (size_t i = routes.count; i-- > 0;) {
+		const struct route *const route = &routes.items[i];
+		const bool is_openai = route->api == API_OPENAI;
+		const char *const url =
+			pool_printf(pool, "http://" NET_GATE_ADDRESS ":%d" NET_AI_PATH "%s",
+				    NET_AI_PORT, route->name);
+		put_value(pool, variables, route_url_variable(pool, route->name), url);
+		put_value(pool, variables, is_openai ? "OPENAI_BASE_URL" : "ANTHROPIC_BASE_URL",
+			  url);
+		put_value(pool, variables, is_openai ? "OPENAI_API_KEY" : "ANTHROPIC_API_KEY",
+			  "sbxrun-adds-the-key");
+	}
+}
+
 const char *const *environment_build(struct pool *pool, const struct policy *policy,
 				     const struct view *view, const struct identity *identity)
 {
@@ -63,6 +82,7 @@ const char *const *environment_build(struct pool *pool, const struct policy *pol
 	put_value(pool, &variables, "TERM", terminal ? terminal : "dumb");
 	put_value(pool, &variables, "LANG", "C.UTF-8");
 	put_value(pool, &variables, "TASK_DIR", view->task_target);
+	put_routes(pool, &variables, policy);
 	VECTOR_EACH(name, &policy->env.keep)
 		put_value(pool, &variables, name->text, getenv(name->text));
 	VECTOR_EACH(assignment, &policy->env.set)

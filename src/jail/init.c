@@ -75,13 +75,18 @@ static int session_leave(struct init *init, struct error *err)
 	return 0;
 }
 
-static int identity_take(struct init *init, struct error *err)
+static int wait_for_go(const struct init *init, struct error *err)
 {
 	struct message message;
 	const int received = channel_receive(init->channel_fd, &message, NULL, err);
 	if (received <= 0 || message.kind != MESSAGE_GO)
 		return received < 0 ? -1 : error_set(err, 0, "the supervisor did not say go");
-	return identity_assume(&init->plan->identity, err);
+	return 0;
+}
+
+static int identity_take(struct init *init, struct error *err)
+{
+	return wait_for_go(init, err) < 0 ? -1 : identity_assume(&init->plan->identity, err);
 }
 
 static int cgroup_hide(struct init *init, struct error *err)
@@ -198,6 +203,7 @@ static int landlock_enter(struct init *init, struct error *err)
 static int watch_share(struct init *init, struct error *err)
 {
 	AUTO_CLOSE int root_fd = fd_take(&init->mounts.root_fd);
+	AUTO_CLOSE int network_fd = fd_take(&init->network.namespace_fd);
 	AUTO_CLOSE int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 	AUTO_CLOSE int segments_fd = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
 	if (segments_fd < 0 && errno == ENOENT)
@@ -206,10 +212,16 @@ static int watch_share(struct init *init, struct error *err)
 		return error_set(err, errno, "cannot open the jail's tables in /proc");
 	const struct packet_fds fds = { { [READY_ROOT] = root_fd,
 					  [READY_MOUNTS] = mounts_fd,
-					  [READY_SEGMENTS] = segments_fd },
+					  [READY_SEGMENTS] = segments_fd,
+					  [READY_NETWORK] = network_fd },
 					READY_FD_COUNT };
 	return channel_send(init->channel_fd, &(struct message){ .kind = MESSAGE_READY }, &fds,
 			    err);
+}
+
+static int gate_await(struct init *init, struct error *err)
+{
+	return policy_needs_gate(init->plan->policy) ? wait_for_go(init, err) : 0;
 }
 
 static int memory_protect(struct init *init, struct error *err)
@@ -255,6 +267,7 @@ static const struct step {
 	{ "workdir", workdir_enter },
 	{ "landlock", landlock_enter },
 	{ "watch", watch_share },
+	{ "gate", gate_await },
 	/* Last but one: a change of credentials would undo both. */
 	{ "privacy", memory_protect },
 	{ "lifetime", lifetime_bind },

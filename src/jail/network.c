@@ -105,12 +105,11 @@ int network_join(struct network *network, int sys_fd, struct error *err)
 	} else {
 		network->result = create(network);
 	}
-	AUTO_CLOSE int namespace_fd = fd_take(&network->namespace_fd);
 	if (network->result < 0) {
 		*err = network->error;
 		return -1;
 	}
-	if (setns(namespace_fd, CLONE_NEWNET) < 0)
+	if (setns(network->namespace_fd, CLONE_NEWNET) < 0)
 		return error_set(err, errno, "cannot enter the network namespace");
 
 	/* The command has no capabilities, yet its servers may want port 80. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "policy/net.h"
 
 static struct resolved find_dir(struct pool *pool, const char *path)
 {
@@ -143,7 +144,7 @@ void system_add_generated(struct pool *pool, const struct git_summary *git, stru
 		 "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: "
 		 "files\n");
 	add_made(pool, view, ENTRY_FILE, "/etc/resolv.conf",
-		 "nameserver 127.0.0.53\noptions attempts:1\n");
+		 "nameserver " NET_RESOLVER_ADDRESS "\noptions attempts:1\n");
 	add_made(pool, view, ENTRY_FILE, "/etc/hosts",
 		 "127.0.0.1 localhost\n::1 localhost ip6-localhost\n" SYSTEM_HOST_ADDRESS
 		 " " SYSTEM_HOST_NAME "\n");

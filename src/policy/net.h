@@ -8,6 +8,15 @@ enum {
 	NET_NAME_MAX = 253
 };
 
+/* Where the gate listens in a jail. The ports are above those that the kernel hands out. */
+#define NET_RESOLVER_ADDRESS "127.0.0.53"
+#define NET_GATE_ADDRESS "127.0.0.54"
+#define NET_AI_PATH "/ai/"
+enum {
+	NET_AI_PORT = 61080,
+	NET_FETCH_PORT = 61081
+};
+
 /*
  * A host name in lower case, without a trailing dot. Anything that a resolver could take for an
  * address, such as 0x7f.1, is an error.

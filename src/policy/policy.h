@@ -103,3 +103,12 @@ static inline bool policy_needs_gate(const struct policy *policy)
 	return policy->net.allow.count || policy->net.host_port.count ||
 	       policy->net.publish.count || policy->fetch.allow.count || policy->ai.api.count;
 }
+
+/* Takes all of that away. */
+static inline void policy_cut_off(struct policy *policy)
+{
+	policy->net.allow.count = policy->net.host_port.count = policy->net.publish.count = 0;
+	policy->fetch.allow.count = 0;
+	policy->ai.api.count = policy->ai.url.count = policy->ai.key_env.count =
+		policy->ai.price.count = 0;
+}

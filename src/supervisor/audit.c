@@ -89,7 +89,7 @@ void audit_close(struct audit *audit)
 		fd_close(&audit->fds[i]);
 }
 
-static bool is_kept(const struct audit *audit)
+bool audit_is_kept(const struct audit *audit)
 {
 	return audit->fds[0] >= 0 || audit->fds[1] >= 0;
 }
@@ -266,7 +266,7 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 		const char *reason, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (!is_kept(audit))
+	if (!audit_is_kept(audit))
 		return 0;
 	return write_record(&pool, audit, event, redact_message(&pool, audit, detail), is_allowed,
 			    redact_message(&pool, audit, reason), err);
@@ -275,7 +275,7 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 int audit_call(const struct audit *audit, const char *const *words, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (!is_kept(audit))
+	if (!audit_is_kept(audit))
 		return 0;
 	struct strings quoted = { 0 };
 	size_t size = 1;
@@ -295,10 +295,11 @@ int audit_call(const struct audit *audit, const char *const *words, struct error
 int audit_result(const struct audit *audit, const struct result *result, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (!is_kept(audit))
+	if (!audit_is_kept(audit))
 		return 0;
 	VECTOR_EACH(denial, &result->denials)
-		if (audit_write(audit, "denial",
+		if (text_equal(denial->kind, "syscall") &&
+		    audit_write(audit, "denial",
 				pool_printf(&pool, "syscall %s, count %llu", denial->what,
 					    (unsigned long long)denial->count),
 				false, denial->hint, err) < 0)

@@ -22,6 +22,7 @@ struct audit {
 int audit_open(struct pool *pool, struct audit *audit, const struct policy *policy, const char *box,
 	       struct error *err);
 void audit_close(struct audit *audit);
+bool audit_is_kept(const struct audit *audit);
 
 /* If a record cannot be written, the action that it announces must not happen. */
 int audit_write(const struct audit *audit, const char *event, const char *detail, bool is_allowed,
@@ -30,5 +31,5 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 /* Event "call", before the command starts. */
 int audit_call(const struct audit *audit, const char *const *words, struct error *err);
 
-/* After it: a "denial" for each denial, then "refusal", "limit" or "end". */
+/* After it: a "denial" for each denied system call, then "refusal", "limit" or "end". */
 int audit_result(const struct audit *audit, const struct result *result, struct error *err);

@@ -40,24 +40,39 @@ static const char *hint_for(struct pool *pool, const struct policy *policy, cons
 			   why_denied(pool, name, arguments), name);
 }
 
+void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial)
+{
+	AUTO_POOL struct pool scratch = { 0 };
+	const bool is_full = denials->count >= MAX_KINDS && !text_equal(denial->kind, "gate");
+	const char *const what = text_escape(&scratch, denial->what), *const hint = text_escape(
+									      &scratch,
+									      denial->hint);
+	for (int is_other = 0; is_other <= is_full; is_other++) {
+		VECTOR_EACH(known, denials) {
+			if (text_equal(known->kind, denial->kind) &&
+			    text_equal(known->what, is_other ? "other" : what) &&
+			    (is_other || text_equal(known->hint, hint))) {
+				known->count += denial->count;
+				return;
+			}
+		}
+	}
+	VECTOR_PUSH(
+		pool, denials,
+		(struct denial){ pool_strdup(pool, denial->kind),
+				 is_full ? "other" : pool_strdup(pool, what),
+				 is_full ? "more kinds than are listed" : pool_strdup(pool, hint),
+				 denial->count });
+}
+
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
 		    const struct denial_message *call)
 {
 	AUTO_POOL struct pool scratch = { 0 };
 	AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call->number);
-	const char *const hint = name ? hint_for(&scratch, policy, name, call->arguments) : NULL;
-	VECTOR_EACH(denial, denials) {
-		const bool is_last = denial == denials->items + MAX_KINDS;
-		if (is_last ||
-		    (name && text_equal(denial->what, name) && text_equal(denial->hint, hint))) {
-			denial->count++;
-			return;
-		}
-	}
-	if (!name || denials->count == MAX_KINDS)
-		VECTOR_PUSH(pool, denials,
-			    (struct denial){ "other", "more kinds than are listed", 1 });
-	else
-		VECTOR_PUSH(pool, denials,
-			    (struct denial){ pool_strdup(pool, name), pool_strdup(pool, hint), 1 });
+	denials_add(pool, denials,
+		    &(struct denial){ "syscall", name ? name : "other",
+				      name ? hint_for(&scratch, policy, name, call->arguments)
+					   : "it has no known name",
+				      1 });
 }

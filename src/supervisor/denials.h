@@ -1,16 +1,20 @@
-/* The system calls that a jail was denied, counted by kind, each with a hint. */
+/* What a jail was denied, counted by kind, each with a hint. */
 #pragma once
 
 #include "jail/channel.h"
 #include "policy/policy.h"
 
 struct denial {
+	const char *kind; /* "syscall", "net", "fetch", "ai" or "gate" */
 	const char *what, *hint;
 	uint64_t count;
 };
 
 struct denials VECTOR(struct denial);
 
-/* Kinds past a cap are counted together, as "other". */
+/* Copies it, with its texts escaped. Kinds past a cap are counted together, as "other". */
+void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial);
+
+/* The same for a system call. */
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
 		    const struct denial_message *call);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/wait.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "supervisor/watch.h"
 
@@ -14,9 +15,11 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .trace = trace,
 			       .limits.cgroup = CGROUP_NONE,
 			       .jail = JAIL_NONE,
+			       .gateway = GATEWAY_NONE,
 			       .next_watch_us = CLOCK_NEVER };
 	if (plan_make(pool, policy, trace, &hold->plan, err) < 0)
 		return error_refuse(err);
+	hold->gateway.policy = policy;
 	hold->plan.max_tasks = limits_task_backstop(policy);
 	return 0;
 }
@@ -59,7 +62,9 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	       struct error *err)
 {
 	struct stopwatch watch = trace_start(hold->trace, "supervisor");
-	if (limits_prepare(hold->pool, &hold->limits, hold->policy, cgroup_dir, err) < 0)
+	/* First, since it takes the longest to load. */
+	if (gateway_start(hold->pool, &hold->gateway, err) < 0 ||
+	    limits_prepare(hold->pool, &hold->limits, hold->policy, cgroup_dir, err) < 0)
 		return error_refuse(err);
 	trace_lap(&watch, "cgroup");
 	if (create_jail(hold, call, err) < 0)
@@ -85,13 +90,22 @@ struct enforcement hold_enforcement(const struct hold *hold)
 	};
 }
 
-void hold_watch(struct hold *hold, struct packet_fds *fds)
+int hold_watch(struct hold *hold, struct packet_fds *fds, struct error *err)
 {
 	hold->watch = *fds;
 	fds->count = 0;
 	limits_watch(&hold->limits, hold->watch.fds[READY_ROOT], hold->watch.fds[READY_SEGMENTS]);
 	if (hold->plan.view.guards.count)
 		hold->next_watch_us = 0;
+	AUTO_CLOSE int network_fd = fd_take(&hold->watch.fds[READY_NETWORK]);
+	if (!hold->gateway.pid)
+		return 0;
+	if (gateway_connect(&hold->gateway, network_fd, err) < 0) {
+		error_in_step(err, "gate");
+		return error_refuse(err);
+	}
+	return channel_send(hold->jail.channel_fd, &(struct message){ .kind = MESSAGE_GO }, NULL,
+			    err);
 }
 
 void hold_poll(const struct hold *hold, struct pollfd *fds)
@@ -103,6 +117,8 @@ void hold_poll(const struct hold *hold, struct pollfd *fds)
 	if (hold->watch.count && hold->plan.view.guards.count)
 		fds[HOLD_POLL_MOUNTS] =
 			(struct pollfd){ hold->watch.fds[READY_MOUNTS], POLLPRI, 0 };
+	if (hold->watch.count)
+		fds[HOLD_POLL_GATE] = (struct pollfd){ hold->gateway.fd, POLLIN, 0 };
 	limits_poll(&hold->limits, fds + HOLD_POLL_LIMITS);
 }
 
@@ -116,6 +132,8 @@ int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum
 {
 	const uint64_t now_us = clock_now_us();
 	const bool mounts_changed = fds[HOLD_POLL_MOUNTS].revents;
+	if (fds[HOLD_POLL_GATE].revents)
+		gateway_pump(&hold->gateway);
 	if (mounts_changed || now_us >= hold->next_watch_us) {
 		hold->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
@@ -145,6 +163,7 @@ int hold_explain_loss(int init_status, const char *when, struct error *err)
 void hold_release(struct hold *hold)
 {
 	plan_release(&hold->plan);
+	gateway_stop(&hold->gateway);
 	packet_close_fds(&hold->watch);
 	limits_release(&hold->limits);
 }

@@ -1,8 +1,10 @@
-/* A jail and what holds it from outside: its limits, and the watch on its guarded paths. */
+/* A jail and what holds it from outside: its limits, its gate, and the watch on its guarded paths.
+ */
 #pragma once
 
 #include "jail/channel.h"
 #include "jail/jail.h"
+#include "supervisor/gateway.h"
 #include "supervisor/result.h"
 
 struct hold {
@@ -12,6 +14,7 @@ struct hold {
 	struct plan plan;
 	struct limits limits;
 	struct jail jail;
+	struct gateway gateway; /* its owner is to be set before the start */
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
 	uint64_t next_watch_us;
@@ -28,11 +31,12 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 /* All but whether denials are reported, which only a started command knows. */
 struct enforcement hold_enforcement(const struct hold *hold);
 
-/* Starts the checks, and takes over the descriptors of MESSAGE_READY. */
-void hold_watch(struct hold *hold, struct packet_fds *fds);
+/* Takes over the descriptors of MESSAGE_READY, starts the checks, and connects the gate. */
+int hold_watch(struct hold *hold, struct packet_fds *fds, struct error *err);
 
 enum {
 	HOLD_POLL_MOUNTS,
+	HOLD_POLL_GATE,
 	HOLD_POLL_LIMITS,
 	HOLD_POLL_COUNT = HOLD_POLL_LIMITS + LIMITS_POLL_COUNT,
 };

@@ -3,6 +3,12 @@
 #include "supervisor/session.h"
 #include "supervisor/watch.h"
 
+static void add_denial(void *context, const struct denial *denial)
+{
+	struct session *const session = context;
+	denials_add(session->pool, &session->result.denials, denial);
+}
+
 static int launch(struct session *session, struct error *err)
 {
 	const struct request *const request = session->request;
@@ -19,6 +25,9 @@ static int launch(struct session *session, struct error *err)
 	if (request->audit && audit_call(request->audit, request->words, err) < 0)
 		return error_refuse(err);
 	trace_lap(&watch, "stdio");
+	hold->gateway.owner = (struct gateway_owner){ .audit = request->audit,
+						      .context = session,
+						      .deny = add_denial };
 	return hold_start(hold, &session->call, request->cgroup_dir, err);
 }
 
@@ -62,6 +71,7 @@ static void record_usage(struct session *session)
 		result->memory_peak_bytes =
 			most(result->memory_peak_bytes, session->exited.max_rss_bytes);
 	result->output_bytes = output_total(&session->streams.output);
+	result->ai_spend = session->hold->gateway.owner.spent;
 	result->leftovers = session->exited.leftovers;
 }
 
@@ -97,6 +107,8 @@ static void end(struct session *session, const struct error *err)
 	if (has_run)
 		result->wall_us = clock_now_us() - session->started_us;
 	const int init_status = stop(session);
+	if (result->has_started)
+		gateway_flush(&session->hold->gateway);
 	streams_close(&session->streams);
 
 	/* Set-up can fail because it has hit a limit, and then the limit is the news. */

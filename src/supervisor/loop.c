@@ -112,9 +112,9 @@ static int on_message(struct session *session, const struct message *message,
 		return -1;
 	}
 	if (message->kind == MESSAGE_READY && !is_ready && fds->count == READY_FD_COUNT)
-		hold_watch(session->hold, fds);
-	else if (message->kind == MESSAGE_TERMINAL && !has_started && fds->count == 1 &&
-		 terminal->fd >= 0 && terminal->master_fd < 0)
+		return hold_watch(session->hold, fds, err);
+	if (message->kind == MESSAGE_TERMINAL && !has_started && fds->count == 1 &&
+	    terminal->fd >= 0 && terminal->master_fd < 0)
 		streams_connect_terminal(&session->streams, fds->fds[--fds->count]);
 	else if (message->kind == MESSAGE_STARTED && is_ready && !has_started)
 		on_started(session, &message->started);

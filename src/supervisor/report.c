@@ -49,12 +49,12 @@ json_t *report_json(struct pool *pool, const struct result *result)
 		json_array_append_new(weaker, json_string(text_escape(pool, *sentence)));
 	VECTOR_EACH(denial, &result->denials)
 		json_array_append_new(denials, json_pack("{ss ss sI ss}",
-			"kind", "syscall",
+			"kind", denial->kind,
 			"what", denial->what,
 			"count", (json_int_t)denial->count,
 			"hint", denial->hint));
 
-	return json_pack("{si ss si so ss? ss? s{sI sI sI sI} so so so sI ss?}",
+	return json_pack("{si ss si so ss? ss? s{sI sI sI sI sf} so so so sI ss?}",
 		"version", REPORT_VERSION,
 		"outcome", outcome_names[result->outcome],
 		"exit_code", result->exit_code,
@@ -66,6 +66,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 			"cpu_ms", (json_int_t)(result->cpu_us / 1000),
 			"memory_peak_bytes", (json_int_t)result->memory_peak_bytes,
 			"output_bytes", (json_int_t)result->output_bytes,
+			"ai_spend_usd", (double)result->ai_spend / (double)NANODOLLARS_PER_DOLLAR,
 		"enforcement", result->has_started ? enforcement_json(&result->enforcement) : json_null(),
 		"weaker", weaker,
 		"denials", denials,
@@ -126,7 +127,7 @@ int report_write(struct pool *pool, struct report *report, const struct result *
 	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
 	json_object_seed(1);
 	json_t *const json = report_json(pool, result);
-	AUTO_FREE char *dumped = json_dumps(json, 0);
+	AUTO_FREE char *dumped = json_dumps(json, REPORT_NUMBERS);
 	json_decref(json);
 	if (!dumped)
 		return error_set(err, ENOMEM, "cannot make the report");

@@ -7,6 +7,9 @@
 #include "supervisor/output.h"
 #include "supervisor/result.h"
 
+/* For json_dumps(): dollars without the noise of their binary form. */
+#define REPORT_NUMBERS JSON_REAL_PRECISION(15)
+
 struct report {
 	struct destination file; /* its path is NULL for none */
 	int given_fd;		 /* or -1 */

@@ -60,9 +60,12 @@ const char *result_describe(struct pool *pool, const struct result *result, bool
 	/* Many programs try a denied call and do well without it; it matters if they then fail. */
 	const bool has_failed = result->exit_code != 0 && (result->outcome == OUTCOME_EXITED ||
 							   result->outcome == OUTCOME_SIGNALED);
-	for (size_t i = 0;
-	     has_failed && !quiet && i < result->denials.count && i < MAX_DENIAL_LINES; i++)
-		lines = pool_printf(pool, "%ssbxrun: denied the system call %s: %s\n", lines,
-				    result->denials.items[i].what, result->denials.items[i].hint);
+	size_t shown = 0;
+	VECTOR_EACH(denial, &result->denials)
+		if (has_failed && !quiet && shown++ < MAX_DENIAL_LINES)
+			lines = pool_printf(pool, "%ssbxrun: denied %s%s: %s\n", lines,
+					    text_equal(denial->kind, "syscall") ? "the system call "
+										: "",
+					    denial->what, denial->hint);
 	return lines;
 }

@@ -27,7 +27,8 @@ struct result {
 	enum limit_kind limit;
 	const char *message; /* or NULL; not yet escaped */
 	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
-	bool has_started; /* the command; only then does `enforcement` hold */
+	uint64_t ai_spend; /* nanodollars; in a box, of its whole life */
+	bool has_started;  /* the command; only then does `enforcement` hold */
 	struct enforcement enforcement;
 	struct strings weaker;
 	struct denials denials;

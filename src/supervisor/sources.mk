@@ -7,6 +7,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/denials.h \
 	src/supervisor/destination.c \
 	src/supervisor/destination.h \
+	src/supervisor/gateway.c \
+	src/supervisor/gateway.h \
 	src/supervisor/hints.c \
 	src/supervisor/hints.h \
 	src/supervisor/hold.c \

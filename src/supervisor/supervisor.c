@@ -17,7 +17,9 @@ static const char *record(struct pool *pool, const struct request *request, stru
 			  struct output *output)
 {
 	struct error err;
-	const char *lines = result_describe(pool, result, request->quiet);
+	struct result shown = *result;
+	shown.denials.count *= !request->hides_denials;
+	const char *lines = result_describe(pool, &shown, request->quiet);
 	result->box = request->box;
 	if (request->audit && audit_result(request->audit, result, &err) < 0 && result->has_started)
 		lines = add_failure(pool, result, lines, &err);

@@ -13,7 +13,7 @@ struct request {
 	struct report *report;
 	const struct audit *audit; /* or NULL */
 	const char *box;	   /* its name, or NULL */
-	bool quiet;
+	bool quiet, hides_denials;
 	struct trace *trace;
 };
 
