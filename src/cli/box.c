@@ -107,12 +107,20 @@ static int run_verb(struct pool *pool, const struct verb *verb, const struct opt
 		return box_show_all(pool, options->json, err);
 
 	AUTO_BOX struct box box = BOX_NONE;
-	const int found = box_open(pool, options->operands.items[0], &box, err);
-	/* A box whose state cannot be read can still be got rid of. */
-	const bool needs_no_state =
-		verb->run == stop || (verb->run == remove_box && options->force);
-	if (found <= 0 && !(needs_no_state && box.dir_fd >= 0))
+	const char *const name = options->operands.items[0];
+	/* A box that is damaged, or whose jail stalls a command, can still be got rid of. */
+	const bool is_urgent = verb->run == stop || (verb->run == remove_box && options->force);
+	if (is_urgent) {
+		box_peek(pool, name, &box, err);
+		if (box.dir_fd < 0 || (verb->run != stop && box_stop(&box, err) < 0))
+			return -1;
+		if (verb->run == stop)
+			return stop(&box, options, err);
+		box_close(&box);
+	}
+	if (box_open(pool, name, &box, err) <= 0 && !(is_urgent && box.dir_fd >= 0))
 		return -1;
+	box.cgroup_dir = options->cgroup;
 	const int status = verb->run(&box, options, err);
 	struct error ignored;
 	if (status < 0)
