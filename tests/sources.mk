@@ -1,6 +1,7 @@
 # `make check` runs the unit tests alone, so it passes inside a jail too.
 include $(top_srcdir)/tests/unit/policy.mk
 include $(top_srcdir)/tests/unit/jail.mk
+include $(top_srcdir)/tests/unit/gate.mk
 
 if !HAVE_CHECK
 check_DATA = missing-check
@@ -11,7 +12,7 @@ missing-check:
 endif
 
 # Programs that only the tests and measurements use.
-test_programs = tests/probe tests/measure tests/killer
+test_programs = tests/probe tests/measure tests/killer tests/traffic
 EXTRA_PROGRAMS += $(test_programs)
 CLEANFILES += $(test_programs) compile_flags.txt
 
@@ -19,6 +20,8 @@ tests_probe_SOURCES = tests/e2e/probe.c
 tests_probe_LDADD =
 tests_measure_SOURCES = tests/bench/measure.c tests/harness/launch.c tests/harness/launch.h
 tests_measure_LDADD =
+tests_traffic_SOURCES = tests/bench/traffic.c
+tests_traffic_LDADD =
 tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
 tests_killer_LDADD =
 

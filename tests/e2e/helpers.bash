@@ -10,6 +10,7 @@ bats_require_minimum_version 1.5.0
 : "${SBXRUN_SOURCE:=${BATS_TEST_DIRNAME%/tests/*}}"
 : "${SBXRUN:=$SBXRUN_SOURCE/build/sbxrun}"
 : "${PROBE:=${SBXRUN%/*}/tests/probe}"
+: "${SBXRUN_TEST_CLIENTS:=${SBXRUN%/*}/clients/node_modules}"
 : "${SBXRUN_TEST_KERNEL:=host}"
 : "${SBXRUN_TEST_INIT:=plain}"
 : "${SBXRUN_TEST_LIMITS:=watchdog}"

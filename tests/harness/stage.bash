@@ -40,6 +40,19 @@ stage_create() {
 	chmod -R a+rX "$SCRATCH"
 }
 
+# stage_clients BUILD: puts the npm packages of tests/clients beside the stage, for the host's passes.
+stage_clients() {
+	local -r list=$SOURCE_DIR/tests/clients/package.json dir=$1/clients
+	if ! cmp -s "$list" "$dir/installed"; then
+		echo "Installing the npm packages of tests/clients in $dir"
+		mkdir -p "$dir" && cp "$list" "$dir"
+		npm install --prefix "$dir" --silent --ignore-scripts --no-audit --no-package-lock ||
+			die "npm cannot install the tests' clients"
+		chmod -R a+rX "$dir" && cp "$list" "$dir/installed"
+	fi
+	cp -Rl "$dir/node_modules" "$SCRATCH" 2>/dev/null || cp -R "$dir/node_modules" "$SCRATCH"
+}
+
 stage_remove() {
 	[[ ${SCRATCH-} ]] || return 0
 	chmod -R u+rwX "$SCRATCH" 2>/dev/null || true

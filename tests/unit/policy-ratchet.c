@@ -34,6 +34,24 @@ static const struct ladder {
 	{ "syscalls.allow", { "none", "none,bpf", "none,bpf,mount" } },
 	{ "syscalls.deny", { "none,ptrace,kcmp", "none,ptrace", "none" } },
 	{ "exec.allow", { "none", "none,/usr/bin/env", "none,/usr/bin", "any" } },
+	{ "net.allow",
+	  { "none", "none,a.x.test:80", "none,a.x.test", "none,*.x.test",
+	    "none,*.x.test,a.x.test:22" } },
+	{ "net.host-port", { "none", "none,81", "none,81,82" } },
+	{ "net.publish", { "none", "none,91", "none,91,92" } },
+	{ "net.map", { "none" } },
+	{ "net.private", { "none", "none,10.1.0.0/16", "none,10.0.0.0/8" } },
+	{ "fetch.allow",
+	  { "none", "none,https://a.test/v1/x", "none,https://a.test/v1",
+	    "none,https://a.test/v1,https://a.test/v1-admin", "none,https://a.test" } },
+	{ "fetch.size", { "1", "1G", "unlimited" } },
+	{ "fetch.time", { "1s", "1h", "unlimited" } },
+	{ "fetch.redirects", { "1", "9", "unlimited" } },
+	{ "ai.budget", { "0.01", "10", "unlimited" } },
+	{ "ai.NAME.api", { "openai" } },
+	{ "ai.NAME.url", { "https://a.test" } },
+	{ "ai.NAME.key-env", { "none", "KEY" } },
+	{ "ai.NAME.price", { "m 2 2", "m 2 1", "m 1 1" } },
 	{ "box.idle", { "1s", "1h", "unlimited" } },
 	{ "box.locked", { "yes", "no" } },
 	{ "audit.log", { "log", "none" } },
@@ -180,8 +198,14 @@ START_TEST(no_zero_omitted_or_moved_value_passes)
 	const struct policy lowest = policy_at(&(struct heights){ { 0 } });
 	const char *const omitted = why_wider(compose(ARGS("--dir=task")), lowest);
 	assert_contains(omitted, "fs.task, fs.hide, fs.protect, fs.etc, limits.time,");
-	assert_contains(omitted,
-			"syscalls.deny, exec.allow, box.idle, box.locked, audit.log, jail.strict");
+	assert_contains(omitted, "syscalls.deny, exec.allow, fetch.size");
+	const struct policy routed =
+		compose(ARGS("--allow-host=a.test", "--map-host=a.test=10.0.0.1",
+			     "--set=ai.r.api=openai", "--set=ai.r.url=https://a.test"));
+	assert_contains(why_wider(compose(ARGS("--allow-host=a.test", "--set=ai.r.api=anthropic",
+					       "--set=ai.r.url=https://b.test")),
+				  routed),
+			"net.map, ai.NAME.api, ai.NAME.url");
 	for (const struct key *key = key_table; key->name; key++) {
 		struct policy zeroed = lowest;
 		if (key->type != KEY_QUANTITY)

@@ -1,0 +1,218 @@
+/* The gate's pure parts. Special addresses are only ever decided on here, never connected to. */
+#include <check.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "cli/options.h"
+#include "gate/decide.h"
+#include "gate/dial.h"
+#include "gate/meter.h"
+#include "gate/screen.h"
+
+#define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static struct pool pool;
+
+static struct rules rules_of(const char *const *args)
+{
+	struct options options;
+	struct policy policy;
+	struct error err = { 0 };
+	ck_assert_msg(options_parse(&pool, (char *const *)args, 0, &options, &err) == 0 &&
+			      options_compose(&pool, &options, &policy, &err) == 0,
+		      "%s", err.text);
+	return (struct rules){ net_rules_of(&pool, &policy),
+			       url_prefixes_of(&pool, &policy),
+			       routes_of(&pool, &policy),
+			       { 0 } };
+}
+
+static struct verdict resolved_to(const struct rules *rules, const char *text)
+{
+	struct net_address address;
+	struct error err;
+	ck_assert_int_eq(net_address_parse(text, strlen(text), &address, &err), 0);
+	return decide(&pool, rules, &(struct question){ PURPOSE_TCP, "a.test", 443, NULL },
+		      &address);
+}
+
+static const char *const special[] = {
+	"0.0.0.0",
+	"10.1.2.3",
+	"100.100.100.200",
+	"127.0.0.1",
+	"127.255.255.254",
+	"169.254.169.254",
+	"168.63.129.16",
+	"172.16.0.1",
+	"172.31.255.255",
+	"192.0.0.192",
+	"192.168.1.1",
+	"198.19.0.1",
+	"224.0.0.1",
+	"255.255.255.255",
+	"::",
+	"::1",
+	"::127.0.0.1",
+	"::ffff:10.0.0.1",
+	"64:ff9b::169.254.169.254",
+	"64:ff9b:1::1",
+	"2001::1",
+	"2001:db8::1",
+	"2002:7f00:1::",
+	"fc00::1",
+	"fd00:ec2::254",
+	"fe80::1",
+	"fec0::1",
+	"ff02::1",
+};
+static const char *const public[] = { "9.255.255.255",	  "11.0.0.0",	     "100.128.0.0",
+				      "172.32.0.0",	  "223.255.255.255", "2606:4700::1",
+				      "64:ff9b::11.0.0.1" };
+
+START_TEST(an_allowed_name_may_not_lead_to_a_special_address)
+{
+	const struct rules rules = rules_of(ARGS("--allow-host", "a.test"));
+	const struct verdict verdict = resolved_to(&rules, special[_i]);
+	ck_assert_msg(verdict.ruling == RULING_DENY, "%s", special[_i]);
+	ck_assert_ptr_nonnull(strstr(verdict.hint, "net.private"));
+	ck_assert_int_eq(resolved_to(&rules, public[(size_t)_i % ARRAY_SIZE(public)]).ruling,
+			 RULING_ALLOW);
+}
+END_TEST
+
+START_TEST(only_a_listed_range_or_a_mapping_opens_one)
+{
+	struct rules rules =
+		rules_of(ARGS("--allow-host", "a.test", "--set", "net.private=10.1.0.0/16"));
+	ck_assert_int_eq(resolved_to(&rules, "10.1.2.3").ruling, RULING_ALLOW);
+	ck_assert_int_eq(resolved_to(&rules, "10.2.0.1").ruling, RULING_DENY);
+	rules = rules_of(ARGS("--allow-host", "a.test", "--map-host", "a.test=10.0.0.7"));
+	const struct verdict verdict = resolved_to(&rules, "169.254.169.254");
+	ck_assert_str_eq(net_address_format(&pool, &verdict.address), "10.0.0.7");
+	rules = rules_of(ARGS("--map-host", "a.test=10.0.0.7", "--allow-fetch", "https://a.test"));
+	ck_assert_int_eq(resolved_to(&rules, "11.0.0.0").ruling, RULING_DENY);
+}
+END_TEST
+
+START_TEST(the_dialler_takes_only_a_verdict_that_allows)
+{
+	ck_assert_int_eq(dial(NULL, &(struct verdict){ .ruling = RULING_DENY }), -1);
+	ck_assert_int_eq(dial(NULL, &(struct verdict){ .ruling = RULING_RESOLVE }), -1);
+	ck_assert_int_eq(errno, EPERM);
+}
+END_TEST
+
+START_TEST(the_proxy_is_passed_over_for_its_exceptions_alone)
+{
+	static const char *const lists[] = { "*",	"test", "x.test, .TEST", "a.test", "est",
+					     "b.test,", "" };
+	struct rules rules = rules_of(ARGS("--allow-host", "a.test"));
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		rules.proxy = (struct proxy){ "proxy.test", 3128, NULL, lists[i] };
+		const struct verdict verdict = decide(
+			&pool, &rules, &(struct question){ PURPOSE_TCP, "a.test", 80, NULL }, NULL);
+		ck_assert_str_eq(verdict.lookup, i < 4 ? "a.test" : "proxy.test");
+	}
+}
+END_TEST
+
+/* A hello for a.test, cut into records of `step` bytes. */
+static struct bytes make_hello(size_t step)
+{
+	static const char message[] = "\1\0\0\x3a\3\3"
+				      "0123456789abcdef0123456789abcdef"
+				      "\0\0\2\0\x2f\1\0"
+				      "\0\x0f\0\0\0\x0b\0\x09\0\0\6"
+				      "a.test";
+	struct bytes stream = { pool_alloc(&pool, sizeof(message) * 6), 0 };
+	for (size_t at = 0; at < sizeof(message) - 1; at += step) {
+		const size_t size = at + step < sizeof(message) ? step : sizeof(message) - 1 - at;
+		memcpy(mempcpy(stream.data + stream.size, (char[]){ 22, 3, 1, 0, (char)size }, 5),
+		       message + at, size);
+		stream.size += 5 + size;
+	}
+	return stream;
+}
+
+static struct screen screen_in_steps(const char *name, struct bytes stream, size_t step)
+{
+	struct screen screen;
+	screen_init(&screen, name);
+	for (size_t at = 0; at < stream.size; at += step)
+		screen_feed(&screen, stream.data + at,
+			    at + step < stream.size ? step : stream.size - at);
+	screen_free(&screen);
+	return screen;
+}
+
+START_TEST(a_verdict_does_not_depend_on_how_the_stream_is_cut)
+{
+	static const char first[] =
+		"POST /a HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n"
+		"e\r\nHost: b.test\r\n\r\n0\r\n\r\nGET /b HTTP/1.1\r\nhost:a.test:80\r\n\r\n";
+	const size_t step = (size_t)_i;
+	const struct bytes hello = make_hello(step);
+	ck_assert_uint_eq(screen_in_steps("a.test", hello, step).cleared, hello.size);
+	ck_assert_uint_eq(screen_in_steps("b.test", hello, step).cleared, 0);
+
+	const struct screen screen = screen_in_steps(
+		"a.test",
+		text_bytes(pool_printf(&pool, "%sGET / HTTP/1.1\r\nHost: b.test\r\n\r\n", first)),
+		step);
+	ck_assert_int_eq(screen.state, SCREEN_REFUSED);
+	ck_assert_uint_eq(screen.cleared, strlen(first));
+}
+END_TEST
+
+START_TEST(a_quote_covers_every_choice_and_never_wraps)
+{
+	const struct rules rules =
+		rules_of(ARGS("--set", "ai.r.api=openai", "--set", "ai.r.url=http://a.test",
+			      "--set", "ai.r.price=m 1 1000"));
+	const char *const bodies[] = {
+		"{\"model\":\"m\",\"max_tokens\":10}",
+		"{\"model\":\"m\",\"max_tokens\":1,\"max_completion_tokens\":10,\"n\":3}",
+		"{\"model\":\"m\",\"max_tokens\":2147483647,\"n\":2147483647}"
+	};
+	const uint64_t least[] = { 10000000, 30000000, UINT64_C(1) << 58 };
+	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
+		struct quote quote;
+		struct error err;
+		ck_assert_int_eq(quote_make(&pool, rules.routes.items, true, "POST",
+					    "/chat/completions", text_bytes(bodies[i]), &quote,
+					    &err),
+				 0);
+		ck_assert(quote.most > least[i] && quote.most < least[i] + 1000000);
+
+		/* A stream that told its usage and then broke may have gone on. */
+		static const char event[] = "data: {\"usage\":{\"prompt_tokens\":1,\r\ndata: "
+					    "\"completion_tokens\":1}}\r\n\r\n";
+		struct meter meter = { .quote = &quote };
+		ck_assert_uint_eq(meter_find_event(event, sizeof(event)), strlen(event));
+		meter_read_event(&meter, event, strlen(event));
+		ck_assert_uint_eq(meter_cost(&meter), quote.most);
+		meter_read_event(&meter, "data: [DONE]", 12);
+		ck_assert_uint_eq(meter_cost(&meter), 1001000);
+	}
+}
+END_TEST
+
+int main(void)
+{
+	Suite *const suite = suite_create("gate");
+	TCase *const tests = tcase_create("gate");
+	suite_add_tcase(suite, tests);
+	tcase_add_loop_test(tests, an_allowed_name_may_not_lead_to_a_special_address, 0,
+			    ARRAY_SIZE(special));
+	tcase_add_test(tests, only_a_listed_range_or_a_mapping_opens_one);
+	tcase_add_test(tests, the_dialler_takes_only_a_verdict_that_allows);
+	tcase_add_test(tests, the_proxy_is_passed_over_for_its_exceptions_alone);
+	tcase_add_loop_test(tests, a_verdict_does_not_depend_on_how_the_stream_is_cut, 1, 70);
+	tcase_add_test(tests, a_quote_covers_every_choice_and_never_wraps);
+	SRunner *const runner = srunner_create(suite);
+	srunner_run_all(runner, CK_ENV);
+	const int failed = srunner_ntests_failed(runner);
+	srunner_free(runner);
+	return failed != 0;
+}
