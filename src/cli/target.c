@@ -31,7 +31,8 @@ static int make_box(struct pool *pool, const char *name, struct target *target, 
 {
 	/* Once anchored, the task dir no longer shows the symlinks that led to it. */
 	struct plan plan;
-	if (plan_sketch(pool, &target->policy, &plan, err) < 0 ||
+	if (audit_open(pool, &target->lone_audit, &target->policy, name, err) < 0 ||
+	    plan_sketch(pool, &target->policy, &plan, err) < 0 ||
 	    policy_anchor(pool, &target->policy, err) < 0)
 		return -1;
 	const int made = box_create(pool, name, &target->policy, &target->box, err);

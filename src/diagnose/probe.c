@@ -73,9 +73,13 @@ static int use_memory(void)
 
 static int use_tasks(void)
 {
-	for (int i = 0; i < PROBE_JOB_TASKS; i++)
-		if (fork() == 0)
+	for (int i = 0; i < PROBE_JOB_TASKS; i++) {
+		const pid_t pid = fork();
+		if (pid == 0)
 			_exit((int)sleep(PROBE_SECONDS));
+		if (pid < 0)
+			return 1;
+	}
 	return 0;
 }
 

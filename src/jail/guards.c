@@ -85,10 +85,22 @@ static bool is_in_stand_in(const struct guards *guards, const struct guard *guar
 	return false;
 }
 
+/* Root's jail may be unable to enter a folder above the path. Then that folder is hidden. */
+static int hide_above(const struct mounts *mounts, const char *target)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	while (errno == EACCES && (target = path_parent(&pool, target))[1])
+		if (attach_hidden(mounts, true, target) == 0)
+			return 0;
+	return -1;
+}
+
 static int add_guard(struct mounts *mounts, const struct guard *guard)
 {
 	AUTO_CLOSE int fd =
 		path_open_exact(mounts->root_fd, guard->target + 1, O_PATH | O_NOFOLLOW);
+	if (fd < 0 && errno == EACCES && guard->kind == GUARD_HIDE)
+		return hide_above(mounts, guard->target);
 	if (fd < 0 && guard->kind != GUARD_REPLACE && is_gone_in_layer(mounts, guard->target))
 		return 0;
 	if (fd < 0)

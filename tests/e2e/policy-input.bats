@@ -30,7 +30,7 @@ profile() {
 	refused 'no limit is spelled "unlimited"' --time 0
 	refused '--pids: "-1" is not above zero' --pids -1
 	refused 'is too large' --max-output 99999999999G
-	refused 'write none, read or write' --task rw
+	refused 'write none, read, temp, review or write' --task rw
 	refused 'not a finite time' --grace unlimited
 	refused 'not a variable name' --env 'A B=1'
 	refused 'unknown system call "mountt"' --set syscalls.deny=mountt

@@ -72,7 +72,7 @@ fresh_task() {
 	"$SBXRUN" box stop b
 	reviewed -c 'sed -i s/jail/again/ edited'
 	run -125 "$SBXRUN" box apply b
-	assert_contains "$output" "conflict: added, deleted, dir/new, edited, removed changed"
+	assert_contains "$output" "conflict: added, deleted, dir, edited, removed changed"
 	assert_equal "$(cat edited added removed dir/new | xargs)" "host host host host"
 	[ ! -e clean ]
 	run -0 "$SBXRUN" box diff b
