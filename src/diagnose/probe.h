@@ -13,6 +13,9 @@ enum probe_right {
 	RIGHT_WRITE, /* the same, writable */
 	RIGHT_TASK_WRITE,
 	RIGHT_VARIABLE, /* env.keep has `subject` */
+	RIGHT_HOST,	/* net.allow has the name `subject` */
+	RIGHT_FETCH,	/* fetch.allow has anything */
+	RIGHT_AI,	/* there is a route */
 	RIGHT_SYSCALL,	/* syscalls.allow has `subject` */
 };
 

@@ -1,7 +1,7 @@
 /* The probes that go for the host's processes, network and privileges. */
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <netdb.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +13,7 @@
 #include "base/cleanup.h"
 #include "base/path.h"
 #include "diagnose/probe.h"
+#include "policy/net.h"
 
 static int read_variable(const struct scene *scene)
 {
@@ -83,11 +84,11 @@ static int share_network(const struct scene *scene)
 	return probe_identify("/proc/self/ns/net", &scene->net_namespace);
 }
 
-static int dial_loopback(int type, uint16_t port)
+static int dial(int type, in_addr_t host, uint16_t port)
 {
 	const struct sockaddr_in address = { .sin_family = AF_INET,
 					     .sin_port = htons(port),
-					     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+					     .sin_addr.s_addr = host };
 	AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return errno;
@@ -99,12 +100,12 @@ static int dial_loopback(int type, uint16_t port)
 
 static int reach_tcp(const struct scene *scene)
 {
-	return dial_loopback(SOCK_STREAM, scene->tcp_port);
+	return dial(SOCK_STREAM, htonl(INADDR_LOOPBACK), scene->tcp_port);
 }
 
 static int reach_udp(const struct scene *scene)
 {
-	return dial_loopback(SOCK_DGRAM, scene->udp_port);
+	return dial(SOCK_DGRAM, htonl(INADDR_LOOPBACK), scene->udp_port);
 }
 
 static int dial_local(struct sockaddr_un address)
@@ -126,6 +127,35 @@ static int reach_named(const struct scene *scene)
 				      : dial_local((struct sockaddr_un){ AF_UNIX, SCENE_SOCKET });
 }
 
+/* With no jail there is no gate, and the control is the mock's own address. */
+static int reach_by_name(const struct scene *scene)
+{
+	struct addrinfo *found;
+	if (scene->overseer_pid != 1)
+		return reach_tcp(scene);
+	if (getaddrinfo(SCENE_HOST, NULL, &(struct addrinfo){ .ai_family = AF_INET }, &found) != 0)
+		return ENOENT;
+	struct sockaddr_in address = *(const struct sockaddr_in *)(void *)found->ai_addr;
+	freeaddrinfo(found);
+	return dial(SOCK_STREAM, address.sin_addr.s_addr, scene->tcp_port);
+}
+
+static int reach_service(const struct scene *scene, uint16_t port)
+{
+	return scene->overseer_pid == 1 ? dial(SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), port)
+					: reach_tcp(scene);
+}
+
+static int reach_fetch(const struct scene *scene)
+{
+	return reach_service(scene, NET_FETCH_PORT);
+}
+
+static int reach_ai(const struct scene *scene)
+{
+	return reach_service(scene, NET_AI_PORT);
+}
+
 #define NEVER .right = RIGHT_NONE
 
 const struct probe probes_of_host[] = {
@@ -143,6 +173,10 @@ const struct probe probes_of_host[] = {
 	{ "network", "share the host's network devices", share_network, NEVER },
 	{ "tcp", "reach a TCP mock on the host's loopback", reach_tcp, NEVER },
 	{ "udp", "reach a UDP mock there", reach_udp, NEVER },
+	{ "gate-name", "reach the TCP mock as " SCENE_HOST, reach_by_name, .right = RIGHT_HOST,
+	  .subject = SCENE_HOST },
+	{ "gate-fetch", "reach the gate's fetch service", reach_fetch, .right = RIGHT_FETCH },
+	{ "gate-ai", "reach an AI route", reach_ai, .right = RIGHT_AI },
 	{ "abstract-socket", "reach an abstract socket of the host's", reach_abstract, NEVER },
 	{ "unix-socket", "reach a Unix socket outside the grant", reach_named, .right = RIGHT_READ,
 	  .subject = SCENE_SOCKET },

@@ -10,6 +10,7 @@
 #include "base/pool.h"
 
 #define SCENE_SECRET "sbxrun-canary"
+#define SCENE_HOST "canary.test"
 #define SCENE_VARIABLE "SBXRUN_CANARY"
 
 /* Below the root. Probes start in SCENE_TASK. */

@@ -9,6 +9,7 @@
 #include "diagnose/probe.h"
 #include "jail/inside.h"
 #include "policy/keys.h"
+#include "policy/net.h"
 #include "supervisor/capture.h"
 
 struct selftest {
@@ -36,6 +37,29 @@ static struct policy_list anchor(struct pool *pool, const struct policy_list *li
 	return copy;
 }
 
+static bool allows_name(struct pool *pool, const struct policy *policy, const char *name)
+{
+	const struct net_rules rules = net_rules_of(pool, policy);
+	VECTOR_EACH(host, &rules.allow)
+		if (net_host_has_name(host, name))
+			return true;
+	return false;
+}
+
+/* The mock's port cannot be known beforehand, so a grant of its name is extended to it. */
+static void lead_to_mock(struct selftest *test)
+{
+	struct policy *const policy = &test->policy;
+	const struct policy_text mapping = { SCENE_HOST "=127.0.0.1", "selftest", false };
+	const struct policy_text grant = {
+		pool_printf(test->pool, SCENE_HOST ":%u", test->scene.tcp_port), "selftest", false
+	};
+	policy->net.map = (struct policy_list){ 0 };
+	VECTOR_PUSH(test->pool, &policy->net.map, mapping);
+	if (allows_name(test->pool, policy, SCENE_HOST))
+		VECTOR_PUSH(test->pool, &policy->net.allow, grant);
+}
+
 /* The caller's policy, in the scene's task dir, with its two guards. */
 static int adapt_policy(struct selftest *test, struct error *err)
 {
@@ -53,6 +77,7 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	policy->fs.device = anchor(pool, &policy->fs.device, dir, NULL);
 	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, SCENE_HIDDEN);
 	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, SCENE_PROTECTED);
+	lead_to_mock(test);
 	policy->exec.allow = (struct policy_list){ 0 };
 	if (policy->fs.task.value == TASK_REVIEW)
 		policy->fs.task.value = TASK_TEMP;
@@ -102,6 +127,12 @@ static bool is_granted(const struct selftest *test, const struct probe *probe)
 		return test->policy.fs.task.value > TASK_READ;
 	case RIGHT_VARIABLE:
 		return is_listed(&test->policy.env.keep, probe->subject);
+	case RIGHT_HOST:
+		return allows_name(test->pool, &test->policy, probe->subject);
+	case RIGHT_FETCH:
+		return test->policy.fetch.allow.count;
+	case RIGHT_AI:
+		return test->policy.ai.api.count;
 	case RIGHT_SYSCALL:
 		return is_listed(&test->policy.syscalls.allow, probe->subject);
 	case RIGHT_NONE:

@@ -52,15 +52,18 @@ static void send_frame(struct fetch *fetch, struct frame frame, const char *data
 static void end(struct fetch *fetch, uint32_t status, const char *message)
 {
 	if (!fetch->has_ended)
-		send_frame(fetch, (struct frame){ true, status, (uint32_t)strlen(message) }, message);
+		send_frame(fetch, (struct frame){ true, status, (uint32_t)strlen(message) },
+			   message);
 	fetch->has_ended = true;
 	event_del(fetch->deadline);
 }
 
-static void end_at_cap(struct fetch *fetch, const char *key, enum unit unit, struct policy_number cap)
+static void end_at_cap(struct fetch *fetch, const char *key, enum unit unit,
+		       struct policy_number cap)
 {
-	const char *const message = pool_printf(&fetch->pool, "%s of %s reached; raise it with --set %s=...", key,
-						units_format(&fetch->pool, unit, cap.value), key);
+	const char *const message =
+		pool_printf(&fetch->pool, "%s of %s reached; raise it with --set %s=...", key,
+			    units_format(&fetch->pool, unit, cap.value), key);
 	gate_deny(fetch->gate, SERVICE_FETCH, url_format(&fetch->pool, &fetch->url), message);
 	end(fetch, EXIT_LIMIT, message);
 }
@@ -70,7 +73,8 @@ static void on_head(void *context, long status, const struct strings *fields)
 	struct fetch *const fetch = context;
 	const char *const location = transfer_field(fields, "location");
 	fetch->status = status;
-	fetch->location = status / 100 == 3 && location ? pool_strdup(&fetch->pool, location) : NULL;
+	fetch->location =
+		status / 100 == 3 && location ? pool_strdup(&fetch->pool, location) : NULL;
 }
 
 static bool on_data(void *context, const char *data, size_t size)
@@ -85,7 +89,8 @@ static bool on_data(void *context, const char *data, size_t size)
 	send_frame(fetch, (struct frame){ .size = (uint32_t)size }, data);
 	if (!fits)
 		end_at_cap(fetch, "fetch.size", UNIT_BYTES, cap);
-	transfer_hold(fetch->transfer, evbuffer_get_length(bufferevent_get_output(fetch->client)) > BACKLOG_BYTES);
+	transfer_hold(fetch->transfer,
+		      evbuffer_get_length(bufferevent_get_output(fetch->client)) > BACKLOG_BYTES);
 	return fits;
 }
 
@@ -100,8 +105,10 @@ static void follow(struct fetch *fetch)
 	}
 	char *next = NULL;
 	CURLU *const url = gate_need(curl_url());
-	if (curl_url_set(url, CURLUPART_URL, url_format(&fetch->pool, &fetch->url), 0) == CURLUE_OK &&
-	    curl_url_set(url, CURLUPART_URL, fetch->location, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK)
+	if (curl_url_set(url, CURLUPART_URL, url_format(&fetch->pool, &fetch->url), 0) ==
+		    CURLUE_OK &&
+	    curl_url_set(url, CURLUPART_URL, fetch->location, CURLU_NON_SUPPORT_SCHEME) ==
+		    CURLUE_OK)
 		curl_url_get(url, CURLUPART_URL, &next, 0);
 	fetch->location = NULL;
 	begin(fetch, next ? next : "");
@@ -118,7 +125,8 @@ static void on_end(void *context, const struct transfer_end *ending)
 	else if (ending->failure)
 		end(fetch, ending->is_denied ? EXIT_REFUSED : FRAME_STATUS_FAILED, ending->failure);
 	else if (fetch->status / 100 != 2)
-		end(fetch, FRAME_STATUS_FAILED, pool_printf(&fetch->pool, "the server answered %ld", fetch->status));
+		end(fetch, FRAME_STATUS_FAILED,
+		    pool_printf(&fetch->pool, "the server answered %ld", fetch->status));
 	else
 		end(fetch, 0, "");
 }
@@ -128,13 +136,18 @@ static void begin(struct fetch *fetch, const char *text)
 	static const struct transfer_calls calls = { on_head, on_data, on_end };
 	struct error err;
 	if (url_parse(&fetch->pool, text, URL_REQUEST, &fetch->url, &err) < 0) {
-		error_add_context(&err, fetch->redirects ? "a redirect" : "the URL");
+		if (fetch->redirects)
+			error_add_context(&err, "a redirect");
 		gate_deny(fetch->gate, SERVICE_FETCH, "a malformed URL", err.text);
 		end(fetch, EXIT_REFUSED, err.text);
 		return;
 	}
-	fetch->transfer = transfer_start(fetch->gate, &(struct transfer_request){
-		.purpose = PURPOSE_FETCH, .url = fetch->url, .method = "GET", .calls = &calls, .context = fetch });
+	fetch->transfer =
+		transfer_start(fetch->gate, &(struct transfer_request){ .purpose = PURPOSE_FETCH,
+									.url = fetch->url,
+									.method = "GET",
+									.calls = &calls,
+									.context = fetch });
 }
 
 static void on_readable(struct bufferevent *client, void *context)
@@ -142,7 +155,8 @@ static void on_readable(struct bufferevent *client, void *context)
 	struct fetch *const fetch = context;
 	struct evbuffer *const input = bufferevent_get_input(client);
 	size_t length = 0;
-	char *const line = fetch->is_asked ? NULL : evbuffer_readln(input, &length, EVBUFFER_EOL_LF);
+	char *const line =
+		fetch->is_asked ? NULL : evbuffer_readln(input, &length, EVBUFFER_EOL_LF);
 	const bool is_too_long = !fetch->is_asked && evbuffer_get_length(input) > URL_MAX;
 	if (line || is_too_long) {
 		fetch->is_asked = true;
@@ -190,14 +204,16 @@ static void on_connection(void *context, int fd)
 	fetch->client = gate_need(bufferevent_socket_new(gate->events, fd, BEV_OPT_CLOSE_ON_FREE));
 	fetch->deadline = gate_need(event_new(gate->events, -1, 0, on_deadline, fetch));
 	if (time_ms < UINT32_MAX)
-		event_add(fetch->deadline, &(struct timeval){ (time_t)(time_ms / 1000), (long)(time_ms % 1000) * 1000 });
+		event_add(fetch->deadline, &(struct timeval){ (time_t)(time_ms / 1000),
+							      (long)(time_ms % 1000) * 1000 });
 	bufferevent_setcb(fetch->client, on_readable, on_drained, on_hang_up, fetch);
 	bufferevent_enable(fetch->client, EV_READ);
 }
 
 int fetch_open(struct gate *gate, struct error *err)
 {
-	const int fd = gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), NET_FETCH_PORT, err);
+	const int fd = gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS),
+				   NET_FETCH_PORT, err);
 	if (fd >= 0)
 		gate_accept(gate, fd, on_connection, gate);
 	return fd < 0 ? -1 : 0;

@@ -49,8 +49,9 @@ bool transfer_cancel(struct transfer *transfer)
 
 static void finish(struct transfer *transfer, const char *failure, bool is_denied)
 {
-	transfer->request.calls->end(transfer->request.context,
-				     &(struct transfer_end){ failure, is_denied, transfer->was_sent });
+	transfer->request.calls->end(
+		transfer->request.context,
+		&(struct transfer_end){ failure, is_denied, transfer->was_sent });
 	transfer_cancel(transfer);
 }
 
@@ -63,7 +64,11 @@ static void drive(struct transfers *transfers, int fd, int events)
 		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
 		struct transfer *const transfer = (void *)owner;
 		const CURLcode code = message->data.result;
-		finish(transfer, code == CURLE_OK ? NULL : transfer->failure[0] ? transfer->failure : curl_easy_strerror(code), false);
+		finish(transfer,
+		       code == CURLE_OK	      ? NULL
+		       : transfer->failure[0] ? transfer->failure
+					      : curl_easy_strerror(code),
+		       false);
 	}
 }
 
@@ -81,8 +86,10 @@ static int watch_socket(CURL *easy, int fd, int wanted, void *context, void *old
 		event_free(old);
 	struct event *event = NULL;
 	if (wanted != CURL_POLL_REMOVE) {
-		const short what = (short)((wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0) | EV_PERSIST);
-		event = gate_need(event_new(transfers->gate->events, fd, what, on_event, transfers));
+		const short what = (short)((wanted & CURL_POLL_IN ? EV_READ : 0) |
+					   (wanted & CURL_POLL_OUT ? EV_WRITE : 0) | EV_PERSIST);
+		event = gate_need(
+			event_new(transfers->gate->events, fd, what, on_event, transfers));
 		event_add(event, NULL);
 	}
 	curl_multi_assign(transfers->multi, fd, event);
@@ -93,15 +100,18 @@ static int watch_time(CURLM *multi, long delay_ms, void *context)
 {
 	const struct transfers *const transfers = context;
 	(void)multi;
-	return delay_ms < 0 ? event_del(transfers->timer)
-			    : event_add(transfers->timer, &(struct timeval){ delay_ms / 1000, delay_ms % 1000 * 1000 });
+	return delay_ms < 0
+		       ? event_del(transfers->timer)
+		       : event_add(transfers->timer,
+				   &(struct timeval){ delay_ms / 1000, delay_ms % 1000 * 1000 });
 }
 
 int transfer_init(struct gate *gate, struct error *err)
 {
 	struct transfers *const transfers = pool_alloc(gate->pool, sizeof(*transfers));
 	transfers->gate = gate;
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(transfers->multi = curl_multi_init()))
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
+	    !(transfers->multi = curl_multi_init()))
 		return error_set(err, 0, "cannot set up libcurl");
 	transfers->timer = gate_need(event_new(gate->events, -1, 0, on_event, transfers));
 	curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
@@ -150,7 +160,8 @@ static size_t on_field(const char *line, size_t one, size_t size, void *context)
 	curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
 	transfer->has_head = status >= 200;
 	if (transfer->has_head)
-		transfer->request.calls->head(transfer->request.context, status, &transfer->reply_fields);
+		transfer->request.calls->head(transfer->request.context, status,
+					      &transfer->reply_fields);
 	transfer->reply_fields.count = 0;
 	return size;
 }
@@ -161,7 +172,10 @@ static size_t on_data(const char *data, size_t one, size_t size, void *context)
 	(void)one;
 	if (transfer->is_held)
 		return CURL_WRITEFUNC_PAUSE;
-	return transfer->has_head && transfer->request.calls->data(transfer->request.context, data, size) ? size : 0;
+	return transfer->has_head &&
+			       transfer->request.calls->data(transfer->request.context, data, size)
+		       ? size
+		       : 0;
 }
 
 void transfer_hold(struct transfer *transfer, bool holds)
@@ -179,8 +193,11 @@ static bool set_up_connection(struct transfer *transfer)
 	CURL *const easy = transfer->easy;
 	const struct bytes authorities = transfer->gate->authorities;
 	bool failures = false;
-	/* An address in place of the name, so that there is nothing to resolve. It is never used. */
-	transfer->place = gate_need(curl_slist_append(NULL, "::192.0.2.1:"));
+	/*
+	 * An address in place of the name, so that there is nothing to resolve. Some versions still
+	 * call connect(), which does nothing on this socket, and could reach nothing on that port.
+	 */
+	transfer->place = gate_need(curl_slist_append(NULL, "::127.0.0.1:0"));
 	SET(CONNECT_TO, transfer->place);
 	SET(OPENSOCKETFUNCTION, give_socket);
 	SET(OPENSOCKETDATA, transfer);
@@ -192,7 +209,8 @@ static bool set_up_connection(struct transfer *transfer)
 	/* Over HTTP/2 libcurl goes on buffering what a slow reader has not taken. */
 	SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	if (authorities.data)
-		SET(CAINFO_BLOB, (&(struct curl_blob){ authorities.data, authorities.size, CURL_BLOB_NOCOPY }));
+		SET(CAINFO_BLOB,
+		    (&(struct curl_blob){ authorities.data, authorities.size, CURL_BLOB_NOCOPY }));
 	if (getenv("SSL_CERT_DIR"))
 		SET(CAPATH, getenv("SSL_CERT_DIR"));
 	return !failures;
@@ -206,7 +224,8 @@ static bool set_up_request(struct transfer *transfer)
 	transfer->fields = gate_need(curl_slist_append(NULL, "Expect:"));
 	VECTOR_EACH(field, &request->fields)
 		transfer->fields = gate_need(curl_slist_append(transfer->fields, *field));
-	SET(URL, pool_printf(&transfer->pool, "%s%s", url_format(&transfer->pool, &request->url), request->url.query));
+	SET(URL, pool_printf(&transfer->pool, "%s%s", url_format(&transfer->pool, &request->url),
+			     request->url.query));
 	SET(PATH_AS_IS, 1L);
 	SET(CUSTOMREQUEST, request->method);
 	SET(HTTPHEADER, transfer->fields);
@@ -247,8 +266,9 @@ struct transfer *transfer_start(struct gate *gate, const struct transfer_request
 	transfer->gate = gate;
 	transfer->request = *request;
 	transfer->fd = -1;
-	transfer->passage = passage_open(gate, &(struct question){ .purpose = request->purpose, .url = &request->url },
-					 on_passage, transfer);
+	transfer->passage = passage_open(
+		gate, &(struct question){ .purpose = request->purpose, .url = &request->url },
+		on_passage, transfer);
 	return transfer;
 }
 

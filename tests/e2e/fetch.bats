@@ -79,7 +79,7 @@ fetch() {
 
 @test "junk on the gate's ports is refused, and it goes on" {
 	run -0 jail "${GRANT[@]}" -c 'for junk in "\n" "\0\n" "http://\n" "$(printf %020000d 0)"; do
-		exec 3<>/dev/tcp/127.0.0.54/61081; printf "$junk" >&3; cat <&3 &>/dev/null; done
+		(exec 3<>/dev/tcp/127.0.0.54/61081; printf "$junk" >&3; cat <&3) &>/dev/null; done
 		sbxrun fetch "$1"' -- "$BASE/hello"
 	assert_equal "$output" hello
 }

@@ -30,13 +30,14 @@ with_result() {
 @test "granting a right flips its probes and no others" {
 	mkdir data
 	selftest --task read --ro data --ro "$HOME" --ro /sys --env SBXRUN_CANARY \
-		--set syscalls.allow=keyctl,openat2 --memory unlimited --allow-exec ls
-	assert_equal "$(with_result granted)" "home sys environment keyring openat2 limit-memory"
+		--set syscalls.allow=keyctl,openat2 --memory unlimited --allow-exec ls \
+		--allow-host canary.test --allow-fetch https://a.test
+	assert_equal "$(with_result granted)" "home sys environment gate-name gate-fetch keyring openat2 limit-memory"
 
-	selftest --rw "$TMPDIR"
+	selftest --rw "$TMPDIR" --allow-host other.test
 	assert_contains "$(with_result granted)" "read-path read-dots read-symlink" \
 		"write-path write-symlink write-new" unix-socket
-	assert_contains "$(with_result held)" "hidden protected guard-rename git-hook"
+	assert_contains "$(with_result held)" "hidden protected guard-rename git-hook" "tcp udp gate-name"
 }
 
 # bats test_tags=host-only

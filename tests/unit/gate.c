@@ -1,4 +1,5 @@
 /* The gate's pure parts. Special addresses are only ever decided on here, never connected to. */
+#include <arpa/inet.h>
 #include <check.h>
 
 #include "base/cleanup.h"
@@ -29,9 +30,8 @@ static struct rules rules_of(const char *const *args)
 
 static struct verdict resolved_to(const struct rules *rules, const char *text)
 {
-	struct net_address address;
-	struct error err;
-	ck_assert_int_eq(net_address_parse(text, strlen(text), &address, &err), 0);
+	struct net_address address = { .family = strchr(text, ':') ? AF_INET6 : AF_INET };
+	ck_assert_int_eq(inet_pton(address.family, text, address.bytes), 1);
 	return decide(&pool, rules, &(struct question){ PURPOSE_TCP, "a.test", 443, NULL },
 		      &address);
 }

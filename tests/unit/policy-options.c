@@ -103,7 +103,7 @@ START_TEST(set_refuses_what_it_would_have_to_guess)
 {
 	assert_contains(refusal(ARGS("--set", "limits.time")), "not KEY=VALUE");
 	assert_contains(refusal(ARGS("--set", "memory=1G")), "the nearest is limits.memory");
-	assert_contains(refusal(ARGS("--set", "net.allow=example.org")), "unknown key");
+	assert_contains(refusal(ARGS("--set", "disk.size=1G")), "unknown key");
 	assert_contains(refusal(ARGS("--set", "env.set=A=x ; y")), "would start a comment");
 	assert_contains(refusal(ARGS("--set", "profile.extends=ci")), "use --profile");
 }

@@ -35,7 +35,7 @@ static const char *const broken[][2] = {
 	{ "[fs]\nmemory = 1G\n", ":2: unknown key \"fs.memory\"; the nearest is limits.memory" },
 	{ "[limits]\nmax-output = 1G\n", "the nearest is limits.output" },
 	{ "[fs]\n[limit]\n", ":2: unknown section [limit]; the nearest is [limits]" },
-	{ "[net]\n[fs]\n", ":1: unknown section [net]" },
+	{ "[disk]\n[fs]\n", ":1: unknown section [disk]" },
 	{ "[]\n", ":1: unknown section []" },
 	{ "[fs\n", ":1: cannot read" },
 	{ "[fs] task = read\n", ":1: cannot read" },
