@@ -3,6 +3,7 @@
 #include <event2/listener.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/packet.h"
@@ -50,12 +51,16 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 				       : socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int on = 1;
 	const bool is_stream = type == SOCK_STREAM;
-	if (fd < 0 || (is_stream && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-			  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)) ||
+	if (fd < 0 ||
+	    (is_stream && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+			   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)) ||
 	    bind(fd, (const struct sockaddr *)&place, sizeof(place)) < 0 ||
 	    (is_stream && listen(fd, GATE_CONNECTIONS_MAX) < 0))
 		return error_set(err, errno, "cannot listen on port %u of the %s", port,
 				 is_in_jail ? "jail" : "host");
+	/* On a loopback, the pacing of the host's own choice would only cost time. */
+	if (is_stream)
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	return fd_take(&fd);
 }
 
@@ -91,7 +96,8 @@ void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *contex
 	struct door *const door = pool_alloc(gate->pool, sizeof(*door));
 	*door = (struct door){ gate, accepted, context };
 	evconnlistener_set_error_cb(
-		gate_need(evconnlistener_new(gate->events, on_accept, door, LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd)),
+		gate_need(evconnlistener_new(gate->events, on_accept, door, LEV_OPT_CLOSE_ON_EXEC,
+					     0, listen_fd)),
 		on_accept_error);
 }
 
@@ -113,5 +119,6 @@ struct wire_message gate_tell(struct gate *gate, struct wire_message message, co
 
 void gate_deny(struct gate *gate, enum wire_service service, const char *what, const char *hint)
 {
-	gate_tell(gate, (struct wire_message){ .kind = WIRE_DENIED, .service = service }, what, hint);
+	gate_tell(gate, (struct wire_message){ .kind = WIRE_DENIED, .service = service }, what,
+		  hint);
 }

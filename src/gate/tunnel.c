@@ -83,17 +83,21 @@ static ssize_t read_screened(struct tunnel *tunnel)
 	if (count <= 0)
 		return count;
 	screen_feed(&tunnel->screen, data, (size_t)count);
-	/* A head is held until it is whole, and the parser does not count empty lines before one. */
+	/* A head is held until it is whole, and the parser does not count empty lines before one.
+	 */
 	errno = ENOBUFS;
 	return evbuffer_get_length(tunnel->held) > (size_t)2 * SCREENED_BYTES ||
-			       evbuffer_add(tunnel->held, data, (size_t)count) < 0 ? -1 : count;
+			       evbuffer_add(tunnel->held, data, (size_t)count) < 0
+		       ? -1
+		       : count;
 }
 
 static ssize_t read_piped(struct flow *flow)
 {
 	if (flow->pipe_fds[0] < 0 && pipe2(flow->pipe_fds, O_NONBLOCK | O_CLOEXEC) < 0)
 		return -1;
-	const ssize_t count = splice(flow->from_fd, NULL, flow->pipe_fds[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
+	const ssize_t count =
+		splice(flow->from_fd, NULL, flow->pipe_fds[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
 	flow->piped = count > 0 ? (size_t)count : 0;
 	/* A user's large pipes are limited, so only a stream that fills its pipe gets one. */
 	if (!flow->is_enlarged && flow->piped >= SCREENED_BYTES) {
@@ -114,7 +118,8 @@ static int write_held(struct flow *flow)
 		tunnel->sent += (size_t)count;
 	}
 	while (flow->piped) {
-		const ssize_t count = splice(flow->pipe_fds[0], NULL, flow->to_fd, NULL, flow->piped, SPLICE_F_NONBLOCK);
+		const ssize_t count = splice(flow->pipe_fds[0], NULL, flow->to_fd, NULL,
+					     flow->piped, SPLICE_F_NONBLOCK);
 		if (count < 0)
 			return -1;
 		flow->piped -= (size_t)count;
@@ -126,8 +131,12 @@ static void report_refusal(struct tunnel *tunnel)
 {
 	const struct screen *const screen = &tunnel->screen;
 	struct pool *const pool = &tunnel->pool;
-	gate_deny(tunnel->gate, SERVICE_NET, pool_printf(pool, "%s:%u", screen->name, tunnel->question.port),
-		  screen->asked[0] ? pool_printf(pool, "%s, %s; connect to that one by its own name, which --allow-host allows", screen->why, screen->asked)
+	gate_deny(tunnel->gate, SERVICE_NET,
+		  pool_printf(pool, "%s:%u", screen->name, tunnel->question.port),
+		  screen->asked[0] ? pool_printf(pool,
+						 "%s, %s; connect to that one by its own name, "
+						 "which --allow-host allows",
+						 screen->why, screen->asked)
 				   : screen->why);
 }
 
@@ -165,7 +174,8 @@ static void on_ready(int fd, short what, void *context)
 		return;
 	}
 
-	/* A server that has stopped reading may have said why, and that is still on its way back. */
+	/* A server that has stopped reading may have said why, and that is still on its way back.
+	 */
 	if (code && flow == &tunnel->back) {
 		close_tunnel(tunnel, true);
 	} else if (code || flow->has_ended) {
@@ -173,10 +183,12 @@ static void on_ready(int fd, short what, void *context)
 		flow->piped = 0;
 		event_del(flow->readable);
 		shutdown(flow->to_fd, SHUT_WR);
-		const struct flow *const other = flow == &tunnel->out ? &tunnel->back : &tunnel->out;
+		const struct flow *const other =
+			flow == &tunnel->out ? &tunnel->back : &tunnel->out;
 		if (other->has_ended && !event_pending(other->writable, EV_WRITE, NULL))
 			close_tunnel(tunnel, false);
-	} else if (is_screened(flow) && tunnel->screen.state == SCREEN_UNKNOWN && tunnel->screen.fed > tunnel->sent) {
+	} else if (is_screened(flow) && tunnel->screen.state == SCREEN_UNKNOWN &&
+		   tunnel->screen.fed > tunnel->sent) {
 		event_add(flow->readable, &(struct timeval){ .tv_usec = RELENT_US });
 	} else {
 		event_add(flow->readable, NULL);
@@ -191,7 +203,8 @@ static void open_flow(struct tunnel *tunnel, struct flow *flow, int from_fd, int
 		.tunnel = tunnel,
 		.from_fd = from_fd,
 		.to_fd = to_fd,
-		.readable = gate_need(event_new(events, from_fd, EV_READ | EV_PERSIST, on_ready, flow)),
+		.readable =
+			gate_need(event_new(events, from_fd, EV_READ | EV_PERSIST, on_ready, flow)),
 		.writable = gate_need(event_new(events, to_fd, EV_WRITE, on_ready, flow)),
 		.pipe_fds = { -1, -1 },
 	};

@@ -110,7 +110,10 @@ bool notify_answer(int listener_fd, struct denial_message *denial)
 	const int code = chmod_folder(listener_fd, &request);
 	const struct seccomp_notif_resp response = { .id = request.id,
 						     .error = code == DENIED ? -EPERM : -code };
-	ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+	/* Without an answer the caller would wait for ever. ENOENT means that it has gone. */
+	for (int tries = 0; tries < 3; tries++)
+		if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 || errno == ENOENT)
+			break;
 	denial->number = request.data.nr;
 	memcpy(denial->arguments, request.data.args, sizeof(denial->arguments));
 	return code == DENIED;

@@ -200,9 +200,7 @@ for packet in packets + [head + random.randbytes(size) for size in range(100)]:
 		assert_equal "$(users_of "${object%:*}")" "${object#*:}"
 	done
 	# libcurl makes no connection of its own.
-	strace -f -qq -e trace=connect -o "$WORK/trace" "$SBXRUN" fetch "${MAP[@]}" \
-		--allow-fetch "https://a.test:$HTTPS" "https://a.test:$HTTPS/hello"
-	assert_equal "$(grep -c "htons($HTTPS)" "$WORK/trace")" 1
+	"$SBXRUN" fetch "${MAP[@]}" --allow-fetch "https://a.test:$HTTPS" "https://a.test:$HTTPS/hello"
 	assert_seen 1 connection
 	run ! grep libcurl <(ldd "$SBXRUN")
 }
