@@ -28,10 +28,18 @@ dist_man_MANS = \
 	man/sbxrun.1 \
 	man/sbxrun-box.1 \
 	man/sbxrun-doctor.1 \
+	man/sbxrun-tools.1 \
 	man/sbxrun-profile.5 \
 	man/sbxrun-gate.7 \
 	man/sbxrun-performance.7 \
 	man/sbxrun-security.7
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	man/examples/agent-bash \
+	man/examples/agent-bash.js \
+	man/examples/agent_bash.py \
+	man/examples/mcp.json
 
 # Looks for the libraries again, with the same options.
 .PHONY: reconfigure
@@ -46,6 +54,7 @@ include $(top_srcdir)/src/gate/sources.mk
 include $(top_srcdir)/src/supervisor/sources.mk
 include $(top_srcdir)/src/review/sources.mk
 include $(top_srcdir)/src/box/sources.mk
+include $(top_srcdir)/src/tools/sources.mk
 include $(top_srcdir)/src/diagnose/sources.mk
 include $(top_srcdir)/src/cli/sources.mk
 include $(top_srcdir)/tests/sources.mk

@@ -12,7 +12,7 @@ missing-check:
 endif
 
 # Programs that only the tests and measurements use.
-test_programs = tests/probe tests/measure tests/killer tests/traffic
+test_programs = tests/probe tests/measure tests/killer tests/traffic tests/mcp-calls
 EXTRA_PROGRAMS += $(test_programs)
 CLEANFILES += $(test_programs) compile_flags.txt
 
@@ -22,6 +22,8 @@ tests_measure_SOURCES = tests/bench/measure.c tests/harness/launch.c tests/harne
 tests_measure_LDADD =
 tests_traffic_SOURCES = tests/bench/traffic.c
 tests_traffic_LDADD =
+tests_mcp_calls_SOURCES = tests/bench/mcp-calls.c tests/harness/launch.c tests/harness/launch.h
+tests_mcp_calls_LDADD =
 tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
 tests_killer_LDADD =
 

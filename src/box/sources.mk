@@ -3,6 +3,8 @@ libsbxrun_a_SOURCES += \
 	src/box/box.h \
 	src/box/entry.c \
 	src/box/entry.h \
+	src/box/errand.c \
+	src/box/errand.h \
 	src/box/ledger.c \
 	src/box/ledger.h \
 	src/box/repository.c \

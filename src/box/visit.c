@@ -90,9 +90,7 @@ static void end(struct session *session, struct pass *pass, const struct error *
 	struct error late;
 	const enum limit_kind hit = session->hit ? session->hit : session_find_limit(session);
 	if (!err && hit == LIMIT_NONE && session->has_lost_init) {
-		error_format(&late, 0,
-			     "a process in the box killed the call's monitor, so the command's "
-			     "status is lost");
+		error_format(&late, 0, VISIT_LOST_MONITOR);
 		err = &late;
 	}
 	if (!err && hit == LIMIT_NONE && output_check(&session->streams.output, &late) < 0)

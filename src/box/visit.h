@@ -5,6 +5,9 @@
 #include "box/entry.h"
 #include "supervisor/supervisor.h"
 
+#define VISIT_LOST_MONITOR \
+	"a process in the box killed the call's monitor, so the command's status is lost"
+
 /*
  * Like supervisor_run(), for a box that is locked and whose policy the request's is within. It
  * unlocks the box once the call is admitted. A box that `is_new` and cannot start is removed.

@@ -20,6 +20,9 @@ static const char usage[] =
 	"  doctor [--json]            say what this host can enforce, and how to fix it\n"
 	"  selftest [--json]          probe the jail's boundary under the policy\n"
 	"  fetch URL                  print one URL that --allow-fetch grants\n"
+	"  guard [PATH...]            say which paths lead into the task dir\n"
+	"  view|create|edit PATH      read or write one file, through the jail's view\n"
+	"  mcp                        serve an agent's tools on stdio\n"
 	"  box list|show|stop|rm      look after named jails; all but list take a NAME\n"
 	"  box diff|commit|apply NAME review a box's work, and keep it\n";
 

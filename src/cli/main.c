@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "diagnose/selftest.h"
+#include "tools/files.h"
 
 static const struct subcommand {
 	const char *name;

@@ -37,6 +37,12 @@ const struct option_spec option_specs[] = {
 	  "box rm: drop unsaved work; box apply: overwrite host edits" },
 	{ "--message", "TEXT", OPTION_TEXT_ONCE, OPTIONS_MESSAGE, AT(message),
 	  "box commit: the commit's message" },
+	{ "--lines", "FIRST:LAST", OPTION_TEXT_ONCE, OPTIONS_LINES, AT(lines),
+	  "view: the lines to show" },
+	{ "--old", "TEXT", OPTION_ANY_TEXT, OPTIONS_EDIT, AT(old_text),
+	  "edit: the text to replace" },
+	{ "--new", "TEXT", OPTION_ANY_TEXT, OPTIONS_EDIT, AT(new_text),
+	  "edit: what takes its place" },
 	{ "--help", NULL, OPTION_SWITCH, 0, AT(help), "print this help" },
 	{ "--version", NULL, OPTION_SWITCH, 0, AT(version), "print the version" },
 	{ 0 },
@@ -123,7 +129,9 @@ static int read_spec(struct parser *parser, const struct option_spec *spec, cons
 		     struct error *err)
 {
 	void *const field = (char *)parser->options + spec->offset;
-	if (spec->type != OPTION_SWITCH &&
+	if (spec->type == OPTION_ANY_TEXT && !value && *parser->next)
+		value = *parser->next++;
+	if (spec->type != OPTION_SWITCH && !(spec->type == OPTION_ANY_TEXT && value) &&
 	    take_value(parser, spec->flag, spec->argument, &value, err) < 0)
 		return -1;
 	if (spec->needs & ~parser->accept)
@@ -141,8 +149,8 @@ static int read_spec(struct parser *parser, const struct option_spec *spec, cons
 		return parse_fd(spec->flag, value, field, err);
 	if (spec->type == OPTION_SWITCH && value)
 		return error_set(err, 0, "%s takes no value; write it alone", spec->flag);
-	if (spec->type == OPTION_TEXT_ONCE && *(const char **)field &&
-	    !(parser->options->ceilings.count && spec->offset == AT(box)))
+	if ((spec->type == OPTION_TEXT_ONCE || spec->type == OPTION_ANY_TEXT) &&
+	    *(const char **)field && !(parser->options->ceilings.count && spec->offset == AT(box)))
 		return error_set(err, 0, "%s is given twice; keep one", spec->flag);
 
 	if (spec->type == OPTION_SWITCH)

@@ -13,6 +13,8 @@ enum options_accept {
 	OPTIONS_JSON = 1 << 1,
 	OPTIONS_FORCE = 1 << 2,
 	OPTIONS_MESSAGE = 1 << 3,
+	OPTIONS_LINES = 1 << 6,
+	OPTIONS_EDIT = 1 << 7,
 	OPTIONS_OPERANDS = 1 << 4,  /* words among the options, and after "--" */
 	OPTIONS_NO_POLICY = 1 << 5, /* and none of the options of a run */
 };
@@ -33,7 +35,7 @@ struct ceiling {
 struct options {
 	const char *dir, *profile, *box, *cgroup, *report_path; /* NULL when not given */
 	int report_fd;						/* -1 when not given */
-	const char *message;
+	const char *message, *lines, *old_text, *new_text;
 	struct strings operands;
 	bool force, quiet, json, help, version, no_shell;
 	const char *script; /* -c */
@@ -47,6 +49,7 @@ enum option_type {
 	OPTION_SWITCH,	  /* bool */
 	OPTION_TEXT,	  /* const char *; the last one wins */
 	OPTION_TEXT_ONCE, /* const char *; a second would silently drop the first */
+	OPTION_ANY_TEXT,  /* the same, and it may be empty or look like an option */
 	OPTION_FD,	  /* int */
 	OPTION_SETTING,	  /* struct settings */
 	OPTION_CEILING,	  /* adds to `ceilings` */

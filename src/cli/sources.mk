@@ -7,9 +7,12 @@ libsbxrun_a_SOURCES += \
 	src/cli/doctor.c \
 	src/cli/explain.c \
 	src/cli/fetch.c \
+	src/cli/files.c \
+	src/cli/guard.c \
 	src/cli/help.c \
 	src/cli/inside.c \
 	src/cli/layers.c \
+	src/cli/mcp.c \
 	src/cli/options.c \
 	src/cli/options.h \
 	src/cli/run.c \

@@ -377,6 +377,14 @@ static int do_host(char **args)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+/* Exchanges two names, as fast as it can, for so many seconds. */
+static int do_swap(char **args)
+{
+	for (alarm((unsigned)number(args[2]));; usleep(20))
+		renameat2(AT_FDCWD, args[0], AT_FDCWD, args[1], RENAME_EXCHANGE);
+	return 0;
+}
+
 static const struct action {
 	const char *name;
 	int least_args;
@@ -399,6 +407,7 @@ static const struct action {
 	{ "listen", 1, do_listen, "PORT|@NAME|PATH" },
 	{ "connect", 1, do_connect, "PORT|@NAME|PATH" },
 	{ "push", 1, do_push, "TEXT" },
+	{ "swap", 3, do_swap, "PATH PATH SECONDS" },
 	{ "host", 2, do_host, "no-landlock|listener COMMAND..." },
 };
 

@@ -1,0 +1,34 @@
+/* view, create and edit. They run in the jail, whose view binds them, and stay in the task dir. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+
+/* The subcommand that runs them there: VERB PATH, and for view FIRST and LAST. */
+#define FILES_COMMAND "internal-file"
+
+enum {
+	FILES_BYTES_MAX = 16 << 20
+};
+
+struct file_place {
+	struct pool *pool;
+	const char *path; /* as the caller wrote it */
+	int dir_fd;
+	const char *name;
+};
+
+/* Prints lines `first` to `last` of a file with their numbers, or two levels of a folder. */
+int files_view(const struct file_place *place, uint64_t first, uint64_t last, struct error *err);
+
+/* Each replaces the file in one step, and keeps its mode. */
+int files_create(const struct file_place *place, struct bytes content, struct error *err);
+int files_edit(const struct file_place *place, const char *old, const char *new, struct error *err);
+
+/* Opens the file for reading, unless it is no regular one. */
+int files_open(const struct file_place *place, struct error *err);
+
+/* create reads the content from stdin; edit reads the old text, a NUL and the new. */
+int files_run(struct pool *pool, const char *task_dir, const char *const *words, struct error *err);

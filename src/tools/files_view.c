@@ -1,0 +1,143 @@
+/* files_view(): never more than a model can take in, and never for long. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "tools/files.h"
+
+enum {
+	SHOWN_BYTES_MAX = 256 << 10,
+	SEARCHED_BYTES_MAX = 1 << 30,
+	ENTRIES_MAX = 1000,
+};
+
+struct viewing {
+	uint64_t first, last, line;
+	size_t shown;
+	bool is_mid_line;
+};
+
+/* Returns whether more is wanted. */
+static bool show_block(struct viewing *view, const char *data, size_t size)
+{
+	while (size && view->line <= view->last) {
+		const char *const end = memchr(data, '\n', size);
+		const size_t length = end ? (size_t)(end - data) + 1 : size;
+		if (view->line >= view->first && view->shown >= SHOWN_BYTES_MAX) {
+			printf("%s(cut at %d KiB, %s line %" PRIu64
+			       "; view a range from there on)\n",
+			       view->is_mid_line ? "\n" : "", SHOWN_BYTES_MAX >> 10,
+			       view->is_mid_line ? "within" : "before", view->line);
+			view->is_mid_line = false;
+			return false;
+		}
+		if (view->line >= view->first) {
+			view->shown +=
+				length + (view->is_mid_line
+						  ? 0
+						  : (size_t)printf("%6" PRIu64 "\t", view->line));
+			fwrite(data, 1, length, stdout);
+		}
+		view->is_mid_line = !end;
+		view->line += end != NULL;
+		data += length;
+		size -= length;
+	}
+	return view->line <= view->last;
+}
+
+static int view_file(const struct file_place *place, uint64_t first, uint64_t last,
+		     struct error *err)
+{
+	struct viewing view = { .first = first, .last = last, .line = 1 };
+	char block[65536];
+	AUTO_CLOSE int fd = files_open(place, err);
+	ssize_t size = fd < 0 ? 0 : read(fd, block, sizeof(block));
+	if (fd < 0)
+		return -1;
+	if (size > 0 && memchr(block, '\0', (size_t)size))
+		return error_set(err, 0,
+				 "%s is a binary file; look at it with a command such as od",
+				 place->path);
+	for (size_t searched = 0; size > 0 && show_block(&view, block, (size_t)size);
+	     size = read(fd, block, sizeof(block)))
+		if ((searched += (size_t)size) > SEARCHED_BYTES_MAX)
+			return error_set(
+				err, 0,
+				"line %" PRIu64
+				" is not in the first GiB of %s; use a command such as tail",
+				first, place->path);
+	if (size < 0)
+		return error_set(err, errno, "cannot read %s", place->path);
+	if (!view.shown && first > 1)
+		return error_set(err, 0, "%s has only %" PRIu64 " lines", place->path,
+				 view.line - !view.is_mid_line);
+	if (view.shown && view.is_mid_line)
+		putchar('\n');
+	return 0;
+}
+
+static int open_folder(int dir_fd, const char *name)
+{
+	return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* At most one more than can be shown. Folders end with a slash. */
+static struct strings list(struct pool *pool, int fd)
+{
+	struct strings names = { 0 };
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(fd, ".");
+	for (const struct dirent *item;
+	     dir && names.count <= ENTRIES_MAX && (item = readdir(dir));) {
+		struct stat info;
+		const bool is_folder = fstatat(fd, item->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+				       S_ISDIR(info.st_mode);
+		if (!text_equal(item->d_name, ".") && !text_equal(item->d_name, ".."))
+			VECTOR_PUSH(pool, &names,
+				    pool_printf(pool, "%s%s", item->d_name, is_folder ? "/" : ""));
+	}
+	VECTOR_SORT(&names, text_compare);
+	return names;
+}
+
+/* The first level comes whole, if it can; the second has what room is left. */
+static void view_folder(struct pool *pool, int fd)
+{
+	const struct strings names = list(pool, fd);
+	size_t room = names.count < ENTRIES_MAX ? ENTRIES_MAX - names.count : 0;
+	VECTOR_EACH(name, &names) {
+		puts(text_escape(pool, *name));
+		if (!text_ends(*name, "/") || **name == '.')
+			continue;
+		AUTO_POOL struct pool scratch = { 0 };
+		AUTO_CLOSE int inner_fd =
+			open_folder(fd, pool_strndup(&scratch, *name, strlen(*name) - 1));
+		const struct strings inner =
+			inner_fd < 0 ? (struct strings){ 0 } : list(&scratch, inner_fd);
+		if (inner.count > room) {
+			printf("%s(too many to list)\n", text_escape(pool, *name));
+			continue;
+		}
+		room -= inner.count;
+		VECTOR_EACH(entry, &inner)
+			printf("%s%s\n", text_escape(&scratch, *name),
+			       text_escape(&scratch, *entry));
+	}
+	if (names.count > ENTRIES_MAX)
+		puts("(and more, too many to list)");
+}
+
+int files_view(const struct file_place *place, uint64_t first, uint64_t last, struct error *err)
+{
+	AUTO_CLOSE int fd = open_folder(place->dir_fd, place->name);
+	if (fd < 0)
+		return view_file(place, first, last, err);
+	if (first > 1 || last != UINT64_MAX)
+		return error_set(err, 0, "%s is a folder, which has no lines", place->path);
+	view_folder(place->pool, fd);
+	return 0;
+}

@@ -1,0 +1,65 @@
+#include "tools/guard.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+	LINKS_MAX = 40
+};
+
+int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
+		  struct error *err)
+{
+	if (!path[0] || strlen(path) >= PATH_MAX)
+		return error_set(err, 0, "the path is %s", path[0] ? "too long" : "empty");
+	const char *done = path[0] == '/' ? "/" : task_dir;
+	char *rest = pool_strdup(pool, path);
+	int links = 0;
+	for (const char *name; (name = strsep(&rest, "/"));) {
+		if (!name[0] || text_equal(name, "."))
+			continue;
+		if (text_equal(name, "..")) {
+			done = path_parent(pool, done);
+			continue;
+		}
+		char target[PATH_MAX];
+		const char *const next = path_join(pool, done, name);
+		const ssize_t length = readlink(next, target, sizeof(target) - 1);
+		if (length < 0 && errno != EINVAL && errno != ENOENT && errno != ENOTDIR)
+			return error_set(err, errno, "cannot resolve %s", path);
+		if (length < 0) {
+			done = next;
+			continue;
+		}
+		if (++links > LINKS_MAX)
+			return error_set(err, ELOOP, "cannot resolve %s", path);
+		rest = pool_printf(pool, "%.*s/%s", (int)length, target, rest ? rest : "");
+		done = target[0] == '/' ? "/" : done;
+	}
+	if (!path_within(done, task_dir))
+		return error_set(err, 0, "%s is outside the task dir, %s", path, task_dir);
+	done += strlen(task_dir);
+	*inner = *done == '/' ? done + 1 : *done ? done : ".";
+	return 0;
+}
+
+int guard_open_parent(struct pool *pool, const char *task_dir, const char *inner, bool makes,
+		      struct error *err)
+{
+	/* A jail has no openat2(). */
+	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+	AUTO_CLOSE int fd = open(task_dir, flags);
+	char *rest = pool_strdup(pool, inner);
+	for (const char *name; fd >= 0 && (name = strsep(&rest, "/")) && rest;) {
+		AUTO_CLOSE int parent_fd = fd;
+		fd = openat(parent_fd, name, flags);
+		if (fd < 0 && errno == ENOENT && makes &&
+		    (mkdirat(parent_fd, name, 0777) == 0 || errno == EEXIST))
+			fd = openat(parent_fd, name, flags);
+	}
+	return fd < 0 ? error_set(err, errno, "cannot open the folder of %s", inner) : fd_take(&fd);
+}

@@ -1,0 +1,20 @@
+/* Whether a path leads into the task dir. */
+#pragma once
+
+#include "base/error.h"
+#include "base/pool.h"
+
+/*
+ * Resolves `path`, from `task_dir` if it is relative, through every symlink and through parts that
+ * do not exist yet. `task_dir` has no symlink. Sets `inner` to the way from it, which is "." for
+ * the task dir itself. The result is only a name: what it says can change at once.
+ */
+int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
+		  struct error *err);
+
+/*
+ * Opens the folder that holds `inner`, following no symlink on the way, so that what was resolved
+ * is what is opened. With `makes`, missing folders are made.
+ */
+int guard_open_parent(struct pool *pool, const char *task_dir, const char *inner, bool makes,
+		      struct error *err);

@@ -1,0 +1,8 @@
+/* The MCP server: messages on stdin and stdout, and any number of calls at once into one box. */
+#pragma once
+
+#include "box/box.h"
+
+/* Returns when stdin has ended and every call is answered, or at a signal. The box is not locked.
+ */
+int mcp_serve(const struct box *box, const struct policy *policy, struct error *err);

@@ -1,0 +1,78 @@
+/*
+ * mcp-calls COUNT SERVER...
+ *
+ * Calls the server's bash tool with `true`, and runs `bash -c true`, in turn. Prints the two
+ * medians in microseconds, then the server's resident kB after a tenth of the calls and after all.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "../harness/launch.h"
+#include "base/clock.h"
+
+static long resident_kb(pid_t pid)
+{
+	char text[128] = "";
+	(void)snprintf(text, sizeof(text), "/proc/%d/statm", pid);
+	const int fd = open(text, O_RDONLY | O_CLOEXEC);
+	if (read(fd, text, sizeof(text) - 1) <= 0)
+		err(1, "cannot measure the server");
+	close(fd);
+	return strtol(strchr(text, ' '), NULL, 10) * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+static uint64_t time_call(int fd)
+{
+	static const char call[] =
+		"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/call\",\"params\":"
+		"{\"name\":\"bash\",\"arguments\":{\"command\":\"true\"}}}\n";
+	char reply[1024] = "";
+	const uint64_t start_us = clock_now_us();
+	if (write(fd, call, strlen(call)) < 0 || read(fd, reply, sizeof(reply) - 1) <= 0 ||
+	    !strstr(reply, "\"exit_code\":0,"))
+		errx(1, "a call failed: %s", reply);
+	return clock_now_us() - start_us;
+}
+
+static uint64_t time_bash(void)
+{
+	const uint64_t start_us = clock_now_us();
+	if (launch_wait(launch_start((char *[]){ (char[]){ "/bin/bash" }, (char[]){ "--norc" },
+						 (char[]){ "-c" }, (char[]){ "true" }, NULL },
+				     -1)) != 0)
+		errx(1, "bash failed");
+	return clock_now_us() - start_us;
+}
+
+int main(int argc, char **argv)
+{
+	int ends[2];
+	if (argc < 3 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		errx(2, "usage: mcp-calls COUNT SERVER...");
+	const size_t count = launch_parse_count(argv[1]);
+	const pid_t server = fork();
+	if (server == 0 && dup2(ends[1], STDIN_FILENO) >= 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
+		execv(argv[2], argv + 2);
+	uint64_t *const samples_us = calloc(2 * count, sizeof(*samples_us));
+	if (server <= 0 || !samples_us)
+		err(2, "cannot start the server");
+	close(ends[1]);
+
+	long early_kb = 0;
+	for (size_t i = 0; i < count; i++) {
+		samples_us[i] = time_call(ends[0]);
+		samples_us[count + i] = time_bash();
+		early_kb = i == count / 10 ? resident_kb(server) : early_kb;
+	}
+	printf("%" PRIu64 " %" PRIu64 " %ld %ld\n", launch_median(samples_us, count),
+	       launch_median(samples_us + count, count), early_kb, resident_kb(server));
+	free(samples_us);
+	close(ends[0]);
+	return launch_wait(server);
+}

@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# guard, view, create and edit, and the examples of a bash tool.
+
+load helpers
+
+@test "guard tells inside from outside, through symlinks and parts that do not exist" {
+	mkdir sub "$TASK-sibling"
+	ln -s /etc out && ln -s ../nowhere dangling && ln -s loop loop && ln -s sub in && ln -s new/file later
+	local inside=(app.txt . sub/../app.txt in/new/file later "$TASK/x" ../task/x new/../sub $'odd\n\xff')
+	local outside=(../../etc/hosts /tmp/x "$TASK-sibling/x" out/hosts dangling loop '' new/../../x
+		new/../out/x in/../.. "$(printf 'a/%.0s' {1..3000})")
+	run -0 "$SBXRUN" guard -- "${inside[@]}"
+	assert_equal "$(jq -sc '[length, all(.ok), .[0]]' <<<"$output")" '[9,true,{"path":"app.txt","ok":true}]'
+	printf '%s\0' "${outside[@]}" app.txt >"$WORK/paths"
+	run -1 "$SBXRUN" guard <"$WORK/paths"
+	assert_equal "$(jq -sc '[length, map(select(.ok).path)]' <<<"$output")" '[12,["app.txt"]]'
+}
+
+# bats test_tags=host-only
+@test "in a box, guard sees the symlinks that are held for review" {
+	in_box --task review -- ln -s /etc held
+	"$SBXRUN" guard held
+	run -1 "$SBXRUN" guard --box b held
+}
+
+# bats test_tags=host-only
+@test "view shows a file, a range or a folder" {
+	mkdir -p src/deep .hidden && touch src/deep/x .hidden/y && printf 'a\nb\nc' >src/file
+	assert_equal "$("$SBXRUN" view src/file)" "$(cat -n src/file)"
+	assert_equal "$("$SBXRUN" view src/file --lines 2:2)" $'     2\tb'
+	assert_equal "$("$SBXRUN" view --lines 3: src/file)" $'     3\tc'
+	assert_lines "$("$SBXRUN" view .)" .hidden/ src/ src/deep/ src/file
+	run -1 "$SBXRUN" view src/file --lines 4:
+	assert_contains "$output" "only 3 lines"
+	run -125 "$SBXRUN" view src/file --lines 3:2
+}
+
+@test "edit needs exactly one match, and keeps the mode and the line ends" {
+	printf 'one\r\ntwo\r\ntwo more\r\naaa\r\n' >file && chmod 750 file
+	run -1 "$SBXRUN" edit file --old two --new x
+	assert_contains "$output" "2 times"
+	run -1 "$SBXRUN" edit file --old three --new x
+	assert_contains "$output" "0 times"
+	run -1 "$SBXRUN" edit file --old aa --new x
+	"$SBXRUN" edit file --old $'one\ntwo\n' --new $'--first\nsecond\n'
+	"$SBXRUN" edit file --old ' more' --new ''
+	assert_equal "$(stat -c %a file) $(<file)" $'750 --first\r\nsecond\r\ntwo\r\naaa\r'
+	assert_equal "$(ls -A)" file
+}
+
+@test "the tools stay in the task dir, even where the jail can go further" {
+	mkdir "$WORK/shelf" && echo old >"$WORK/shelf/file" && ln -s "$WORK/shelf" link
+	local grant=(--rw "$WORK/shelf")
+	run -1 "$SBXRUN" view "${grant[@]}" link/file
+	assert_contains "$output" "outside the task dir"
+	run -1 "$SBXRUN" create "${grant[@]}" ../shelf/new
+	run -1 "$SBXRUN" edit "${grant[@]}" link/file --old old --new new
+	assert_equal "$(cat "$WORK"/shelf/*)" old
+	echo made | "$SBXRUN" create new/folder/file
+	assert_file new/folder/file made
+}
+
+# bats test_tags=host-only
+@test "hide, protect, read and review bind the tools" {
+	echo old | tee secret kept >/dev/null
+	run -1 "$SBXRUN" view --hide secret secret
+	run -1 "$SBXRUN" create --hide secret secret
+	run -1 "$SBXRUN" edit --protect kept kept --old old --new new
+	assert_contains "$output" "Read-only"
+	run -1 "$SBXRUN" create --task read other
+	"$SBXRUN" edit --box b --task review --allow-exec true kept --old old --new new
+	assert_contains "$("$SBXRUN" view --box b kept)" new
+	assert_equal "$(cat ./* | xargs)" "old old"
+}
+
+# bats test_tags=host-only
+@test "a FIFO, a huge file or an endless input hangs no tool" {
+	mkfifo fifo && truncate -s 100G sparse && yes line | head -c 40M >long || true
+	local name
+	for name in fifo sparse; do
+		run -1 "$SBXRUN" view "$name"
+		run -1 "$SBXRUN" edit "$name" --old a --new b
+	done
+	run -1 "$SBXRUN" create fifo
+	run -1 "$SBXRUN" create endless </dev/zero
+	run -0 "$SBXRUN" view long
+	assert_contains "${lines[-1]}" "cut at 256 KiB"
+	[ -p fifo ] && [ ! -e endless ]
+}
+
+# bats test_tags=host-only
+@test "the examples' bash tools run a script, and tell a limit" {
+	local examples=$SBXRUN_SOURCE/man/examples tool
+	PATH=${SBXRUN%/*}:$PATH
+	for tool in "node $examples/agent-bash.js" "python3 $examples/agent_bash.py"; do
+		assert_equal "$($tool 'echo out; echo err >&2; exit 124' | jq -c .)" \
+			'{"output":"out\nerr\n","exitCode":124,"problem":null}'
+		assert_contains "$($tool yes | jq -r .problem)" "output limit of 1M"
+	done
+	"$examples/agent-bash" -c 'echo held >file'
+	assert_equal "$("$examples/agent-bash" --time 5s -c 'cat file')" held
+	run -125 "$examples/agent-bash" --task write -c 'touch file'
+	[ ! -e file ]
+}
