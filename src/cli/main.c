@@ -10,9 +10,19 @@ static const struct subcommand {
 	const char *name;
 	int (*run)(struct pool *pool, char *const *args);
 } subcommands[] = {
-	{ "explain", explain_main },   { "box", box_main },
-	{ "fetch", fetch_main },       { "doctor", doctor_main },
-	{ "selftest", selftest_main }, { SELFTEST_PROBE_COMMAND, selftest_probe_main },
+	{ "explain", explain_main },
+	{ "box", box_main },
+	{ "fetch", fetch_main },
+	{ "doctor", doctor_main },
+	{ "selftest", selftest_main },
+	{ "guard", guard_main },
+	{ "view", view_main },
+	{ "create", create_main },
+	{ "edit", edit_main },
+	{ "mcp", mcp_main },
+	/* What sbxrun starts in a jail. */
+	{ SELFTEST_PROBE_COMMAND, selftest_probe_main },
+	{ FILES_COMMAND, files_main },
 };
 
 /* Otherwise the first files opened would be taken for stdin, stdout and stderr. */

@@ -1,6 +1,7 @@
 #include "tools/mcp.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "base/cleanup.h"
