@@ -41,7 +41,7 @@ AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
 dnl Fewer pages to map and relocate at each start.
 SBXRUN_TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,--gc-sections])
 
-PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson], [],
+PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson libmd], [],
 	[AC_MSG_ERROR([$DEPS_PKG_ERRORS
 "make quickstart" installs what the build needs, or lists it])])
 
@@ -59,7 +59,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-dnl Loading five shared libraries is a large share of a start, so their archives are linked in
+dnl Loading six shared libraries is a large share of a start, so their archives are linked in
 dnl where the system has them. libc stays shared.
 AC_ARG_ENABLE([static-libs], [AS_HELP_STRING([--disable-static-libs],
 	[link the libraries dynamically, at the cost of a slower start])])
@@ -67,7 +67,7 @@ AS_IF([test "$enable_static_libs" != no], [
 	AC_MSG_CHECKING([whether the libraries link statically])
 	saved_LIBS=$LIBS
 	LIBS="-Wl,-Bstatic $DEPS_LIBS -Wl,-Bdynamic -fPIE -pie -pthread"
-	for symbol in seccomp_init cap_init nl_socket_alloc ini_parse_stream json_dumps; do
+	for symbol in seccomp_init cap_init nl_socket_alloc ini_parse_stream json_dumps SHA256Data; do
 		LIBS="-Wl,-u,$symbol $LIBS"
 	done
 	AC_LINK_IFELSE([AC_LANG_PROGRAM()],

@@ -30,6 +30,7 @@ dist_man_MANS = \
 	man/sbxrun-doctor.1 \
 	man/sbxrun-tools.1 \
 	man/sbxrun-profile.5 \
+	man/sbxrun-flow.7 \
 	man/sbxrun-gate.7 \
 	man/sbxrun-performance.7 \
 	man/sbxrun-security.7
@@ -52,6 +53,7 @@ include $(top_srcdir)/src/jail/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
 include $(top_srcdir)/src/gate/sources.mk
 include $(top_srcdir)/src/supervisor/sources.mk
+include $(top_srcdir)/src/flow/sources.mk
 include $(top_srcdir)/src/review/sources.mk
 include $(top_srcdir)/src/box/sources.mk
 include $(top_srcdir)/src/tools/sources.mk

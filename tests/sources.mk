@@ -2,6 +2,7 @@
 include $(top_srcdir)/tests/unit/policy.mk
 include $(top_srcdir)/tests/unit/jail.mk
 include $(top_srcdir)/tests/unit/gate.mk
+include $(top_srcdir)/tests/unit/flow.mk
 
 if !HAVE_CHECK
 check_DATA = missing-check
@@ -29,7 +30,8 @@ tests_killer_LDADD =
 
 # For clang-tidy and clangd.
 compile_flags.txt: GNUmakefile
-	$(AM_V_GEN)printf '%s\n' -std=gnu17 $(DEFS) $(AM_CPPFLAGS) $(CHECK_CFLAGS) >$@
+	$(AM_V_GEN)printf '%s\n' -std=gnu17 $(DEFS) $(AM_CPPFLAGS) $(CHECK_CFLAGS) \
+		$(flow_programs) >$@
 
 .PHONY: test-programs test quickstart bench stress
 test-programs: all

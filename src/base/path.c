@@ -46,6 +46,21 @@ const char *path_rebase(struct pool *pool, const char *path, const char *from, c
 	return *rest ? path_join(pool, to, rest) : to;
 }
 
+const char *path_normalize(struct pool *pool, const char *path)
+{
+	char *const normal = pool_alloc(pool, strlen(path) + 2), *end = normal;
+	for (size_t length; *(path += strspn(path, "/")); path += length) {
+		length = strcspn(path, "/");
+		if (length > 2 || strspn(path, ".") < length)
+			end = mempcpy(stpcpy(end, "/"), path, length);
+		else if (length == 2)
+			while (end > normal && *--end != '/')
+				;
+	}
+	*end = '\0';
+	return end == normal ? "/" : normal;
+}
+
 const char *path_parent(struct pool *pool, const char *path)
 {
 	const char *const slash = strrchr(path, '/');

@@ -19,6 +19,9 @@ const char *path_join(struct pool *pool, const char *dir, const char *path);
 /* Where `path`, which is within `from`, is when `from` moves to `to`. */
 const char *path_rebase(struct pool *pool, const char *path, const char *from, const char *to);
 
+/* An absolute path without ".", ".." and doubled slashes, by its text alone. */
+const char *path_normalize(struct pool *pool, const char *path);
+
 const char *path_parent(struct pool *pool, const char *path);
 const char *path_name(const char *path);
 

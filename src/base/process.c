@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/error.h"
+#include "base/file.h"
 
 pid_t process_borrow(int (*entry)(void *), void *argument, int flags)
 {
@@ -66,6 +66,14 @@ int process_close_others(int *keep, size_t count)
 			first = keep[i] + 1;
 	}
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
+}
+
+int process_reserve_stdio(int fd)
+{
+	for (int i = 0; i < 3; i++)
+		if (dup3(fd, i, O_CLOEXEC) < 0)
+			return -1;
+	return 0;
 }
 
 struct kin {

@@ -20,6 +20,9 @@ int process_reap(pid_t pid);
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
 
+/* Puts close-on-exec copies of `fd` at 0 to 2, so that nothing opened later lands there. */
+int process_reserve_stdio(int fd);
+
 /*
  * Sends a signal to every descendant of this process that /proc shows. Make the process a subreaper
  * first, or orphans get away. One that forks meanwhile can be missed, so repeat it to be sure.

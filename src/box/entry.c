@@ -51,6 +51,8 @@ static int rehearse(const struct box *box, struct error *err)
 {
 	struct policy policy = box->policy;
 	policy.box_dir = NULL;
+	/* Its zones were checked with the sketch. */
+	policy.flow.mode.value = FLOW_OFF;
 	/* The running box has those ports. */
 	policy.net.publish.count = 0;
 	policy.limits.time_ms.value = policy.limits.total_time_ms.value = REHEARSAL_MS;
@@ -198,8 +200,9 @@ bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
 	for (size_t i = 0; i < message.denials.count && i < ARRAY_SIZE(message.denials.items);
 	     i++) {
 		const struct ticket_denial *const item = &message.denials.items[i];
-		denials_add(pool, &result->denials,
-			    &(struct denial){ item->kind, item->what, item->hint, item->count });
+		denials_add(
+			pool, &result->denials,
+			&(struct denial){ item->kind, item->what, item->hint, item->count, false });
 	}
 	if (message.verdict != VERDICT_FINE)
 		take_verdict(pool, &message, result);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "box/visit.h"
+#include "flow/flow.h"
 #include "jail/environment.h"
 #include "jail/serve.h"
 #include "supervisor/hints.h"
@@ -131,7 +132,12 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 	errand->box.cgroup_dir = request->cgroup_dir;
 	if (!is_open)
 		result_set_error(pool, &errand->result, OUTCOME_REFUSED, &err);
-	if (!is_open || !entry_admit(&errand->box, true, &errand->pass, &errand->result)) {
+	const bool is_accepted =
+		is_open && (!policy_is_flow(&errand->box.policy) ||
+			    flow_admit(pool, &errand->box.policy,
+				       flow_text_of(pool, request->style, request->words),
+				       &errand->box.audit, &errand->result));
+	if (!is_accepted || !entry_admit(&errand->box, true, &errand->pass, &errand->result)) {
 		close_down(errand);
 		return false;
 	}

@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "box/visit.h"
 #include "box/warden.h"
+#include "jail/command.h"
 #include "jail/serve.h"
 
 enum {
@@ -43,12 +44,16 @@ int box_run_script(struct box *box, const char *const *words, int stdout_fd, int
 		   struct error *err)
 {
 	const bool was_running = box_is_running(box);
-	const int status = run(box,
-			       &(struct call){ .style = CALL_SCRIPT,
-					       .words = words,
-					       .stdio = { CALL_NULL, stdout_fd, stderr_fd },
-					       .time_ms = SCRIPT_TIME_MS },
-			       err);
+	struct call call = { .style = CALL_SCRIPT,
+			     .words = words,
+			     .stdio = { CALL_NULL, stdout_fd, stderr_fd },
+			     .time_ms = SCRIPT_TIME_MS };
+	/* To the analysis it is one command, which gets the files and nothing else. */
+	if (policy_is_flow(&box->policy)) {
+		call.words = command_shell_argv(box->pool, &call, true);
+		call.style = CALL_NO_SHELL;
+	}
+	const int status = run(box, &call, err);
 	struct error ignored;
 	if (!was_running)
 		box_stop(box, &ignored);

@@ -15,6 +15,7 @@
 #include "base/process.h"
 #include "box/repository.h"
 #include "box/warden_loop.h"
+#include "flow/flow.h"
 #include "jail/privs.h"
 #include "review/review.h"
 
@@ -162,7 +163,8 @@ static int build(struct warden *warden, bool stores_policy, struct error *err)
 	    (warden->ledger_fd = ledger_open(box->dir_fd, err)) < 0 ||
 	    ledger_read(box->dir_fd, &warden->ledger, err) < 0)
 		return -1;
-	hold->gateway.owner = warden_gateway_owner(warden);
+	hold->plan.interpret = flow_interpret;
+	hold->owner = warden_gateway_owner(warden);
 	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 || wait_until_serving(hold, err) < 0 ||
 	    open_doors(warden, err) < 0)
 		return -1;

@@ -73,7 +73,7 @@ static void count_time(struct warden *warden)
 	const uint64_t now_us = clock_now_us();
 	warden->ledger.time_us += running_calls(warden) * (now_us - warden->counted_us);
 	warden->counted_us = now_us;
-	warden->ledger.ai_spend = warden->hold.gateway.owner.spent;
+	warden->ledger.ai_spend = warden->hold.owner.spent;
 	warden->ledger.cpu_us = warden->earlier_cpu_us + warden->hold.limits.usage.cpu_us;
 }
 
@@ -123,8 +123,11 @@ static void tell_guests(void *context, const struct denial *denial)
 
 struct gateway_owner warden_gateway_owner(struct warden *warden)
 {
-	return (struct gateway_owner){ &warden->box->audit, warden->ledger.ai_spend, warden,
-				       tell_guests, save_spend };
+	return (struct gateway_owner){ .audit = &warden->box->audit,
+				       .spent = warden->ledger.ai_spend,
+				       .context = warden,
+				       .deny = tell_guests,
+				       .save = save_spend };
 }
 
 static uint64_t time_left_us(const struct warden *warden)

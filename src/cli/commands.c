@@ -9,9 +9,8 @@
 #include "jail/inside.h"
 #include "policy/ratchet.h"
 
-/* The policy that a call with these options would have. It makes and changes no box. */
-static int preview(struct pool *pool, const struct options *options, struct policy *policy,
-		   struct error *err)
+int command_preview(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err)
 {
 	struct policy jail;
 	if (inside_is_jail())
@@ -38,7 +37,7 @@ int command_begin(struct pool *pool, char *const *args, unsigned accept, struct 
 		return command_refuse(pool, &err);
 	if (options->help || options->version)
 		return options->help ? help_print(pool) : help_print_version();
-	if (policy && preview(pool, options, policy, &err) < 0)
+	if (policy && command_preview(pool, options, policy, &err) < 0)
 		return command_refuse(pool, &err);
 	return COMMAND_GO_ON;
 }

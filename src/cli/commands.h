@@ -10,6 +10,7 @@ int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
 int box_main(struct pool *pool, char *const *args);
 int fetch_main(struct pool *pool, char *const *args);
+int flow_main(struct pool *pool, char *const *args);
 int guard_main(struct pool *pool, char *const *args);
 int view_main(struct pool *pool, char *const *args);
 int create_main(struct pool *pool, char *const *args);
@@ -30,6 +31,10 @@ enum {
  */
 int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct policy *policy);
+
+/* The policy that a call with these options would have. It makes and changes no box. */
+int command_preview(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err);
 
 /*
  * Runs the request's style and words where the options say. With a `mistake`, it only reports that

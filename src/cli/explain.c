@@ -21,14 +21,14 @@ static const char *empty_origin(const struct key *key, const struct policy *poli
 	return ((const struct policy_programs *)key_field(key, policy))->origin;
 }
 
-/* Takes the ROUTE off an entry of a key of [ai.NAME]. NULL for other keys. */
-static const char *take_route(struct pool *pool, const struct key *key, struct policy_text *value)
+/* Takes the NAME off an entry of a key of [ai.NAME] or [dest.NAME]. NULL for other keys. */
+static const char *take_section(struct pool *pool, const struct key *key, struct policy_text *value)
 {
-	if (!key_is_of_route(key))
+	if (!key_is_named(key))
 		return NULL;
-	const char *const route = pool_strndup(pool, value->text, strcspn(value->text, "="));
-	value->text += strlen(route) + 1;
-	return route;
+	const char *const section = pool_strndup(pool, value->text, strcspn(value->text, "="));
+	value->text += strlen(section) + 1;
+	return section;
 }
 
 /* Values are spelled as a profile or --set would take them. */
@@ -39,12 +39,13 @@ static void print_key(struct pool *pool, const struct key *key, const struct pol
 		print_row(pool, key->name, "none", empty_origin(key, policy));
 	VECTOR_EACH(entry, &values) {
 		struct policy_text value = *entry;
-		const char *const route = take_route(pool, key, &value);
+		const char *const section = take_section(pool, key, &value);
 		const char *const text =
 			key->type == KEY_CHOICE ? value.text : value_quote(pool, value.text);
 		print_row(pool,
-			  route ? pool_printf(pool, "ai.%s%s", route, strrchr(key->name, '.'))
-				: key->name,
+			  section ? pool_printf(pool, "%.*s.%s%s", (int)strcspn(key->name, "."),
+						key->name, section, strrchr(key->name, '.'))
+				  : key->name,
 			  pool_printf(pool, "%s%s", value.optional ? "?" : "", text), value.origin);
 	}
 }
@@ -62,11 +63,12 @@ static json_t *describe_value(struct pool *pool, const struct key *key,
 			      const struct policy_text *entry)
 {
 	struct policy_text value = *entry;
-	const char *const route = take_route(pool, key, &value);
+	const char *const section = take_section(pool, key, &value);
 	const bool is_path = key->type == KEY_PATHS || key->type == KEY_PROGRAMS;
-	return json_pack("{s:s*, s:s, s:s, s:o*}", "route", route, "value",
-			 text_escape(pool, value.text), "origin", text_escape(pool, value.origin),
-			 "optional", is_path ? json_boolean(value.optional) : NULL);
+	return json_pack("{s:s*, s:s, s:s, s:o*}", key_is_of_route(key) ? "route" : "dest", section,
+			 "value", text_escape(pool, value.text), "origin",
+			 text_escape(pool, value.origin), "optional",
+			 is_path ? json_boolean(value.optional) : NULL);
 }
 
 /* jansson takes NULL for any value and then fails, so only the last result needs a check. */

@@ -23,6 +23,7 @@ static const char usage[] =
 	"  guard [PATH...]            say which paths lead into the task dir\n"
 	"  view|create|edit PATH      read or write one file, through the jail's view\n"
 	"  mcp                        serve an agent's tools on stdio\n"
+	"  flow check|run -c PROGRAM  analyse where tainted data goes, and run if it is safe\n"
 	"  box list|show|stop|rm      look after named jails; all but list take a NAME\n"
 	"  box diff|commit|apply NAME review a box's work, and keep it\n";
 

@@ -33,7 +33,7 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 			"quotes",
 			key->name);
 	if (compose_value(pool, policy, key, name, &value, setting->flag, err) < 0)
-		return error_prefix(err, "%.80s", key_is_of_route(key) ? name : key->name);
+		return error_prefix(err, "%.80s", key_is_named(key) ? name : key->name);
 	return 0;
 }
 

@@ -20,6 +20,7 @@ static const struct subcommand {
 	{ "create", create_main },
 	{ "edit", edit_main },
 	{ "mcp", mcp_main },
+	{ "flow", flow_main },
 	/* What sbxrun starts in a jail. */
 	{ SELFTEST_PROBE_COMMAND, selftest_probe_main },
 	{ FILES_COMMAND, files_main },

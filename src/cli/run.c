@@ -8,6 +8,7 @@
 #include "box/warden.h"
 #include "cli/commands.h"
 #include "cli/target.h"
+#include "flow/flow.h"
 #include "jail/grants.h"
 #include "jail/inside.h"
 #include "supervisor/nested.h"
@@ -58,6 +59,25 @@ static int run_in_box(struct target *target, const struct request *request)
 	return status;
 }
 
+/* Returns COMMAND_GO_ON, or the exit status. */
+static int analyse(struct pool *pool, const struct options *options, const struct request *request)
+{
+	struct result result = { 0 };
+	if (request->style == CALL_SHELL)
+		return supervisor_refuse(
+			pool, request,
+			&(struct error){ .text = "with flow.mode = required there is no "
+						 "interactive shell; give a program with -c" });
+	const struct bytes text = request->program.data
+					  ? request->program
+					  : flow_text_of(pool, request->style, request->words);
+	if (flow_admit(pool, request->policy, text, request->audit, &result))
+		return COMMAND_GO_ON;
+	if (options->json && result.verdict_json)
+		command_print_json(pool, json_loads(result.verdict_json, 0, NULL));
+	return supervisor_conclude(pool, request, &result);
+}
+
 int run_request(struct pool *pool, const struct options *options, struct request request,
 		const struct error *mistake)
 {
@@ -76,6 +96,7 @@ int run_request(struct pool *pool, const struct options *options, struct request
 	request.box = target.box.dir_fd >= 0 ? target.box.name : NULL;
 	request.cgroup_dir = options->cgroup;
 	request.quiet = options->quiet;
+	request.interpret = flow_interpret;
 
 	/* In a jail this process has no right that the command lacks, so no path is a trap for it.
 	 */
@@ -86,13 +107,16 @@ int run_request(struct pool *pool, const struct options *options, struct request
 			&report_err) < 0 &&
 	    !mistake)
 		mistake = &report_err;
-	if (!mistake && target_settle(&target, &err) < 0)
-		mistake = &err;
+	int status = mistake ? supervisor_refuse(pool, &request, mistake) : COMMAND_GO_ON;
+	if (status == COMMAND_GO_ON && policy_is_flow(&target.policy) && !target.is_inside)
+		status = analyse(pool, options, &request);
+	if (status == COMMAND_GO_ON && target_settle(&target, &err) < 0)
+		status = supervisor_refuse(pool, &request, &err);
 	trace_lap(&watch, "report");
-	if (mistake && target.is_new)
+	if (status != COMMAND_GO_ON && target.is_new)
 		box_remove(&target.box, &(struct error){ 0 });
-	if (mistake)
-		return supervisor_refuse(pool, &request, mistake);
+	if (status != COMMAND_GO_ON)
+		return status;
 	if (target.is_inside)
 		return run_inside(pool, options, &target, &request);
 	return request.box ? run_in_box(&target, &request) : supervisor_run(pool, &request);

@@ -8,6 +8,7 @@ libsbxrun_a_SOURCES += \
 	src/cli/explain.c \
 	src/cli/fetch.c \
 	src/cli/files.c \
+	src/cli/flow.c \
 	src/cli/guard.c \
 	src/cli/help.c \
 	src/cli/inside.c \

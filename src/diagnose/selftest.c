@@ -79,6 +79,8 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, SCENE_PROTECTED);
 	lead_to_mock(test);
 	policy->exec.allow = (struct policy_list){ 0 };
+	/* What the analysis grants a command is a part of this jail. */
+	policy->flow.mode.value = FLOW_OFF;
 	if (policy->fs.task.value == TASK_REVIEW)
 		policy->fs.task.value = TASK_TEMP;
 	return 0;

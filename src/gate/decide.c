@@ -6,16 +6,36 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-#define V4(bits, ...) { { AF_INET, { __VA_ARGS__ } }, bits }
-#define V6(bits, ...) { { AF_INET6, { __VA_ARGS__ } }, bits }
+#define V4(bits, ...)                              \
+	{                                          \
+		{ AF_INET, { __VA_ARGS__ } }, bits \
+	}
+#define V6(bits, ...)                               \
+	{                                           \
+		{ AF_INET6, { __VA_ARGS__ } }, bits \
+	}
 
 /* Not on the public internet, by IANA's registries; or a way to wrap an IPv4 address. */
 static const struct net_range special_ranges[] = {
-	V4(8, 0),	     V4(8, 10),		     V4(10, 100, 64),	     V4(8, 127),
-	V4(16, 169, 254),    V4(12, 172, 16),	     V4(24, 192, 0, 0),	     V4(24, 192, 0, 2),
-	V4(24, 192, 88, 99), V4(16, 192, 168),	     V4(15, 198, 18),	     V4(24, 198, 51, 100),
-	V4(24, 203, 0, 113), V4(3, 224),	     V4(32, 168, 63, 129, 16), /* Azure's host */
-	V6(23, 0x20, 0x01),  V6(32, 0x20, 0x01, 0x0d, 0xb8), V6(16, 0x20, 0x02), V6(20, 0x3f, 0xff),
+	V4(8, 0),
+	V4(8, 10),
+	V4(10, 100, 64),
+	V4(8, 127),
+	V4(16, 169, 254),
+	V4(12, 172, 16),
+	V4(24, 192, 0, 0),
+	V4(24, 192, 0, 2),
+	V4(24, 192, 88, 99),
+	V4(16, 192, 168),
+	V4(15, 198, 18),
+	V4(24, 198, 51, 100),
+	V4(24, 203, 0, 113),
+	V4(3, 224),
+	V4(32, 168, 63, 129, 16), /* Azure's host */
+	V6(23, 0x20, 0x01),
+	V6(32, 0x20, 0x01, 0x0d, 0xb8),
+	V6(16, 0x20, 0x02),
+	V6(20, 0x3f, 0xff),
 };
 static const struct net_range global_unicast = V6(3, 0x20);
 static const struct net_range nat64 = V6(96, 0x00, 0x64, 0xff, 0x9b);
@@ -90,8 +110,10 @@ static struct verdict place_name(struct pool *pool, const struct rules *rules, c
 		return verdict;
 	const char *const shown = net_address_format(pool, found);
 	return deny(verdict.what,
-		    pool_printf(pool, "it resolves to %s, which is not public; --map-host %s=%s or "
-				"--set net.private=RANGE allows that", shown, name, shown));
+		    pool_printf(pool,
+				"it resolves to %s, which is not public; --map-host %s=%s or "
+				"--set net.private=RANGE allows that",
+				shown, name, shown));
 }
 
 static struct verdict decide_tcp(struct pool *pool, const struct rules *rules,
@@ -102,15 +124,19 @@ static struct verdict decide_tcp(struct pool *pool, const struct rules *rules,
 	struct error err;
 	if (net_name_parse(question->name, strlen(question->name), name, &err) < 0)
 		return deny(question->name, "it is not a host name");
-	const char *const what = is_lookup ? name : pool_printf(pool, "%s:%u", name, question->port);
+	const char *const what =
+		is_lookup ? name : pool_printf(pool, "%s:%u", name, question->port);
 	VECTOR_EACH(host, &rules->net.allow) {
 		if (!net_host_has_name(host, name))
 			continue;
 		if (is_lookup)
-			return (struct verdict){ .ruling = RULING_RESOLVE, .what = name, .lookup = name };
+			return (struct verdict){ .ruling = RULING_RESOLVE,
+						 .what = name,
+						 .lookup = name };
 		if (net_host_has_port(host, question->port))
 			return place_name(pool, rules, name,
-					  (struct verdict){ .what = what, .port = question->port }, found);
+					  (struct verdict){ .what = what, .port = question->port },
+					  found);
 	}
 	return deny(what, pool_printf(pool, "--allow-host %s allows it", what));
 }
@@ -119,7 +145,8 @@ static struct verdict decide_port(struct pool *pool, const struct rules *rules,
 				  const struct question *question)
 {
 	const bool is_in_jail = question->purpose == PURPOSE_PUBLISH;
-	const char *const what = pool_printf(pool, "port %u of the %s", question->port, is_in_jail ? "jail" : "host");
+	const char *const what = pool_printf(pool, "port %u of the %s", question->port,
+					     is_in_jail ? "jail" : "host");
 	VECTOR_EACH(ports, is_in_jail ? &rules->net.published : &rules->net.host_ports)
 		if ((is_in_jail ? ports->jail : ports->host) == question->port)
 			return (struct verdict){ .ruling = RULING_ALLOW,
@@ -127,7 +154,8 @@ static struct verdict decide_port(struct pool *pool, const struct rules *rules,
 						 .address = loopback,
 						 .port = question->port,
 						 .is_in_jail = is_in_jail };
-	return deny(what, pool_printf(pool, "%s %u allows it", is_in_jail ? "--publish" : "--host-port", question->port));
+	return deny(what, pool_printf(pool, "%s %u allows it",
+				      is_in_jail ? "--publish" : "--host-port", question->port));
 }
 
 static struct verdict decide_url(struct pool *pool, const struct rules *rules,
@@ -144,15 +172,18 @@ static struct verdict decide_url(struct pool *pool, const struct rules *rules,
 	VECTOR_EACH(route, &rules->routes)
 		is_granted |= question->purpose == PURPOSE_AI && url_within(url, &route->url);
 	if (!is_granted)
-		return deny(verdict.what, question->purpose == PURPOSE_AI
+		return deny(verdict.what,
+			    question->purpose == PURPOSE_AI
 				    ? "it is not under the route's url"
-				    : pool_printf(pool, "--allow-fetch %s allows it", text_shell_quote(pool, verdict.what)));
+				    : pool_printf(pool, "--allow-fetch %s allows it",
+						  text_shell_quote(pool, verdict.what)));
 	/* The policy itself has named such an address. */
 	return url->is_address ? verdict : place_name(pool, rules, url->host.name, verdict, found);
 }
 
-struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
-		      const struct net_address *found)
+static struct verdict decide_by_policy(struct pool *pool, const struct rules *rules,
+				       const struct question *question,
+				       const struct net_address *found)
 {
 	switch (question->purpose) {
 	case PURPOSE_NAME:
@@ -166,4 +197,38 @@ struct verdict decide(struct pool *pool, const struct rules *rules, const struct
 		return decide_url(pool, rules, question, found);
 	}
 	return deny("", "it has no known purpose");
+}
+
+static const char *find_party(struct pool *pool, const struct rules *rules,
+			      const struct question *question)
+{
+	char name[NET_NAME_MAX + 1];
+	struct error impossible;
+	if (question->purpose == PURPOSE_TCP &&
+	    net_name_parse(question->name, strlen(question->name), name, &impossible) == 0)
+		return party_of_host(pool, rules->parties, name, question->port).id;
+	if (question->purpose == PURPOSE_FETCH)
+		return party_of_host(pool, rules->parties, question->url->host.name,
+				     question->url->host.port)
+			.id;
+	VECTOR_EACH(route, &rules->routes)
+		if (question->purpose == PURPOSE_AI && url_within(question->url, &route->url))
+			return party_route_id(pool, route->name);
+	return party_of_host_port(pool, question->port).id;
+}
+
+struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
+		      const struct net_address *found)
+{
+	struct verdict verdict = decide_by_policy(pool, rules, question, found);
+	if (!rules->parties || verdict.ruling == RULING_DENY || question->purpose == PURPOSE_NAME)
+		return verdict;
+	verdict.party = find_party(pool, rules, question);
+	if (!rules->party || text_equal(verdict.party, rules->party))
+		return verdict;
+	return deny(verdict.what,
+		    pool_printf(pool,
+				"this command talks to %s, and may reach no second destination; "
+				"list both hosts in one [dest.NAME] if they are one party",
+				rules->party + (rules->party[0] == ':')));
 }

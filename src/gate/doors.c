@@ -13,7 +13,6 @@
 
 enum {
 	NAMES_MAX = 1024,
-	DNS_PORT = 53,
 	TTL_SECONDS = 3600,
 };
 
@@ -36,7 +35,8 @@ static void on_connection(void *context, int fd)
 static int open_door(struct gate *gate, in_addr_t address, uint16_t port, struct question question,
 		     struct error *err)
 {
-	const int fd = gate_listen(gate, question.purpose != PURPOSE_PUBLISH, SOCK_STREAM, address, port, err);
+	const int fd = gate_listen(gate, question.purpose != PURPOSE_PUBLISH, SOCK_STREAM, address,
+				   port, err);
 	if (fd < 0)
 		return -1;
 	struct entrance *const entrance = pool_alloc(gate->pool, sizeof(*entrance));
@@ -51,7 +51,8 @@ static void open_name(struct gate *gate, const char *name, in_addr_t address)
 	AUTO_POOL struct pool pool = { 0 };
 	struct VECTOR(uint16_t) ports = { 0 };
 	VECTOR_EACH(host, &gate->rules.net.allow) {
-		const uint16_t wanted[] = { host->port ? host->port : 80, host->port ? host->port : 443 };
+		const uint16_t wanted[] = { host->port ? host->port : 80,
+					    host->port ? host->port : 443 };
 		for (size_t i = 0; net_host_has_name(host, name) && i < ARRAY_SIZE(wanted); i++) {
 			bool is_new = true;
 			VECTOR_EACH(port, &ports)
@@ -62,8 +63,10 @@ static void open_name(struct gate *gate, const char *name, in_addr_t address)
 	}
 	VECTOR_EACH(port, &ports) {
 		struct error err;
-		if (open_door(gate, address, *port, (struct question){ PURPOSE_TCP, name, *port, NULL }, &err) < 0)
-			gate_deny(gate, SERVICE_NET, pool_printf(&pool, "%s:%u", name, *port), err.text);
+		if (open_door(gate, address, *port,
+			      (struct question){ PURPOSE_TCP, name, *port, NULL }, &err) < 0)
+			gate_deny(gate, SERVICE_NET, pool_printf(&pool, "%s:%u", name, *port),
+				  err.text);
 	}
 }
 
@@ -89,8 +92,9 @@ static int answer(struct doors *doors, struct evdns_server_request *request)
 	if (request->nquestions != 1)
 		return DNS_ERR_FORMAT;
 	const struct evdns_server_question *const asked = request->questions[0];
-	const struct verdict verdict = decide(&pool, &doors->gate->rules,
-					      &(struct question){ .purpose = PURPOSE_NAME, .name = asked->name }, NULL);
+	const struct verdict verdict =
+		decide(&pool, &doors->gate->rules,
+		       &(struct question){ .purpose = PURPOSE_NAME, .name = asked->name }, NULL);
 	if (verdict.ruling == RULING_DENY) {
 		/* A client asks for both families, and many look up their own address. */
 		if (asked->type != EVDNS_TYPE_AAAA && asked->type != EVDNS_TYPE_PTR)
@@ -101,7 +105,8 @@ static int answer(struct doors *doors, struct evdns_server_request *request)
 		return DNS_ERR_NONE;
 	const in_addr_t address = find_address(doors, verdict.lookup);
 	if (!address) {
-		gate_deny(doors->gate, SERVICE_NET, verdict.what, "a jail can use at most 1024 names");
+		gate_deny(doors->gate, SERVICE_NET, verdict.what,
+			  "a jail can use at most 1024 names");
 		return DNS_ERR_SERVERFAILED;
 	}
 	evdns_server_request_add_a_reply(request, asked->name, 1, &address, TTL_SECONDS);
@@ -129,8 +134,11 @@ static void on_attempt(int fd, short what, void *context)
 	const uint32_t index = ntohl(packet.ip.daddr) - PORTER_NAMES_FIRST;
 	if (index >= doors->names.count)
 		return;
-	const struct verdict verdict = decide(&pool, &doors->gate->rules,
-		&(struct question){ PURPOSE_TCP, doors->names.items[index], ntohs(packet.tcp.dest), NULL }, NULL);
+	const struct verdict verdict =
+		decide(&pool, &doors->gate->rules,
+		       &(struct question){ PURPOSE_TCP, doors->names.items[index],
+					   ntohs(packet.tcp.dest), NULL },
+		       NULL);
 	if (verdict.ruling == RULING_DENY)
 		gate_deny(doors->gate, SERVICE_NET, verdict.what, verdict.hint);
 }
@@ -139,10 +147,15 @@ int doors_open(struct gate *gate, int watch_fd, struct error *err)
 {
 	const in_addr_t loopback = htonl(INADDR_LOOPBACK);
 	VECTOR_EACH(ports, &gate->rules.net.host_ports)
-		if (open_door(gate, loopback, ports->jail, (struct question){ .purpose = PURPOSE_HOST_PORT, .port = ports->host }, err) < 0)
+		if (open_door(
+			    gate, loopback, ports->jail,
+			    (struct question){ .purpose = PURPOSE_HOST_PORT, .port = ports->host },
+			    err) < 0)
 			return error_prefix(err, "net.host-port");
 	VECTOR_EACH(ports, &gate->rules.net.published) {
-		if (open_door(gate, loopback, ports->host, (struct question){ .purpose = PURPOSE_PUBLISH, .port = ports->jail }, err) == 0)
+		if (open_door(gate, loopback, ports->host,
+			      (struct question){ .purpose = PURPOSE_PUBLISH, .port = ports->jail },
+			      err) == 0)
 			continue;
 		error_add_context(err, "net.publish");
 		return error_fix(err, "choose another with --publish HOST_PORT:%u", ports->jail);
@@ -150,11 +163,14 @@ int doors_open(struct gate *gate, int watch_fd, struct error *err)
 
 	struct doors *const doors = pool_alloc(gate->pool, sizeof(*doors));
 	doors->gate = gate;
-	const int fd = gate_listen(gate, true, SOCK_DGRAM, inet_addr(NET_RESOLVER_ADDRESS), DNS_PORT, err);
+	const int fd = gate_listen(gate, true, SOCK_DGRAM, inet_addr(NET_RESOLVER_ADDRESS),
+				   NET_RESOLVER_PORT, err);
 	if (fd < 0)
 		return -1;
 	gate_need(evdns_add_server_port_with_base(gate->events, fd, 0, on_query, doors));
 	if (watch_fd >= 0)
-		event_add(gate_need(event_new(gate->events, watch_fd, EV_READ | EV_PERSIST, on_attempt, doors)), NULL);
+		event_add(gate_need(event_new(gate->events, watch_fd, EV_READ | EV_PERSIST,
+					      on_attempt, doors)),
+			  NULL);
 	return 0;
 }

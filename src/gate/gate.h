@@ -11,6 +11,7 @@
 struct gate {
 	struct pool *pool;
 	struct policy policy;
+	struct parties parties;
 	struct rules rules;
 	struct event_base *events;
 	struct event *flush; /* answers WIRE_FLUSH, after all else that is ready */

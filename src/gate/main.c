@@ -65,8 +65,10 @@ static int read_settings(struct gate *gate, struct error *err)
 				      .prefixes = url_prefixes_of(pool, &gate->policy),
 				      .routes = routes_of(pool, &gate->policy) };
 	const char *const authorities = getenv("SSL_CERT_FILE");
-	if (authorities && *authorities && (gate->rules.prefixes.count || gate->rules.routes.count) &&
-	    file_read_regular(pool, AT_FDCWD, authorities, FILE_BYTES_MAX, &gate->authorities, err) < 0)
+	if (authorities && *authorities &&
+	    (gate->rules.prefixes.count || gate->rules.routes.count) &&
+	    file_read_regular(pool, AT_FDCWD, authorities, FILE_BYTES_MAX, &gate->authorities,
+			      err) < 0)
 		return error_prefix(err, "SSL_CERT_FILE");
 	return proxy_find(pool, &gate->rules.proxy, err);
 }
@@ -82,6 +84,13 @@ static int start(struct gate *gate, struct error *err)
 	    message.kind != WIRE_NAMESPACE || fds.count != 1)
 		return error_set(err, 0, "no jail came");
 	gate->is_audited = message.is_granted;
+	if (message.serves_one) {
+		gate->parties = parties_of(gate->pool, &gate->policy);
+		gate->rules.parties = &gate->parties;
+		gate->rules.party = message.what[0] ? pool_strndup(gate->pool, message.what,
+								   sizeof(message.what))
+						    : NULL;
+	}
 	gate->porter_fd = porter_start(fds.fds[0], &watch_fd, err);
 	packet_close_fds(&fds);
 	if (gate->porter_fd < 0)
@@ -90,10 +99,13 @@ static int start(struct gate *gate, struct error *err)
 	event_set_log_callback(drop_log);
 	gate->events = gate_need(event_base_new());
 	gate->flush = gate_need(event_new(gate->events, -1, 0, on_flush, NULL));
-	event_add(gate_need(event_new(gate->events, WIRE_CONTROL_FD, EV_READ | EV_PERSIST, on_control, gate)), NULL);
+	event_add(gate_need(event_new(gate->events, WIRE_CONTROL_FD, EV_READ | EV_PERSIST,
+				      on_control, gate)),
+		  NULL);
 	json_object_seed(0);
 	const bool has_fetch = gate->rules.prefixes.count, has_ai = gate->rules.routes.count;
-	if (doors_open(gate, watch_fd, err) < 0 || ((has_fetch || has_ai) && transfer_init(gate, err) < 0) ||
+	if (doors_open(gate, watch_fd, err) < 0 ||
+	    ((has_fetch || has_ai) && transfer_init(gate, err) < 0) ||
 	    (has_fetch && fetch_open(gate, err) < 0) || (has_ai && ai_open(gate, err) < 0))
 		return -1;
 	return confine_gate(err);
@@ -105,8 +117,11 @@ int main(int argc, char **argv)
 	static struct gate gate = { .pool = &pool };
 	struct error err;
 	if (argc != 2 || !text_equal(argv[1], PACKAGE_VERSION)) {
-		fputs(WIRE_PROGRAM ": only sbxrun " PACKAGE_VERSION " starts this program; see sbxrun-gate(7)\n", stderr);
-		say(WIRE_FAILED, WIRE_PROGRAM " is of another release than sbxrun; install both again");
+		fputs(WIRE_PROGRAM ": only sbxrun " PACKAGE_VERSION
+				   " starts this program; see sbxrun-gate(7)\n",
+		      stderr);
+		say(WIRE_FAILED,
+		    WIRE_PROGRAM " is of another release than sbxrun; install both again");
 		return EXIT_REFUSED;
 	}
 	signal(SIGPIPE, SIG_IGN);

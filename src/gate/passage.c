@@ -25,7 +25,9 @@ struct passage {
 
 static enum wire_service service_of(enum purpose purpose)
 {
-	return purpose == PURPOSE_FETCH ? SERVICE_FETCH : purpose == PURPOSE_AI ? SERVICE_AI : SERVICE_NET;
+	return purpose == PURPOSE_FETCH ? SERVICE_FETCH
+	       : purpose == PURPOSE_AI	? SERVICE_AI
+					: SERVICE_NET;
 }
 
 static void finish(struct passage *passage, bool is_denied, const char *why)
@@ -33,14 +35,16 @@ static void finish(struct passage *passage, bool is_denied, const char *why)
 	if (why || !passage->done)
 		fd_close(&passage->fd);
 	if (passage->done)
-		passage->done(passage->context, &(struct passage_end){ passage->fd, is_denied, why });
+		passage->done(passage->context,
+			      &(struct passage_end){ passage->fd, is_denied, why });
 	gate_free(passage);
 }
 
 /* The client would see only a broken connection, so the report has to say why. */
 static void fail(struct passage *passage, const char *what, const char *cause)
 {
-	const char *const hint = pool_printf(&passage->pool, "it is allowed, but cannot be reached: %s", cause);
+	const char *const hint =
+		pool_printf(&passage->pool, "it is allowed, but cannot be reached: %s", cause);
 	if (passage->question.purpose == PURPOSE_TCP && passage->done)
 		gate_deny(passage->gate, SERVICE_NET, what, hint);
 	finish(passage, false, pool_printf(&passage->pool, "cannot reach %s: %s", what, cause));
@@ -48,11 +52,14 @@ static void fail(struct passage *passage, const char *what, const char *cause)
 
 static void refuse(struct passage *passage, const struct verdict *verdict)
 {
-	gate_deny(passage->gate, service_of(passage->question.purpose), verdict->what, verdict->hint);
-	finish(passage, true, pool_printf(&passage->pool, "%s is denied: %s", verdict->what, verdict->hint));
+	gate_deny(passage->gate, service_of(passage->question.purpose), verdict->what,
+		  verdict->hint);
+	finish(passage, true,
+	       pool_printf(&passage->pool, "%s is denied: %s", verdict->what, verdict->hint));
 }
 
-static void wait_for(struct passage *passage, int fd, short what, long seconds, event_callback_fn next)
+static void wait_for(struct passage *passage, int fd, short what, long seconds,
+		     event_callback_fn next)
 {
 	if (event_base_once(passage->gate->events, fd, what, next, passage,
 			    seconds ? &(struct timeval){ .tv_sec = seconds } : NULL) < 0)
@@ -63,8 +70,9 @@ static void on_proxy_reply(int fd, short what, void *context)
 {
 	struct passage *const passage = context;
 	struct error err;
-	const int result = what & EV_TIMEOUT ? error_set(&err, ETIMEDOUT, "the proxy did not answer")
-					     : proxy_read_reply(fd, &err);
+	const int result = what & EV_TIMEOUT
+				   ? error_set(&err, ETIMEDOUT, "the proxy did not answer")
+				   : proxy_read_reply(fd, &err);
 	if (result < 0)
 		fail(passage, passage->allowed.items[0].what, err.text);
 	else if (result > 0 || !passage->done)
@@ -82,7 +90,8 @@ static void on_connected(int fd, short what, void *context)
 	int code = ETIMEDOUT;
 	if (!(what & EV_TIMEOUT))
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof(code) });
-	if (!code && verdict->tunnel && proxy_ask(fd, &passage->gate->rules.proxy, verdict->tunnel) < 0)
+	if (!code && verdict->tunnel &&
+	    proxy_ask(fd, &passage->gate->rules.proxy, verdict->tunnel) < 0)
 		code = errno;
 	if (code)
 		try_next(passage, code);
@@ -97,13 +106,15 @@ static void try_next(struct passage *passage, int code)
 {
 	fd_close(&passage->fd);
 	while (passage->fd < 0 && passage->tried < passage->allowed.count && passage->done)
-		if ((passage->fd = dial(passage->gate, &passage->allowed.items[passage->tried++])) < 0)
+		if ((passage->fd = dial(passage->gate, &passage->allowed.items[passage->tried++])) <
+		    0)
 			code = errno;
 	if (passage->fd < 0)
 		fail(passage, passage->allowed.items[0].what, strerror(code));
 	else
 		wait_for(passage, passage->fd, EV_WRITE,
-			 passage->tried < passage->allowed.count ? OTHER_ADDRESS_SECONDS : LAST_ADDRESS_SECONDS,
+			 passage->tried < passage->allowed.count ? OTHER_ADDRESS_SECONDS
+								 : LAST_ADDRESS_SECONDS,
 			 on_connected);
 }
 
@@ -132,15 +143,19 @@ static bool is_logged(struct passage *passage, const struct verdict *verdict)
 {
 	const struct wire_message allowed = { .kind = WIRE_ALLOWED,
 					      .service = service_of(passage->question.purpose) };
-	return !passage->gate->is_audited || gate_tell(passage->gate, allowed, verdict->what, "").is_granted;
+	return !passage->gate->is_audited ||
+	       gate_tell(passage->gate, allowed, verdict->what, "").is_granted;
 }
 
 /* The record comes before the look-up, which already tells the network something. */
 static void on_begin(int fd, short what, void *context)
 {
 	struct passage *const passage = context;
-	const struct verdict verdict = decide(&passage->pool, &passage->gate->rules, &passage->question, NULL);
+	const struct verdict verdict =
+		decide(&passage->pool, &passage->gate->rules, &passage->question, NULL);
 	(void)what;
+	if (verdict.party && !passage->gate->rules.party)
+		passage->gate->rules.party = pool_strdup(passage->gate->pool, verdict.party);
 	if (verdict.ruling == RULING_DENY) {
 		refuse(passage, &verdict);
 	} else if (!is_logged(passage, &verdict)) {

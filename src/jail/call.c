@@ -23,7 +23,7 @@ enum {
 
 struct monitor {
 	const struct plan *plan;
-	bool is_in_box;
+	bool is_in_box, has_tripwire;
 	int channel_fd, children_fd;
 	struct command command;
 	uint64_t deadline_us;	    /* also kept here, for when the supervisor is stopped */
@@ -158,12 +158,36 @@ static int obey(struct monitor *monitor, struct error *err)
 static int answer_denial(struct monitor *monitor, uint64_t now_us, struct error *err)
 {
 	struct message message = { .kind = MESSAGE_DENIAL };
-	if (!notify_answer(monitor->command.listener_fd, &message.denial))
+	if (!notify_answer(monitor->command.listener_fd,
+			   monitor->has_tripwire ? monitor->plan : NULL, &message.denial))
 		return 0;
 	if (monitor->denial_debt_us < now_us)
 		monitor->denial_debt_us = now_us;
 	monitor->denial_debt_us += DENIAL_INTERVAL_US;
 	return channel_send(monitor->channel_fd, &message, NULL, err);
+}
+
+/* Takes one message, if there is any. Returns 1 if there was. */
+static int hear_interpreter(struct monitor *monitor, struct error *err)
+{
+	struct message message;
+	int *const fd = &monitor->command.interpreter_fd;
+	if (*fd < 0 || poll(&(struct pollfd){ *fd, POLLIN, 0 }, 1, 0) <= 0)
+		return 0;
+	const int received = channel_receive(*fd, &message, NULL, err);
+	if (received <= 0) {
+		fd_close(fd);
+		return received;
+	}
+	if (message.kind == MESSAGE_FAILED) {
+		*err = message.error;
+		return -1;
+	}
+	if (message.kind == MESSAGE_DENIAL)
+		return channel_send(monitor->channel_fd, &message, NULL, err) < 0 ? -1 : 1;
+	monitor->exited.leftovers += message.exited.leftovers;
+	monitor->exited.hit_file_size |= message.exited.hit_file_size;
+	return 1;
 }
 
 static int wait_for_event(struct monitor *monitor, struct error *err)
@@ -182,11 +206,13 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 		{ monitor->children_fd, POLLIN, 0 },
 		{ monitor->channel_fd, POLLIN, 0 },
 		{ is_throttled ? -1 : monitor->command.listener_fd, POLLIN, 0 },
+		{ monitor->command.interpreter_fd, POLLIN, 0 },
 	};
 	if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(wake_us)) < 0 && errno != EINTR)
 		return error_set(err, errno, "cannot wait for the command");
 	if ((fds[0].revents && reap(monitor, err) < 0) ||
-	    (fds[1].revents && obey(monitor, err) < 0))
+	    (fds[1].revents && obey(monitor, err) < 0) ||
+	    (fds[3].revents && hear_interpreter(monitor, err) < 0))
 		return -1;
 	if (fds[2].revents & POLLIN)
 		return answer_denial(monitor, clock_now_us(), err);
@@ -227,8 +253,8 @@ static void kill_the_rest(struct monitor *monitor)
 
 static void finish(struct monitor *monitor)
 {
-	const bool may_stay = monitor->is_in_box && monitor->has_ended &&
-			      monitor->grace_deadline_us == CLOCK_NEVER &&
+	const bool may_stay = monitor->is_in_box && !policy_is_flow(monitor->plan->policy) &&
+			      monitor->has_ended && monitor->grace_deadline_us == CLOCK_NEVER &&
 			      !monitor->exited.hit_file_size;
 	if (!may_stay)
 		kill_the_rest(monitor);
@@ -280,6 +306,7 @@ int call_run(const struct plan *plan, const struct call *call, int channel_fd, i
 
 	struct monitor monitor = { .plan = plan,
 				   .is_in_box = call->is_in_box,
+				   .has_tripwire = call->has_tripwire,
 				   .channel_fd = channel_fd,
 				   .children_fd = children_fd,
 				   .grace_deadline_us = CLOCK_NEVER };
@@ -292,6 +319,10 @@ int call_run(const struct plan *plan, const struct call *call, int channel_fd, i
 		return -1;
 	}
 	finish(&monitor);
+	while ((result = hear_interpreter(&monitor, err)) > 0)
+		;
+	if (result < 0)
+		return -1;
 	*listener_fd = monitor.command.listener_fd;
 	trace_lap(&watch, "run");
 	return channel_send(channel_fd,

@@ -21,3 +21,12 @@ int channel_receive(int fd, struct message *message, struct packet_fds *fds, str
 		error_sanitize(&message->error);
 	return 1;
 }
+
+int channel_await_go(int fd, struct error *err)
+{
+	struct message message;
+	const int received = channel_receive(fd, &message, NULL, err);
+	if (received <= 0 || message.kind != MESSAGE_GO)
+		return received < 0 ? -1 : error_set(err, 0, "the supervisor did not say go");
+	return 0;
+}

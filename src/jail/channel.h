@@ -9,6 +9,7 @@
 #include <termios.h>
 
 #include "base/packet.h"
+#include "policy/net.h"
 
 enum message_kind {
 	/* From the supervisor. */
@@ -53,9 +54,25 @@ struct started_message {
 	int32_t exec_errno; /* if sbxrun's own execve failed */
 };
 
+/* In place of a system call's number: what a cell has tried without the right. */
+enum {
+	DENIAL_NETWORK = -2,
+	DENIAL_WRITE = -3,
+};
+
 struct denial_message {
 	int32_t number;
 	uint64_t arguments[4];
+	char what[256]; /* for those two: the host or the path */
+};
+
+/*
+ * Asks the supervisor's desk for a gate, and carries one end of a new socket: the lease. On that it
+ * then carries the cell's network namespace, and is answered with a struct error, whose text is
+ * empty for success. The gate lasts until the lease is shut down.
+ */
+struct lease_message {
+	char party[NET_PARTY_BYTES]; /* empty for the first one that the command reaches */
 };
 
 /* Sent once nothing of the call can run any more, but what it may leave running in a box. */
@@ -84,3 +101,6 @@ int channel_send(int fd, const struct message *message, const struct packet_fds 
 
 /* Returns 1, or 0 at end-of-file. With NULL for `fds`, a message that carries any is an error. */
 int channel_receive(int fd, struct message *message, struct packet_fds *fds, struct error *err);
+
+/* Waits for MESSAGE_GO. */
+int channel_await_go(int fd, struct error *err);

@@ -3,12 +3,15 @@
 #include <limits.h>
 #include <linux/close_range.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/process.h"
+#include "jail/cell.h"
 #include "jail/environment.h"
 #include "jail/shortcut.h"
+#include "jail/tripwire.h"
 
 struct program {
 	const char *path;
@@ -20,7 +23,9 @@ struct launch {
 	const struct plan *plan;
 	const struct call *call;
 	int terminal_fd;
+	struct filter filter;
 	struct program shortcut, program; /* tried in this order; a NULL path is skipped */
+	struct program as_script;	  /* if the kernel cannot tell what the program is */
 	struct command *command;
 	bool is_confined;
 	struct error error;
@@ -28,7 +33,7 @@ struct launch {
 
 static int group_enter(struct launch *launch, struct error *err)
 {
-	if (setpgid(0, 0) < 0)
+	if (!launch->call->keeps_group && setpgid(0, 0) < 0)
 		return error_set(err, errno, "cannot make a process group");
 	if (launch->terminal_fd >= 0 && tcsetpgrp(launch->terminal_fd, getpgrp()) < 0)
 		return error_set(err, errno, "cannot take the terminal");
@@ -72,8 +77,7 @@ static int signals_reset(struct launch *launch, struct error *err)
 
 static int descriptors_seal(struct launch *launch, struct error *err)
 {
-	(void)launch;
-	if (syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+	if (syscall(SYS_close_range, launch->call->has_fd_3 ? 4 : 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
 		return error_set(err, errno, "cannot close init's descriptors");
 	return 0;
 }
@@ -81,7 +85,7 @@ static int descriptors_seal(struct launch *launch, struct error *err)
 static int seccomp_enter(struct launch *launch, struct error *err)
 {
 	const struct plan *const plan = launch->plan;
-	if (filter_load(&plan->filter, &launch->command->listener_fd, err) == 0) {
+	if (filter_load(&launch->filter, &launch->command->listener_fd, err) == 0) {
 		launch->command->started.denials_reported = true;
 		return 0;
 	}
@@ -132,6 +136,8 @@ static int confine_and_exec(void *argument)
 	if (!*code) {
 		try_exec(&launch->shortcut);
 		try_exec(&launch->program);
+		if (errno == ENOEXEC)
+			try_exec(&launch->as_script);
 		*code = errno;
 	}
 	return *code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
@@ -171,6 +177,15 @@ static void choose_program(struct pool *pool, struct launch *launch, char *found
 							    call->words[0], found)
 				 : ENOENT;
 	if (call->style == CALL_NO_SHELL) {
+		/* As a shell does for a script without a "#!" line. */
+		if (call->is_in_cell) {
+			struct strings argv = { 0 };
+			VECTOR_PUSH(pool, &argv, "bash");
+			for (const char *const *word = call->words; word == call->words || word[-1];
+			     word++)
+				VECTOR_PUSH(pool, &argv, word == call->words ? found : *word);
+			launch->as_script = (struct program){ PLAN_SHELL, argv.items, environment };
+		}
 		launch->program = (struct program){ found, call->words, environment };
 		launch->command->started.exec_errno = code;
 		return;
@@ -190,15 +205,73 @@ static void choose_program(struct pool *pool, struct launch *launch, char *found
 		launch->shortcut = (struct program){ found, call->words, as_from_bash };
 }
 
+static int load_filter_only(void *argument)
+{
+	struct launch *const launch = argument;
+	launch->is_confined = seccomp_enter(launch, &launch->error) == 0;
+	return 0;
+}
+
+/* Only under an outer filter can the cells' denials go unreported. */
+static int try_listener(struct launch *launch, struct error *err)
+{
+	launch->is_confined = prctl(PR_GET_SECCOMP) == 0;
+	launch->command->started.denials_reported = launch->is_confined;
+	const pid_t pid = launch->is_confined ? 0 : process_borrow(load_filter_only, launch, 0);
+	if (pid > 0)
+		process_reap(pid);
+	fd_close(&launch->command->listener_fd);
+	if (launch->is_confined)
+		return 0;
+	*err = launch->error;
+	return err->text[0] ? -1 : error_set(err, errno, "cannot try the filter");
+}
+
+static int become_interpreter(struct launch *launch, int monitor_fd)
+{
+	struct message failed = { .kind = MESSAGE_FAILED };
+	struct error *const err = &failed.error;
+	if (group_enter(launch, err) == 0 && limits_set(launch, err) == 0 &&
+	    signals_reset(launch, err) == 0) {
+		if (cell_close_others(launch->plan, (int[]){ 0, 1, 2, monitor_fd }, 4) == 0)
+			return launch->plan->interpret(launch->plan, launch->call, monitor_fd);
+		error_format(err, errno, "cannot close init's descriptors");
+	}
+	channel_send(monitor_fd, &failed, NULL, &(struct error){ 0 });
+	return EXIT_REFUSED;
+}
+
+static int start_interpreter(struct launch *launch, struct error *err)
+{
+	int ends[2];
+	if (!launch->plan->interpret)
+		return error_set(err, 0, "this call cannot run with flow.mode = required");
+	if (try_listener(launch, err) < 0 || packet_pair(ends, err) < 0)
+		return -1;
+	AUTO_CLOSE int monitor_fd = ends[1];
+	struct command *const command = launch->command;
+	command->interpreter_fd = ends[0];
+	command->pid = fork();
+	if (command->pid == 0)
+		_exit(become_interpreter(launch, monitor_fd));
+	return command->pid < 0 ? error_set(err, errno, "cannot start the interpreter") : 0;
+}
+
 int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
 		  struct command *command, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	char found[PATH_MAX];
-	struct launch launch = {
-		.plan = plan, .call = call, .terminal_fd = terminal_fd, .command = command
-	};
-	*command = (struct command){ .listener_fd = -1 };
+	struct launch launch = { .plan = plan,
+				 .call = call,
+				 .terminal_fd = terminal_fd,
+				 .filter = call->has_tripwire
+						   ? tripwire_filter(&pool, &plan->filter)
+						   : plan->filter,
+				 .command = command };
+	*command = (struct command){ .listener_fd = -1, .interpreter_fd = -1 };
+	if (policy_is_flow(plan->policy) && !call->is_in_cell)
+		return start_interpreter(&launch, err);
 	choose_program(&pool, &launch, found);
 	command->pid = process_borrow(confine_and_exec, &launch, 0);
 	if (command->pid < 0)

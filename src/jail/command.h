@@ -9,7 +9,8 @@
 
 struct command {
 	pid_t pid;
-	int listener_fd; /* for seccomp notifications, or -1 */
+	int listener_fd;    /* for seccomp notifications, or -1 */
+	int interpreter_fd; /* to the interpreter, if that runs in place of a command; or -1 */
 	struct started_message started;
 };
 

@@ -10,7 +10,7 @@
 #include "jail/inside.h"
 #include "policy/route.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#define OWN_VARIABLES "PATH HOME USER LOGNAME TERM LANG TASK_DIR"
 
 static void put(struct pool *pool, struct strings *variables, const char *assignment)
 {
@@ -48,8 +48,9 @@ static const char *visible_path(struct pool *pool, const struct view *view)
 		kept = kept ? pool_printf(pool, "%s:%s", kept, dir) : dir;
 	}
 	if (!kept)
-		return DEFAULT_PATH ":" INSIDE_BIN;
-	return pool_printf(pool, "%s%s:" INSIDE_BIN, kept, has_system ? "" : ":" DEFAULT_PATH);
+		return ENVIRONMENT_DEFAULT_PATH ":" INSIDE_BIN;
+	return pool_printf(pool, "%s%s:" INSIDE_BIN, kept,
+			   has_system ? "" : ":" ENVIRONMENT_DEFAULT_PATH);
 }
 
 /* The SDKs' own variables go to the first route of each kind. */
@@ -70,6 +71,15 @@ static void put_routes(struct pool *pool, struct strings *variables, const struc
 	}
 }
 
+/* They are for the interpreter, which keeps them from every cell's environment. */
+static void put_secrets(struct pool *pool, struct strings *variables, const struct policy *policy)
+{
+	VECTOR_EACH(entry, &policy->dest.secrets) {
+		const char *const name = strchr(entry->text, '=') + 1;
+		put_value(pool, variables, name, policy_is_flow(policy) ? getenv(name) : NULL);
+	}
+}
+
 const char *const *environment_build(struct pool *pool, const struct policy *policy,
 				     const struct view *view, const struct identity *identity)
 {
@@ -87,8 +97,26 @@ const char *const *environment_build(struct pool *pool, const struct policy *pol
 		put_value(pool, &variables, name->text, getenv(name->text));
 	VECTOR_EACH(assignment, &policy->env.set)
 		put(pool, &variables, pool_strdup(pool, assignment->text));
+	if (!policy->box_dir)
+		put_secrets(pool, &variables, policy);
 	VECTOR_PUSH(pool, &variables, NULL);
 	return variables.items;
+}
+
+struct strings environment_names(struct pool *pool, const struct policy *policy)
+{
+	struct strings names = { 0 };
+	char *rest = pool_strdup(pool, OWN_VARIABLES);
+	for (const char *name; (name = strsep(&rest, " "));)
+		VECTOR_PUSH(pool, &names, name);
+	put_routes(pool, &names, policy);
+	VECTOR_EACH(entry, &policy->env.keep)
+		VECTOR_PUSH(pool, &names, entry->text);
+	VECTOR_EACH(entry, &policy->env.set)
+		VECTOR_PUSH(pool, &names, entry->text);
+	VECTOR_EACH(name, &names)
+		*name = pool_strndup(pool, *name, strcspn(*name, "="));
+	return names;
 }
 
 struct strings environment_of_caller(struct pool *pool, const struct policy *policy)
@@ -102,9 +130,10 @@ struct strings environment_of_caller(struct pool *pool, const struct policy *pol
 	VECTOR_EACH(name, &policy->env.keep) {
 		if (getenv(name->text))
 			put_value(pool, &changes, name->text, getenv(name->text));
-		else if (!text_has_word("PATH HOME USER LOGNAME TERM LANG TASK_DIR", name->text))
+		else if (!text_has_word(OWN_VARIABLES, name->text))
 			VECTOR_PUSH(pool, &changes, name->text);
 	}
+	put_secrets(pool, &changes, policy);
 	return changes;
 }
 

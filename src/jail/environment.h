@@ -5,9 +5,14 @@
 #include "jail/view.h"
 #include "policy/policy.h"
 
+#define ENVIRONMENT_DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
 /* NAME=VALUE strings, ending with NULL. All are copies, as init wipes its command line. */
 const char *const *environment_build(struct pool *pool, const struct policy *policy,
 				     const struct view *view, const struct identity *identity);
+
+/* The names of the variables that it may hold, but for the secrets. */
+struct strings environment_names(struct pool *pool, const struct policy *policy);
 
 /* What a call into a box brings along: NAME=VALUE for each variable that it passes, or NAME alone.
  */

@@ -19,7 +19,7 @@ static int attach_hidden(const struct mounts *mounts, bool is_dir, const char *t
 {
 	AUTO_CLOSE int tree_fd = tree_copy(
 		mounts->stage_fd, is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE, TREE_READ_ONLY);
-	return tree_fd < 0 ? -1 : mounts_attach(mounts, tree_fd, target);
+	return tree_fd < 0 ? -1 : tree_attach_exact(tree_fd, mounts->root_fd, target);
 }
 
 /*
@@ -35,7 +35,7 @@ static int add_pins(const struct mounts *mounts, struct error *err)
 		if (dir_fd < 0 && is_gone_in_layer(mounts, *dir))
 			continue;
 		AUTO_CLOSE int tree_fd = dir_fd < 0 ? -1 : tree_copy(dir_fd, "", TREE_READ_ONLY);
-		if (tree_fd < 0 || mounts_attach(mounts, tree_fd, PINS) < 0)
+		if (tree_fd < 0 || tree_attach_exact(tree_fd, mounts->root_fd, PINS) < 0)
 			return error_set(err, errno, "cannot pin %s", *dir);
 	}
 	return 0;

@@ -1,7 +1,6 @@
 #include "jail/init.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -12,21 +11,15 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "jail/channel.h"
-#include "jail/environment.h"
-#include "jail/inside.h"
 #include "jail/network.h"
 #include "jail/privs.h"
 #include "jail/procfs.h"
+#include "jail/programs.h"
 #include "jail/serve.h"
 #include "jail/system.h"
 
-/* A thread counts against limits.pids until the kernel has quite finished with it. */
-enum {
-	MIN_PIDS_FOR_THREAD = 8
-};
-
 struct init {
-	const struct plan *plan;
+	struct plan *plan;
 	const struct call *call;
 	int channel_fd;
 	int proc_fd, sys_fd;
@@ -40,20 +33,18 @@ static int descriptors_close(struct init *init, struct error *err)
 {
 	const struct entries *const entries = &init->plan->view.entries;
 	AUTO_POOL struct pool pool = { 0 };
-	int *const keep = pool_alloc(&pool, (entries->count + 4) * sizeof(*keep));
+	int *const keep = pool_alloc(&pool, (entries->count + 5) * sizeof(*keep));
 	size_t count = 0;
 	keep[count++] = init->channel_fd;
+	keep[count++] = init->plan->desk_fd;
 	for (int i = 0; init->call && i < 3; i++)
 		keep[count++] = init->call->stdio[i];
 	VECTOR_EACH(entry, entries)
 		keep[count++] = entry->tree_fd;
 	if (process_close_others(keep, count) < 0)
 		return error_set(err, errno, "cannot close the caller's descriptors");
-
-	/* Placeholders, so that nothing opened from here on lands on 0 to 2. */
-	for (int i = 0; i < 3; i++)
-		if (dup3(init->channel_fd, i, O_CLOEXEC) < 0)
-			return error_set(err, errno, "cannot reserve descriptor %d", i);
+	if (process_reserve_stdio(init->channel_fd) < 0)
+		return error_set(err, errno, "cannot reserve descriptors 0 to 2");
 	return 0;
 }
 
@@ -61,7 +52,7 @@ static int network_begin(struct init *init, struct error *err)
 {
 	(void)err;
 	init->network.trace = init->plan->trace;
-	network_start(&init->network, init->plan->policy->limits.pids.value >= MIN_PIDS_FOR_THREAD);
+	network_start(&init->network, init->plan->policy);
 	return 0;
 }
 
@@ -75,18 +66,11 @@ static int session_leave(struct init *init, struct error *err)
 	return 0;
 }
 
-static int wait_for_go(const struct init *init, struct error *err)
-{
-	struct message message;
-	const int received = channel_receive(init->channel_fd, &message, NULL, err);
-	if (received <= 0 || message.kind != MESSAGE_GO)
-		return received < 0 ? -1 : error_set(err, 0, "the supervisor did not say go");
-	return 0;
-}
-
 static int identity_take(struct init *init, struct error *err)
 {
-	return wait_for_go(init, err) < 0 ? -1 : identity_assume(&init->plan->identity, err);
+	return channel_await_go(init->channel_fd, err) < 0
+		       ? -1
+		       : identity_assume(&init->plan->identity, err);
 }
 
 static int cgroup_hide(struct init *init, struct error *err)
@@ -112,7 +96,9 @@ static int proc_create(struct init *init, struct error *err)
 static int root_create(struct init *init, struct error *err)
 {
 	init->umask = umask(0);
-	init->mounts = (struct mounts){ .plan = init->plan, .landlock = &init->landlock };
+	init->mounts = (struct mounts){ .plan = init->plan,
+					.landlock = &init->landlock,
+					.stage = MOUNTS_STAGE };
 	if (landlock_begin(&init->landlock, init->plan->landlock_abi,
 			   init->plan->policy->exec.restricted, err) < 0)
 		return -1;
@@ -127,6 +113,13 @@ static int view_mount(struct init *init, struct error *err)
 static int guards_mount(struct init *init, struct error *err)
 {
 	return mounts_add_guards(&init->mounts, err);
+}
+
+static int zones_hold(struct init *init, struct error *err)
+{
+	return policy_is_flow(init->plan->policy)
+		       ? zones_mount(&init->plan->zones, init->mounts.root_fd, err)
+		       : 0;
 }
 
 static int kernel_mount(struct init *init, struct error *err)
@@ -152,8 +145,12 @@ static int network_enter(struct init *init, struct error *err)
 
 static int capabilities_drop(struct init *init, struct error *err)
 {
-	(void)init;
-	return privs_drop(err);
+	if (!policy_is_flow(init->plan->policy))
+		return privs_drop(err);
+	/* Cells are made with them, and drop them. No program is ever run outside one. */
+	if (privs_use(false) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return error_set(err, errno, "cannot set the capabilities aside");
+	return 0;
 }
 
 static int workdir_enter(struct init *init, struct error *err)
@@ -162,41 +159,17 @@ static int workdir_enter(struct init *init, struct error *err)
 	return chdir(dir) < 0 ? error_set(err, errno, "cannot enter %s", dir) : 0;
 }
 
-static int allow_program(struct init *init, const struct policy_text *item, struct error *err)
-{
-	const struct plan *const plan = init->plan;
-	char found[PATH_MAX];
-	const int code = environment_find_program(environment_get(plan->environment, "PATH"),
-						  item->text, found);
-	if (code == ENOENT && item->optional)
-		return 0;
-	if (code && !strchr(item->text, '/'))
-		return error_set(err, 0,
-				 "%s: %s is not a program on the jail's PATH; give its path",
-				 item->origin, item->text);
-	if (landlock_allow_program(&init->landlock, found, err) < 0)
-		return error_prefix(err, "%s", item->origin);
-	return 0;
-}
-
 static int landlock_enter(struct init *init, struct error *err)
 {
-	const struct policy *const policy = init->plan->policy;
 	if (init->call && init->call->stdin_is_file &&
 	    landlock_allow_read(&init->landlock, init->call->stdio[0], err) < 0)
 		return -1;
-	if (policy->exec.restricted) {
-		if ((!init->call || init->call->style != CALL_NO_SHELL) &&
-		    landlock_allow_program(&init->landlock, PLAN_SHELL, err) < 0)
-			return -1;
-		/* It can start only what its caller could. */
-		if (access(INSIDE_PROGRAM, F_OK) == 0 &&
-		    landlock_allow_program(&init->landlock, INSIDE_PROGRAM, err) < 0)
-			return -1;
-		VECTOR_EACH(item, &policy->exec.allow)
-			if (allow_program(init, item, err) < 0)
-				return error_refuse(err);
-	}
+	if (programs_allow(&init->landlock, init->plan,
+			   !init->call || init->call->style != CALL_NO_SHELL, true, err) < 0)
+		return -1;
+	/* Landlock forbids mounting. Each cell has a domain of its own instead. */
+	if (policy_is_flow(init->plan->policy))
+		fd_close(&init->landlock.ruleset_fd);
 	return landlock_enforce(&init->landlock, err);
 }
 
@@ -221,7 +194,9 @@ static int watch_share(struct init *init, struct error *err)
 
 static int gate_await(struct init *init, struct error *err)
 {
-	return policy_needs_gate(init->plan->policy) ? wait_for_go(init, err) : 0;
+	return policy_needs_gate(init->plan->policy) && !policy_is_flow(init->plan->policy)
+		       ? channel_await_go(init->channel_fd, err)
+		       : 0;
 }
 
 static int memory_protect(struct init *init, struct error *err)
@@ -258,6 +233,7 @@ static const struct step {
 	{ "root", root_create },
 	{ "view", view_mount },
 	{ "guards", guards_mount },
+	{ "zones", zones_hold },
 	{ "proc-and-pts", kernel_mount },
 	{ "pivot", root_enter },
 	/* Init joins too, or /proc/1/net would show the host's connections. */
@@ -284,7 +260,7 @@ static int build(struct init *init, struct error *err)
 	return 0;
 }
 
-int init_main(const struct plan *plan, const struct call *call, int channel_fd)
+int init_main(struct plan *plan, const struct call *call, int channel_fd)
 {
 	struct init init = { .plan = plan, .call = call, .channel_fd = channel_fd };
 	struct message message = { .kind = MESSAGE_FAILED };

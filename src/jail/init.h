@@ -6,4 +6,4 @@
 #include "jail/plan.h"
 
 /* Called in a fresh child with every signal blocked. Returns its exit status. */
-int init_main(const struct plan *plan, const struct call *call, int channel_fd);
+int init_main(struct plan *plan, const struct call *call, int channel_fd);

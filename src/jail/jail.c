@@ -26,7 +26,7 @@ static pid_t clone_init(int cgroup_fd)
 	return (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 }
 
-int jail_create(struct jail *jail, const struct plan *plan, const struct call *call, int cgroup_fd,
+int jail_create(struct jail *jail, struct plan *plan, const struct call *call, int cgroup_fd,
 		struct error *err)
 {
 	int ends[2];

@@ -13,7 +13,7 @@ struct jail {
 
 /* Starts init, inside the cgroup unless that is -1. It waits for jail_release(). With no call it is
  * a box's. */
-int jail_create(struct jail *jail, const struct plan *plan, const struct call *call, int cgroup_fd,
+int jail_create(struct jail *jail, struct plan *plan, const struct call *call, int cgroup_fd,
 		struct error *err);
 
 /* Lets init build the jail and run the call. */

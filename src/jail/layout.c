@@ -31,7 +31,8 @@ static int restrict_entries(struct view *view, struct error *err)
 		bool hidden = false;
 		const bool from_host = entry->kind == ENTRY_HOST || entry->kind == ENTRY_DEVICE;
 		VECTOR_EACH(guard, &view->guards) {
-			if (!from_host || entry->is_own || !path_within(entry->source, guard->path))
+			if (!from_host || entry->is_own || guard->kind == GUARD_WATCH ||
+			    !path_within(entry->source, guard->path))
 				continue;
 			entry->writable = false;
 			if (guard->kind == GUARD_HIDE && entry->rank == RANK_TASK)
@@ -169,7 +170,7 @@ static struct strings find_pins(struct pool *pool, const struct view *view)
 static bool jail_can_make(struct pool *pool, const struct view *view, const char *path)
 {
 	VECTOR_EACH(guard, &view->guards)
-		if (path_within(path, guard->path))
+		if (guard->kind != GUARD_WATCH && path_within(path, guard->path))
 			return false;
 	VECTOR_EACH(entry, &view->entries)
 		if (entry->kind == ENTRY_HOST && entry->writable &&

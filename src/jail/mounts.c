@@ -41,13 +41,6 @@ int mounts_stage(struct mounts *mounts, const char *text, uint64_t attributes)
 	return tree_copy(mounts->stage_fd, name, attributes);
 }
 
-int mounts_attach(const struct mounts *mounts, int tree_fd, const char *target)
-{
-	AUTO_CLOSE int target_fd =
-		path_open_exact(mounts->root_fd, target + 1, O_PATH | O_NOFOLLOW);
-	return target_fd < 0 ? -1 : tree_attach(tree_fd, target_fd, "");
-}
-
 int mounts_begin(struct mounts *mounts, struct error *err)
 {
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -123,7 +116,7 @@ static int add_entry(struct mounts *mounts, const struct entry *entry, struct er
 								: tree_of_host(entry, err);
 	if (tree_fd < 0)
 		return entry->is_optional ? 0 : -1;
-	if (mounts_attach(mounts, tree_fd, entry->target) < 0)
+	if (tree_attach_exact(tree_fd, mounts->root_fd, entry->target) < 0)
 		return error_set(err, errno, "cannot mount %s", entry->target);
 	return landlock_allow_entry(mounts->landlock, entry, tree_fd, err);
 }

@@ -7,7 +7,8 @@
 struct mounts {
 	const struct plan *plan;
 	struct landlock *landlock;
-	int stage_fd; /* one tmpfs: the root, every scratch folder and every stand-in */
+	const char *stage; /* the path of the next */
+	int stage_fd;	   /* one tmpfs: the root, every scratch folder and every stand-in */
 	int root_fd;
 	unsigned staged; /* names the next thing made on the stage */
 };
@@ -35,6 +36,3 @@ int mounts_make_node(int dir_fd, const char *name, bool is_dir, const char *text
 
 /* Makes such a node on the stage, and returns a detached mount of it. Sets errno. */
 int mounts_stage(struct mounts *mounts, const char *text, uint64_t attributes);
-
-/* Attaches a tree at an absolute path of the view, following no symlink. Sets errno. */
-int mounts_attach(const struct mounts *mounts, int tree_fd, const char *target);

@@ -16,7 +16,9 @@
 #include "jail/system.h"
 
 enum {
-	LOOPBACK_INDEX = 1
+	LOOPBACK_INDEX = 1,
+	/* A thread counts against limits.pids until the kernel has quite finished with it. */
+	MIN_PIDS_FOR_THREAD = 8,
 };
 
 /* These two return 0 or a negative libnl error. */
@@ -87,13 +89,14 @@ static void *create_in_thread(void *argument)
 	return NULL;
 }
 
-void network_start(struct network *network, bool may_use_thread)
+void network_start(struct network *network, const struct policy *policy)
 {
 	network->namespace_fd = -1;
 	/* A heap of its own would cost the thread more than all that it does with one. */
 	mallopt(M_ARENA_MAX, 1);
-	network->has_thread = may_use_thread && pthread_create(&network->thread, NULL,
-							       create_in_thread, network) == 0;
+	network->has_thread =
+		policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
+		pthread_create(&network->thread, NULL, create_in_thread, network) == 0;
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/trace.h"
+#include "policy/policy.h"
 
 struct network {
 	struct trace *trace;
@@ -19,8 +20,9 @@ struct network {
 	struct error error;
 };
 
-/* Without `may_use_thread`, or if none can start, the work is left to network_join(). */
-void network_start(struct network *network, bool may_use_thread);
+/* If the policy leaves no room for a thread, or none can start, the work is left to network_join().
+ */
+void network_start(struct network *network, const struct policy *policy);
 
 /* Puts the calling thread in the namespace. `sys_fd` is a writable /proc/sys. */
 int network_join(struct network *network, int sys_fd, struct error *err);

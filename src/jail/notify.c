@@ -11,6 +11,8 @@
 #include "base/cleanup.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "jail/bpf.h"
+#include "jail/tripwire.h"
 
 enum {
 	DENIED = -1
@@ -44,7 +46,7 @@ static bool decode_chmod(const struct seccomp_data *data, struct chmod_call *cal
 	return call->mode & (S_ISUID | S_ISGID);
 }
 
-static bool read_path(int process_fd, uint64_t address, char *path)
+bool notify_read_path(int process_fd, uint64_t address, char *path)
 {
 	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
 	const ssize_t size = fd < 0 ? -1 : pread(fd, path, PATH_MAX, (off_t)address);
@@ -55,7 +57,7 @@ static bool read_path(int process_fd, uint64_t address, char *path)
 static int open_subject(int process_fd, const struct chmod_call *call)
 {
 	char path[PATH_MAX] = "", base[32] = "cwd";
-	if (call->has_path && !read_path(process_fd, call->path_address, path))
+	if (call->has_path && !notify_read_path(process_fd, call->path_address, path))
 		return -1;
 
 	/* libc changes the mode of an O_PATH descriptor this way; here "self" would be init. */
@@ -74,6 +76,13 @@ static int open_subject(int process_fd, const struct chmod_call *call)
 	return (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
 }
 
+static int open_caller(const struct seccomp_notif *request)
+{
+	char process[32];
+	snprintf(process, sizeof(process), "/proc/%u", request->pid);
+	return open(process, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 /*
  * A folder inside a setgid folder has the bit, and chmod -R and cp -a pass it back. The filter
  * cannot tell a folder from a program, and letting the call go on after a check would be a race.
@@ -82,11 +91,9 @@ static int open_subject(int process_fd, const struct chmod_call *call)
 static int chmod_folder(int listener_fd, const struct seccomp_notif *request)
 {
 	struct chmod_call call;
-	char process[32];
 	if (!decode_chmod(&request->data, &call))
 		return DENIED;
-	snprintf(process, sizeof(process), "/proc/%u", request->pid);
-	AUTO_CLOSE int process_fd = open(process, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int process_fd = open_caller(request);
 	AUTO_CLOSE int fd = process_fd < 0 ? -1 : open_subject(process_fd, &call);
 	if (fd < 0)
 		return errno == ENOENT ? ENOENT : DENIED;
@@ -99,21 +106,38 @@ static int chmod_folder(int listener_fd, const struct seccomp_notif *request)
 	return chmod(path_of_fd(fd).text, call.mode & 07777) < 0 ? errno : 0;
 }
 
-bool notify_answer(int listener_fd, struct denial_message *denial)
+/* Without an answer the caller would wait for ever. ENOENT means that it has gone. */
+static void respond(int listener_fd, const struct seccomp_notif_resp *response)
+{
+	for (int tries = 0; tries < 3; tries++)
+		if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, response) == 0 || errno == ENOENT)
+			break;
+}
+
+bool notify_answer(int listener_fd, const struct plan *watched, struct denial_message *denial)
 {
 	/* This fails if the caller was interrupted, and then there is nothing to answer. */
 	struct seccomp_notif request = { 0 };
 	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return false;
 
+	/* The filter's own verdict rests on registers alone, so letting the call go on is no race.
+	 */
+	if (watched && bpf_run(watched->filter.code, watched->filter.length, &request.data) ==
+			       SECCOMP_RET_ALLOW) {
+		AUTO_CLOSE int process_fd = open_caller(&request);
+		const bool is_attempt =
+			tripwire_examine(&watched->zones, process_fd, &request.data, denial);
+		respond(listener_fd,
+			&(struct seccomp_notif_resp){ .id = request.id,
+						      .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+		return is_attempt;
+	}
+
 	errno = 0;
 	const int code = chmod_folder(listener_fd, &request);
-	const struct seccomp_notif_resp response = { .id = request.id,
-						     .error = code == DENIED ? -EPERM : -code };
-	/* Without an answer the caller would wait for ever. ENOENT means that it has gone. */
-	for (int tries = 0; tries < 3; tries++)
-		if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 || errno == ENOENT)
-			break;
+	respond(listener_fd, &(struct seccomp_notif_resp){
+				     .id = request.id, .error = code == DENIED ? -EPERM : -code });
 	denial->number = request.data.nr;
 	memcpy(denial->arguments, request.data.args, sizeof(denial->arguments));
 	return code == DENIED;

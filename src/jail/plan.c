@@ -47,13 +47,22 @@ static int add_paths(struct pool *pool, const struct policy *policy, struct view
 	return 0;
 }
 
+static int finish_view(struct pool *pool, struct plan *plan, struct error *err)
+{
+	if (zones_prepare(pool, plan->policy, &plan->view, &plan->zones, err) < 0 ||
+	    view_finish(pool, &plan->view, err) < 0)
+		return -1;
+	zones_finish(pool, &plan->view, &plan->git, &plan->zones);
+	return 0;
+}
+
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err)
 {
 	struct view *const view = &plan->view;
 	*plan = (struct plan){ .policy = policy, .identity.name = "" };
 	if (add_paths(pool, policy, view, err) < 0 || git_add(pool, view, &plan->git, err) < 0 ||
-	    view_finish(pool, view, err) < 0)
+	    finish_view(pool, plan, err) < 0)
 		return -1;
 	plan->environment = environment_build(pool, policy, view, &plan->identity);
 	return 0;
@@ -64,7 +73,9 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 {
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
-	*plan = (struct plan){ .policy = policy, .trace = trace, .max_tasks = RLIM_INFINITY };
+	*plan = (struct plan){
+		.policy = policy, .trace = trace, .max_tasks = RLIM_INFINITY, .desk_fd = -1
+	};
 	if (add_paths(pool, policy, view, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
@@ -76,7 +87,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	if (overlay_add(pool, policy, view, &plan->overlay, err) < 0)
 		return -1;
 	system_add_generated(pool, &plan->git, view);
-	if (view_finish(pool, view, err) < 0 || make_room_for_trees(plan, err) < 0)
+	if (finish_view(pool, plan, err) < 0 || zones_check_links(policy, &plan->zones, err) < 0 ||
+	    make_room_for_trees(plan, err) < 0)
 		return -1;
 	if (identity_choose(pool, view, &plan->identity, err) < 0)
 		return error_in_step(err, "identity");

@@ -10,9 +10,19 @@
 #include "jail/identity.h"
 #include "jail/overlay.h"
 #include "jail/view.h"
+#include "jail/zones.h"
 #include "policy/policy.h"
 
 #define PLAN_SHELL "/bin/bash"
+
+struct plan;
+struct call;
+
+/*
+ * With flow.mode = required, this runs a call in place of bash, and returns its status. It sends
+ * each cell's MESSAGE_DENIAL and MESSAGE_EXITED, and its own MESSAGE_FAILED, to `monitor_fd`.
+ */
+typedef int plan_interpreter(const struct plan *plan, const struct call *call, int monitor_fd);
 
 struct plan {
 	const struct policy *policy;
@@ -27,13 +37,19 @@ struct plan {
 	rlim_t max_tasks;	  /* RLIMIT_NPROC, or RLIM_INFINITY to leave it */
 	struct strings weaker;	  /* a sentence for each protection that falls short */
 	struct trace *trace;
+
+	/* For flow.mode = required. The supervisor sets the last two. */
+	struct zones zones;
+	plan_interpreter *interpret;
+	int desk_fd; /* where a cell's gate is asked for, or -1 */
 };
 
 /* Changes nothing but sbxrun's own state. After it, also on failure, call plan_release(). */
 int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
 	      struct plan *plan, struct error *err);
 
-/* Only the view and the environment, to check a policy or to explain an error. Holds nothing. */
+/* Only the view, the zones and the environment, to check a policy or to explain an error. Holds
+ * nothing. */
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err);
 

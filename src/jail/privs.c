@@ -42,6 +42,17 @@ int privs_drop(struct error *err)
 	return 0;
 }
 
+int privs_use(bool is_on)
+{
+	cap_t held = cap_get_proc();
+	const bool is_set = held &&
+			    (is_on ? cap_fill(held, CAP_EFFECTIVE, CAP_PERMITTED)
+				   : cap_clear_flag(held, CAP_EFFECTIVE)) == 0 &&
+			    cap_set_proc(held) == 0;
+	cap_free(held);
+	return is_set ? 0 : -1;
+}
+
 void privs_forget_caller(void)
 {
 	/*

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 
+/* Puts the permitted capabilities into effect, or takes them all out of it. Sets errno. */
+int privs_use(bool is_on);
+
 /* Empties every capability set and sets no_new_privs. */
 int privs_drop(struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -29,17 +30,18 @@ static int protect(int proc_fd, const char *name, struct error *err)
 }
 
 /* In the new /proc, which is the current folder. The copy is read-only because the stage is. */
-static int mask(const char *name, bool is_dir, struct error *err)
+static int mask(const struct mounts *mounts, const char *name, bool is_dir, struct error *err)
 {
-	const char *const stub =
-		is_dir ? MOUNTS_STAGE "/" MOUNTS_HIDDEN_DIR : MOUNTS_STAGE "/" MOUNTS_HIDDEN_FILE;
+	char stub[64];
+	snprintf(stub, sizeof(stub), "%s/%s", mounts->stage,
+		 is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE);
 	if (mount(stub, name, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
 		return error_set(err, errno, "cannot mask /proc/%s", name);
 	return 0;
 }
 
 /* Host uid 0 owns every entry: it could read the private ones, and a chmod would reach the host. */
-static int guard_from_owner(int proc_fd, struct error *err)
+static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct error *err)
 {
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(proc_fd, ".");
 	if (!dir)
@@ -56,7 +58,7 @@ static int guard_from_owner(int proc_fd, struct error *err)
 		if (fstatat(proc_fd, name, &info, 0) < 0)
 			return error_set(err, errno, "cannot examine /proc/%s", name);
 		if (!(info.st_mode & S_IROTH) || text_has_word("tty iomem ioports", name)) {
-			if (mask(name, S_ISDIR(info.st_mode), err) < 0)
+			if (mask(mounts, name, S_ISDIR(info.st_mode), err) < 0)
 				return -1;
 		} else if (protect(proc_fd, name, err) < 0) {
 			return -1;
@@ -73,12 +75,12 @@ int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err)
 	if (protect(proc_fd, "sys", err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_files); i++)
-		if (mask(masked_files[i], false, err) < 0)
+		if (mask(mounts, masked_files[i], false, err) < 0)
 			return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_dirs); i++)
-		if (mask(masked_dirs[i], true, err) < 0)
+		if (mask(mounts, masked_dirs[i], true, err) < 0)
 			return -1;
-	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(proc_fd, err) < 0)
+	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(mounts, proc_fd, err) < 0)
 		return -1;
 	return landlock_allow_special(mounts->landlock, proc_fd, err);
 }

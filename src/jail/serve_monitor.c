@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "jail/cell.h"
 #include "jail/environment.h"
 #include "jail/notify.h"
 #include "jail/serve.h"
@@ -90,14 +91,11 @@ static int receive_call(struct pool *pool, const struct plan *plan, int channel_
 }
 
 /* A session of its own gives the call its own terminal, and a subreaper keeps its tree together. */
-static int set_apart(int channel_fd, struct error *err)
+static int set_apart(const struct plan *plan, int channel_fd, struct error *err)
 {
-	if (process_close_others(&channel_fd, 1) < 0 || setsid() < 0 ||
-	    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
+	if (cell_close_others(plan, &channel_fd, 1) < 0 || setsid() < 0 ||
+	    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || process_reserve_stdio(channel_fd) < 0)
 		return error_set(err, errno, "cannot set up the call's monitor");
-	for (int i = 0; i < 3; i++)
-		if (dup3(channel_fd, i, O_CLOEXEC) < 0)
-			return error_set(err, errno, "cannot reserve descriptor %d", i);
 	return 0;
 }
 
@@ -146,7 +144,7 @@ static void linger(int channel_fd, int listener_fd)
 		if (fds[LINGER_CHILDREN].revents)
 			discard(fds[LINGER_CHILDREN].fd);
 		if (fds[LINGER_LISTENER].revents & POLLIN)
-			notify_answer(listener_fd, &denial);
+			notify_answer(listener_fd, NULL, &denial);
 		else if (fds[LINGER_LISTENER].revents)
 			fd_close(&fds[LINGER_LISTENER].fd);
 		for (size_t i = LINGER_OUTPUT; i < LINGER_COUNT; i++)
@@ -164,7 +162,7 @@ int serve_monitor(const struct plan *plan, int channel_fd)
 	struct error lost;
 	struct call call;
 	int listener_fd = -1;
-	if (set_apart(channel_fd, &failed.error) < 0 ||
+	if (set_apart(plan, channel_fd, &failed.error) < 0 ||
 	    receive_call(&pool, plan, channel_fd, &call, &failed.error) < 0 ||
 	    call_run(plan, &call, channel_fd, &listener_fd, &failed.error) < 0) {
 		error_in_step(&failed.error, "monitor");

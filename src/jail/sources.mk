@@ -3,6 +3,13 @@ libsbxrun_a_SOURCES += \
 	src/jail/bpf.h \
 	src/jail/call.c \
 	src/jail/call.h \
+	src/jail/cell.c \
+	src/jail/cell.h \
+	src/jail/cell_init.c \
+	src/jail/cell_init.h \
+	src/jail/cell_kind.h \
+	src/jail/cell_view.c \
+	src/jail/cell_view.h \
 	src/jail/channel.c \
 	src/jail/channel.h \
 	src/jail/command.c \
@@ -55,6 +62,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/privs.h \
 	src/jail/procfs.c \
 	src/jail/procfs.h \
+	src/jail/programs.c \
+	src/jail/programs.h \
 	src/jail/seal.c \
 	src/jail/seal.h \
 	src/jail/serve.c \
@@ -68,8 +77,13 @@ libsbxrun_a_SOURCES += \
 	src/jail/system.h \
 	src/jail/tree.c \
 	src/jail/tree.h \
+	src/jail/tripwire.c \
+	src/jail/tripwire.h \
 	src/jail/view.c \
-	src/jail/view.h
+	src/jail/view.h \
+	src/jail/zones.c \
+	src/jail/zones.h \
+	src/jail/zones_mount.c
 
 nodist_libsbxrun_a_SOURCES += src/jail/filter_default.c
 CLEANFILES += src/jail/filter_default.c

@@ -61,3 +61,9 @@ int tree_attach(int tree_fd, int dir_fd, const char *name)
 	return move_mount(tree_fd, "", dir_fd, name,
 			  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
+
+int tree_attach_exact(int tree_fd, int root_fd, const char *target)
+{
+	AUTO_CLOSE int target_fd = path_open_exact(root_fd, target + 1, O_PATH | O_NOFOLLOW);
+	return target_fd < 0 ? -1 : tree_attach(tree_fd, target_fd, "");
+}

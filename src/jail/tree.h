@@ -24,3 +24,6 @@ int tree_create(const char *type, const char *const *options, unsigned attribute
 
 /* Returns 0, or -1 with errno. */
 int tree_attach(int tree_fd, int dir_fd, const char *name);
+
+/* The same at an absolute path below `root_fd`, following no symlink. */
+int tree_attach_exact(int tree_fd, int root_fd, const char *target);

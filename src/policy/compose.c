@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "policy/entry.h"
-#include "policy/route.h"
+#include "policy/party.h"
 
 static void *field_of(struct policy *policy, const struct key *key)
 {
@@ -109,38 +109,39 @@ struct policy compose_clone(struct pool *pool, const struct policy *policy)
 	return clone;
 }
 
-/* Without its api there is no route, so that takes the route's other values along. */
-static void clear_route(struct policy *policy, const struct key *cleared, const char *route)
+/* Without its api there is no route, nor a destination without hosts: its other values go too. */
+static void clear_named(struct policy *policy, const struct key *cleared, const char *section)
 {
+	const bool clears_all = cleared->type == KEY_ROUTE_API || cleared->type == KEY_DEST_HOSTS;
 	for (const struct key *key = key_table; key->name; key++) {
-		if (!key_is_of_route(key) || (key != cleared && cleared->type != KEY_ROUTE_API))
+		if (key != cleared && !(clears_all && key_in_section(key, cleared->name)))
 			continue;
 		struct policy_list *const list = compose_list(policy, key);
 		size_t kept = 0;
 		VECTOR_EACH(entry, list)
-			if (!route_value(entry, route))
+			if (!route_value(entry, section))
 				list->items[kept++] = *entry;
 		list->count = kept;
 	}
 }
 
-/* The NAME of ai.NAME.KEY; NULL for other keys. */
-static int find_route(struct pool *pool, const struct key *key, const char *name,
-		      const char **route, struct error *err)
+/* The NAME of ai.NAME.KEY or dest.NAME.KEY; NULL for other keys. */
+static int find_section(struct pool *pool, const struct key *key, const char *name,
+			const char **section, struct error *err)
 {
-	*route = NULL;
-	if (!key_is_of_route(key))
+	*section = NULL;
+	if (!key_is_named(key))
 		return 0;
 	const char *const start = strchr(name, '.') + 1;
-	*route = pool_strndup(pool, start, (size_t)(strrchr(name, '.') - start));
-	return route_check_name(*route, strlen(*route), err);
+	*section = pool_strndup(pool, start, (size_t)(strrchr(name, '.') - start));
+	return route_check_name(*section, strlen(*section), err);
 }
 
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
 		  const struct value *value, const char *origin, struct error *err)
 {
-	const char *route;
-	if (find_route(pool, key, name, &route, err) < 0)
+	const char *section;
+	if (find_section(pool, key, name, &section, err) < 0)
 		return -1;
 	if (value->items.count == 0)
 		return error_set(err, 0, "the value is empty%s",
@@ -156,9 +157,9 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 		if (means_any(key, item->text) && value->items.count > 1)
 			return error_set(err, 0, "\"any\" allows every program; write it alone");
 		const char *const text =
-			route ? pool_printf(pool, "%s=%s", route, item->text) : item->text;
-		if (none && route)
-			clear_route(policy, key, route);
+			section ? pool_printf(pool, "%s=%s", section, item->text) : item->text;
+		if (none && section)
+			clear_named(policy, key, section);
 		else if (none)
 			compose_clear(policy, key, origin);
 		else if (compose_literal(pool, policy, key, text, origin, err) < 0)
@@ -261,5 +262,7 @@ void compose_finish(struct policy *policy)
 
 int compose_check(struct pool *pool, const struct policy *policy, struct error *err)
 {
-	return net_check(pool, policy, err) < 0 ? -1 : routes_check(pool, policy, err);
+	return net_check(pool, policy, err) < 0 || routes_check(pool, policy, err) < 0
+		       ? -1
+		       : parties_check(pool, policy, err);
 }

@@ -15,6 +15,8 @@ static const char *const task_modes[] = {
 	[TASK_REVIEW] = "review", [TASK_WRITE] = "write", NULL,
 };
 
+static const char *const flow_modes[] = { [FLOW_OFF] = "off", [FLOW_REQUIRED] = "required", NULL };
+
 const struct key key_table[] = {
 	{ "fs.task", "--task", "MODE", "the task dir: none, read, temp, review or write",
 	  FIELD(fs.task, KEY_CHOICE, ORDER_TASK), .choices = task_modes },
@@ -101,6 +103,22 @@ const struct key key_table[] = {
 	{ "ai.NAME.price", NULL, "PRICE", "MODEL IN OUT, in dollars for a million tokens",
 	  FIELD(ai.price, KEY_ROUTE_PRICES, ORDER_PRICES) },
 
+	{ "flow.mode", NULL, "MODE", "analyse every command line first: off or required",
+	  FIELD(flow.mode, KEY_CHOICE, ORDER_FLOW_MODE), .choices = flow_modes },
+	{ "flow.trusted", NULL, "PATH", "a part of the task dir that only trusted data may reach",
+	  FIELD(flow.trusted, KEY_PATHS, ORDER_TRUSTED) },
+	{ "flow.tainted", NULL, "PATH", "a read-only path whose data is not trusted",
+	  FIELD(flow.tainted, KEY_PATHS, ORDER_TAINTED) },
+	{ "dest.NAME.hosts", NULL, "HOST[:PORT]", "allowed hosts that are one party",
+	  FIELD(dest.hosts, KEY_DEST_HOSTS, ORDER_DESTINATIONS) },
+	{ "dest.NAME.accept", NULL, "KIND",
+	  "tainted args, stdin, files, control or all may go there",
+	  FIELD(dest.accept, KEY_DEST_ACCEPT, ORDER_DESTINATIONS) },
+	{ "dest.NAME.secrets", NULL, "VARIABLE", "a secret that a program may send only there",
+	  FIELD(dest.secrets, KEY_DEST_SECRETS, ORDER_SUBSET) },
+	{ "dest.NAME.commands", NULL, "WORDS", "a command that talks to it, such as npm ci",
+	  FIELD(dest.commands, KEY_DEST_COMMANDS, ORDER_SUBSET) },
+
 	{ "box.idle", NULL, "TIME", "stop an idle box's processes",
 	  QUANTITY(box.idle_ms, UNIT_MILLISECONDS) },
 	{ "box.locked", NULL, "yes|no", "refuse any change to a box's policy",
@@ -122,18 +140,19 @@ static const char *last_part(const char *name)
 	return dot ? dot + 1 : name;
 }
 
-static bool in_route_section(const char *name)
+/* Whether `name` starts as the key does, up to its first dot. */
+static bool starts_alike(const struct key *key, const char *name)
 {
-	return strncasecmp(name, "ai.", strlen("ai.")) == 0;
+	return strncasecmp(name, key->name, strcspn(key->name, ".") + 1) == 0;
 }
 
 const struct key *key_find(const char *name)
 {
-	const bool has_route = in_route_section(name) && strchr(name + strlen("ai."), '.');
+	const bool is_named = strchr(name, '.') != strrchr(name, '.');
 	for (const struct key *key = key_table; key->name; key++)
-		if (has_route ? key_is_of_route(key) &&
-					strcasecmp(last_part(key->name), last_part(name)) == 0
-			      : strcasecmp(key->name, name) == 0)
+		if (is_named ? key_is_named(key) && starts_alike(key, name) &&
+				       strcasecmp(last_part(key->name), last_part(name)) == 0
+			     : strcasecmp(key->name, name) == 0)
 			return key;
 	return NULL;
 }
@@ -173,8 +192,8 @@ const struct key *key_require(const char *name, struct error *err)
 
 bool key_in_section(const struct key *key, const char *section)
 {
-	if (key_is_of_route(key))
-		return in_route_section(section);
+	if (key_is_named(key))
+		return starts_alike(key, section);
 	const size_t length = (size_t)(last_part(key->name) - 1 - key->name);
 	return strlen(section) == length && strncasecmp(key->name, section, length) == 0;
 }
@@ -203,6 +222,10 @@ bool key_is_list(const struct key *key)
 	case KEY_ROUTE_URL:
 	case KEY_ROUTE_VARIABLE:
 	case KEY_ROUTE_PRICES:
+	case KEY_DEST_HOSTS:
+	case KEY_DEST_ACCEPT:
+	case KEY_DEST_SECRETS:
+	case KEY_DEST_COMMANDS:
 		break;
 	}
 	return true;

@@ -28,6 +28,10 @@ enum key_type {
 	KEY_ROUTE_URL,
 	KEY_ROUTE_VARIABLE,
 	KEY_ROUTE_PRICES,
+	KEY_DEST_HOSTS, /* from here on, keys of [dest.NAME]: see party.h */
+	KEY_DEST_ACCEPT,
+	KEY_DEST_SECRETS,
+	KEY_DEST_COMMANDS,
 };
 
 /* What makes one value no wider than another: the key's comparator in the ratchet. */
@@ -44,7 +48,8 @@ enum key_order {
 	ORDER_HOST_MAP,	   /* no name that is granted leads elsewhere */
 	ORDER_RANGES,	   /* each lies in one that was listed, like the next */
 	ORDER_URLS,
-	ORDER_PRICES, /* no call costs less */
+	ORDER_PRICES,	    /* no call costs less */
+	ORDER_DESTINATIONS, /* no destination has or accepts more */
 	/* The rest depend on where paths lead. */
 	ORDER_TASK,
 	ORDER_READ_GRANTS,
@@ -54,6 +59,9 @@ enum key_order {
 	ORDER_DEVICES,
 	ORDER_ETC,
 	ORDER_PROGRAMS,
+	ORDER_FLOW_MODE,
+	ORDER_TRUSTED,
+	ORDER_TAINTED,
 };
 
 struct key {
@@ -93,9 +101,15 @@ bool key_in_section(const struct key *key, const char *section);
 bool key_is_list(const struct key *key);
 bool key_is_number(const struct key *key);
 
-static inline bool key_is_of_route(const struct key *key)
+/* Whether its section has a NAME. It is then one list for all of them, of NAME=VALUE. */
+static inline bool key_is_named(const struct key *key)
 {
 	return key->type >= KEY_ROUTE_API;
+}
+
+static inline bool key_is_of_route(const struct key *key)
+{
+	return key_is_named(key) && key->type < KEY_DEST_HOSTS;
 }
 
 /* Whether commas separate its values. A route has one api, one url and one key-env. */

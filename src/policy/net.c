@@ -250,6 +250,11 @@ struct net_rules net_rules_of(struct pool *pool, const struct policy *policy)
 {
 	struct net_rules rules = { 0 };
 	PARSE_EACH(pool, &policy->net.allow, &rules.allow, net_host_parse);
+	struct policy_list declared = { 0 };
+	VECTOR_EACH(entry, &policy->dest.hosts)
+		VECTOR_PUSH(pool, &declared,
+			    (struct policy_text){ .text = strchr(entry->text, '=') + 1 });
+	PARSE_EACH(pool, &declared, &rules.allow, net_host_parse);
 	PARSE_EACH(pool, &policy->net.host_port, &rules.host_ports, net_ports_parse);
 	PARSE_EACH(pool, &policy->net.publish, &rules.published, net_ports_parse);
 	PARSE_EACH(pool, &policy->net.map, &rules.map, net_mapping_parse);

@@ -5,14 +5,17 @@
 #include "policy/policy.h"
 
 enum {
-	NET_NAME_MAX = 253
+	NET_NAME_MAX = 253,
+	NET_PARTY_BYTES = 256 /* for an id of party.h */
 };
 
-/* Where the gate listens in a jail. The ports are above those that the kernel hands out. */
+/* Where the gate listens in a jail. The last two ports are above those that the kernel hands out.
+ */
 #define NET_RESOLVER_ADDRESS "127.0.0.53"
 #define NET_GATE_ADDRESS "127.0.0.54"
 #define NET_AI_PATH "/ai/"
 enum {
+	NET_RESOLVER_PORT = 53,
 	NET_AI_PORT = 61080,
 	NET_FETCH_PORT = 61081
 };
@@ -82,7 +85,7 @@ struct net_range {
 int net_range_parse(const char *text, struct net_range *range, struct error *err);
 bool net_range_has(const struct net_range *range, const struct net_address *address);
 
-/* A policy's net keys, in the order of their lists. */
+/* A policy's net keys, in the order of their lists. The hosts of [dest.NAME] are allowed too. */
 struct net_rules {
 	struct VECTOR(struct net_host) allow;
 	struct net_port_list VECTOR(struct net_ports) host_ports, published;

@@ -24,6 +24,11 @@ enum task_mode {
 	TASK_WRITE,
 };
 
+enum flow_mode {
+	FLOW_OFF,
+	FLOW_REQUIRED,
+};
+
 /* A quantity (or UNLIMITED), a yes or no (1 or 0), or a member of an enum. */
 struct policy_number {
 	uint64_t value;
@@ -87,6 +92,13 @@ struct policy {
 		struct policy_list api, url, key_env, price; /* ROUTE=VALUE */
 	} ai;
 	struct {
+		struct policy_number mode; /* enum flow_mode */
+		struct policy_list trusted, tainted;
+	} flow;
+	struct {
+		struct policy_list hosts, accept, secrets, commands; /* NAME=VALUE; see party.h */
+	} dest;
+	struct {
 		struct policy_number idle_ms, locked;
 	} box;
 	struct {
@@ -97,11 +109,18 @@ struct policy {
 	} jail;
 };
 
+/* Whether every call is analysed, and each of its commands gets a jail of its own. */
+static inline bool policy_is_flow(const struct policy *policy)
+{
+	return policy->flow.mode.value == FLOW_REQUIRED;
+}
+
 /* Whether the policy grants anything that needs the gate. */
 static inline bool policy_needs_gate(const struct policy *policy)
 {
 	return policy->net.allow.count || policy->net.host_port.count ||
-	       policy->net.publish.count || policy->fetch.allow.count || policy->ai.api.count;
+	       policy->net.publish.count || policy->fetch.allow.count || policy->ai.api.count ||
+	       policy->dest.hosts.count;
 }
 
 /* Takes all of that away. */
@@ -109,6 +128,8 @@ static inline void policy_cut_off(struct policy *policy)
 {
 	policy->net.allow.count = policy->net.host_port.count = policy->net.publish.count = 0;
 	policy->fetch.allow.count = 0;
+	policy->dest.hosts.count = policy->dest.accept.count = policy->dest.secrets.count =
+		policy->dest.commands.count = 0;
 	policy->ai.api.count = policy->ai.url.count = policy->ai.key_env.count =
 		policy->ai.price.count = 0;
 }

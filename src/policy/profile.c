@@ -23,6 +23,8 @@ static int check_section(struct pool *pool, const char *section, struct error *e
 		if (key_in_section(key, section))
 			return 0;
 
+	if (strcasecmp(section, "dest") == 0)
+		return error_set(err, 0, "[%s] needs a name, as in [dest.docs]", section);
 	struct nearest nearest = { .word = section };
 	nearest_offer(&nearest, OWN_SECTION);
 	for (const struct key *key = key_table; key->name; key++)
@@ -67,7 +69,7 @@ static int apply_statement(struct pool *pool, const struct statement *statement,
 	struct value value;
 	if (value_parse(pool, statement->value, key_takes_commas(key), &value, err) < 0 ||
 	    compose_value(pool, policy, key, name, &value, statement->origin, err) < 0)
-		return error_prefix(err, "%s", key_is_of_route(key) ? name : key->name);
+		return error_prefix(err, "%s", key_is_named(key) ? name : key->name);
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/compose.h"
+#include "policy/widen_flow.h"
 #include "policy/widen_gate.h"
 
 /* Says how the inner policy's value is wider than the outer one's, or gives NULL. */
@@ -148,6 +149,10 @@ static comparator *const comparators[] = {
 	[ORDER_RANGES] = widen_ranges,
 	[ORDER_URLS] = widen_urls,
 	[ORDER_PRICES] = widen_prices,
+	[ORDER_DESTINATIONS] = widen_destinations,
+	[ORDER_FLOW_MODE] = widen_flow_mode,
+	[ORDER_TRUSTED] = widen_labelled,
+	[ORDER_TAINTED] = widen_labelled,
 	[ORDER_TASK] = widen_task,
 	[ORDER_READ_GRANTS] = widen_grants,
 	[ORDER_WRITE_GRANTS] = widen_grants,
@@ -343,7 +348,8 @@ void policy_fit(struct pool *pool, struct policy *policy, const struct policy *c
 		    (key->type == KEY_PROGRAMS && !policy->exec.restricted))
 			compose_copy(pool, policy, key, ceiling);
 		else if (key->order == ORDER_SUPERSET || key->order == ORDER_HIDDEN ||
-			 key->order == ORDER_PROTECTED || key->order == ORDER_READ_GRANTS)
+			 key->order == ORDER_PROTECTED || key->order == ORDER_TRUSTED ||
+			 key->order == ORDER_TAINTED || key->order == ORDER_READ_GRANTS)
 			fit_restrictions(&both, policy, key);
 		else if (key->type != KEY_PATHS)
 			fit_grants(&both, policy, key);

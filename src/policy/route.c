@@ -22,7 +22,8 @@ int route_check_name(const char *name, size_t length, struct error *err)
 	if (length > 0 && length <= ROUTE_NAME_MAX && strspn(name, LETTERS DIGITS "-_") >= length)
 		return 0;
 	return error_set(
-		err, 0, "\"%.*s\" is not a name for a route; use up to %d letters, digits, - and _",
+		err, 0,
+		"\"%.*s\" is not a name for a section; use up to %d letters, digits, - and _",
 		length < 80 ? (int)length : 80, name, ROUTE_NAME_MAX);
 }
 
@@ -111,24 +112,37 @@ static int parse_value(struct pool *pool, const struct key *key, const char **va
 		if (parse_price(pool, *value, &price, err) < 0)
 			return -1;
 		*value = format_price(pool, &price);
-	} else if (!**value || isdigit((unsigned char)**value) ||
-		   (*value)[strspn(*value, LETTERS DIGITS "_")]) {
-		/* Not shown: it may be the key. */
-		return error_set(err, 0,
-				 "the value is not a variable name; name the variable that holds "
-				 "the key, such as OPENAI_API_KEY, with no $");
+	} else {
+		return route_check_variable(*value, "OPENAI_API_KEY", err);
 	}
 	return 0;
+}
+
+int route_check_variable(const char *value, const char *example, struct error *err)
+{
+	if (*value && !isdigit((unsigned char)*value) && !value[strspn(value, LETTERS DIGITS "_")])
+		return 0;
+	/* Not shown: it may be the key. */
+	return error_set(err, 0,
+			 "the value is not a variable name; name the variable that holds the key, "
+			 "such as %s, with no $",
+			 example);
 }
 
 int route_parse_entry(struct pool *pool, const struct key *key, const char **text,
 		      struct error *err)
 {
+	return route_parse_named(pool, key, text, parse_value, err);
+}
+
+int route_parse_named(struct pool *pool, const struct key *key, const char **text,
+		      route_value_parser *parse, struct error *err)
+{
 	const size_t length = strcspn(*text, "=");
 	if (route_check_name(*text, length, err) < 0)
 		return -1;
 	const char *value = *text + length + ((*text)[length] == '=');
-	if (parse_value(pool, key, &value, err) < 0)
+	if (parse(pool, key, &value, err) < 0)
 		return -1;
 	*text = pool_printf(pool, "%s=%s", value_lower(pool, pool_strndup(pool, *text, length)),
 			    value);

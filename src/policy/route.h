@@ -53,5 +53,14 @@ int route_check_name(const char *name, size_t length, struct error *err);
 int route_parse_entry(struct pool *pool, const struct key *key, const char **text,
 		      struct error *err);
 
+/* The same for any key with a NAME, given what reads its VALUE. */
+typedef int route_value_parser(struct pool *pool, const struct key *key, const char **value,
+			       struct error *err);
+int route_parse_named(struct pool *pool, const struct key *key, const char **text,
+		      route_value_parser *parse, struct error *err);
+
+/* Checks the name of a variable that holds a secret. */
+int route_check_variable(const char *value, const char *example, struct error *err);
+
 /* The VALUE of an entry if it is that route's, or NULL. */
 const char *route_value(const struct policy_text *entry, const char *name);

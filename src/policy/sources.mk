@@ -9,6 +9,8 @@ libsbxrun_a_SOURCES += \
 	src/policy/nearest.h \
 	src/policy/net.c \
 	src/policy/net.h \
+	src/policy/party.c \
+	src/policy/party.h \
 	src/policy/place.c \
 	src/policy/place.h \
 	src/policy/policy.h \
@@ -33,6 +35,8 @@ libsbxrun_a_SOURCES += \
 	src/policy/value.h \
 	src/policy/widen.c \
 	src/policy/widen.h \
+	src/policy/widen_flow.c \
+	src/policy/widen_flow.h \
 	src/policy/widen_gate.c \
 	src/policy/widen_gate.h
 
@@ -43,7 +47,8 @@ dist_profiles_DATA = \
 	profiles/readonly.ini \
 	profiles/review.ini \
 	profiles/dev.ini \
-	profiles/ci.ini
+	profiles/ci.ini \
+	profiles/flow.ini
 
 nodist_libsbxrun_a_SOURCES += src/policy/shipped.c
 CLEANFILES += src/policy/shipped.c

@@ -298,9 +298,9 @@ int audit_result(const struct audit *audit, const struct result *result, struct 
 	if (!audit_is_kept(audit))
 		return 0;
 	VECTOR_EACH(denial, &result->denials)
-		if (text_equal(denial->kind, "syscall") &&
+		if (denial->is_unlogged &&
 		    audit_write(audit, "denial",
-				pool_printf(&pool, "syscall %s, count %llu", denial->what,
+				pool_printf(&pool, "%s %s, count %llu", denial->kind, denial->what,
 					    (unsigned long long)denial->count),
 				false, denial->hint, err) < 0)
 			return -1;

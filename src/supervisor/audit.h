@@ -31,5 +31,5 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 /* Event "call", before the command starts. */
 int audit_call(const struct audit *audit, const char *const *words, struct error *err);
 
-/* After it: a "denial" for each denied system call, then "refusal", "limit" or "end". */
+/* After it: a "denial" for each that the gate has not logged, then "refusal", "limit" or "end". */
 int audit_result(const struct audit *audit, const struct result *result, struct error *err);

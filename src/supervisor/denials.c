@@ -62,17 +62,30 @@ void denials_add(struct pool *pool, struct denials *denials, const struct denial
 		(struct denial){ pool_strdup(pool, denial->kind),
 				 is_full ? "other" : pool_strdup(pool, what),
 				 is_full ? "more kinds than are listed" : pool_strdup(pool, hint),
-				 denial->count });
+				 denial->count, denial->is_unlogged });
 }
 
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
 		    const struct denial_message *call)
 {
 	AUTO_POOL struct pool scratch = { 0 };
+	const char *const what = pool_strndup(&scratch, call->what, sizeof(call->what));
+	if (call->number == DENIAL_NETWORK || call->number == DENIAL_WRITE) {
+		const bool is_write = call->number == DENIAL_WRITE;
+		denials_add(
+			pool, denials,
+			&(struct denial){ is_write ? "write" : "net", what,
+					  is_write ? "it is protected; a command needs \"with "
+						     "write,clean\" to change it"
+						   : "the analysis gave this command no network; "
+						     "write \"with net=DEST\" before it",
+					  1, true });
+		return;
+	}
 	AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call->number);
 	denials_add(pool, denials,
 		    &(struct denial){ "syscall", name ? name : "other",
 				      name ? hint_for(&scratch, policy, name, call->arguments)
 					   : "it has no known name",
-				      1 });
+				      1, true });
 }

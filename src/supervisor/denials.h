@@ -5,9 +5,10 @@
 #include "policy/policy.h"
 
 struct denial {
-	const char *kind; /* "syscall", "net", "fetch", "ai" or "gate" */
+	const char *kind; /* "syscall", "write", "net", "fetch", "ai" or "gate" */
 	const char *what, *hint;
 	uint64_t count;
+	bool is_unlogged; /* the gate logs its own as they happen */
 };
 
 struct denials VECTOR(struct denial);
@@ -15,6 +16,6 @@ struct denials VECTOR(struct denial);
 /* Copies it, with its texts escaped. Kinds past a cap are counted together, as "other". */
 void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial);
 
-/* The same for a system call. */
+/* The same for what init has told. */
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
 		    const struct denial_message *call);

@@ -13,8 +13,10 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "policy/route.h"
+#include "policy/party.h"
 #include "policy/store.h"
+
+#define SETTINGS "https_proxy HTTPS_PROXY no_proxy NO_PROXY SSL_CERT_FILE SSL_CERT_DIR"
 
 enum {
 	START_PATIENCE_MS = 20000,
@@ -36,13 +38,12 @@ static bool pass_variable(struct pool *pool, struct strings *variables, const ch
 	return value && *value;
 }
 
-static int choose_environment(struct pool *pool, const struct policy *policy,
-			      struct strings *variables, struct error *err)
+int gateway_find_environment(struct pool *pool, const struct policy *policy,
+			     struct strings *variables, struct error *err)
 {
-	static const char *const names[] = { "https_proxy", "HTTPS_PROXY",   "no_proxy",
-					     "NO_PROXY",    "SSL_CERT_FILE", "SSL_CERT_DIR" };
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		pass_variable(pool, variables, names[i]);
+	char *rest = pool_strdup(pool, SETTINGS);
+	for (const char *name; (name = strsep(&rest, " "));)
+		pass_variable(pool, variables, name);
 	const struct routes routes = routes_of(pool, policy);
 	VECTOR_EACH(route, &routes) {
 		if (!route->key_variable)
@@ -57,6 +58,26 @@ static int choose_environment(struct pool *pool, const struct policy *policy,
 						 "$%s holds a space or a line end, which no key "
 						 "does; remove it",
 						 route->key_variable);
+	}
+	return 0;
+}
+
+/* A gate for a party that is no AI route gets no route, and no key. */
+static int choose_environment(struct pool *pool, const struct gateway *gateway,
+			      struct policy *shown, struct strings *variables, struct error *err)
+{
+	const bool has_routes =
+		!gateway->party[0] || text_starts(gateway->party, party_route_id(pool, ""));
+	if (!has_routes)
+		shown->ai.api.count = shown->ai.url.count = shown->ai.key_env.count =
+			shown->ai.price.count = 0;
+	if (!gateway->environment && gateway_find_environment(pool, shown, variables, err) < 0)
+		return -1;
+	for (size_t i = 0; gateway->environment && i < gateway->environment->count; i++) {
+		const char *const variable = gateway->environment->items[i];
+		if (has_routes ||
+		    text_has_word(SETTINGS, pool_strndup(pool, variable, strcspn(variable, "="))))
+			VECTOR_PUSH(pool, variables, variable);
 	}
 	VECTOR_PUSH(pool, variables, NULL);
 	return 0;
@@ -95,10 +116,9 @@ int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err)
 	if (access(path, X_OK) < 0)
 		return error_set(err, errno,
 				 "the network needs %s beside sbxrun, so install that too", path);
-	if (choose_environment(pool, gateway->policy, &environment, err) < 0)
-		return -1;
-
 	struct policy shown = *gateway->policy;
+	if (choose_environment(pool, gateway, &shown, &environment, err) < 0)
+		return -1;
 	shown.task_dir = "/";
 	int ends[2];
 	AUTO_CLOSE int policy_fd = file_from_bytes("policy", policy_store(pool, &shown));
@@ -144,9 +164,11 @@ static void lose(struct gateway *gateway)
 
 int gateway_connect(struct gateway *gateway, int namespace_fd, struct error *err)
 {
-	const struct audit *const audit = gateway->owner.audit;
+	const struct audit *const audit = gateway->owner->audit;
 	struct wire_message message = { .kind = WIRE_NAMESPACE,
-					.is_granted = audit && audit_is_kept(audit) };
+					.is_granted = audit && audit_is_kept(audit),
+					.serves_one = gateway->serves_one };
+	memcpy(message.what, gateway->party, sizeof(gateway->party));
 	packet_send(gateway->fd, &message, sizeof(message),
 		    &(struct packet_fds){ { namespace_fd }, 1 }, err);
 	receive(gateway, &message, clock_after_ms(clock_now_us(), START_PATIENCE_MS));
@@ -162,28 +184,28 @@ static bool record(const struct gateway *gateway, const char *event, const char 
 		   bool is_allowed, const char *reason)
 {
 	struct error err;
-	return !gateway->owner.audit ||
-	       audit_write(gateway->owner.audit, event, detail, is_allowed, reason, &err) == 0;
+	return !gateway->owner->audit ||
+	       audit_write(gateway->owner->audit, event, detail, is_allowed, reason, &err) == 0;
 }
 
 static void deny(struct gateway *gateway, const struct wire_message *message)
 {
 	const char *const kind = service_names[message->service];
 	const uint64_t now_us = clock_now_us();
-	if (++gateway->denials <= DENIALS_LOGGED_MAX ||
-	    now_us >= clock_after_ms(gateway->last_logged_us, 1000)) {
-		gateway->last_logged_us = now_us;
+	if (++gateway->owner->denials <= DENIALS_LOGGED_MAX ||
+	    now_us >= clock_after_ms(gateway->owner->last_logged_us, 1000)) {
+		gateway->owner->last_logged_us = now_us;
 		record(gateway, kind, message->what, false, message->hint);
 	}
-	gateway->owner.deny(gateway->owner.context,
-			    &(struct denial){ kind, message->what, message->hint, 1 });
+	gateway->owner->deny(gateway->owner->context,
+			     &(struct denial){ kind, message->what, message->hint, 1, false });
 }
 
 static bool charge(struct gateway *gateway, const char *event, const struct wire_message *message,
 		   uint64_t refund)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct gateway_owner *const owner = &gateway->owner;
+	struct gateway_owner *const owner = gateway->owner;
 	const uint64_t most = INT64_MAX, rest = owner->spent > refund ? owner->spent - refund : 0;
 	owner->spent = message->amount > most - rest ? most : rest + message->amount;
 	return (!owner->save || owner->save(owner->context)) &&
@@ -196,7 +218,7 @@ static bool charge(struct gateway *gateway, const char *event, const struct wire
 
 static struct wire_message answer(struct gateway *gateway, const struct wire_message *message)
 {
-	const uint64_t budget = gateway->policy->ai.budget.value, spent = gateway->owner.spent;
+	const uint64_t budget = gateway->policy->ai.budget.value, spent = gateway->owner->spent;
 	struct wire_message reply = { .kind = WIRE_ANSWER,
 				      .amount = budget > spent ? budget - spent : 0 };
 	if (message->kind == WIRE_ALLOWED) {
@@ -209,7 +231,7 @@ static struct wire_message answer(struct gateway *gateway, const struct wire_mes
 	} else if (message->amount <= reply.amount) {
 		reply.is_granted = charge(gateway, "reserve", message, 0);
 		if (!reply.is_granted)
-			gateway->owner.spent = spent;
+			gateway->owner->spent = spent;
 	}
 	return reply;
 }
@@ -250,15 +272,16 @@ void gateway_flush(struct gateway *gateway)
 			    clock_now_us() < deadline_us;)
 		;
 	if (gateway->loss[0])
-		gateway->owner.deny(
-			gateway->owner.context,
-			&(struct denial){ "gate", "all network use",
-					  pool_printf(&pool, "%s; %s", gateway->loss,
-						      gateway->policy->box_dir
-							      ? "sbxrun box stop lets the next "
-								"call start a new one"
-							      : "run the command again"),
-					  1 });
+		gateway->owner->deny(
+			gateway->owner->context,
+			&(struct denial){
+				"gate", "all network use",
+				pool_printf(&pool, "%s; %s", gateway->loss,
+					    gateway->policy->box_dir && !gateway->serves_one
+						    ? "sbxrun box stop lets the next "
+						      "call start a new one"
+						    : "run the command again"),
+				1, false });
 }
 
 void gateway_stop(struct gateway *gateway)

@@ -9,7 +9,8 @@
 /* Whoever holds the jail: a lone run, or a box. */
 struct gateway_owner {
 	const struct audit *audit; /* or NULL */
-	uint64_t spent;		   /* nanodollars, with all that is reserved */
+	uint64_t denials, last_logged_us;
+	uint64_t spent; /* nanodollars, with all that is reserved */
 	void *context;
 	/* The texts last only for the call. */
 	void (*deny)(void *context, const struct denial *denial);
@@ -19,14 +20,21 @@ struct gateway_owner {
 
 struct gateway {
 	const struct policy *policy;
-	struct gateway_owner owner;
-	pid_t pid; /* 0 without a gate */
+	struct gateway_owner *owner;
+	const struct strings
+		*environment; /* a copy of what the gate needs, or NULL for the process's own */
+	bool serves_one;
+	char party[NET_PARTY_BYTES]; /* that one; empty for the first that is reached */
+	pid_t pid;		     /* 0 without a gate */
 	int fd;
-	uint64_t denials, last_logged_us;
 	char loss[96]; /* why the gate is gone, or empty */
 };
 
 #define GATEWAY_NONE ((struct gateway){ .fd = -1 })
+
+/* Adds the variables of this process that a gate needs. A key that is missing is an error. */
+int gateway_find_environment(struct pool *pool, const struct policy *policy,
+			     struct strings *variables, struct error *err);
 
 /* Starts the gate if the policy grants anything that needs it. */
 int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err);

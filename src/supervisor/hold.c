@@ -16,10 +16,12 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .limits.cgroup = CGROUP_NONE,
 			       .jail = JAIL_NONE,
 			       .gateway = GATEWAY_NONE,
+			       .desk = DESK_NONE,
 			       .next_watch_us = CLOCK_NEVER };
 	if (plan_make(pool, policy, trace, &hold->plan, err) < 0)
 		return error_refuse(err);
 	hold->gateway.policy = policy;
+	hold->gateway.owner = &hold->owner;
 	hold->plan.max_tasks = limits_task_backstop(policy);
 	return 0;
 }
@@ -58,18 +60,33 @@ static int settle(struct hold *hold, struct error *err)
 	return error_fix(err, "see sbxrun doctor, or run without --strict");
 }
 
+static int open_gate(struct hold *hold, struct error *err)
+{
+	if (!policy_is_flow(hold->policy) || !policy_needs_gate(hold->policy))
+		return gateway_start(hold->pool, &hold->gateway, err);
+	hold->gateway.environment = &hold->gate_environment;
+	if (gateway_find_environment(hold->pool, hold->policy, &hold->gate_environment, err) < 0)
+		return -1;
+	hold->plan.desk_fd = desk_open(hold->pool, &hold->desk, &hold->gateway, err);
+	return hold->plan.desk_fd < 0 ? -1 : 0;
+}
+
 int hold_start(struct hold *hold, const struct call *call, const char *cgroup_dir,
 	       struct error *err)
 {
 	struct stopwatch watch = trace_start(hold->trace, "supervisor");
 	/* First, since it takes the longest to load. */
-	if (gateway_start(hold->pool, &hold->gateway, err) < 0 ||
+	if (open_gate(hold, err) < 0 ||
 	    limits_prepare(hold->pool, &hold->limits, hold->policy, cgroup_dir, err) < 0)
 		return error_refuse(err);
 	trace_lap(&watch, "cgroup");
 	if (create_jail(hold, call, err) < 0)
 		return -1;
 	trace_lap(&watch, "namespaces");
+	fd_close(&hold->plan.desk_fd);
+	/* Only now, so that init has no copy of a key. A box's supervisor wipes the originals. */
+	VECTOR_EACH(variable, &hold->gate_environment)
+		*variable = pool_strdup(hold->pool, *variable);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
 	if (jail_release(&hold->jail, &hold->plan, err) < 0)
@@ -118,7 +135,9 @@ void hold_poll(const struct hold *hold, struct pollfd *fds)
 		fds[HOLD_POLL_MOUNTS] =
 			(struct pollfd){ hold->watch.fds[READY_MOUNTS], POLLPRI, 0 };
 	if (hold->watch.count)
-		fds[HOLD_POLL_GATE] = (struct pollfd){ hold->gateway.fd, POLLIN, 0 };
+		fds[HOLD_POLL_GATE] =
+			(struct pollfd){ hold->desk.leases ? hold->desk.poll_fd : hold->gateway.fd,
+					 POLLIN, 0 };
 	limits_poll(&hold->limits, fds + HOLD_POLL_LIMITS);
 }
 
@@ -132,8 +151,10 @@ int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum
 {
 	const uint64_t now_us = clock_now_us();
 	const bool mounts_changed = fds[HOLD_POLL_MOUNTS].revents;
-	if (fds[HOLD_POLL_GATE].revents)
+	if (fds[HOLD_POLL_GATE].revents) {
 		gateway_pump(&hold->gateway);
+		desk_pump(&hold->desk);
+	}
 	if (mounts_changed || now_us >= hold->next_watch_us) {
 		hold->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
@@ -164,6 +185,7 @@ void hold_release(struct hold *hold)
 {
 	plan_release(&hold->plan);
 	gateway_stop(&hold->gateway);
+	desk_close(&hold->desk);
 	packet_close_fds(&hold->watch);
 	limits_release(&hold->limits);
 }

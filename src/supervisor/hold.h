@@ -4,7 +4,7 @@
 
 #include "jail/channel.h"
 #include "jail/jail.h"
-#include "supervisor/gateway.h"
+#include "supervisor/desk.h"
 #include "supervisor/result.h"
 
 struct hold {
@@ -14,7 +14,10 @@ struct hold {
 	struct plan plan;
 	struct limits limits;
 	struct jail jail;
-	struct gateway gateway; /* its owner is to be set before the start */
+	struct gateway_owner owner; /* to be set before the start, like plan.interpret */
+	struct gateway gateway;
+	struct desk desk; /* in place of that, with flow.mode = required */
+	struct strings gate_environment;
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
 	uint64_t next_watch_us;

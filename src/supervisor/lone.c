@@ -25,9 +25,10 @@ static int launch(struct session *session, struct error *err)
 	if (request->audit && audit_call(request->audit, request->words, err) < 0)
 		return error_refuse(err);
 	trace_lap(&watch, "stdio");
-	hold->gateway.owner = (struct gateway_owner){ .audit = request->audit,
-						      .context = session,
-						      .deny = add_denial };
+	hold->plan.interpret = request->interpret;
+	hold->owner = (struct gateway_owner){ .audit = request->audit,
+					      .context = session,
+					      .deny = add_denial };
 	return hold_start(hold, &session->call, request->cgroup_dir, err);
 }
 
@@ -71,7 +72,7 @@ static void record_usage(struct session *session)
 		result->memory_peak_bytes =
 			most(result->memory_peak_bytes, session->exited.max_rss_bytes);
 	result->output_bytes = output_total(&session->streams.output);
-	result->ai_spend = session->hold->gateway.owner.spent;
+	result->ai_spend = session->hold->owner.spent;
 	result->leftovers = session->exited.leftovers;
 }
 
@@ -109,6 +110,7 @@ static void end(struct session *session, const struct error *err)
 	const int init_status = stop(session);
 	if (result->has_started)
 		gateway_flush(&session->hold->gateway);
+	desk_close(&session->hold->desk);
 	streams_close(&session->streams);
 
 	/* Set-up can fail because it has hit a limit, and then the limit is the news. */

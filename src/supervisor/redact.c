@@ -25,18 +25,23 @@ static int longest_first(const void *a, const void *b)
 	return (left < right) - (left > right);
 }
 
+static void add_callers(struct pool *pool, struct strings *variables, const char *name)
+{
+	const char *const value = getenv(name);
+	if (value && strlen(value) >= SECRET_LENGTH_MIN)
+		VECTOR_PUSH(pool, variables, pool_printf(pool, "%s=%s", name, value));
+}
+
 struct strings redact_variables(struct pool *pool, const struct policy *policy)
 {
 	struct strings variables = { 0 };
 	VECTOR_EACH(entry, &policy->env.set)
 		if (strchr(entry->text, '=') && strlen(value_of(entry->text)) >= SECRET_LENGTH_MIN)
 			VECTOR_PUSH(pool, &variables, entry->text);
-	VECTOR_EACH(entry, &policy->env.keep) {
-		const char *const value = getenv(entry->text);
-		if (value && strlen(value) >= SECRET_LENGTH_MIN)
-			VECTOR_PUSH(pool, &variables,
-				    pool_printf(pool, "%s=%s", entry->text, value));
-	}
+	VECTOR_EACH(entry, &policy->env.keep)
+		add_callers(pool, &variables, entry->text);
+	VECTOR_EACH(entry, &policy->dest.secrets)
+		add_callers(pool, &variables, value_of(entry->text));
 	VECTOR_SORT(&variables, longest_first);
 	return variables;
 }

@@ -54,7 +54,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 			"count", (json_int_t)denial->count,
 			"hint", denial->hint));
 
-	return json_pack("{si ss si so ss? ss? s{sI sI sI sI sf} so so so sI ss?}",
+	return json_pack("{si ss si so ss? ss? s{sI sI sI sI sf} so so so sI ss? so*}",
 		"version", REPORT_VERSION,
 		"outcome", outcome_names[result->outcome],
 		"exit_code", result->exit_code,
@@ -71,7 +71,8 @@ json_t *report_json(struct pool *pool, const struct result *result)
 		"weaker", weaker,
 		"denials", denials,
 		"leftovers_killed", (json_int_t)result->leftovers,
-		"box", result->box);
+		"box", result->box,
+		"flow", result->verdict_json ? json_loads(result->verdict_json, 0, NULL) : NULL);
 }
 /* clang-format on */
 

@@ -55,7 +55,8 @@ const char *result_describe(struct pool *pool, const struct result *result, bool
 		result->outcome == OUTCOME_REFUSED || result->outcome == OUTCOME_FAILED;
 	const char *lines = "";
 	if (result->message && (is_own_error || (!quiet && result->outcome != OUTCOME_CANCELLED)))
-		lines = pool_printf(pool, "sbxrun: %s\n", text_escape(pool, result->message));
+		lines = pool_printf(pool, "sbxrun: %s\n%s", text_escape(pool, result->message),
+				    result->details ? result->details : "");
 
 	/* Many programs try a denied call and do well without it; it matters if they then fail. */
 	const bool has_failed = result->exit_code != 0 && (result->outcome == OUTCOME_EXITED ||

@@ -34,6 +34,9 @@ struct result {
 	struct denials denials;
 	uint64_t leftovers;
 	const char *box; /* or NULL */
+	/* For a program that the analysis rejected, else NULL: escaped lines, and the same as JSON.
+	 */
+	const char *details, *verdict_json;
 };
 
 /* Makes it a refusal or a failure, with the error as its message. */

@@ -5,6 +5,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/capture.h \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
+	src/supervisor/desk.c \
+	src/supervisor/desk.h \
 	src/supervisor/destination.c \
 	src/supervisor/destination.h \
 	src/supervisor/gateway.c \

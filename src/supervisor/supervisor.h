@@ -14,6 +14,9 @@ struct request {
 	const struct audit *audit; /* or NULL */
 	const char *box;	   /* its name, or NULL */
 	bool quiet, hides_denials;
+	/* For flow.mode = required. A program from a file can hold a NUL, so it is here too. */
+	plan_interpreter *interpret;
+	struct bytes program;
 	struct trace *trace;
 };
 

@@ -29,6 +29,16 @@ struct parameter {
 	uint64_t otherwise; /* for a line */
 };
 
+#define ANALYSED_BASH                                                                             \
+	"Run a program in a subset of bash in the sandbox, starting in the task dir. It is "      \
+	"analysed "                                                                               \
+	"first, and rejected with a hint if fetched data or file contents could reach the "       \
+	"network or a "                                                                           \
+	"protected path. There are no functions, case, [[, arithmetic or &; bash -c '...' has "   \
+	"them, "                                                                                  \
+	"with no network. Files last between calls. Returns stdout and stderr together, up to 1 " \
+	"MiB."
+
 #define PATH_PARAMETER                                                                       \
 	{                                                                                    \
 		"path", PARAMETER_WORD, "Relative to the task dir, or absolute within it", 0 \
@@ -142,6 +152,8 @@ json_t *mcp_tools_list(const struct policy *policy)
 			description = is_fetch(tool) ? pool_printf(&pool, "%s %s", description,
 								   prefix->text)
 						     : description;
+		if (!tool->words[0] && policy_is_flow(policy))
+			description = ANALYSED_BASH;
 		if (mcp_tools_find(policy, tool->name))
 			json_array_append_new(
 				list, json_pack("{ss ss so so s{sb sb}}", "name", tool->name,
@@ -292,7 +304,8 @@ json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *erran
 	const char *const message = advise(&pool, tool, errand);
 	const char *notes = output[0] && !text_ends(output, "\n") ? "\n" : "";
 	if (message)
-		notes = pool_printf(&pool, "%s[%s]\n", notes, message);
+		notes = pool_printf(&pool, "%s[%s]\n%s", notes, message,
+				    result->details ? result->details : "");
 	VECTOR_EACH(denial, &result->denials)
 		notes = pool_printf(
 			&pool,

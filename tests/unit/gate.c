@@ -22,10 +22,9 @@ static struct rules rules_of(const char *const *args)
 	ck_assert_msg(options_parse(&pool, (char *const *)args, 0, &options, &err) == 0 &&
 			      options_compose(&pool, &options, &policy, &err) == 0,
 		      "%s", err.text);
-	return (struct rules){ net_rules_of(&pool, &policy),
-			       url_prefixes_of(&pool, &policy),
-			       routes_of(&pool, &policy),
-			       { 0 } };
+	return (struct rules){ .net = net_rules_of(&pool, &policy),
+			       .prefixes = url_prefixes_of(&pool, &policy),
+			       .routes = routes_of(&pool, &policy) };
 }
 
 static struct verdict resolved_to(const struct rules *rules, const char *text)

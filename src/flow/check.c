@@ -1,0 +1,326 @@
+/* Control flow: lists, chains, pipelines, branches and loops. */
+#include "base/text.h"
+#include "flow/checker.h"
+#include "jail/environment.h"
+
+void checker_reject(struct checker *checker, struct rejection rejection)
+{
+	if (!checker->rejection->code)
+		*checker->rejection = rejection;
+}
+
+static struct label extend(struct checker *checker, unsigned bits, struct origin origin)
+{
+	struct origin *const added = pool_alloc(checker->pool, sizeof(*added));
+	*added = origin;
+	return (struct label){ bits, added };
+}
+
+struct label checker_source(struct checker *checker, uint32_t at, const char *prefix,
+			    const char *what)
+{
+	return extend(checker, LABEL_TAINTED, (struct origin){ at, prefix, what, NULL });
+}
+
+struct label checker_pass(struct checker *checker, struct label label, uint32_t at,
+			  const char *prefix, const char *what)
+{
+	return label.origin ? extend(checker, label.bits,
+				     (struct origin){ at, prefix, what, label.origin })
+			    : label;
+}
+
+/* Rule 2. */
+void checker_assign(struct checker *checker, uint32_t variable, uint32_t at, struct label label,
+		    bool exports)
+{
+	const char *const name = checker->program->variables.items[variable];
+	exports |= state_get(&checker->state, variable)->is_exported ||
+		   checker->traits[variable].is_in_environment;
+	state_set(&checker->state, variable,
+		  (struct variable){ checker_pass(checker, label, at, "$", name), exports, NULL });
+}
+
+static void see(struct checker *checker, struct label label)
+{
+	checker->seen = label_join(checker->seen, label);
+}
+
+/* Rule 6. */
+struct label check_apart(struct checker *checker, struct node *node, const struct label *piped)
+{
+	const struct label outer = checker->seen, status = checker->status;
+	const size_t mark = state_mark(&checker->state);
+	checker->seen = (struct label){ 0 };
+	check_node(checker, node, piped);
+	state_undo(&checker->state, mark);
+	const struct label inner = checker->seen;
+	checker->seen = label_join(outer, inner);
+	checker->status = status;
+	return inner;
+}
+
+static void check_pipeline(struct checker *checker, struct node *node)
+{
+	struct label all = { 0 };
+	if (!node->first->next) {
+		check_node(checker, node->first, NULL);
+		return;
+	}
+	CHAIN_EACH(stage, node->first) {
+		const size_t sinks = checker->sinks;
+		const struct label own =
+			check_apart(checker, stage, stage == node->first ? NULL : &all);
+		all = label_join(own, all);
+		stage->has_sink = checker->sinks != sinks;
+	}
+	checker->status = label_join(all, state_get(&checker->state, VARIABLE_PIPEFAIL)->label);
+	see(checker, checker->status);
+}
+
+/* Checks a node that runs only if `guard` says so, and notes what it assigns. */
+static void check_guarded(struct checker *checker, struct node *node, struct label guard,
+			  bool is_whole_branch, struct outcomes *outcomes)
+{
+	const struct label outer = checker->hard;
+	const size_t mark = state_mark(&checker->state);
+	checker->hard = label_join(outer, label_taint_of(guard));
+	check_node(checker, node, NULL);
+	checker->hard = outer;
+	state_note(&checker->state, mark, guard, is_whole_branch, outcomes);
+}
+
+/* Rule 8: checks the links from `link` on that && joins, and returns the node after them. */
+static struct node *check_conjunction(struct checker *checker, struct node *link)
+{
+	const size_t base = state_mark(&checker->state);
+	struct outcomes outcomes = { 0 };
+	struct label skipped = { 0 };
+	for (; link && !link->is_alternative; link = link->next) {
+		const struct label soft = checker->status;
+		const size_t mark = state_mark(&checker->state), sinks = checker->ordered_sinks;
+		check_node(checker, link, NULL);
+		state_note(&checker->state, mark, soft, false, &outcomes);
+		if (checker->ordered_sinks != sinks && !label_is_tainted(skipped))
+			skipped = checker_pass(checker, label_taint_of(soft), link->span.at, "",
+					       "a sink that && may skip");
+		checker->status = label_join(soft, checker->status);
+	}
+	state_undo(&checker->state, base);
+	state_merge(&checker->state, &outcomes, SIZE_MAX);
+	checker->skipped = label_join(checker->skipped, skipped);
+	return link;
+}
+
+static void check_chain(struct checker *checker, struct node *node)
+{
+	check_node(checker, node->first, NULL);
+	for (struct node *link = node->first->next; link;) {
+		if (!link->is_alternative) {
+			link = check_conjunction(checker, link);
+			continue;
+		}
+		const struct label guard =
+			checker_pass(checker, checker->status, link->span.at, "", "||");
+		const size_t mark = state_mark(&checker->state);
+		struct outcomes outcomes = { 0 };
+		check_guarded(checker, link, guard, false, &outcomes);
+		state_undo(&checker->state, mark);
+		state_merge(&checker->state, &outcomes, SIZE_MAX);
+		checker->status = label_join(guard, checker->status);
+		link = link->next;
+	}
+}
+
+/* Returns the label of its status. */
+static struct label check_branch(struct checker *checker, struct node *body, struct label guard,
+				 struct outcomes *outcomes)
+{
+	const size_t mark = state_mark(&checker->state);
+	checker->status = guard;
+	check_guarded(checker, body, guard, true, outcomes);
+	state_undo(&checker->state, mark);
+	return checker->status;
+}
+
+/* Rule 7. */
+static void check_if(struct checker *checker, struct node *node)
+{
+	struct outcomes outcomes = { 0 };
+	struct label guard = { 0 }, status = { 0 };
+	size_t branches = 1;
+	check_node(checker, node->first->first, NULL);
+	const size_t base = state_mark(&checker->state);
+	CHAIN_EACH(arm, node->first) {
+		if (arm != node->first) {
+			checker->status = guard;
+			check_guarded(checker, arm->first, guard, false, &outcomes);
+		}
+		guard = label_join(guard,
+				   checker_pass(checker, checker->status, node->span.at, "", "if"));
+		status = label_join(status, check_branch(checker, arm->body, guard, &outcomes));
+		branches++;
+	}
+	if (node->body)
+		status = label_join(status, check_branch(checker, node->body, guard, &outcomes));
+	state_undo(&checker->state, base);
+	state_merge(&checker->state, &outcomes, branches);
+	checker->status = label_join(status, guard);
+}
+
+/* One more round of a loop. Returns whether it has changed what the next round would start with. */
+static bool check_round(struct checker *checker, struct node *node, struct label *guard,
+			struct label *status)
+{
+	const struct label guard_before = *guard, status_before = *status,
+			   skipped_before = checker->skipped;
+	const size_t mark = state_mark(&checker->state);
+	struct outcomes outcomes = { 0 };
+	checker->status = label_join(*status, *guard);
+	if (node->kind == NODE_FOR) {
+		checker_assign(checker, node->variable, node->span.at, *guard, false);
+		state_note(&checker->state, mark, *guard, false, &outcomes);
+	}
+	check_guarded(checker, node->body, *guard, false, &outcomes);
+	*status = label_join(*status, checker->status);
+	if (node->kind != NODE_FOR) {
+		check_guarded(checker, node->first, *guard, false, &outcomes);
+		*guard = label_join(*guard, checker_pass(checker, checker->status, node->span.at,
+							 "", "a loop"));
+	}
+	state_undo(&checker->state, mark);
+	return state_merge(&checker->state, &outcomes, SIZE_MAX) ||
+	       guard->bits != guard_before.bits ||
+	       label_is_tainted(*status) != label_is_tainted(status_before) ||
+	       checker->skipped.bits != skipped_before.bits;
+}
+
+static void check_loop(struct checker *checker, struct node *node)
+{
+	struct label guard = { 0 };
+	if (node->kind != NODE_FOR) {
+		check_node(checker, node->first, NULL);
+		guard = checker->status;
+	} else {
+		checker_refuse_secret(checker, node, node->variable);
+	}
+	CHAIN_EACH(word, node->words)
+		guard = label_join(
+			guard,
+			check_word(checker, word, &(struct word_context){ .expands_globs = true }));
+	guard = checker_pass(checker, guard, node->span.at, "", "a loop");
+
+	/* The first round starts with the $? from before the loop, which the loop itself does not
+	 * keep. */
+	const struct label before = checker->status;
+	struct label status = label_taint_of(before), own = { 0 };
+	for (bool has_changed = true; has_changed && !checker->rejection->code;) {
+		has_changed = check_round(checker, node, &guard, &status);
+		own = label_join(own, node->kind == NODE_FOR ? checker->status : status);
+	}
+	checker->status = label_join(own, guard);
+	see(checker, guard);
+}
+
+static void check_compound(struct checker *checker, struct node *node)
+{
+	const size_t mark = state_mark(&checker->state);
+	switch (node->kind) {
+	case NODE_LIST:
+		CHAIN_EACH(item, node->first)
+			check_node(checker, item, NULL);
+		break;
+	case NODE_CHAIN:
+		check_chain(checker, node);
+		break;
+	case NODE_PIPELINE:
+		check_pipeline(checker, node);
+		break;
+	case NODE_IF:
+		check_if(checker, node);
+		break;
+	case NODE_WHILE:
+	case NODE_UNTIL:
+	case NODE_FOR:
+		check_loop(checker, node);
+		break;
+	default:
+		check_node(checker, node->body, NULL);
+	}
+	if (node->kind == NODE_SUBSHELL)
+		state_undo(&checker->state, mark);
+}
+
+void check_node(struct checker *checker, struct node *node, const struct label *piped)
+{
+	if (++checker->state.steps > CHECK_STEPS_MAX)
+		checker_reject(
+			checker,
+			(struct rejection){ .code = "syntax",
+					    .span = node->span,
+					    .sink = "the analysis takes more than 1,000,000 steps",
+					    .hint = "nest fewer loops, or split the program" });
+	if (checker->rejection->code)
+		return;
+	if (node->kind == NODE_SIMPLE) {
+		check_simple(checker, node, piped);
+		return;
+	}
+	struct redirected redirected = { 0 };
+	const struct label outer = checker->seen;
+	check_redirections(checker, node->redirections, &redirected);
+	/* The file is opened before anything inside runs. */
+	check_written(checker, node, &redirected, (struct label){ 0 });
+	checker->seen = redirected.paths;
+	check_compound(checker, node);
+	if (label_is_tainted(checker->seen))
+		check_written(checker, node, &redirected, checker->seen);
+	see(checker, outer);
+}
+
+bool check_is_passed(const struct policy *policy, const char *name)
+{
+	VECTOR_EACH(entry, &policy->env.keep)
+		if (text_equal(entry->text, name))
+			return true;
+	return text_equal(name, "TERM");
+}
+
+static void add_variables(struct checker *checker)
+{
+	const struct facts *const facts = checker->facts;
+	const struct strings names = environment_names(checker->pool, facts->policy);
+	for (uint32_t i = 0; i < checker->state.count; i++) {
+		const char *const name = checker->program->variables.items[i];
+		struct variable variable = { .label = LABEL_OF_LITERAL };
+		checker->traits[i].is_secret = party_is_secret(facts->policy, name);
+		VECTOR_EACH(known, &names)
+			checker->traits[i].is_in_environment |= text_equal(*known, name);
+		if (i != VARIABLE_PWD && check_is_passed(facts->policy, name))
+			variable.label = checker_source(checker, 0, "the caller's $", name);
+		else if (i < VARIABLE_PIPEFAIL)
+			variable.constant = i == VARIABLE_HOME ? facts->home : facts->task_dir;
+		VECTOR_EACH(entry, &facts->policy->env.set)
+			if (i < VARIABLE_PWD && route_value(entry, name))
+				variable.constant = NULL;
+		state_set(&checker->state, i, variable);
+	}
+}
+
+bool check_program(struct pool *pool, const struct facts *facts, struct program *program,
+		   struct rejection *rejection)
+{
+	const size_t count = program->variables.count;
+	struct checker checker = { .pool = pool,
+				   .facts = facts,
+				   .program = program,
+				   .rejection = rejection,
+				   .parties = parties_of(pool, facts->policy),
+				   .state = state_make(pool, count),
+				   .traits = pool_alloc(pool, count * sizeof(struct trait)),
+				   .status = LABEL_OF_LITERAL };
+	*rejection = (struct rejection){ 0 };
+	add_variables(&checker);
+	check_node(&checker, program->root, NULL);
+	return !rejection->code;
+}

@@ -1,0 +1,23 @@
+/* The checker: labels every value, rejects a flow into a sink, and writes the grants. Pure. */
+#pragma once
+
+#include "flow/rejection.h"
+#include "jail/zones.h"
+
+enum {
+	CHECK_STEPS_MAX = 1000000
+};
+
+/* All that the verdict depends on, beside the program. */
+struct facts {
+	const struct policy *policy;
+	const struct zones *zones;
+	const char *task_dir, *home; /* as a jail sees them */
+};
+
+/* Returns whether the program is accepted. Only then do its grants hold. */
+bool check_program(struct pool *pool, const struct facts *facts, struct program *program,
+		   struct rejection *rejection);
+
+/* Whether the variable comes from the caller, and so is tainted. */
+bool check_is_passed(const struct policy *policy, const char *name);

@@ -1,0 +1,136 @@
+/* The label of a word, and where it leads if it is a path. */
+#include <limits.h>
+
+#include "base/text.h"
+#include "flow/checker.h"
+
+struct label checker_current_folder(struct checker *checker, uint32_t at)
+{
+	const struct variable *const folder = state_get(&checker->state, VARIABLE_PWD);
+	return folder->constant
+		       ? folder->label
+		       : label_join(folder->label,
+				    checker_source(checker, at, "",
+						   "a current folder that is not constant"));
+}
+
+static void check_secret(struct checker *checker, const struct word *word, const char *name,
+			 struct word_context *context)
+{
+	const struct party *const party = context->party;
+	bool is_listed = false;
+	for (size_t i = 0; party && i < party->secrets.count; i++)
+		is_listed |= text_equal(party->secrets.items[i], name);
+	context->has_secret = true;
+	if (is_listed)
+		return;
+	struct strings owners = { 0 };
+	VECTOR_EACH(other, &checker->parties.named)
+		VECTOR_EACH(secret, &other->secrets)
+			if (text_equal(*secret, name))
+				VECTOR_PUSH(checker->pool, &owners, other->name);
+	checker_reject(checker,
+		       (struct rejection){
+			       .code = "env",
+			       .span = word->span,
+			       .sink = pool_printf(checker->pool,
+						   "the secret $%s, outside its destination", name),
+			       .dest = party ? party->name : NULL,
+			       .hint = pool_printf(
+				       checker->pool,
+				       "use it only in the words of a command that talks to %s",
+				       text_list(checker->pool, &owners, " or ")) });
+}
+
+static struct label check_variable(struct checker *checker, const struct word *word,
+				   const struct part *part, struct word_context *context)
+{
+	if (checker->traits[part->index].is_secret)
+		check_secret(checker, word, checker->program->variables.items[part->index],
+			     context);
+	struct label label = part->index == VARIABLE_PWD
+				     ? checker_current_folder(checker, part->at)
+				     : state_get(&checker->state, part->index)->label;
+	/* A variable of the caller's has its source where it is read. */
+	if (label.origin && !label.origin->parent && !label.origin->at)
+		label.origin =
+			checker_source(checker, part->at, label.origin->prefix, label.origin->what)
+				.origin;
+	return part->text ? label_join(label, LABEL_OF_LITERAL) : label;
+}
+
+static struct label check_part(struct checker *checker, const struct word *word,
+			       const struct part *part, struct word_context *context)
+{
+	switch (part->kind) {
+	case PART_TEXT:
+		return LABEL_OF_LITERAL;
+	case PART_VARIABLE:
+		return check_variable(checker, word, part, context);
+	case PART_STATUS:
+		return checker_pass(checker, checker->status, part->at, "", "$?");
+	case PART_OUTPUT:
+		checker->status = check_apart(checker, part->list, NULL);
+		return checker->status;
+	default:
+		return checker_source(checker, part->at, "", "the caller's arguments");
+	}
+}
+
+/* Rule 1. */
+struct label check_word(struct checker *checker, const struct word *word,
+			struct word_context *context)
+{
+	struct label label = { 0 };
+	CHAIN_EACH(part, word->parts) {
+		checker->state.steps++;
+		label = label_join(label, check_part(checker, word, part, context));
+	}
+	if (word->has_glob && context->expands_globs)
+		label = label_join(label, checker_source(checker, word->span.at, "",
+							 "the names that a glob finds"));
+	return label;
+}
+
+/* The text up to the first part whose value is not known. Returns whether that is all of it. */
+static bool find_known_start(struct pool *pool, const struct checker *checker,
+			     const struct word *word, const char **start)
+{
+	struct strings texts = { 0 };
+	const struct part *part = word->parts;
+	for (; part; part = part->next) {
+		const char *const text = part->kind == PART_TEXT ? part->text
+					 : part->kind == PART_VARIABLE
+						 ? state_get(&checker->state, part->index)->constant
+						 : NULL;
+		if (!text || (!part->is_quoted && strpbrk(text, " \t\n")))
+			break;
+		const size_t length = part->kind == PART_TEXT && !part->is_quoted && word->has_glob
+					      ? strcspn(text, "*?[")
+					      : strlen(text);
+		VECTOR_PUSH(pool, &texts, pool_strndup(pool, text, length));
+		if (text[length])
+			break;
+	}
+	*start = text_list(pool, &texts, "");
+	return !part;
+}
+
+struct known_path checker_find_path(const struct checker *checker, const struct word *word,
+				    size_t skip)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const folder = state_get(&checker->state, VARIABLE_PWD)->constant;
+	const char *start;
+	struct known_path known = { .is_whole = find_known_start(&pool, checker, word, &start) };
+	start += strnlen(start, skip);
+	if (!start[0] || (start[0] != '/' && !folder) ||
+	    strlen(start) + (folder ? strlen(folder) : 0) >= PATH_MAX)
+		return (struct known_path){ 0 };
+	const char *const slash = strrchr(start, '/');
+	if (!known.is_whole)
+		start = pool_strndup(&pool, start, slash ? (size_t)(slash - start) + 1 : 0);
+	known.path = path_normalize(checker->pool, path_join(&pool, folder, start));
+	known.zone = zones_find(checker->facts->zones, known.path);
+	return known;
+}

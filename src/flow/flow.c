@@ -1,0 +1,177 @@
+/* The analysis outside the jail, and telling its verdict. */
+#include "flow/flow.h"
+
+#include <sha2.h>
+
+#include "base/text.h"
+#include "flow/check.h"
+#include "flow/parse.h"
+
+struct bytes flow_text_of(struct pool *pool, enum call_style style, const char *const *words)
+{
+	struct strings quoted = { 0 };
+	if (style == CALL_SCRIPT || (style == CALL_PROGRAM && !words[1]))
+		return text_bytes(words[0]);
+	/* The name always, or it could be read as a keyword or an assignment. */
+	for (; *words; words++)
+		VECTOR_PUSH(pool, &quoted,
+			    pool_printf(pool, "%s%s",
+					quoted.count || (!strchr(*words, '=') &&
+							 !text_equal(*words, "with"))
+						? ""
+						: "''",
+					text_shell_quote(pool, *words)));
+	return text_bytes(text_list(pool, &quoted, " "));
+}
+
+int flow_analyse(struct pool *pool, const struct policy *policy, struct bytes text,
+		 struct analysis *analysis, struct error *err)
+{
+	struct plan plan;
+	analysis->profile = policy->profile;
+	if (!parse_program(pool, text, &analysis->program, &analysis->rejection))
+		return 0;
+	if (plan_sketch(pool, policy, &plan, err) < 0)
+		return -1;
+	check_program(pool,
+		      &(struct facts){ policy, &plan.zones, plan.view.task_target, plan.view.home },
+		      &analysis->program, &analysis->rejection);
+	return 0;
+}
+
+static const char *hash(struct pool *pool, struct bytes text)
+{
+	return SHA256Data((const uint8_t *)text.data, text.size,
+			  pool_alloc(pool, SHA256_DIGEST_STRING_LENGTH));
+}
+
+static struct strings name_rights(struct pool *pool, const struct grant *grant)
+{
+	const char *const names[] = { grant->view == CELL_FILES ? "files" : NULL,
+				      grant->has_stdin ? "stdin" : NULL,
+				      grant->has_net ? "net" : NULL,
+				      grant->view == CELL_WRITE ? "write" : NULL,
+				      grant->has_env ? "env" : NULL };
+	struct strings rights = { 0 };
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+		if (names[i])
+			VECTOR_PUSH(pool, &rights, names[i]);
+	return rights;
+}
+
+static int compare_commands(const void *a, const void *b)
+{
+	const uint32_t left = (*(struct node *const *)a)->span.at,
+		       right = (*(struct node *const *)b)->span.at;
+	return (left > right) - (left < right);
+}
+
+struct strings flow_list_grants(struct pool *pool, const struct program *program)
+{
+	struct strings lines = { 0 };
+	struct cursor cursor = { 0 };
+	VECTOR_SORT(&program->commands, compare_commands);
+	VECTOR_EACH(node, &program->commands) {
+		const struct grant *const grant = &(*node)->simple->grant;
+		const struct position position =
+			rejection_locate(program->text, &cursor, (*node)->span.at);
+		struct strings rights = name_rights(pool, grant);
+		VECTOR_EACH(right, &rights)
+			if (text_equal(*right, "net") && grant->party_name)
+				*right = pool_printf(pool, "net=%s",
+						     text_escape(pool, grant->party_name));
+		VECTOR_PUSH(pool, &lines,
+			    pool_printf(pool, "%-6s %-24s %s",
+					pool_printf(pool, "%u:%u", position.line, position.column),
+					rights.count ? text_list(pool, &rights, ",") : "none",
+					rejection_quote(pool, program->text, (*node)->span)));
+	}
+	return lines;
+}
+
+static json_t *describe_commands(struct pool *pool, const struct program *program)
+{
+	json_t *const commands = json_array();
+	struct cursor cursor = { 0 };
+	VECTOR_SORT(&program->commands, compare_commands);
+	VECTOR_EACH(node, &program->commands) {
+		const struct grant *const grant = &(*node)->simple->grant;
+		const struct position position =
+			rejection_locate(program->text, &cursor, (*node)->span.at);
+		const struct strings names = name_rights(pool, grant);
+		json_t *const rights = json_array();
+		VECTOR_EACH(name, &names)
+			json_array_append_new(rights, json_string(*name));
+		json_array_append_new(
+			commands,
+			json_pack("{si si ss so ss?}", "line", position.line, "col",
+				  position.column, "text",
+				  rejection_quote(pool, program->text, (*node)->span), "rights",
+				  rights, "dest",
+				  grant->party_name ? text_escape(pool, grant->party_name) : NULL));
+	}
+	return commands;
+}
+
+json_t *flow_json(struct pool *pool, const struct analysis *analysis)
+{
+	const struct program *const program = &analysis->program;
+	json_t *const verdict = rejection_json(pool, program->text, &analysis->rejection);
+	json_object_set_new(verdict, "profile", json_string(text_escape(pool, analysis->profile)));
+	json_object_set_new(verdict, "program_sha256", json_string(hash(pool, program->text)));
+	json_object_set_new(verdict, "commands",
+			    analysis->rejection.code ? json_array()
+						     : describe_commands(pool, program));
+	return verdict;
+}
+
+void flow_set_result(struct pool *pool, const struct analysis *analysis, struct result *result)
+{
+	struct error err;
+	json_t *const verdict = flow_json(pool, analysis);
+	const size_t size = json_dumpb(verdict, NULL, 0, 0);
+	char *const text = pool_alloc(pool, size + 1);
+	json_dumpb(verdict, text, size, 0);
+	json_decref(verdict);
+	error_format(&err, 0, "E_FLOW(%s): program rejected; nothing was run",
+		     analysis->rejection.code);
+	result_set_error(pool, result, OUTCOME_REFUSED, &err);
+	result->details = rejection_describe(pool, analysis->program.text, &analysis->rejection);
+	result->verdict_json = text;
+}
+
+static int record(struct pool *pool, const struct analysis *analysis, const struct audit *audit,
+		  struct error *err)
+{
+	const struct rejection *const rejection = &analysis->rejection;
+	if (!audit_is_kept(audit))
+		return 0;
+	if (audit_write(audit, "flow", hash(pool, analysis->program.text), !rejection->code,
+			rejection->code
+				? pool_printf(pool, "%s: %s", rejection->code, rejection->sink)
+				: NULL,
+			err) < 0)
+		return -1;
+	const struct strings grants = rejection->code ? (struct strings){ 0 }
+						      : flow_list_grants(pool, &analysis->program);
+	VECTOR_EACH(line, &grants)
+		if (audit_write(audit, "grant", *line, true, NULL, err) < 0)
+			return -1;
+	return 0;
+}
+
+bool flow_admit(struct pool *pool, const struct policy *policy, struct bytes text,
+		const struct audit *audit, struct result *result)
+{
+	AUTO_POOL struct pool scratch = { 0 };
+	struct analysis analysis;
+	struct error err;
+	if (flow_analyse(&scratch, policy, text, &analysis, &err) < 0 ||
+	    record(&scratch, &analysis, audit, &err) < 0) {
+		result_set_error(pool, result, OUTCOME_REFUSED, &err);
+		return false;
+	}
+	if (analysis.rejection.code)
+		flow_set_result(pool, &analysis, result);
+	return !analysis.rejection.code;
+}

@@ -1,0 +1,168 @@
+#include "flow/needs.h"
+
+#include "base/text.h"
+#include "jail/inside.h"
+
+static bool is(const struct word *word, const char *choices)
+{
+	return word && word->is_literal && text_has_word(choices, word->start);
+}
+
+/* The options of curl and of wget, as far as they decide what it needs. */
+struct client {
+	const char *valued; /* the short options that take a value */
+	char output;
+	const char *long_output;
+	const char *short_files, *long_files;
+};
+
+static const struct client curl = { "AbcCdDeEFHKmoPQrtTuUwxXyYz", 'o', "--output", "TKO",
+				    "--upload-file --config --remote-name --remote-name-all" };
+static const struct client wget = { "aABDeiIlnoOPQRtTUwX", 'O', "--output-document", "i",
+				    "--input-file --post-file --body-file" };
+
+static void take_output(struct needs *needs, const struct word *word, size_t skip)
+{
+	if (!word || (word->is_literal && text_equal(word->start + skip, "-")))
+		return;
+	if (needs->output) {
+		needs->second_output = word;
+		return;
+	}
+	needs->output = word;
+	needs->output_skip = skip;
+}
+
+/* What curl reads where a value says @FILE, NAME=@FILE, NAME=<FILE or file:. */
+static void examine_value(struct needs *needs, const struct word *word, size_t skip)
+{
+	const char *const text = word->start + skip;
+	const char *const mark = *text == '@'	      ? text - 1
+				 : strstr(text, "=@") ? strstr(text, "=@")
+						      : strstr(text, "=<");
+	if (text_starts(text, "http://") || text_starts(text, "https://"))
+		return;
+	if (mark && word->is_literal && text_equal(mark + 2, "-"))
+		needs->input = true;
+	else if (mark || text_starts(text, "file:"))
+		needs->files = true;
+}
+
+/* Returns the last word that the option takes. Sets `has_output` for -o - too. */
+static const struct word *examine_option(struct needs *needs, const struct client *client,
+					 const struct word *word, bool *has_output)
+{
+	const char *const text = word->start;
+	size_t skip = strcspn(text, "=");
+	bool is_output = false, has_value = false;
+	if (text_starts(text, "--")) {
+		char name[32] = "";
+		memcpy(name, text, skip < sizeof(name) ? skip : 0);
+		needs->files |= text_has_word(client->long_files, name);
+		is_output = text_equal(name, client->long_output);
+		has_value = is_output || text[skip];
+		skip += text[skip] == '=';
+	} else {
+		for (skip = 1; text[skip] && !has_value; skip++) {
+			needs->files |= strchr(client->short_files, text[skip]) != NULL;
+			is_output = text[skip] == client->output;
+			has_value = strchr(client->valued, text[skip]);
+		}
+	}
+	const bool is_apart = word->is_literal && !text[skip] && text[skip - 1] != '=';
+	const struct word *const value = is_apart ? word->next : word;
+	*has_output |= is_output;
+	if (has_value && is_output)
+		take_output(needs, value, is_apart ? 0 : skip);
+	else if (has_value && value && client == &curl)
+		examine_value(needs, value, is_apart ? 0 : skip);
+	return has_value && value ? value : word;
+}
+
+static struct needs needs_of_client(const struct client *client, const struct word *word)
+{
+	struct needs needs = { .net = true };
+	bool has_output = false;
+	for (; word; word = word->next) {
+		if (word->start[0] == '-' && word->start[1])
+			word = examine_option(&needs, client, word, &has_output);
+		else if (client == &curl)
+			examine_value(&needs, word, 0);
+	}
+	needs.files |= client == &wget && !has_output;
+	return needs;
+}
+
+static bool starts_with(const struct word *word, const char *command)
+{
+	for (; word && word->is_literal; word = word->next) {
+		const size_t length = strcspn(command, " ");
+		if (strlen(word->start) != length || strncmp(word->start, command, length) != 0)
+			return false;
+		if (!command[length])
+			return true;
+		command += length + 1;
+	}
+	return false;
+}
+
+static bool talks_to_remote(const struct word *git)
+{
+	const struct word *word = git->next;
+	while (word && word->start[0] == '-')
+		word = is(word, "-C -c") && word->next ? word->next->next : word->next;
+	return is(word, "clone fetch pull push ls-remote");
+}
+
+static bool has_file_operator(const struct word *words)
+{
+	CHAIN_EACH(word, words)
+		if (is(word,
+		       "-b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x -ef -nt -ot"))
+			return true;
+	return false;
+}
+
+static struct needs needs_of_wrapper(const struct parties *parties, const struct word *wrapper)
+{
+	const struct word *word = wrapper->next;
+	while (word && !is(word, "curl wget git npm pip"))
+		word = word->next;
+	struct needs needs =
+		word ? needs_of(parties, word) : (struct needs){ .files = true, .input = true };
+	needs.input_becomes_arguments = word && is(wrapper, "xargs");
+	needs.input |= needs.input_becomes_arguments;
+	return needs;
+}
+
+struct needs needs_of(const struct parties *parties, const struct word *words)
+{
+	struct needs needs = { .files = true, .input = true };
+	VECTOR_EACH(party, &parties->named)
+		VECTOR_EACH(command, &party->commands)
+			if (starts_with(words, *command))
+				return (struct needs){
+					.files = true, .input = true, .net = true, .party = party
+				};
+	if (is(words, "echo printf date seq basename dirname expr uname sleep true false"))
+		return (struct needs){ 0 };
+	if (is(words, "test ["))
+		return (struct needs){ .files = has_file_operator(words) };
+	if (is(words, "tr") || (is(words, "cat") && !words->next))
+		return (struct needs){ .input = true };
+	if (is(words, "printenv") || (is(words, "env") && !words->next))
+		return (struct needs){ .env = true };
+	if (is(words, "curl wget"))
+		return needs_of_client(is(words, "curl") ? &curl : &wget, words->next);
+	if (is(words, "sbxrun " INSIDE_PROGRAM) && is(words->next, "fetch"))
+		return (struct needs){ .net = true };
+	if (is(words, "timeout env nice nohup xargs"))
+		return needs_of_wrapper(parties, words);
+	needs.net = is(words, "ssh scp sftp nc") || (is(words, "git") && talks_to_remote(words));
+	if (is(words, "tee touch mkdir rm"))
+		needs.written = words->next;
+	if (is(words, "cp mv install ln"))
+		CHAIN_EACH(word, words->next)
+			needs.written = word;
+	return needs;
+}

@@ -1,0 +1,304 @@
+/* Simple commands: assignments, "with", the builtins' own syntax, and redirections. */
+#include <ctype.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "flow/parser.h"
+
+#define BASH_ONLY                                                                                  \
+	". alias bg bind break builtin caller case command compgen complete compopt continue "     \
+	"coproc declare dirs disown enable esac eval exec fc fg function getopts hash help "       \
+	"history jobs let local logout mapfile popd pushd readarray readonly return select shift " \
+	"shopt source suspend time times trap type typeset ulimit umask unalias unset wait [[ ]]"
+
+/* The longest first. */
+static const struct operator_row {
+	const char *text;
+	enum redirection_kind kind;
+	int fd;
+} operators[] = {
+	{ "2>&1", REDIRECT_COPY, 2 },	{ "1>&2", REDIRECT_COPY, 1 },
+	{ ">&2", REDIRECT_COPY, 1 },	{ "<<<", REDIRECT_STRING, 0 },
+	{ "<<", REDIRECT_DOCUMENT, 0 }, { "<", REDIRECT_READ, 0 },
+	{ "&>>", REDIRECT_APPEND, 1 },	{ "1>>", REDIRECT_APPEND, 1 },
+	{ "2>>", REDIRECT_APPEND, 2 },	{ ">>", REDIRECT_APPEND, 1 },
+	{ "&>", REDIRECT_WRITE, 1 },	{ "1>", REDIRECT_WRITE, 1 },
+	{ "2>", REDIRECT_WRITE, 2 },	{ ">", REDIRECT_WRITE, 1 },
+};
+
+static void refuse_redirection(struct parser *parser, uint32_t at)
+{
+	parser_fail(parser, at, "this redirection or process substitution is not in the grammar",
+		    "use <, >, >>, 2>, &>, <<<, <<, 2>&1 or >&2, or " PARSER_USE_BASH);
+}
+
+static void read_delimiter(struct parser *parser, struct redirection *redirection)
+{
+	struct document document = { redirection, redirection->word->start, false };
+	CHAIN_EACH(part, redirection->word->parts)
+		document.is_quoted |= part->is_quoted;
+	if (!redirection->word->is_literal)
+		parser_fail(parser, redirection->span.at,
+			    "a here-document's delimiter must be plain text",
+			    "write one such as EOF");
+	VECTOR_PUSH(parser->pool, &parser->documents, document);
+}
+
+/* NULL if none is next. */
+struct redirection *parse_redirection(struct parser *parser)
+{
+	const uint32_t at = parser->at;
+	const char first = parser_peek(parser);
+	if (!first || !strchr("<>&0123456789", first))
+		return NULL;
+	const struct operator_row *row = operators;
+	while (row < operators + ARRAY_SIZE(operators) && !parser_take(parser, row->text))
+		row++;
+	if (row == operators + ARRAY_SIZE(operators)) {
+		while (isdigit((unsigned char)parser_peek(parser)))
+			parser->at++;
+		if (parser_peek(parser) == '<' || parser_peek(parser) == '>')
+			refuse_redirection(parser, at);
+		parser->at = at;
+		return NULL;
+	}
+
+	struct redirection *const redirection = pool_alloc(parser->pool, sizeof(*redirection));
+	*redirection = (struct redirection){
+		.kind = row->kind, .fd = row->fd, .has_both = first == '&', .span.at = at
+	};
+	if (row->kind == REDIRECT_DOCUMENT && parser_peek(parser) == '-')
+		refuse_redirection(parser, at);
+	if (row->kind != REDIRECT_COPY)
+		parser_skip_blanks(parser);
+	if (parser_is_at_word(parser) == (row->kind == REDIRECT_COPY))
+		refuse_redirection(parser, at);
+	if (row->kind != REDIRECT_COPY)
+		redirection->word = parse_word(parser, false);
+	/* In "> 2> x" bash takes the number for the next one's descriptor. */
+	if (redirection->word && redirection->word->is_literal &&
+	    strchr("<>", parser_peek(parser)) && parser_peek(parser) &&
+	    !redirection->word->start[strspn(redirection->word->start, "0123456789")])
+		refuse_redirection(parser, at);
+	if (row->kind == REDIRECT_DOCUMENT)
+		read_delimiter(parser, redirection);
+	redirection->span.end = parser->last_end;
+	return redirection;
+}
+
+/* Returns whether one was next, and appends it at `*tail`. With `may_be_bare`, a name alone is one.
+ */
+static bool parse_assignment(struct parser *parser, struct simple *simple, bool may_be_bare,
+			     struct assignment ***tail)
+{
+	const uint32_t at = parser->at;
+	const char *const name = parser_take_name(parser);
+	if (name && (parser_take(parser, "+=") || parser_take(parser, "=(") ||
+		     (!may_be_bare && parser_take(parser, "["))))
+		parser_fail(parser, at, "arrays and += are not in the grammar",
+			    "write NAME=\"$NAME more\", or " PARSER_USE_BASH);
+	const bool has_value = name && parser_take(parser, "=");
+	if (!has_value && !(name && may_be_bare && !parser_is_at_word(parser))) {
+		parser->at = at;
+		return false;
+	}
+	struct assignment *const assignment = pool_alloc(parser->pool, sizeof(*assignment));
+	parser->last_end = parser->at;
+	assignment->at = at;
+	assignment->value = has_value ? parse_word(parser, true) : NULL;
+	if (!may_be_bare && text_equal(name, "IFS") && assignment->value->is_literal) {
+		simple->separators = assignment->value->start;
+		return true;
+	}
+	assignment->variable = parser_intern(parser, name, at, true);
+	**tail = assignment;
+	*tail = &assignment->next;
+	return true;
+}
+
+static void parse_rights(struct parser *parser, struct rights *rights)
+{
+	parser_skip_blanks(parser);
+	const struct word *const word = parse_word(parser, false);
+	char *rest = pool_strdup(parser->pool, word->is_literal ? word->start : "");
+	for (const char *right; (right = strsep(&rest, ","));) {
+		if (text_starts(right, "net=") && right[4] && !rights->party)
+			rights->party = right + 4;
+		else if (!right[0] || !text_has_word("net write clean", right))
+			parser_fail(parser, word->span.at,
+				    "with takes net, net=DEST, write or clean, each once, with "
+				    "commas between",
+				    "write it as in: with write,clean make");
+		rights->has_net |= text_starts(right, "net");
+		rights->has_write |= text_equal(right, "write");
+		rights->is_clean |= text_equal(right, "clean");
+	}
+}
+
+static enum builtin find_builtin(const char *name)
+{
+	static const char *const names[] = {
+		[BUILTIN_CD] = "cd",	   [BUILTIN_PWD] = "pwd",   [BUILTIN_EXPORT] = "export",
+		[BUILTIN_READ] = "read",   [BUILTIN_ECHO] = "echo", [BUILTIN_TRUE] = "true",
+		[BUILTIN_FALSE] = "false", [BUILTIN_SET] = "set",   [BUILTIN_EXIT] = "exit",
+	};
+	for (enum builtin builtin = BUILTIN_CD; builtin < ARRAY_SIZE(names); builtin++)
+		if (text_equal(name, names[builtin]))
+			return builtin;
+	return text_equal(name, ":") ? BUILTIN_TRUE : BUILTIN_NONE;
+}
+
+static void read_name(struct parser *parser, struct simple *simple, bool has_rights)
+{
+	const struct word *const word = simple->words = parse_word(parser, false);
+	const char *const name = word->start;
+	const uint32_t at = word->span.at;
+	if (!word->is_literal || word->has_glob || !name[0])
+		parser_fail(
+			parser, at, "a command's name must be written out",
+			"write the name, or a path without ~ or a variable; or " PARSER_USE_BASH);
+	else if (text_has_word(BASH_ONLY, name))
+		parser_fail(
+			parser, at,
+			pool_printf(parser->pool,
+				    "%s is not in the grammar, so the program cannot be analysed",
+				    name),
+			PARSER_USE_BASH);
+	else if (text_has_word("! { } if then elif else fi for in while until do done", name))
+		parser_fail(parser, at, pool_printf(parser->pool, "%s is out of place", name),
+			    "check the lines above it");
+	simple->builtin = find_builtin(name);
+	if (has_rights && simple->builtin && !text_has_word("echo true false pwd", name))
+		parser_fail(parser, at,
+			    pool_printf(parser->pool, "%s is a builtin, which gets no jail", name),
+			    "remove the with");
+	if (has_rights)
+		simple->builtin = BUILTIN_NONE;
+}
+
+static unsigned find_option(char letter, const struct word *name)
+{
+	if (letter == 'o' && name && name->is_literal)
+		return text_equal(name->start, "pipefail")  ? OPTION_PIPEFAIL
+		       : text_equal(name->start, "errexit") ? OPTION_ERREXIT
+		       : text_equal(name->start, "nounset") ? OPTION_NOUNSET
+		       : text_equal(name->start, "xtrace")  ? OPTION_XTRACE
+							    : 0;
+	return letter == 'e'   ? OPTION_ERREXIT
+	       : letter == 'u' ? OPTION_NOUNSET
+	       : letter == 'x' ? OPTION_XTRACE
+			       : 0;
+}
+
+static bool read_set_options(struct simple *simple)
+{
+	for (const struct word *word = simple->words->next; word; word = word->next) {
+		const char sign = word->start[0];
+		if (!word->is_literal || (sign != '-' && sign != '+') || !word->start[1])
+			return false;
+		for (const char *letter = word->start + 1; *letter; letter++) {
+			word = *letter == 'o' ? word->next : word;
+			const unsigned option = find_option(*letter, word);
+			if (!option)
+				return false;
+			simple->turns_on = sign == '-' ? simple->turns_on | option
+						       : simple->turns_on & ~option;
+			simple->turns_off = sign == '+' ? simple->turns_off | option
+							: simple->turns_off & ~option;
+		}
+	}
+	return simple->words->next;
+}
+
+/* How the builtin is written, if it is not written so; else NULL. */
+static const char *find_misuse(struct simple *simple)
+{
+	const struct word *const first = simple->words ? simple->words->next : NULL;
+	switch (simple->builtin) {
+	case BUILTIN_CD:
+		return first && (first->next || first->start[0] == '-') ? "cd [DIR]" : NULL;
+	case BUILTIN_PWD:
+		return first ? "pwd" : NULL;
+	case BUILTIN_EXPORT:
+		return first || !simple->targets ? "export NAME[=VALUE]..." : NULL;
+	case BUILTIN_READ:
+		CHAIN_EACH(target, simple->targets)
+			if (target->value)
+				return "read [-r] NAME...";
+		return first || !simple->targets ? "read [-r] NAME..." : NULL;
+	case BUILTIN_SET:
+		return read_set_options(simple)
+			       ? NULL
+			       : "set -e, -u, -x or -o pipefail, or the same with +";
+	case BUILTIN_EXIT:
+		return first && first->next ? "exit [STATUS]" : NULL;
+	default:
+		return NULL;
+	}
+}
+
+static void finish(struct parser *parser, struct node *node, bool has_rights)
+{
+	struct simple *const simple = node->simple;
+	const enum builtin builtin = simple->builtin;
+	const uint32_t at = node->span.at;
+	const char *const usage = find_misuse(simple);
+	node->span.end = parser->last_end > at ? parser->last_end : at;
+	if (!simple->words &&
+	    (has_rights || (!simple->assignments && !node->redirections && !simple->separators)))
+		parser_fail(parser, parser->at, "a command is missing here",
+			    "write one, or remove the operator");
+	if (parser_peek(parser) == '(')
+		parser_fail(parser, at,
+			    "functions are not in the grammar, and ( cannot stand in a word",
+			    "quote it, or " PARSER_USE_BASH);
+	if (usage)
+		parser_fail(parser, at, "this form of the builtin is not in the grammar",
+			    pool_printf(parser->pool, "write %s", usage));
+	if (simple->separators && builtin != BUILTIN_READ)
+		parser_fail(parser, at, "IFS can be set only for read", "write IFS=, read ...");
+	if (simple->assignments && builtin && builtin != BUILTIN_ECHO && builtin != BUILTIN_TRUE &&
+	    builtin != BUILTIN_FALSE)
+		parser_fail(parser, at, "this builtin takes no assignment in front of it",
+			    "put a ; between them");
+	if (builtin == BUILTIN_SET || builtin == BUILTIN_EXIT)
+		parser->top_only = (struct span){ at, at + 1 };
+	if (simple->words && !builtin)
+		VECTOR_PUSH(parser->pool, &parser->program->commands, node);
+}
+
+struct node *parse_simple(struct parser *parser)
+{
+	struct node *const node = parser_make_node(parser, NODE_SIMPLE);
+	struct simple *const simple = node->simple = pool_alloc(parser->pool, sizeof(*simple));
+	struct redirection **redirections = &node->redirections;
+	struct assignment **assignments = &simple->assignments, **targets = &simple->targets;
+	struct word *last = NULL;
+	bool has_rights = false;
+	for (;; parser_skip_blanks(parser)) {
+		const bool takes_names =
+			simple->builtin == BUILTIN_EXPORT || simple->builtin == BUILTIN_READ;
+		if ((*redirections = parse_redirection(parser))) {
+			redirections = &(*redirections)->next;
+		} else if (!parser_is_at_word(parser)) {
+			break;
+		} else if (last ? takes_names && parse_assignment(parser, simple, true, &targets)
+				: !has_rights &&
+					   parse_assignment(parser, simple, false, &assignments)) {
+			continue;
+		} else if (!last && !has_rights && parser_take_keyword(parser, "with")) {
+			parse_rights(parser, &simple->rights);
+			has_rights = true;
+		} else if (!last) {
+			read_name(parser, simple, has_rights);
+			last = simple->words;
+		} else if (simple->builtin == BUILTIN_READ && !simple->targets &&
+			   parser_take_keyword(parser, "-r")) {
+			simple->is_raw = true;
+		} else {
+			last = last->next = parse_word(parser, false);
+		}
+	}
+	finish(parser, node, has_rights);
+	return node;
+}

@@ -1,0 +1,307 @@
+/* Words and here-documents: quoting, expansions and globs. */
+#include <ctype.h>
+
+#include "base/text.h"
+#include "flow/parser.h"
+
+struct builder {
+	struct parser *parser;
+	struct word *word;
+	struct part **tail;
+	struct VECTOR(char) text; /* that is not yet a part */
+	bool has_text, is_quoted, has_bracket;
+	enum {
+		BRACE_NONE,
+		BRACE_OPEN,
+		BRACE_LIST
+	} brace;
+};
+
+static void push_part(struct builder *builder, struct part part)
+{
+	struct part *const added = pool_alloc(builder->parser->pool, sizeof(*added));
+	*added = part;
+	*builder->tail = added;
+	builder->tail = &added->next;
+}
+
+static void flush(struct builder *builder)
+{
+	if (builder->has_text)
+		push_part(builder,
+			  (struct part){ .kind = PART_TEXT,
+					 .is_quoted = builder->is_quoted,
+					 .text = builder->text.count
+							 ? pool_strndup(builder->parser->pool,
+									builder->text.items,
+									builder->text.count)
+							 : "" });
+	builder->has_text = false;
+	builder->text.count = 0;
+}
+
+static void add_expansion(struct builder *builder, struct part part)
+{
+	flush(builder);
+	push_part(builder, part);
+}
+
+/* A NUL adds nothing, but an empty quoted text still makes a field. */
+static void add_byte(struct builder *builder, char byte, bool is_quoted)
+{
+	if (builder->is_quoted != is_quoted)
+		flush(builder);
+	builder->has_text = true;
+	builder->is_quoted = is_quoted;
+	if (byte)
+		VECTOR_PUSH(builder->parser->pool, &builder->text, byte);
+}
+
+static void read_output(struct parser *parser, struct part *part)
+{
+	const struct documents outer = parser->documents;
+	if (parser_peek(parser) == '(')
+		parser_fail(parser, part->at, "arithmetic is not in the grammar",
+			    "use $(expr ...), or " PARSER_USE_BASH);
+	parser->documents = (struct documents){ 0 };
+	parser_descend(parser);
+	part->kind = PART_OUTPUT;
+	part->list = parse_list(parser);
+	parser->depth--;
+	parser_leave_subshell(parser, part->at);
+	if (parser->documents.count || !parser_take(parser, ")"))
+		parser_fail(parser, part->at, "this $( is not closed",
+			    "add ), on a line of its own after any here-document");
+	parser->documents = outer;
+}
+
+static void read_braced(struct parser *parser, struct part *part)
+{
+	const char *const name = parser_take_name(parser);
+	struct VECTOR(char) text = { 0 };
+	if (name && parser_take(parser, ":-")) {
+		for (; !strchr("}{$`\\'\"~", parser_peek(parser)); parser->at++)
+			VECTOR_PUSH(parser->pool, &text, parser_peek(parser));
+		VECTOR_PUSH(parser->pool, &text, '\0');
+	}
+	if (!name || !parser_take(parser, "}"))
+		parser_fail(parser, part->at,
+			    "only ${NAME} and ${NAME:-plain text} are in the grammar",
+			    "use sed, tr or basename, or " PARSER_USE_BASH);
+	part->index = name ? parser_intern(parser, name, part->at, false) : 0;
+	part->text = text.items;
+}
+
+static void read_dollar(struct builder *builder, bool is_quoted)
+{
+	struct parser *const parser = builder->parser;
+	struct part part = { .kind = PART_VARIABLE, .is_quoted = is_quoted, .at = parser->at++ };
+	const char next = parser_peek(parser);
+	const char *const name = parser_take_name(parser);
+	if (name) {
+		part.index = parser_intern(parser, name, part.at, false);
+	} else if (parser_take(parser, "(")) {
+		read_output(parser, &part);
+	} else if (parser_take(parser, "{")) {
+		read_braced(parser, &part);
+	} else if (next && strchr("123456789#@?", next)) {
+		part.kind = next == '#'	  ? PART_COUNT
+			    : next == '@' ? PART_ALL
+			    : next == '?' ? PART_STATUS
+					  : PART_ARGUMENT;
+		part.index = (uint32_t)(next - '0');
+		parser->at++;
+	} else {
+		if (next && (strchr("0$!*-[", next) || (!is_quoted && strchr("'\"", next))))
+			parser_fail(parser, part.at,
+				    pool_printf(parser->pool, "$%c is not in the grammar", next),
+				    "write \\$ for a dollar sign, or " PARSER_USE_BASH);
+		add_byte(builder, '$', is_quoted);
+		return;
+	}
+	add_expansion(builder, part);
+}
+
+static void refuse_backtick(struct parser *parser)
+{
+	parser_fail(parser, parser->at, "backticks are not in the grammar", "write $(...)");
+}
+
+/* The byte after a backslash, which is never a line feed; 0 at the end. */
+static char escaped_byte(const struct parser *parser)
+{
+	return (char)(parser->at + 1 < parser->end ? parser->program->text.data[parser->at + 1]
+						   : '\0');
+}
+
+/* Up to a double quote, or with `is_document` to the end. */
+static void read_expanding(struct builder *builder, bool is_document)
+{
+	struct parser *const parser = builder->parser;
+	if (is_document || parser_peek(parser) == '"')
+		add_byte(builder, '\0', true);
+	for (char next; (next = parser_peek(parser)) && (is_document || next != '"');) {
+		if (next == '$') {
+			read_dollar(builder, true);
+			continue;
+		}
+		const char after = escaped_byte(parser);
+		const bool is_escape =
+			next == '\\' && after && strchr(is_document ? "$`\\" : "$`\\\"", after);
+		if (next == '`')
+			refuse_backtick(parser);
+		add_byte(builder, (char)(is_escape ? after : next), true);
+		parser->at += 1U + is_escape;
+	}
+}
+
+static void read_quoted(struct builder *builder, char quote)
+{
+	struct parser *const parser = builder->parser;
+	const char *const text = parser->program->text.data;
+	const uint32_t start = parser->at++;
+	if (quote == '"') {
+		read_expanding(builder, false);
+	} else {
+		add_byte(builder, '\0', true);
+		for (; parser->at < parser->end && text[parser->at] != quote; parser->at++)
+			add_byte(builder, text[parser->at], true);
+	}
+	if (!parser_take(parser, (char[]){ quote, '\0' }))
+		parser_fail(parser, start, "this quote is not closed", "close it");
+}
+
+static void read_tilde(struct builder *builder, bool is_value)
+{
+	struct parser *const parser = builder->parser;
+	const uint32_t at = parser->at++;
+	const char next = parser_peek(parser);
+	if (parser_is_at_word(parser) && next != '/' && !(is_value && next == ':'))
+		parser_fail(parser, at, "only ~ and ~/ expand",
+			    "write the full path, or \\~ for the sign itself");
+	add_expansion(builder, (struct part){ .kind = PART_VARIABLE,
+					      .is_quoted = true,
+					      .at = at,
+					      .index = VARIABLE_HOME });
+}
+
+static void read_bare(struct builder *builder, char byte)
+{
+	struct parser *const parser = builder->parser;
+	builder->word->has_glob |=
+		byte == '*' || byte == '?' || (byte == ']' && builder->has_bracket);
+	builder->has_bracket |= byte == '[';
+	add_byte(builder, byte, false);
+	parser->at++;
+	if (byte == '{' && builder->brace == BRACE_NONE)
+		builder->brace = BRACE_OPEN;
+	else if (builder->brace == BRACE_OPEN &&
+		 (byte == ',' || (byte == '.' && parser_peek(parser) == '.')))
+		builder->brace = BRACE_LIST;
+	else if (byte == '}' && builder->brace == BRACE_LIST)
+		parser_fail(parser, builder->word->span.at, "brace expansion is not in the grammar",
+			    "write each word out, or quote the braces");
+}
+
+static struct builder begin(struct parser *parser)
+{
+	struct word *const word = pool_alloc(parser->pool, sizeof(*word));
+	word->span.at = parser->at;
+	return (struct builder){ .parser = parser, .word = word, .tail = &word->parts };
+}
+
+static struct word *finish(struct builder *builder)
+{
+	struct word *const word = builder->word;
+	struct strings texts = { 0 };
+	flush(builder);
+	const struct part *part = word->parts;
+	word->start = part && part->kind == PART_TEXT ? part->text : "";
+	if (part && part->kind == PART_TEXT && !(part->next && part->next->kind == PART_TEXT))
+		part = part->next;
+	for (; part && part->kind == PART_TEXT; part = part->next)
+		VECTOR_PUSH(builder->parser->pool, &texts, part->text);
+	if (texts.count)
+		word->start = text_list(builder->parser->pool, &texts, "");
+	word->is_literal = !part;
+	word->span.end = builder->parser->last_end = builder->parser->at;
+	return word;
+}
+
+struct word *parse_word(struct parser *parser, bool is_value)
+{
+	struct builder builder = begin(parser);
+	/* As in bash, a word that looks like an assignment has tildes where one would. */
+	bool may_be_tilde = true,
+	     may_be_name = !is_value && !isdigit((unsigned char)parser_peek(parser));
+	for (bool is_first = true; parser_is_at_word(parser); is_first = false) {
+		const char next = parser_peek(parser);
+		if (next == '~' && may_be_tilde) {
+			read_tilde(&builder, is_value);
+		} else if (next == '\'' || next == '"') {
+			read_quoted(&builder, next);
+		} else if (next == '$') {
+			read_dollar(&builder, false);
+		} else if (next == '`') {
+			refuse_backtick(parser);
+		} else if (next == '\\' && escaped_byte(parser)) {
+			add_byte(&builder, escaped_byte(parser), true);
+			parser->at += 2;
+		} else {
+			read_bare(&builder, next);
+		}
+		const bool ends_name = next == '=' && may_be_name && !is_first;
+		is_value |= ends_name;
+		may_be_tilde = ends_name || (is_value && next == ':');
+		may_be_name &= isalnum((unsigned char)next) || next == '_';
+	}
+	return finish(&builder);
+}
+
+/* Moves past the delimiter's line, and returns where that starts. */
+static uint32_t find_delimiter(struct parser *parser, const struct document *document)
+{
+	const char *const text = parser->program->text.data;
+	const size_t size = strlen(document->delimiter);
+	while (parser->at < parser->end) {
+		const uint32_t start = parser->at;
+		size_t length = 0;
+		bool is_same = true;
+		while (parser->at < parser->end && text[parser->at] != '\n') {
+			const char after = escaped_byte(parser);
+			const bool is_pair =
+				!document->is_quoted && text[parser->at] == '\\' && after;
+			if (!is_pair || after != '\n')
+				is_same &= !is_pair && length < size &&
+					   text[parser->at] == document->delimiter[length++];
+			parser->at += 1U + is_pair;
+		}
+		parser->at += parser->at < parser->end;
+		if (is_same && length == size)
+			return start;
+	}
+	parser_fail(parser, document->redirection->span.at, "this here-document does not end",
+		    "put its delimiter on a line of its own");
+	return parser->at;
+}
+
+void parse_documents(struct parser *parser)
+{
+	const struct documents documents = parser->documents;
+	parser->documents = (struct documents){ 0 };
+	VECTOR_EACH(document, &documents) {
+		struct builder builder = begin(parser);
+		const uint32_t start = parser->at, stop = find_delimiter(parser, document);
+		const uint32_t after = parser->at, end = parser->end, last_end = parser->last_end;
+		parser->at = start;
+		parser->end = stop;
+		if (!document->is_quoted)
+			read_expanding(&builder, true);
+		for (; document->is_quoted && parser->at < stop; parser->at++)
+			add_byte(&builder, parser->program->text.data[parser->at], true);
+		document->redirection->word = finish(&builder);
+		parser->at = after;
+		parser->end = end;
+		parser->last_end = last_end;
+	}
+}

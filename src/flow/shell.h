@@ -1,0 +1,119 @@
+/*
+ * What the interpreter's parts share. It runs in the jail of the whole run, holds no labels, and
+ * launches a command only with the grant on its node. Subshells are forks of it.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "flow/syntax.h"
+#include "jail/cell.h"
+
+enum {
+	SHELL_COMMANDS_MAX = 10000,
+	SHELL_OUTPUT_BYTES_MAX = 1 << 20,
+};
+
+struct shell_variable {
+	char *value; /* on the heap; NULL if it is unset */
+	bool is_exported;
+	bool is_passed; /* still the caller's value, which only a jail with files gets */
+	bool is_in_environment;
+};
+
+/* In memory that all of the run's processes share. */
+struct run {
+	atomic_bool has_ended;
+	atomic_uint commands;
+};
+
+struct shell {
+	const struct plan *plan;
+	const struct program *program;
+	struct run *run;
+	pid_t top_pid;
+	int monitor_fd, signals_fd;
+	struct shell_variable *variables;
+	/* The environment's variables that the program does not name: the profile's, and the
+	 * caller's. */
+	struct strings own_environment, passed_environment;
+	struct strings arguments;
+	int fds[3]; /* borrowed: the current stdin, stdout and stderr */
+	int status;
+	int last_signal;  /* that ended the last command, or 0 */
+	unsigned options; /* enum shell_option */
+	bool is_tested;	  /* set -e does not apply here */
+};
+
+/* process.c: the run's processes, and how it ends. */
+int shell_open(struct shell *shell, struct error *err);
+/* Ends the whole run with a wait status, before any other command can see this one's pipes close.
+ */
+_Noreturn void shell_end(const struct shell *shell, int wait_status);
+/* The same with status 1, after a line on the run's own stderr. */
+__attribute__((format(printf, 2, 3))) _Noreturn void shell_stop(const struct shell *shell,
+								const char *format, ...);
+/* The same for a failure of sbxrun's own. */
+_Noreturn void shell_fail(const struct shell *shell, struct error *err);
+/* Ends this process if another has ended the run. */
+void shell_follow(const struct shell *shell);
+/* While it waits for a command or a subshell, signals come on `signals_fd` and do not end it. */
+void shell_hold_signals(bool holds);
+/* The next one, or 0. */
+int shell_next_signal(const struct shell *shell);
+pid_t shell_fork(const struct shell *shell);
+void shell_pipe(const struct shell *shell, int ends[2]);
+/* Returns the status of a subshell. */
+int shell_reap(const struct shell *shell, pid_t pid);
+/* After the last shell_reap(): releases the signals, and ends the run if it was cancelled. */
+void shell_resume(const struct shell *shell);
+/* Returns false if the reader has gone. Any other failure ends the run. */
+bool shell_write(const struct shell *shell, int fd, const void *data, size_t size);
+
+/* variables.c */
+void variables_load(struct pool *pool, struct shell *shell, const char *const *environment);
+void variables_set(struct shell *shell, uint32_t index, const char *value, bool exports);
+const char *const *variables_export(struct pool *pool, const struct shell *shell,
+				    const struct grant *grant);
+
+/* expand.c */
+void expand_fields(struct pool *pool, struct shell *shell, const struct word *word,
+		   bool expands_globs, struct strings *fields);
+/* With no splitting and no globs. */
+const char *expand_text(struct pool *pool, struct shell *shell, const struct word *word);
+
+/* redirect.c */
+struct streams_opened {
+	int before[3];
+	struct VECTOR(int) fds;
+};
+/* A word that names one path. */
+const char *redirect_expand(struct pool *pool, struct shell *shell, const struct word *word);
+struct strings redirect_expand_all(struct pool *pool, struct shell *shell,
+				   const struct redirection *first);
+/* Changes the shell's streams, until redirect_undo(). A failure ends the run. */
+struct streams_opened redirect_apply(struct pool *pool, struct shell *shell,
+				     const struct redirection *first, const struct strings *texts);
+int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum cell_view view,
+		  int flags, struct streams_opened *opened);
+void redirect_undo(struct shell *shell, const struct streams_opened *opened);
+
+/* builtins.c */
+int builtins_run(struct pool *pool, struct shell *shell, const struct simple *simple,
+		 const struct strings *fields);
+
+/* builtins_read.c */
+int builtins_read(struct pool *pool, struct shell *shell, const struct simple *simple);
+
+/* keeper.c: runs one command in a cell, and returns its status. `output_fd` may be -1. */
+int keeper_run(struct shell *shell, const struct grant *grant, const char *const *words,
+	       const char *const *environment, int output_fd);
+
+/* execute.c */
+int execute(struct shell *shell, const struct node *node);
+/* What a list prints, without NUL bytes and the line feeds at its end. */
+const char *execute_for_output(struct pool *pool, struct shell *shell, const struct node *list);
+
+/* execute_simple.c */
+int execute_simple(struct shell *shell, const struct node *node);

@@ -1,0 +1,90 @@
+#include "flow/state.h"
+
+#include "base/text.h"
+
+struct state state_make(struct pool *pool, size_t count)
+{
+	return (struct state){ .pool = pool,
+			       .slots = pool_alloc(pool, count * sizeof(struct slot)),
+			       .count = count };
+}
+
+static bool is_tainted_export(const struct variable *variable)
+{
+	return variable->is_exported && label_is_tainted(variable->label);
+}
+
+static void put(struct state *state, uint32_t index, struct variable value)
+{
+	struct variable *const now = &state->slots[index].now;
+	state->tainted_exports += is_tainted_export(&value);
+	state->tainted_exports -= is_tainted_export(now);
+	*now = value;
+	state->steps++;
+}
+
+void state_set(struct state *state, uint32_t index, struct variable value)
+{
+	VECTOR_PUSH(state->pool, &state->trail,
+		    (struct change){ index, state->slots[index].now, false });
+	put(state, index, value);
+}
+
+void state_undo(struct state *state, size_t mark)
+{
+	while (state->trail.count > mark) {
+		const struct change *const change = &state->trail.items[--state->trail.count];
+		put(state, change->index, change->value);
+	}
+}
+
+void state_note(struct state *state, size_t mark, struct label guard, bool is_whole_branch,
+		struct outcomes *outcomes)
+{
+	state->stamp++;
+	for (size_t i = mark; i < state->trail.count; i++) {
+		const uint32_t index = state->trail.items[i].index;
+		struct slot *const slot = &state->slots[index];
+		if (slot->stamp == state->stamp)
+			continue;
+		slot->stamp = state->stamp;
+		struct variable value = slot->now;
+		value.label = label_join(value.label, label_taint_of(guard));
+		VECTOR_PUSH(state->pool, outcomes,
+			    (struct change){ index, value, is_whole_branch });
+	}
+}
+
+static struct variable join(struct variable a, struct variable b)
+{
+	return (struct variable){ label_join(a.label, b.label), a.is_exported || b.is_exported,
+				  a.constant && b.constant && text_equal(a.constant, b.constant)
+					  ? a.constant
+					  : NULL };
+}
+
+bool state_merge(struct state *state, const struct outcomes *outcomes, size_t branches)
+{
+	const size_t gathered = ++state->stamp, applied = ++state->stamp;
+	VECTOR_EACH(outcome, outcomes) {
+		struct slot *const slot = &state->slots[outcome->index];
+		const bool is_first = slot->stamp != gathered;
+		slot->merged = is_first ? outcome->value : join(slot->merged, outcome->value);
+		slot->branches = (is_first ? 0 : slot->branches) + outcome->is_whole_branch;
+		slot->stamp = gathered;
+	}
+	bool has_changed = false;
+	VECTOR_EACH(outcome, outcomes) {
+		struct slot *const slot = &state->slots[outcome->index];
+		if (slot->stamp == applied)
+			continue;
+		slot->stamp = applied;
+		const struct variable value =
+			slot->branches == branches ? slot->merged : join(slot->now, slot->merged);
+		has_changed |= value.label.bits != slot->now.label.bits ||
+			       value.is_exported != slot->now.is_exported ||
+			       !value.constant != !slot->now.constant;
+		state_set(state, outcome->index, value);
+	}
+	return has_changed;
+}
