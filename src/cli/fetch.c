@@ -45,8 +45,11 @@ static int ask_gate(struct pool *pool, const char *text, struct error *err)
 {
 	struct url url;
 	struct policy policy;
-	if (url_parse(pool, text, URL_REQUEST, &url, err) < 0 ||
-	    inside_read_policy(pool, &policy, err) < 0)
+	if (inside_read_policy(pool, &policy, err) < 0)
+		return EXIT_REFUSED;
+	/* Where it can, the gate refuses a malformed URL itself, so that the report has it. */
+	if (url_parse(pool, text, URL_REQUEST, &url, err) < 0 &&
+	    (!policy.fetch.allow.count || strchr(text, '\n') || strlen(text) > URL_MAX))
 		return EXIT_REFUSED;
 	if (!policy.fetch.allow.count) {
 		error_format(err, 0, "nothing may be fetched; --allow-fetch %s allows it",

@@ -21,7 +21,10 @@ enum {
 static const char *method_of(const struct evhttp_request *client)
 {
 	const enum evhttp_cmd_type type = evhttp_request_get_command(client);
-	return type == EVHTTP_REQ_GET ? "GET" : type == EVHTTP_REQ_POST ? "POST" : "DELETE";
+	return type == EVHTTP_REQ_GET	   ? "GET"
+	       : type == EVHTTP_REQ_POST   ? "POST"
+	       : type == EVHTTP_REQ_DELETE ? "DELETE"
+					   : "OTHER";
 }
 
 /* Nothing that chooses an account, a host or an encoding gets through. */
@@ -30,10 +33,13 @@ static struct strings choose_fields(struct ai_call *call)
 	struct pool *const pool = &call->pool;
 	struct strings fields = { 0 };
 	const struct evkeyval *field;
-	TAILQ_FOREACH(field, evhttp_request_get_input_headers(call->client), next) {
+	TAILQ_FOREACH(field, evhttp_request_get_input_headers(call->client), next)
+	{
 		const char *const name = value_lower(pool, field->key);
 		if (text_equal(text_escape(pool, field->value), field->value) &&
-		    text_has_word("accept anthropic-beta anthropic-version content-type idempotency-key openai-beta user-agent", name) &&
+		    text_has_word("accept anthropic-beta anthropic-version content-type "
+				  "idempotency-key openai-beta user-agent",
+				  name) &&
 		    (!call->quote.price || !text_equal(name, "content-type")))
 			VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s: %s", name, field->value));
 	}
@@ -41,7 +47,10 @@ static struct strings choose_fields(struct ai_call *call)
 		VECTOR_PUSH(pool, &fields, "content-type: application/json");
 	if (call->key)
 		VECTOR_PUSH(pool, &fields,
-			    pool_printf(pool, "%s%s", call->route->api == API_OPENAI ? "authorization: Bearer " : "x-api-key: ", call->key));
+			    pool_printf(pool, "%s%s",
+					call->route->api == API_OPENAI ? "authorization: Bearer "
+								       : "x-api-key: ",
+					call->key));
 	return fields;
 }
 
@@ -55,8 +64,11 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 	const char *const path = pool_strndup(pool, target, strcspn(target, "?#"));
 	struct url *const url = &call->request.url;
 	call->what = pool_printf(pool, "%s %s %.100s", route->name, method, path);
-	if (url_parse(pool, pool_printf(pool, "%s%s", url_format(pool, &route->url), target), URL_REQUEST, url, err) < 0)
+	if (url_parse(pool, pool_printf(pool, "%s%s", url_format(pool, &route->url), target),
+		      URL_REQUEST, url, err) < 0)
 		return -1;
+	if (text_equal(method, "OTHER"))
+		return error_set(err, 0, "a route takes only GET, POST and DELETE");
 	if (call->ai->calls >= CALLS_MAX)
 		return error_set(err, 0, "more than %d calls are open at once", CALLS_MAX);
 
@@ -68,7 +80,8 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 		body.size = 0;
 	if (quote_make(pool, route, has_budget, method, path, body, &call->quote, err) < 0)
 		return error_prefix(err, "under ai.budget it cannot be metered");
-	if (has_budget && call->quote.price && url->query[0] && !text_equal(url->query, "?beta=true"))
+	if (has_budget && call->quote.price && url->query[0] &&
+	    !text_equal(url->query, "?beta=true"))
 		return error_set(err, 0, "under ai.budget it cannot be metered: it has a query");
 	if (call->quote.price)
 		call->what = pool_printf(pool, "%s %s", call->what, call->quote.price->model);
@@ -98,7 +111,8 @@ static void on_request(struct evhttp_request *client, void *context)
 		return;
 	}
 	gate_deny(ai->gate, SERVICE_AI, call->what, err.text);
-	ai_call_refuse(client, call->route ? call->route->api : API_OPENAI, STATUS_FORBIDDEN, err.text);
+	ai_call_refuse(client, call->route ? call->route->api : API_OPENAI, STATUS_FORBIDDEN,
+		       err.text);
 	gate_free(call);
 }
 
@@ -107,14 +121,17 @@ int ai_open(struct gate *gate, struct error *err)
 	struct ai *const ai = pool_alloc(gate->pool, sizeof(*ai));
 	ai->gate = gate;
 	TAILQ_INIT(&ai->waiting);
-	const int fd = gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), NET_AI_PORT, err);
+	const int fd =
+		gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), NET_AI_PORT, err);
 	if (fd < 0)
 		return -1;
 	struct evhttp *const server = gate_need(evhttp_new(gate->events));
 	evhttp_set_max_body_size(server, BODY_BYTES_MAX);
 	evhttp_set_max_headers_size(server, HEAD_BYTES_MAX);
 	evhttp_set_timeout(server, IDLE_SECONDS);
-	evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_DELETE);
+	evhttp_set_allowed_methods(server, UINT16_MAX);
 	evhttp_set_gencb(server, on_request, ai);
-	return evhttp_accept_socket(server, fd) < 0 ? error_set(err, errno, "cannot serve the AI routes") : 0;
+	return evhttp_accept_socket(server, fd) < 0
+		       ? error_set(err, errno, "cannot serve the AI routes")
+		       : 0;
 }

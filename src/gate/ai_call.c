@@ -11,6 +11,7 @@
 enum {
 	REPLY_BYTES_MAX = 64 << 20,
 	BACKLOG_BYTES = 256 << 10,
+	KEY_BYTES_MIN = 8,
 	STATUS_NO_BUDGET = 402,
 	STATUS_FORBIDDEN = 403,
 	STATUS_BAD_GATEWAY = 502,
@@ -22,11 +23,15 @@ void ai_call_refuse(struct evhttp_request *client, enum route_api api, int statu
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const text = pool_printf(&pool, "sbxrun: %s", text_escape(&pool, message));
 	const bool is_broke = status == STATUS_NO_BUDGET;
-	const char *const type = is_broke ? (api == API_OPENAI ? "insufficient_quota" : "billing_error")
-				 : status == STATUS_FORBIDDEN ? "permission_error" : "api_error";
+	const char *const type =
+		is_broke ? (api == API_OPENAI ? "insufficient_quota" : "billing_error")
+		: status == STATUS_FORBIDDEN ? "permission_error"
+					     : "api_error";
 	json_t *const error = api == API_OPENAI
-		? json_pack("{s{ss ss sn ss}}", "error", "message", text, "type", type, "param", "code", type)
-		: json_pack("{ss s{ss ss}}", "type", "error", "error", "type", type, "message", text);
+				      ? json_pack("{s{ss ss sn ss}}", "error", "message", text,
+						  "type", type, "param", "code", type)
+				      : json_pack("{ss s{ss ss}}", "type", "error", "error", "type",
+						  type, "message", text);
 	AUTO_FREE char *body = gate_need(json_dumps(error, 0));
 	json_decref(error);
 	struct evkeyvalq *const fields = evhttp_request_get_output_headers(client);
@@ -38,11 +43,12 @@ void ai_call_refuse(struct evhttp_request *client, enum route_api api, int statu
 	evhttp_send_reply(client, status, NULL, NULL);
 }
 
-/* A provider may quote the key in an error. */
+/* A provider may quote the key in an error. A short one is a placeholder, such as "ollama". */
 static void scrub(const struct ai_call *call, char *data, size_t size)
 {
 	const size_t length = call->key ? strlen(call->key) : 0;
-	for (char *found; length && size && (found = memmem(data, size, call->key, length));) {
+	for (char *found;
+	     length >= KEY_BYTES_MIN && size && (found = memmem(data, size, call->key, length));) {
 		memset(found, '*', length);
 		size -= (size_t)(found - data) + length;
 		data = found + length;
@@ -59,8 +65,11 @@ static void on_head(void *context, long status, const struct strings *fields)
 		char *value = pool_strdup(&call->pool, *field);
 		scrub(call, value, strlen(value));
 		const char *const name = value_lower(&call->pool, strsep(&value, ":"));
-		if (value && !text_has_word("alt-svc connection content-length keep-alive location set-cookie trailer transfer-encoding upgrade", name))
-			evhttp_add_header(evhttp_request_get_output_headers(call->client), name, value + strspn(value, " \t"));
+		if (value && !text_has_word("alt-svc connection content-length keep-alive location "
+					    "set-cookie trailer transfer-encoding upgrade",
+					    name))
+			evhttp_add_header(evhttp_request_get_output_headers(call->client), name,
+					  value + strspn(value, " \t"));
 	}
 	if (call->is_stream)
 		evhttp_send_reply_start(call->client, (int)status, NULL);
@@ -97,13 +106,16 @@ static void pass_events(struct ai_call *call, bool is_last)
 static bool on_data(void *context, const char *data, size_t size)
 {
 	struct ai_call *const call = context;
-	if (evbuffer_get_length(call->reply) > REPLY_BYTES_MAX || evbuffer_add(call->reply, data, size) < 0)
+	if (evbuffer_get_length(call->reply) > REPLY_BYTES_MAX ||
+	    evbuffer_add(call->reply, data, size) < 0)
 		return false;
 	if (!call->is_stream || !memchr(data, '\n', size))
 		return true;
 	pass_events(call, false);
-	struct bufferevent *const socket = evhttp_connection_get_bufferevent(evhttp_request_get_connection(call->client));
-	transfer_hold(call->transfer, evbuffer_get_length(bufferevent_get_output(socket)) > BACKLOG_BYTES);
+	struct bufferevent *const socket =
+		evhttp_connection_get_bufferevent(evhttp_request_get_connection(call->client));
+	transfer_hold(call->transfer,
+		      evbuffer_get_length(bufferevent_get_output(socket)) > BACKLOG_BYTES);
 	return true;
 }
 
@@ -113,7 +125,9 @@ static void settle(struct ai_call *call, bool was_sent)
 		return;
 	call->ai->reservations--;
 	gate_tell(call->ai->gate,
-		  (struct wire_message){ .kind = WIRE_SETTLE, .service = SERVICE_AI, .reserved = call->quote.most,
+		  (struct wire_message){ .kind = WIRE_SETTLE,
+					 .service = SERVICE_AI,
+					 .reserved = call->quote.most,
 					 .amount = was_sent ? meter_cost(&call->meter) : 0 },
 		  call->what, "");
 }
@@ -128,6 +142,7 @@ static struct evhttp_request *let_go(struct ai_call *call)
 	if (call->is_waiting)
 		TAILQ_REMOVE(&call->ai->waiting, call, queue);
 	call->ai->calls--;
+	event_free(call->departure);
 	evbuffer_free(call->reply);
 	gate_free(call);
 	return client;
@@ -152,13 +167,25 @@ static bool try_to_start(struct ai_call *call)
 	const uint64_t most = call->quote.most;
 	if (call->quote.price) {
 		const struct wire_message answer = gate_tell(
-			ai->gate, (struct wire_message){ .kind = WIRE_RESERVE, .service = SERVICE_AI, .amount = most }, call->what, "");
+			ai->gate,
+			(struct wire_message){
+				.kind = WIRE_RESERVE, .service = SERVICE_AI, .amount = most },
+			call->what, "");
 		if (!answer.is_granted && ai->reservations)
 			return false;
 		if (!answer.is_granted) {
-			const char *const message = answer.amount >= most ? "the charge cannot be recorded" : pool_printf(pool,
-				"the call could cost $%s, and $%s of the budget is left; lower its bound on output tokens, or raise --budget",
-				units_format(pool, UNIT_NANODOLLARS, most), answer.amount ? units_format(pool, UNIT_NANODOLLARS, answer.amount) : "0");
+			const char *const message =
+				answer.amount >= most
+					? "the charge cannot be recorded"
+					: pool_printf(pool,
+						      "the call could cost $%s, and $%s of the "
+						      "budget is left; lower its bound on output "
+						      "tokens, or raise --budget",
+						      units_format(pool, UNIT_NANODOLLARS, most),
+						      answer.amount
+							      ? units_format(pool, UNIT_NANODOLLARS,
+									     answer.amount)
+							      : "0");
 			gate_deny(ai->gate, SERVICE_AI, call->what, message);
 			refuse(call, STATUS_NO_BUDGET, message);
 			return true;
@@ -224,12 +251,27 @@ static void on_client_gone(struct evhttp_connection *connection, void *context)
 	wake_waiting(ai);
 }
 
+static void on_client_readable(int fd, short what, void *context)
+{
+	const struct ai_call *const call = context;
+	char byte;
+	(void)what;
+	if (recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0)
+		evhttp_connection_free(evhttp_request_get_connection(call->client));
+}
+
 void ai_call_begin(struct ai_call *call)
 {
+	struct evhttp_connection *const connection = evhttp_request_get_connection(call->client);
+	call->departure = gate_need(
+		event_new(call->ai->gate->events,
+			  bufferevent_getfd(evhttp_connection_get_bufferevent(connection)), EV_READ,
+			  on_client_readable, call));
+	event_add(call->departure, NULL);
 	call->ai->calls++;
 	call->reply = gate_need(evbuffer_new());
 	call->meter.quote = &call->quote;
-	evhttp_connection_set_closecb(evhttp_request_get_connection(call->client), on_client_gone, call);
+	evhttp_connection_set_closecb(connection, on_client_gone, call);
 	if (try_to_start(call))
 		return;
 	call->is_waiting = true;

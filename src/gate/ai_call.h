@@ -18,8 +18,9 @@ struct ai_call {
 	struct ai *ai;
 	TAILQ_ENTRY(ai_call) queue;
 	struct evhttp_request *client;
+	struct event *departure; /* libevent itself stops reading until the reply is sent */
 	const struct route *route;
-	const char *key; /* or NULL */
+	const char *key;  /* or NULL */
 	const char *what; /* for the log: the route, the endpoint and the model */
 	struct transfer_request request;
 	struct transfer *transfer;

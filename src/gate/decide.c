@@ -162,10 +162,10 @@ static struct verdict decide_url(struct pool *pool, const struct rules *rules,
 				 const struct question *question, const struct net_address *found)
 {
 	const struct url *const url = question->url;
-	const struct verdict verdict = { .ruling = RULING_ALLOW,
-					 .what = url_format(pool, url),
-					 .address = url->address,
-					 .port = url->host.port };
+	struct verdict verdict = { .ruling = RULING_ALLOW,
+				   .what = url_format(pool, url),
+				   .address = url->address,
+				   .port = url->host.port };
 	bool is_granted = false;
 	VECTOR_EACH(prefix, &rules->prefixes)
 		is_granted |= question->purpose == PURPOSE_FETCH && url_within(url, prefix);
@@ -178,7 +178,11 @@ static struct verdict decide_url(struct pool *pool, const struct rules *rules,
 				    : pool_printf(pool, "--allow-fetch %s allows it",
 						  text_shell_quote(pool, verdict.what)));
 	/* The policy itself has named such an address. */
-	return url->is_address ? verdict : place_name(pool, rules, url->host.name, verdict, found);
+	if (text_equal(url->host.name, "localhost"))
+		verdict.address = loopback;
+	return url->is_address || text_equal(url->host.name, "localhost")
+		       ? verdict
+		       : place_name(pool, rules, url->host.name, verdict, found);
 }
 
 static struct verdict decide_by_policy(struct pool *pool, const struct rules *rules,

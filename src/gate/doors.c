@@ -5,6 +5,7 @@
 #include <event2/dns_struct.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -19,6 +20,7 @@ enum {
 struct doors {
 	struct gate *gate;
 	struct strings names; /* the Nth has the address PORTER_NAMES_FIRST + N */
+	char last_denied[NET_NAME_MAX + 1];
 };
 
 struct entrance {
@@ -97,8 +99,11 @@ static int answer(struct doors *doors, struct evdns_server_request *request)
 		       &(struct question){ .purpose = PURPOSE_NAME, .name = asked->name }, NULL);
 	if (verdict.ruling == RULING_DENY) {
 		/* A client asks for both families, and many look up their own address. */
-		if (asked->type != EVDNS_TYPE_AAAA && asked->type != EVDNS_TYPE_PTR)
+		const bool is_twin = asked->type == EVDNS_TYPE_AAAA &&
+				     text_equal(doors->last_denied, verdict.what);
+		if (!is_twin && asked->type != EVDNS_TYPE_PTR)
 			gate_deny(doors->gate, SERVICE_NET, verdict.what, verdict.hint);
+		snprintf(doors->last_denied, sizeof(doors->last_denied), "%s", verdict.what);
 		return DNS_ERR_NOTEXIST;
 	}
 	if (asked->type != EVDNS_TYPE_A)

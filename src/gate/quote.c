@@ -14,11 +14,13 @@ enum {
 	DEFAULT_COMPLETION_TOKENS = 16,
 };
 
-#define OPENAI_MEMBERS \
+#define OPENAI_MEMBERS                                                                             \
 	"model stream stream_options temperature top_p top_k min_p seed stop user metadata store " \
-	"service_tier safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention " \
+	"service_tier safety_identifier prompt_cache_key prompt_cache_options "                    \
+	"prompt_cache_retention "                                                                  \
 	"tools tool_choice parallel_tool_calls top_logprobs "
-#define SAMPLING_MEMBERS "n max_tokens frequency_penalty presence_penalty repetition_penalty logit_bias logprobs "
+#define SAMPLING_MEMBERS \
+	"n max_tokens frequency_penalty presence_penalty repetition_penalty logit_bias logprobs "
 
 /* Any other member could bring a cost that the request's size and bounds do not show. */
 static const struct kind {
@@ -27,14 +29,19 @@ static const struct kind {
 	const char *path, *bounds, *members;
 } kinds[] = {
 	{ API_OPENAI, ENDPOINT_CHAT, "/chat/completions", "max_completion_tokens max_tokens",
-	  OPENAI_MEMBERS SAMPLING_MEMBERS "messages max_completion_tokens functions function_call reasoning_effort response_format verbosity" },
-	{ API_OPENAI, ENDPOINT_COMPLETIONS, "/completions", "max_tokens", OPENAI_MEMBERS SAMPLING_MEMBERS "prompt suffix echo best_of" },
-	{ API_OPENAI, ENDPOINT_EMBEDDINGS, "/embeddings", "", "model input dimensions encoding_format user" },
+	  OPENAI_MEMBERS SAMPLING_MEMBERS "messages max_completion_tokens functions function_call "
+					  "reasoning_effort response_format verbosity" },
+	{ API_OPENAI, ENDPOINT_COMPLETIONS, "/completions", "max_tokens",
+	  OPENAI_MEMBERS SAMPLING_MEMBERS "prompt suffix echo best_of" },
+	{ API_OPENAI, ENDPOINT_EMBEDDINGS, "/embeddings", "",
+	  "model input dimensions encoding_format user" },
 	{ API_OPENAI, ENDPOINT_RESPONSES, "/responses", "max_output_tokens",
 	  OPENAI_MEMBERS "input instructions include max_output_tokens reasoning text truncation" },
 	{ API_ANTHROPIC, ENDPOINT_MESSAGES, "/v1/messages", "max_tokens",
-	  "model messages max_tokens system stream temperature top_p top_k stop_sequences metadata thinking "
-	  "tools tool_choice cache_control output_config output_format service_tier speed inference_geo" },
+	  "model messages max_tokens system stream temperature top_p top_k stop_sequences metadata "
+	  "thinking "
+	  "tools tool_choice cache_control output_config output_format service_tier speed "
+	  "inference_geo" },
 };
 
 uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths)
@@ -58,7 +65,8 @@ static int check_tools(const json_t *tools, struct error *err)
 	for (size_t i = 0; i < json_array_size(tools); i++) {
 		const char *const type = text_of(json_array_get(tools, i), "type");
 		if (type[0] && !text_has_word("function custom local_shell apply_patch", type) &&
-		    !text_starts(type, "bash_") && !text_starts(type, "text_editor_") && !text_starts(type, "memory_"))
+		    !text_starts(type, "bash_") && !text_starts(type, "text_editor_") &&
+		    !text_starts(type, "memory_"))
 			return error_set(err, 0, "the tool %.60s runs at the provider", type);
 	}
 	return 0;
@@ -72,9 +80,13 @@ static int check_members(const struct kind *kind, json_t *request, struct error 
 		if (json_is_null(value))
 			continue;
 		if (!text_has_word(kind->members, name))
-			return error_set(err, 0, "the request's %.60s has a cost that is not known beforehand", name);
+			return error_set(
+				err, 0,
+				"the request's %.60s has a cost that is not known beforehand",
+				name);
 		if (text_has_word("service_tier speed inference_geo", name) &&
-		    !text_has_word("auto default flex standard standard_only global", text_of(request, name)))
+		    !text_has_word("auto default flex standard standard_only global",
+				   text_of(request, name)))
 			return error_set(err, 0, "the request's %s has prices of its own", name);
 	}
 	return check_tools(json_object_get(request, "tools"), err);
@@ -83,8 +95,28 @@ static int check_members(const struct kind *kind, json_t *request, struct error 
 static bool is_inline_image(const json_t *part)
 {
 	const json_t *const url = json_object_get(part, "image_url");
-	return text_equal(text_of(json_object_get(part, "source"), "type"), "base64") ||
-	       text_starts(json_is_string(url) ? json_string_value(url) : text_of(url, "url"), "data:");
+	if (text_equal(text_of(part, "type"), "image"))
+		return !url &&
+		       text_equal(text_of(json_object_get(part, "source"), "type"), "base64");
+	return text_starts(json_is_string(url) ? json_string_value(url) : text_of(url, "url"),
+			   "data:");
+}
+
+static bool has(const json_t *part, const char *name)
+{
+	const json_t *const value = json_object_get(part, name);
+	return value && !json_is_null(value);
+}
+
+/* Whether it names something that the provider has stored, or would have to fetch. */
+static bool is_reference(const json_t *part)
+{
+	const char *const type = text_of(part, "type");
+	if (text_equal(type, "reasoning"))
+		return has(part, "id") && !has(part, "encrypted_content");
+	return has(part, "file_id") || has(part, "file") || has(part, "audio") ||
+	       (!type[0] && (!has(part, "role") || has(part, "image_url") ||
+			     (has(part, "id") && !has(part, "content"))));
 }
 
 /* Counts the images of a conversation, and refuses the parts whose size it does not show. */
@@ -100,14 +132,23 @@ static int check_parts(struct pool *pool, json_t *top, uint64_t *images, struct 
 			continue;
 		const char *const type = text_of(part, "type");
 		const bool is_image = text_has_word("image image_url input_image", type);
-		const bool is_reference = !type[0] && json_object_get(part, "id") && !json_object_get(part, "content");
-		if (is_image ? !is_inline_image(part)
-			     : is_reference || json_is_object(json_object_get(part, "audio")) ||
-				       (type[0] && !text_has_word("text input_text output_text refusal message reasoning reasoning_text thinking "
-					     "redacted_thinking tool_use tool_result search_result function_call function_call_output "
-					     "custom_tool_call custom_tool_call_output local_shell_call local_shell_call_output "
-					     "apply_patch_call apply_patch_call_output", type)))
-			return error_set(err, 0, "a part of type \"%.60s\" has a size that the request does not show", type);
+
+		if (is_reference(part) ||
+		    (is_image ? !is_inline_image(part)
+			      : type[0] &&
+					!text_has_word(
+						"text input_text output_text refusal message "
+						"reasoning reasoning_text thinking "
+						"redacted_thinking tool_use tool_result "
+						"search_result function_call function_call_output "
+						"custom_tool_call custom_tool_call_output "
+						"local_shell_call local_shell_call_output "
+						"apply_patch_call apply_patch_call_output",
+						type)))
+			return error_set(err, 0,
+					 "a part of type \"%.60s\" has a size that the request "
+					 "does not show",
+					 type);
 		*images += is_image;
 		VECTOR_PUSH(pool, &stack, json_object_get(part, "content"));
 		VECTOR_PUSH(pool, &stack, json_object_get(part, "output"));
@@ -144,15 +185,21 @@ static int bound_output(struct quoting *work, uint64_t *tokens, struct error *er
 	const json_int_t choices = largest(work->pool, work->request, "n best_of");
 	json_int_t bound = largest(work->pool, work->request, kind->bounds);
 	if (bound < 0 || choices < 0)
-		return error_set(err, 0, "the request's bound on its output is not a positive integer");
+		return error_set(err, 0,
+				 "the request's bound on its output is not a positive integer");
 	if (!bound && kind->bounds[0]) {
-		bound = kind->endpoint == ENDPOINT_COMPLETIONS ? DEFAULT_COMPLETION_TOKENS : DEFAULT_OUTPUT_TOKENS;
+		bound = kind->endpoint == ENDPOINT_COMPLETIONS ? DEFAULT_COMPLETION_TOKENS
+							       : DEFAULT_OUTPUT_TOKENS;
 		work->is_changed |= work->has_budget;
 		if (work->has_budget)
-			json_object_set_new(work->request, pool_strndup(work->pool, kind->bounds, strcspn(kind->bounds, " ")), json_integer(bound));
+			json_object_set_new(
+				work->request,
+				pool_strndup(work->pool, kind->bounds, strcspn(kind->bounds, " ")),
+				json_integer(bound));
 	}
 	const size_t prompts = json_array_size(json_object_get(work->request, "prompt"));
-	if (__builtin_mul_overflow((uint64_t)bound * (uint64_t)(choices ? choices : 1), prompts ? prompts : 1, tokens))
+	if (__builtin_mul_overflow((uint64_t)bound * (uint64_t)(choices ? choices : 1),
+				   prompts ? prompts : 1, tokens))
 		*tokens = UINT64_MAX;
 	return 0;
 }
@@ -162,11 +209,13 @@ static void ask_for_usage(struct quoting *work, struct quote *quote)
 	json_t *const request = work->request;
 	if ((quote->endpoint != ENDPOINT_CHAT && quote->endpoint != ENDPOINT_COMPLETIONS) ||
 	    !json_is_true(json_object_get(request, "stream")) ||
-	    json_is_true(json_object_get(json_object_get(request, "stream_options"), "include_usage")))
+	    json_is_true(
+		    json_object_get(json_object_get(request, "stream_options"), "include_usage")))
 		return;
 	if (!json_is_object(json_object_get(request, "stream_options")))
 		json_object_set_new(request, "stream_options", json_object());
-	json_object_set_new(json_object_get(request, "stream_options"), "include_usage", json_true());
+	json_object_set_new(json_object_get(request, "stream_options"), "include_usage",
+			    json_true());
 	work->is_changed = quote->hides_usage = true;
 }
 
@@ -178,10 +227,15 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	uint64_t images = 0, output = 0;
 	quote->price = route_price(route, model);
 	if (!quote->price)
-		return error_set(err, 0, "the model \"%.80s\" has no price; add \"price = MODEL IN OUT\" to [ai.%s]", model, route->name);
-	json_t *const parts = json_pack("[O*O*O*]", json_object_get(request, "messages"), json_object_get(request, "system"),
-					json_object_get(request, "input"));
-	const bool is_bounded = check_members(work->kind, request, err) == 0 && check_parts(work->pool, parts, &images, err) == 0;
+		return error_set(
+			err, 0,
+			"the model \"%.80s\" has no price; add \"price = MODEL IN OUT\" to [ai.%s]",
+			model, route->name);
+	json_t *const parts =
+		json_pack("[O*O*O*]", json_object_get(request, "messages"),
+			  json_object_get(request, "system"), json_object_get(request, "input"));
+	const bool is_bounded = check_members(work->kind, request, err) == 0 &&
+				check_parts(work->pool, parts, &images, err) == 0;
 	json_decref(parts);
 	if ((!is_bounded && work->has_budget) || bound_output(work, &output, err) < 0)
 		return -1;
@@ -191,9 +245,14 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	if (!plain)
 		return error_set(err, ENOMEM, "cannot read the request");
 	const size_t tools = json_array_size(json_object_get(request, "tools"));
-	const uint64_t input = strlen(plain) + FRAMING_TOKENS + (tools ? TOOL_TOKENS + tools * FRAMING_TOKENS : 0) + images * IMAGE_TOKENS;
-	const unsigned share = route->api == API_OPENAI ? CACHE_WRITE_SHORT : strstr(plain, "\"cache_control\"") ? CACHE_WRITE_LONG : 100;
-	quote->most = quote_cost(input, quote->price->input, share) + quote_cost(output, quote->price->output, 100);
+	const uint64_t input = strlen(plain) + FRAMING_TOKENS +
+			       (tools ? TOOL_TOKENS + tools * FRAMING_TOKENS : 0) +
+			       images * IMAGE_TOKENS;
+	const unsigned share = route->api == API_OPENAI		    ? CACHE_WRITE_SHORT
+			       : strstr(plain, "\"cache_control\"") ? CACHE_WRITE_LONG
+								    : 100;
+	quote->most = quote_cost(input, quote->price->input, share) +
+		      quote_cost(output, quote->price->output, 100);
 	if (work->is_changed)
 		quote->body = text_bytes(pool_strdup(work->pool, plain));
 	return 0;
@@ -203,8 +262,10 @@ static bool is_free(const struct route *route, const char *method, const char *p
 {
 	const char *const models = route->api == API_OPENAI ? "/models" : "/v1/models";
 	if (text_equal(method, "GET"))
-		return text_starts(path, models) && (!path[strlen(models)] || path[strlen(models)] == '/');
-	return route->api == API_ANTHROPIC && text_equal(method, "POST") && text_equal(path, "/v1/messages/count_tokens");
+		return text_starts(path, models) &&
+		       (!path[strlen(models)] || path[strlen(models)] == '/');
+	return route->api == API_ANTHROPIC && text_equal(method, "POST") &&
+	       text_equal(path, "/v1/messages/count_tokens");
 }
 
 int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
@@ -215,18 +276,23 @@ int quote_make(struct pool *pool, const struct route *route, bool has_budget, co
 	if (is_free(route, method, path))
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (kinds[i].api == route->api && text_equal(method, "POST") && text_equal(path, kinds[i].path))
+		if (kinds[i].api == route->api && text_equal(method, "POST") &&
+		    text_equal(path, kinds[i].path))
 			work.kind = &kinds[i];
 
-	int result = error_set(err, 0, "%s %.100s is no endpoint whose cost the gate knows", method, path);
+	int result = error_set(err, 0, "%s %.100s is no endpoint whose cost the gate knows", method,
+			       path);
 	if (work.kind) {
 		/* With two members of one name, the provider might read the other. */
 		quote->endpoint = work.kind->endpoint;
-		work.request = json_loadb(body.data ? body.data : "", body.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+		work.request = json_loadb(body.data ? body.data : "", body.size,
+					  JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
 		const json_t *const model = json_object_get(work.request, "model");
-		result = json_is_string(model) && strlen(json_string_value(model)) == json_string_length(model)
+		result = json_is_string(model) && strlen(json_string_value(model)) ==
+							  json_string_length(model)
 				 ? price_request(&work, route, quote, err)
-				 : error_set(err, 0, "the request is not a JSON object with a model");
+				 : error_set(err, 0,
+					     "the request is not a JSON object with a model");
 		json_decref(work.request);
 	}
 	if (result < 0)

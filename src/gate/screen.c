@@ -8,6 +8,7 @@
 #include "policy/net.h"
 
 enum {
+	TLS_ALERT = 21,
 	TLS_HANDSHAKE = 22,
 	TLS_MAJOR = 3,
 	METHOD_LENGTH_MAX = 32,
@@ -133,8 +134,8 @@ static int on_message_end(http_parser *parser)
 	return 0;
 }
 
-/* `data` ends where the stream so far does. */
-static void feed_http(struct screen *screen, const char *data, size_t size)
+/* `data` ends where the stream so far does. Returns how much of it follows an upgrade. */
+static size_t feed_http(struct screen *screen, const char *data, size_t size)
 {
 	static const http_parser_settings settings = { .on_url = on_target,
 						       .on_header_field = on_field,
@@ -154,9 +155,11 @@ static void feed_http(struct screen *screen, const char *data, size_t size)
 		if (screen->state == SCREEN_REFUSED || !was_in_body)
 			continue;
 		screen->cleared = screen->fed - size;
+		screen->base = screen->cleared;
 		if (parser->upgrade && !screen->is_in_body)
-			screen->state = SCREEN_OPEN;
+			screen->state = SCREEN_UNKNOWN;
 	}
+	return size;
 }
 
 static bool is_token(char byte)
@@ -167,8 +170,10 @@ static bool is_token(char byte)
 /* By more than the parser would take, since some server will. */
 static enum screen_state recognise(const char *data, size_t size)
 {
-	if (data[0] == TLS_HANDSHAKE)
-		return size < 2 ? SCREEN_UNKNOWN : data[1] == TLS_MAJOR ? SCREEN_TLS : SCREEN_OPEN;
+	if (data[0] == TLS_HANDSHAKE || data[0] == TLS_ALERT)
+		return size < 2						  ? SCREEN_UNKNOWN
+		       : data[1] == TLS_MAJOR || data[1] == TLS_MAJOR - 1 ? SCREEN_TLS
+									  : SCREEN_OPEN;
 	size_t at = 0, method = 0;
 	while (at < size && isspace((unsigned char)data[at]))
 		at++;
@@ -177,7 +182,8 @@ static enum screen_state recognise(const char *data, size_t size)
 	if (method > METHOD_LENGTH_MAX || (at < size && !isblank((unsigned char)data[at])))
 		return SCREEN_OPEN;
 	for (; at < size && data[at] != '\n' && data[at]; at++)
-		if (size - at > 5 && isspace((unsigned char)data[at]) && strncasecmp(data + at + 1, "HTTP/", 5) == 0)
+		if (size - at > 5 && isspace((unsigned char)data[at]) &&
+		    strncasecmp(data + at + 1, "HTTP/", 5) == 0)
 			return SCREEN_HTTP;
 	return at < size ? SCREEN_OPEN : SCREEN_UNKNOWN;
 }
@@ -196,13 +202,13 @@ static void check_hello(struct screen *screen, size_t size)
 						      : "its TLS hello is malformed or too long");
 }
 
-static void feed_start(struct screen *screen, const char *data, size_t size)
+static size_t feed_start(struct screen *screen, const char *data, size_t size)
 {
-	const size_t total = (size_t)screen->fed;
+	const size_t total = (size_t)(screen->fed - screen->base);
 	char *const start = realloc(screen->start, total);
 	if (!start) {
 		refuse(screen, "the gate is out of memory");
-		return;
+		return 0;
 	}
 	screen->start = start;
 	memcpy(start + total - size, data, size);
@@ -215,19 +221,25 @@ static void feed_start(struct screen *screen, const char *data, size_t size)
 	if (screen->state == SCREEN_HTTP) {
 		http_parser_init(&screen->parser, HTTP_REQUEST);
 		screen->parser.data = screen;
-		feed_http(screen, start, total);
+		const size_t rest = feed_http(screen, start, total);
+		screen_free(screen);
+		return rest < size ? rest : size;
 	}
 	if (screen->state > SCREEN_TLS)
 		screen_free(screen);
+	return 0;
 }
 
 void screen_feed(struct screen *screen, const char *data, size_t size)
 {
 	screen->fed += size;
-	if (screen->state == SCREEN_HTTP)
-		feed_http(screen, data, size);
-	else if (screen->state <= SCREEN_TLS && size)
-		feed_start(screen, data, size);
+	/* The server may ignore an upgrade, so what follows one is looked at afresh. */
+	while (size && screen->state <= SCREEN_HTTP) {
+		const size_t rest = screen->state == SCREEN_HTTP ? feed_http(screen, data, size)
+								 : feed_start(screen, data, size);
+		data += size - rest;
+		size = rest;
+	}
 	if (screen->state == SCREEN_OPEN)
 		screen->cleared = screen->fed;
 }

@@ -22,8 +22,9 @@ struct screen {
 	const char *name;
 	enum screen_state state;
 	uint64_t fed, cleared; /* bytes of the stream so far, and those that may be sent on */
-	const char *why;       /* it was refused */
-	char asked[256];       /* the other name that it asked for, or empty */
+	uint64_t base;	 /* where the first bytes begin: after an upgrade there are new ones */
+	const char *why; /* it was refused */
+	char asked[256]; /* the other name that it asked for, or empty */
 
 	char *start; /* the stream's first bytes, until it is known what they are */
 	http_parser parser;

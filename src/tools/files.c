@@ -33,6 +33,8 @@ int files_run(struct pool *pool, const char *task_dir, const char *const *words,
 		return -1;
 
 	const bool is_create = text_equal(words[0], "create");
+	if (is_create && text_ends(words[1], "/"))
+		return error_set(err, 0, "%s names a folder; give a file's name", words[1]);
 	AUTO_CLOSE int dir_fd = guard_open_parent(pool, task_dir, inner, is_create, err);
 	const struct file_place place = { pool, words[1], dir_fd, path_name(inner) };
 	if (dir_fd < 0)

@@ -55,6 +55,8 @@ static int view_file(const struct file_place *place, uint64_t first, uint64_t la
 {
 	struct viewing view = { .first = first, .last = last, .line = 1 };
 	char block[65536];
+	if (first > last)
+		return error_set(err, 0, "the first line comes after the last");
 	AUTO_CLOSE int fd = files_open(place, err);
 	ssize_t size = fd < 0 ? 0 : read(fd, block, sizeof(block));
 	if (fd < 0)

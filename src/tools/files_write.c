@@ -86,7 +86,8 @@ static void add_matches(struct match *match, struct bytes content, const char *t
 	     match->count < MATCHES_COUNTED_MAX &&
 	     (at = memmem(at, (size_t)(end - at), text, strlen(text)));
 	     at++)
-		if (match->count++ == 0)
+		/* A line feed after a return is the other form's. */
+		if ((*text != '\n' || at == content.data || at[-1] != '\r') && match->count++ == 0)
 			*match = (struct match){ at, strlen(text), 1 };
 }
 
@@ -109,14 +110,12 @@ int files_edit(const struct file_place *place, const char *old, const char *new,
 	if (fd < 0 || file_read_fd(pool, fd, place->path, FILES_BYTES_MAX, &content, err) < 0)
 		return -1;
 
-	/* The caller writes line feeds, whatever the file has. One at the start would match twice.
-	 */
+	/* The caller writes line feeds, whatever the file has. */
 	struct match match = { 0 };
 	const char *const dos = with_returns(pool, old);
 	if (!text_equal(dos, old))
 		add_matches(&match, content, dos);
-	if (!match.count || old[0] != '\n')
-		add_matches(&match, content, old);
+	add_matches(&match, content, old);
 	if (match.count != 1)
 		return error_set(
 			err, 0, "the old text is in %s %s%zu times, and must be there once; %s",

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/path.h"
@@ -35,6 +37,12 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 			done = next;
 			continue;
 		}
+		struct statfs fs;
+		if (statfs(done, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC)
+			return error_set(err, 0,
+					 "%s leads through /proc, where it means something else to "
+					 "each process",
+					 path);
 		if (++links > LINKS_MAX)
 			return error_set(err, ELOOP, "cannot resolve %s", path);
 		rest = pool_printf(pool, "%.*s/%s", (int)length, target, rest ? rest : "");

@@ -1,5 +1,6 @@
 #include "tools/mcp.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -33,6 +34,7 @@ struct server {
 	const struct policy *policy;
 	struct mcp_call calls[CALLS_MAX];
 	size_t call_count;
+	int signals_fd;
 	char *input; /* with room for a whole message and one more read */
 	size_t size;
 	bool is_skipping; /* the rest of a line that is too long */
@@ -47,7 +49,16 @@ static void send_message(struct server *server, json_t *message)
 		return;
 	const size_t length = strlen(text);
 	text[length] = '\n';
-	server->is_over |= file_write_all(STDOUT_FILENO, text, length + 1) < 0;
+	/* A pipe with any room takes this much at once, so a client that does not read holds up no
+	 * TERM. */
+	for (size_t at = 0; at <= length && !server->is_over;) {
+		struct pollfd fds[] = { { STDOUT_FILENO, POLLOUT, 0 },
+					{ server->signals_fd, POLLIN, 0 } };
+		const size_t size = length + 1 - at < PIPE_BUF ? length + 1 - at : PIPE_BUF;
+		server->is_over = poll(fds, 2, -1) < 0 || !fds[0].revents ||
+				  file_write_all(STDOUT_FILENO, text + at, size) < 0;
+		at += size;
+	}
 }
 
 /* A cancelled request gets no reply. */
@@ -142,14 +153,14 @@ static void read_input(struct server *server)
 	}
 }
 
-static void turn(struct server *server, int signals_fd)
+static void turn(struct server *server)
 {
 	struct pollfd fds[POLL_CALLS + CALLS_MAX * ERRAND_POLL_COUNT];
 	struct mcp_call *polled[CALLS_MAX];
 	size_t count = 0;
 	uint64_t wake_us = CLOCK_NEVER;
 	fds[POLL_INPUT] = (struct pollfd){ server->has_input_ended ? -1 : STDIN_FILENO, POLLIN, 0 };
-	fds[POLL_SIGNALS] = (struct pollfd){ signals_fd, POLLIN, 0 };
+	fds[POLL_SIGNALS] = (struct pollfd){ server->signals_fd, POLLIN, 0 };
 	for (struct mcp_call *call = server->calls; count < server->call_count; call++) {
 		if (!call->id)
 			continue;
@@ -183,8 +194,9 @@ int mcp_serve(const struct box *box, const struct policy *policy, struct error *
 	if (signals_fd < 0 || sigprocmask(SIG_BLOCK, &endings, NULL) < 0)
 		return error_set(err, errno, "cannot take over the signals");
 	signals_ignore_write_errors();
+	server->signals_fd = signals_fd;
 	while (!server->is_over)
-		turn(server, signals_fd);
+		turn(server);
 	for (struct mcp_call *call = server->calls; server->call_count; call++) {
 		if (!call->id)
 			continue;

@@ -110,6 +110,13 @@ assert_spent() {
 	assert_denied gate network
 }
 
+@test "a call that its client has left holds up no later one" {
+	run -0 jail "${AI[@]}" --budget 1 -c 'for call in "0.3 hanging" "20 plain"; do
+		curl -s -m "${call% *}" "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"${call#* }\", \"max_tokens\": 60000}"
+	done'
+	assert_contains "$output" insufficient_quota
+}
+
 @test "under a budget, what cannot be metered is refused; without one it passes" {
 	local body
 	run -0 ask 1 chat unpriced
@@ -118,7 +125,9 @@ assert_spent() {
 	assert_denied ai /batches "no endpoint"
 	for body in '"model": "silent"' '"web_search_options": {}' '"tools": [{"type": "web_search"}]' \
 		'"service_tier": "priority"' '"max_tokens": -1' '"n": 1e9' '"Max_Tokens": 5' \
-		'"messages": [{"content": [{"type": "image_url", "image_url": {"url": "http://b.test"}}]}]'; do
+		'"messages": [{"type": "reasoning", "id": "r"}]' '"messages": [{"id": "m", "content": null}]' \
+		'"messages": [{"role": "user", "content": [{"file": {"file_id": "f"}}]}]' \
+		'"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "http://b.test"}}]}]'; do
 		run -0 post /chat/completions "{\"model\": \"plain\", $body}"
 		assert_contains "$output" permission_error " 403"
 	done
@@ -126,6 +135,8 @@ assert_spent() {
 		run -0 post "$body" '{"model": "plain"}'
 		assert_contains "$output" " 403"
 	done
+	run -0 post /files '{}' -X PUT
+	assert_denied ai /files "only GET"
 	assert_seen 0 connection
 	run -0 ask unlimited batch plain
 	run -0 ask unlimited chat unpriced

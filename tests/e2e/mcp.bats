@@ -89,3 +89,13 @@ bash_call() {
 	run -125 "$SBXRUN" mcp --set syscalls.deny=execve
 	assert_equal "$(ls -A "$BOXES")" ""
 }
+
+# bats test_tags=host-only
+@test "TERM ends the server while its client does not read" {
+	mkfifo "$WORK/pipe" && exec 5<>"$WORK/pipe"
+	bash_call 1 'seq 100000; touch done' >"$WORK/lines"
+	start "$SBXRUN" mcp <"$WORK/lines" >&5
+	wait_until read -rt 0 -u 5
+	kill -TERM "$PID"
+	finish 0
+}

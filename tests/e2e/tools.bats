@@ -8,12 +8,12 @@ load helpers
 	ln -s /etc out && ln -s ../nowhere dangling && ln -s loop loop && ln -s sub in && ln -s new/file later
 	local inside=(app.txt . sub/../app.txt in/new/file later "$TASK/x" ../task/x new/../sub $'odd\n\xff')
 	local outside=(../../etc/hosts /tmp/x "$TASK-sibling/x" out/hosts dangling loop '' new/../../x
-		new/../out/x in/../.. "$(printf 'a/%.0s' {1..3000})")
+		new/../out/x /proc/self/cwd/x in/../.. "$(printf 'a/%.0s' {1..3000})")
 	run -0 "$SBXRUN" guard -- "${inside[@]}"
 	assert_equal "$(jq -sc '[length, all(.ok), .[0]]' <<<"$output")" '[9,true,{"path":"app.txt","ok":true}]'
 	printf '%s\0' "${outside[@]}" app.txt >"$WORK/paths"
 	run -1 "$SBXRUN" guard <"$WORK/paths"
-	assert_equal "$(jq -sc '[length, map(select(.ok).path)]' <<<"$output")" '[12,["app.txt"]]'
+	assert_equal "$(jq -sc '[length, map(select(.ok).path)]' <<<"$output")" '[13,["app.txt"]]'
 }
 
 # bats test_tags=host-only
@@ -46,6 +46,9 @@ load helpers
 	"$SBXRUN" edit file --old ' more' --new ''
 	assert_equal "$(stat -c %a file) $(<file)" $'750 --first\r\nsecond\r\ntwo\r\naaa\r'
 	assert_equal "$(ls -A)" file
+	printf 'a\r\nb\nb\n' >file
+	run -1 "$SBXRUN" edit file --old $'\nb' --new x
+	assert_contains "$output" "2 times"
 }
 
 @test "the tools stay in the task dir, even where the jail can go further" {
@@ -56,6 +59,7 @@ load helpers
 	run -1 "$SBXRUN" create "${grant[@]}" ../shelf/new
 	run -1 "$SBXRUN" edit "${grant[@]}" link/file --old old --new new
 	assert_equal "$(cat "$WORK"/shelf/*)" old
+	run -1 "$SBXRUN" create new/
 	echo made | "$SBXRUN" create new/folder/file
 	assert_file new/folder/file made
 }

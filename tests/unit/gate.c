@@ -164,6 +164,31 @@ START_TEST(a_verdict_does_not_depend_on_how_the_stream_is_cut)
 }
 END_TEST
 
+START_TEST(what_follows_an_upgrade_is_screened_afresh)
+{
+	static const char first[] =
+		"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n";
+	const struct bytes request =
+		text_bytes(pool_printf(&pool, "%sGET / HTTP/1.1\r\nHost: b.test\r\n\r\n", first));
+	const struct bytes frame = text_bytes(pool_printf(&pool, "%s\x81\x02hi", first));
+	ck_assert_uint_eq(screen_in_steps("a.test", request, (size_t)_i).cleared, strlen(first));
+	ck_assert_uint_eq(screen_in_steps("a.test", frame, (size_t)_i).cleared, frame.size);
+	ck_assert_uint_eq(
+		screen_in_steps("a.test", text_bytes("\x15\3\1\1\2\1\x5a"), (size_t)_i).cleared, 0);
+}
+END_TEST
+
+START_TEST(a_url_of_the_policy_may_name_localhost)
+{
+	const struct rules rules = rules_of(ARGS("--allow-fetch", "http://localhost:81"));
+	const struct verdict verdict = decide(
+		&pool, &rules,
+		&(struct question){ .purpose = PURPOSE_FETCH, .url = rules.prefixes.items }, NULL);
+	ck_assert_int_eq(verdict.ruling, RULING_ALLOW);
+	ck_assert_str_eq(net_address_format(&pool, &verdict.address), "127.0.0.1");
+}
+END_TEST
+
 START_TEST(a_quote_covers_every_choice_and_never_wraps)
 {
 	const struct rules rules =
@@ -208,6 +233,8 @@ int main(void)
 	tcase_add_test(tests, the_dialler_takes_only_a_verdict_that_allows);
 	tcase_add_test(tests, the_proxy_is_passed_over_for_its_exceptions_alone);
 	tcase_add_loop_test(tests, a_verdict_does_not_depend_on_how_the_stream_is_cut, 1, 70);
+	tcase_add_loop_test(tests, what_follows_an_upgrade_is_screened_afresh, 1, 110);
+	tcase_add_test(tests, a_url_of_the_policy_may_name_localhost);
 	tcase_add_test(tests, a_quote_covers_every_choice_and_never_wraps);
 	SRunner *const runner = srunner_create(suite);
 	srunner_run_all(runner, CK_ENV);
