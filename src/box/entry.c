@@ -39,9 +39,7 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 			box->policy.task_dir);
 	narrower->limits.time_ms = box->policy.limits.time_ms;
 	narrower->limits.output_bytes = box->policy.limits.output_bytes;
-	/* The warden keeps no command line for its texts to point into. */
-	if (policy_restore(box->pool, policy_store(box->pool, narrower), narrower, err) < 0)
-		return -1;
+
 	narrower->box_dir = box->dir;
 	return 0;
 }

@@ -44,8 +44,13 @@ int main(int argc, char **argv)
 		return command_refuse(
 			&pool,
 			&(struct error){ .text = "stdio: cannot examine descriptors 0 to 2" });
+	/* A jail's init overwrites the command line that it inherits, and goes on using the policy.
+	 */
+	char **const args = pool_alloc(&pool, ((size_t)argc + 2) * sizeof(*args));
+	for (int i = 1; i < argc; i++)
+		args[i] = pool_strdup(&pool, argv[i]);
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(subcommands); i++)
-		if (text_equal(argv[1], subcommands[i].name))
-			return subcommands[i].run(&pool, argv + 2);
-	return run_main(&pool, argv + (argc > 0));
+		if (text_equal(args[1], subcommands[i].name))
+			return subcommands[i].run(&pool, args + 2);
+	return run_main(&pool, args + 1);
 }

@@ -43,7 +43,7 @@ void checker_assign(struct checker *checker, uint32_t variable, uint32_t at, str
 
 static void see(struct checker *checker, struct label label)
 {
-	checker->seen = label_join(checker->seen, label);
+	checker->seen = label_join(label, checker->seen);
 }
 
 /* Rule 6. */

@@ -21,7 +21,7 @@ enum {
 
 struct call {
 	enum call_style style;
-	const char *const *words; /* ends with NULL; init keeps no other copy of the command line */
+	const char *const *words; /* ends with NULL */
 	int stdio[3];
 	bool stdin_is_file; /* a read-only handle, which /dev/stdin must be able to reopen */
 	struct termios modes;

@@ -53,6 +53,11 @@ int zones_prepare(struct pool *pool, const struct policy *policy, struct view *v
 {
 	if (!policy_is_flow(policy))
 		return 0;
+	if (policy->net.publish.count)
+		return error_set(err, 0,
+				 "%s: net.publish cannot be used with flow.mode = required, where "
+				 "no server outlives its command; remove it",
+				 policy->net.publish.items[0].origin);
 	if (view_grants(view, VIEW_OWN_DIR, false))
 		return error_set(err, 0,
 				 "flow.mode = required needs " VIEW_OWN_DIR

@@ -257,11 +257,6 @@ int parties_check(struct pool *pool, const struct policy *policy, struct error *
 {
 	const size_t count = policy->dest.hosts.count + policy->dest.accept.count +
 			     policy->dest.secrets.count + policy->dest.commands.count;
-	if (policy_is_flow(policy) && policy->net.publish.count)
-		return error_set(err, 0,
-				 "%s: net.publish cannot be used with flow.mode = required, where "
-				 "no server outlives its command; remove it",
-				 policy->net.publish.items[0].origin);
 	VECTOR_EACH(entry, &policy->flow.trusted)
 		if (entry->optional)
 			return error_set(err, 0,

@@ -3,16 +3,6 @@
 #include "base/process.h"
 #include "supervisor/hints.h"
 
-/* Init overwrites the command line that it inherits, so the call has its own copy. */
-static const char *const *copy_words(struct pool *pool, const char *const *words)
-{
-	struct strings copy = { 0 };
-	for (; *words; words++)
-		VECTOR_PUSH(pool, &copy, pool_strdup(pool, *words));
-	VECTOR_PUSH(pool, &copy, NULL);
-	return copy.items;
-}
-
 int session_open(struct session *session, struct pool *pool, const struct request *request,
 		 uint64_t time_left_ms, struct error *err)
 {
@@ -21,7 +11,7 @@ int session_open(struct session *session, struct pool *pool, const struct reques
 		.pool = pool,
 		.request = request,
 		.call = { .style = request->style,
-			  .words = copy_words(pool, request->words),
+			  .words = request->words,
 			  .stdio = { CALL_NULL, CALL_NULL, CALL_NULL },
 			  .time_ms = time_left_ms < time_ms ? time_left_ms : time_ms },
 		.time_limit = time_left_ms < time_ms ? LIMIT_TOTAL_TIME : LIMIT_TIME,

@@ -99,7 +99,8 @@ def leaky_rules(port):
         'quiet': ['«assign»', '«assign»', '«assign»', '«output» > f', '«output» >> g', 'mkdir -p d', 'rm -f g', '«test»',
                   'read «name»', 'read «name» < f', 'read «name» <<< «word»', 'export «name»', 'cd /usr', f'cd {TASK}',
                   'ln -sf /dev/null f'],
-        'assign': ['«name»=«literal»', '«name»=«word»', '«name»=«word»«word»', '«name»=$(«output»)'],
+        'assign': ['«name»=«literal»', '«name»=«word»', '«name»=«word»«word»', '«name»=$(«output»)',
+                   f'«name»=$(with clean wc -c {OUT}/log | tr -dc 0-9)'],
         'name': ['x', 'y', 'z'],
         'literal': ['a', 'b', 'c'],
         'word': ['«literal»', '«literal»', '"$«name»"', '"$«name»"', '"$«name»"', '"${«name»:-d}"', '"$?"', '"«tainted»"',
@@ -108,8 +109,7 @@ def leaky_rules(port):
         'test': ['true', 'false', 'test «word» = a', 'test «word» != a', 'test -f g', 'grep -q a f', 'false | true',
                  '! test -d d', '«output» | grep -q a'],
         'output': ['echo «literal»', 'echo «word»', 'echo «word»', 'cat f', 'printenv «name»', 'with clean ls', 'pwd',
-                   '{ «test» && echo a; }', 'echo a | tr a «word»', 'echo a > "${«name»:-/dev/null}"', 'with clean cat f',
-                   f'with clean cat {OUT}/log'],
+                   '{ «test» && echo a; }', 'echo a | tr a «word»', 'echo a > "${«name»:-/dev/null}"', 'with clean cat f'],
         'reader': ['cat', 'head -n 1', 'bash -c \'test -f g || cat\' > /dev/null', 'wc -l'],
         'sink': [f'{curl} {sink}/«word»', f'{curl} {sink}/«word»', f'«name»=$({curl} {sink}/«literal»)',
                  f'{curl} -o f {sink}/«word»', f'«output» | {curl} --data-binary @- {sink}/post',
@@ -168,7 +168,7 @@ def guarantee():
 
 HARMLESS = {
     'program': ['«item»; «item»; «item»; «print»', '«item»\n«item» # a comment\n\n«item»\n«print»\n«test»',
-                'set -eo pipefail\n«flat»\n«flat»\n«flat»\necho end', '«item»; set -u; echo "$1" $#; «test» || exit $?; exit 7',
+                'set -eo pipefail\n«flat»\n«flat»\n«flat»\necho end', '«item»; set -u; echo "${x:-unset}" $#; set +u; «test» || exit $?; exit 7',
                 '«assign»; cd d; pwd; echo *; cd ../d/..; «item»; «print»'],
     'list': ['«simple»', '«item»', '«item»; «item»', '«item»\n«simple»'],
     'item': ['«simple»', '«simple»', '«simple»', '«flat»', '«test» && «item»', '«test» ||\n«item»', '( «list» )', '{ «list»; }',
@@ -179,7 +179,7 @@ HARMLESS = {
     'flat': ['«simple»', '«test» && «simple»', '«test» || «simple»', '! «simple»', '«test» && «test» || «test»', '«print» | «filter»',
              'if «test»; then «simple»; fi', '{ «test» && true; }', 'for i in «word»; do «test»; done', 'x=$(false; echo a)'],
     'simple': ['«print»', '«print»', '«assign»', '«assign»', '«test»', '«print» > f', '«print» >> f', 'cat f', 'cat < f',
-               '«print» 2>&1 >> f', '«print» &> f', 'ls missing 2> /dev/null', 'export «name»=«word» «name»', 'printenv «name» || :',
+               '«print» 2>&1 >> f', '«print» &> f', 'ls missing 2> /dev/null', 'export «name»=«word» «name»', 'bash -c \'echo "${«name»-no}"\'',
                '«name»=«word» «name»=«word» bash -c \'echo "$x|$y"\'', 'read «raw»«name» «name» <<< «quoted»', 'read «name»',
                '«print» 1>&2', '«name»=«word» > f', './script «word»', 'missing-program 2> /dev/null'],
     'document': ['{ cat <<E\n«quoted» $x \\$y \\\\ \\" a\\\nb\nE\n}', "{ cat <<'E' | «filter»\n$x \\\n\"`\nE\n}"],
@@ -193,7 +193,7 @@ HARMLESS = {
     'plain': ['a', 'b', 'a\\ b', "' c  d '", "''", 'é', '-', '{}', 'a\\\nb', '\\$', 'a#b', '=', "'\\'"],
     'quoted': ['"a b"', '"$«name»"', '"${«name»}«plain»"', '"${«name»:-p q}"', '"$(«print»)"', '""', '"\\"\\a$ "', '"$2"'],
     'word': ['«plain»', '«plain»', '«quoted»', '«quoted»', '${«name»}', '${«name»:-p q}', '$(«print»)', '$@', '"$@"', 'a"$@"b', '$#',
-             '*.c', '"*".c', 'd/?', '[ab].c', 'none*', '.*', '*/', 'v=~', '$(«test»)$?'],
+             '*.c', '"*".c', 'd/?', '[ab].c', 'none*', '.*', '*/', 'v=~/', '$(«test»)$?'],
     'test': ['true', 'false', ':', 'test «quoted» = a', '[ -f f ]', '[ -n «quoted» ]', 'grep -q a f', 'expr 1 - 1', 'bash -c "exit 5"'],
     'filter': ['cat', 'tr a-z A-Z', 'sort', 'wc -c', 'cat | sed s/a/b/'],
 }
@@ -208,7 +208,7 @@ def harmless():
         for profile in 'locked', 'flow':
             ended = run(['--profile', profile, '--quiet'], program, FILES, ['one', ' t w o '][:seed % 3], '1 2\n3\n')
             results.append((ended.returncode, ended.stdout,
-                            {path: path.read_bytes() for path in TASK.rglob('*') if path.is_file()}))
+                            {path.name: path.read_bytes() for path in TASK.rglob('*') if path.is_file()}))
         assert results[0] == results[1], f'seed {seed} differs:\n{program}\n{results[0]}\n{results[1]}\n{ended.stderr}'
     print(f'{len(SEEDS)} programs behave as under bash')
 

@@ -8,7 +8,7 @@ setup_file() {
 	openssl req -x509 "${key[@]}" -subj '/CN=Test CA' -keyout "$MOCK/ca.key" -out "$MOCK/ca.pem"
 	openssl req -x509 "${key[@]}" -subj /CN=a.test -keyout "$MOCK/key.pem" -out "$MOCK/cert.pem" \
 		-CA "$MOCK/ca.pem" -CAkey "$MOCK/ca.key" -addext basicConstraints=CA:FALSE \
-		-addext subjectAltName=DNS:a.test,DNS:b.test
+		-addext subjectAltName='DNS:a.test,DNS:b.test,DNS:*.example.org'
 	node "$BATS_TEST_DIRNAME/mock.js" "$MOCK" </dev/null >"$MOCK/log" 2>&1 3>&- &
 	echo $! >"$MOCK/pid"
 	wait_for_file "$MOCK/ports"

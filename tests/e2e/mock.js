@@ -10,7 +10,7 @@ const until = async name => { while (!fs.existsSync(name)) await later(20); };
 // A model's name chooses how it behaves. Every reply has 1,000 tokens in and 100 out.
 async function provider(request, response, body) {
 	const ask = JSON.parse(body || '{}'), url = request.url.replace(/\?.*/, '');
-	const key = request.headers['x-api-key'] ?? request.headers.authorization;
+	const key = request.headers['x-api-key'] ?? request.headers.authorization ?? 'none';
 	see('key', key, 'bound', ask.max_tokens ?? ask.max_completion_tokens ?? ask.max_output_tokens);
 	const json = (status, value) => {
 		response.writeHead(status, { 'content-type': 'application/json', 'x-seen-key': key,

@@ -11,4 +11,4 @@ tests_unit_flow_LDADD = $(LDADD) $(CHECK_LIBS)
 .PHONY: mutants
 mutants: tests/unit/flow
 	@$(srcdir)/tests/unit/mutants $(srcdir) tests/unit/flow-flow.o \
-		'$(CC) $(DEFS) $(AM_CPPFLAGS) -std=gnu17 -pthread' '$(tests_unit_flow_LDADD) $(LDFLAGS)'
+		'$(CC) $(AM_CPPFLAGS) -std=gnu17 -pthread' '$(tests_unit_flow_LDADD) $(LDFLAGS)'
