@@ -4,6 +4,9 @@
 #   make quickstart                   build, then run a small job in the jail
 #   make test                         every test, the QEMU guest's too
 #   make bench, make stress           measurements; ARGS="..." picks sections
+#   make deb                          a Debian package, in $(BUILD)
+#   make fuzz, sanitize, coverage     instrumented builds; ARGS="..." reaches their runners
+#   make cross                        build for aarch64
 #   make lint, make format            static checks; rewrite the C files' layout
 #
 # The goals below the first line install the Debian packages that they lack, and say so.
@@ -12,8 +15,10 @@
 BUILD ?= build
 CONFIGURE_FLAGS ?=
 
-with_packages := quickstart test bench stress
-own := $(with_packages) lint format clean distclean configure src/Makefile.in $(BUILD)/GNUmakefile
+with_packages := quickstart test bench stress deb
+hardening := fuzz sanitize coverage
+own := $(with_packages) $(hardening) cross lint format clean distclean configure src/Makefile.in \
+	$(BUILD)/GNUmakefile
 forwarded := $(sort all $(filter-out $(own),$(MAKECMDGOALS)))
 forward = $(MAKE) --no-print-directory -C $(BUILD)
 
@@ -22,7 +27,7 @@ forward = $(MAKE) --no-print-directory -C $(BUILD)
 .SUFFIXES:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
-.PHONY: $(forwarded) $(with_packages) lint format clean distclean
+.PHONY: $(forwarded) $(with_packages) $(hardening) cross lint format clean distclean
 
 $(forwarded): $(BUILD)/GNUmakefile
 	@+$(forward) $@
@@ -32,6 +37,14 @@ $(with_packages):
 	@tests/setup/packages install $@
 	@$(MAKE) --no-print-directory $(BUILD)/GNUmakefile >/dev/null
 	@+$(forward) $@
+
+$(hardening):
+	@tests/setup/packages install $@
+	@tests/harden/run $@ $(ARGS)
+
+cross:
+	@tests/setup/packages install $@
+	@tests/setup/cross
 
 lint:
 	@tests/setup/packages install lint

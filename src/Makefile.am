@@ -10,6 +10,8 @@ ARFLAGS = cr
 
 bin_PROGRAMS = sbxrun
 sbxrun_SOURCES = src/cli/main.c
+# INSTRUMENTS is for tests/harden/run.
+sbxrun_LDADD = $(INSTRUMENTS) $(LDADD)
 
 # Everything but main(), for the program and the unit tests.
 noinst_LIBRARIES = libsbxrun.a
@@ -33,11 +35,18 @@ dist_man_MANS = \
 	man/sbxrun-flow.7 \
 	man/sbxrun-gate.7 \
 	man/sbxrun-performance.7 \
+	man/sbxrun-recipes.7 \
 	man/sbxrun-security.7
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = \
+dist_examples_SCRIPTS = \
 	man/examples/agent-bash \
+	man/examples/parallel-jobs \
+	man/examples/slurm-array \
+	man/examples/sum-reports
+dist_examples_DATA = \
+	man/examples/github-actions.yml \
+	man/examples/gitlab-ci.yml \
 	man/examples/agent-bash.js \
 	man/examples/agent_bash.py \
 	man/examples/mcp.json
@@ -59,4 +68,5 @@ include $(top_srcdir)/src/box/sources.mk
 include $(top_srcdir)/src/tools/sources.mk
 include $(top_srcdir)/src/diagnose/sources.mk
 include $(top_srcdir)/src/cli/sources.mk
+include $(top_srcdir)/src/package/sources.mk
 include $(top_srcdir)/tests/sources.mk

@@ -13,7 +13,8 @@ missing-check:
 endif
 
 # Programs that only the tests and measurements use.
-test_programs = tests/probe tests/measure tests/killer tests/traffic tests/mcp-calls
+test_programs = tests/probe tests/measure tests/killer tests/traffic tests/mcp-calls \
+	tests/flow-check
 EXTRA_PROGRAMS += $(test_programs)
 CLEANFILES += $(test_programs) compile_flags.txt
 
@@ -25,8 +26,17 @@ tests_traffic_SOURCES = tests/bench/traffic.c
 tests_traffic_LDADD =
 tests_mcp_calls_SOURCES = tests/bench/mcp-calls.c tests/harness/launch.c tests/harness/launch.h
 tests_mcp_calls_LDADD =
+tests_flow_check_SOURCES = tests/bench/flow-check.c tests/unit/flow-facts.h
 tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
 tests_killer_LDADD =
+
+# They need the flags of "make fuzz".
+fuzzers = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/fuzz/*.c))
+CLEANFILES += $(fuzzers)
+.PHONY: fuzzers
+fuzzers: $(fuzzers)
+$(fuzzers): %: $(srcdir)/%.c libgate.a libsbxrun.a
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(COMPILE) -fsanitize=fuzzer $< libgate.a $(LDADD) $(GATE_LIBS) -o $@
 
 # For clang-tidy and clangd.
 compile_flags.txt: GNUmakefile

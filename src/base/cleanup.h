@@ -8,7 +8,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
-#define AUTO_CLOSE __attribute__((cleanup(fd_close)))
+#define AUTO_CLOSE __attribute__((cleanup(fd_close), unused))
 #define AUTO_CLOSEDIR __attribute__((cleanup(cleanup_dir)))
 #define AUTO_FREE __attribute__((cleanup(cleanup_memory)))
 

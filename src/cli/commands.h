@@ -6,6 +6,16 @@
 #include "cli/options.h"
 #include "supervisor/supervisor.h"
 
+struct subcommand {
+	const char *name;
+	int (*run)(struct pool *pool, char *const *args);
+	const char *verbs;	     /* with spaces between, or NULL */
+	const char *operands, *help; /* NULL for one that only sbxrun starts, in a jail */
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct subcommand subcommands[];
+
 int run_main(struct pool *pool, char *const *args);
 int explain_main(struct pool *pool, char *const *args);
 int box_main(struct pool *pool, char *const *args);

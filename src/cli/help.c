@@ -15,17 +15,7 @@ static const char usage[] =
 	"Runs a command in a jail with the task dir, the system's programs, limits, and\n"
 	"no network.\n"
 	"\n"
-	"Subcommands:\n"
-	"  explain [--json]           print the policy, each value with its origin\n"
-	"  doctor [--json]            say what this host can enforce, and how to fix it\n"
-	"  selftest [--json]          probe the jail's boundary under the policy\n"
-	"  fetch URL                  print one URL that --allow-fetch grants\n"
-	"  guard [PATH...]            say which paths lead into the task dir\n"
-	"  view|create|edit PATH      read or write one file, through the jail's view\n"
-	"  mcp                        serve an agent's tools on stdio\n"
-	"  flow check|run -c PROGRAM  analyse where tainted data goes, and run if it is safe\n"
-	"  box list|show|stop|rm      look after named jails; all but list take a NAME\n"
-	"  box diff|commit|apply NAME review a box's work, and keep it\n";
+	"Subcommands:\n";
 
 static const char notes[] =
 	"\n"
@@ -64,7 +54,14 @@ int help_print(struct pool *pool)
 	if (profile_load_defaults(pool, &defaults, &err) < 0)
 		return command_refuse(pool, &err);
 
-	printf("%s\nOptions:\n", usage);
+	fputs(usage, stdout);
+	for (const struct subcommand *subcommand = subcommands; subcommand->help; subcommand++) {
+		print_option(pool, subcommand->name, subcommand->operands, subcommand->help);
+		if (subcommand->verbs)
+			print_option(pool, "", "",
+				     pool_printf(pool, "VERB: %s", subcommand->verbs));
+	}
+	printf("\nOptions:\n");
 	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
 		print_option(pool, spec->flag, spec->argument, spec->help);
 	printf("\nPolicy, with the values of the profile " PROFILE_DEFAULT ":\n");

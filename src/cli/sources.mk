@@ -18,5 +18,6 @@ libsbxrun_a_SOURCES += \
 	src/cli/options.h \
 	src/cli/run.c \
 	src/cli/selftest.c \
+	src/cli/subcommands.c \
 	src/cli/target.c \
 	src/cli/target.h

@@ -60,6 +60,22 @@ struct label check_apart(struct checker *checker, struct node *node, const struc
 	return inner;
 }
 
+/* Checks the stages before `end`. Returns the one that has set `skipped`, if any. */
+static const struct node *check_stages(struct checker *checker, struct node *first,
+				       const struct node *end, struct label *all)
+{
+	const struct node *skipper = NULL;
+	for (struct node *stage = first; stage != end; stage = stage->next) {
+		const size_t sinks = checker->sinks;
+		const unsigned skipped = checker->skipped.bits;
+		const struct label own = check_apart(checker, stage, stage == first ? NULL : all);
+		*all = label_join(own, *all);
+		stage->has_sink = checker->sinks != sinks;
+		skipper = checker->skipped.bits != skipped ? stage : skipper;
+	}
+	return skipper;
+}
+
 static void check_pipeline(struct checker *checker, struct node *node)
 {
 	struct label all = { 0 };
@@ -67,13 +83,10 @@ static void check_pipeline(struct checker *checker, struct node *node)
 		check_node(checker, node->first, NULL);
 		return;
 	}
-	CHAIN_EACH(stage, node->first) {
-		const size_t sinks = checker->sinks;
-		const struct label own =
-			check_apart(checker, stage, stage == node->first ? NULL : &all);
-		all = label_join(own, all);
-		stage->has_sink = checker->sinks != sinks;
-	}
+	/* The stages run at once, so a sink that one may skip comes before those of all others. */
+	const struct node *const skipper = check_stages(checker, node->first, NULL, &all);
+	if (skipper)
+		check_stages(checker, node->first, skipper, &(struct label){ 0 });
 	checker->status = label_join(all, state_get(&checker->state, VARIABLE_PIPEFAIL)->label);
 	see(checker, checker->status);
 }
@@ -168,58 +181,56 @@ static void check_if(struct checker *checker, struct node *node)
 	checker->status = label_join(status, guard);
 }
 
-/* One more round of a loop. Returns whether it has changed what the next round would start with. */
-static bool check_round(struct checker *checker, struct node *node, struct label *guard,
-			struct label *status)
+struct loop {
+	struct label guard;
+	struct label entry; /* of $? as a round starts */
+	struct label status;
+};
+
+/*
+ * One round, from a state that covers every round so far, so the last one's grants hold for all.
+ * Returns whether it has changed what the next would start with.
+ */
+static bool check_round(struct checker *checker, struct node *node, struct loop *loop)
 {
-	const struct label guard_before = *guard, status_before = *status,
-			   skipped_before = checker->skipped;
+	const struct loop before = *loop;
+	const unsigned skipped = checker->skipped.bits;
 	const size_t mark = state_mark(&checker->state);
 	struct outcomes outcomes = { 0 };
-	checker->status = label_join(*status, *guard);
+	checker->status = loop->entry;
 	if (node->kind == NODE_FOR) {
-		checker_assign(checker, node->variable, node->span.at, *guard, false);
-		state_note(&checker->state, mark, *guard, false, &outcomes);
+		checker_assign(checker, node->variable, node->span.at, loop->guard, false);
+		state_note(&checker->state, mark, loop->guard, false, &outcomes);
+	} else {
+		check_guarded(checker, node->first, loop->guard, false, &outcomes);
+		loop->guard = label_join(loop->guard, checker_pass(checker, checker->status,
+								   node->span.at, "", "a loop"));
 	}
-	check_guarded(checker, node->body, *guard, false, &outcomes);
-	*status = label_join(*status, checker->status);
-	if (node->kind != NODE_FOR) {
-		check_guarded(checker, node->first, *guard, false, &outcomes);
-		*guard = label_join(*guard, checker_pass(checker, checker->status, node->span.at,
-							 "", "a loop"));
-	}
+	check_guarded(checker, node->body, loop->guard, false, &outcomes);
+	loop->status = label_join(checker->status, loop->guard);
+	loop->entry = label_join(loop->entry, loop->status);
 	state_undo(&checker->state, mark);
 	return state_merge(&checker->state, &outcomes, SIZE_MAX) ||
-	       guard->bits != guard_before.bits ||
-	       label_is_tainted(*status) != label_is_tainted(status_before) ||
-	       checker->skipped.bits != skipped_before.bits;
+	       checker->skipped.bits != skipped ||
+	       label_is_tainted(loop->guard) != label_is_tainted(before.guard) ||
+	       label_is_tainted(loop->entry) != label_is_tainted(before.entry);
 }
 
 static void check_loop(struct checker *checker, struct node *node)
 {
-	struct label guard = { 0 };
-	if (node->kind != NODE_FOR) {
-		check_node(checker, node->first, NULL);
-		guard = checker->status;
-	} else {
+	struct loop loop = { 0 };
+	if (node->kind == NODE_FOR)
 		checker_refuse_secret(checker, node, node->variable);
-	}
 	CHAIN_EACH(word, node->words)
-		guard = label_join(
-			guard,
+		loop.guard = label_join(
+			loop.guard,
 			check_word(checker, word, &(struct word_context){ .expands_globs = true }));
-	guard = checker_pass(checker, guard, node->span.at, "", "a loop");
-
-	/* The first round starts with the $? from before the loop, which the loop itself does not
-	 * keep. */
-	const struct label before = checker->status;
-	struct label status = label_taint_of(before), own = { 0 };
-	for (bool has_changed = true; has_changed && !checker->rejection->code;) {
-		has_changed = check_round(checker, node, &guard, &status);
-		own = label_join(own, node->kind == NODE_FOR ? checker->status : status);
-	}
-	checker->status = label_join(own, guard);
-	see(checker, guard);
+	loop.guard = checker_pass(checker, loop.guard, node->span.at, "", "a loop");
+	loop.entry = checker->status;
+	while (check_round(checker, node, &loop) && !checker->rejection->code)
+		;
+	checker->status = loop.status;
+	see(checker, loop.guard);
 }
 
 static void check_compound(struct checker *checker, struct node *node)

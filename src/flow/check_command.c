@@ -122,7 +122,8 @@ static struct label find_input(const struct command *command)
 {
 	if (command->redirected.has_input)
 		return command->redirected.input;
-	return command->piped ? *command->piped
+	/* The command's own substitutions have had the pipe before it. */
+	return command->piped ? label_join(*command->piped, label_taint_of(command->checker->seen))
 			      : checker_source(command->checker, command->node->span.at, "",
 					       "inherited stdin");
 }
@@ -138,7 +139,7 @@ static void add_exports(struct command *command)
 	}
 }
 
-static bool writes_protected(const struct checker *checker, const struct word *first)
+static bool writes_protected(struct checker *checker, const struct word *first)
 {
 	CHAIN_EACH(word, first) {
 		const struct zone *const zone =
@@ -200,8 +201,7 @@ static struct label check_external(struct command *command)
 	grant->has_secret = command->context.has_secret;
 
 	const bool is_direct = command->redirected.has_input || command->piped;
-	grant->has_stdin = (needs.input || (needs.files && !is_direct)) &&
-			   (is_direct || !simple->rights.is_clean);
+	grant->has_stdin = (needs.input || needs.files) && (is_direct || !simple->rights.is_clean);
 	if (grant->has_stdin && (is_direct || !needs.files))
 		of[INPUT_KIND_STDIN] = find_input(command);
 	if (needs.input_becomes_arguments && grant->has_stdin)
@@ -285,10 +285,13 @@ void check_simple(struct checker *checker, struct node *node, const struct label
 	struct command command = {
 		.checker = checker, .node = node, .simple = node->simple, .piped = piped
 	};
+	const struct label outer = checker->seen;
+	checker->seen = (struct label){ 0 };
+	checker->state.steps += (node->span.end - node->span.at) / CHECKER_BYTES_PER_STEP;
 	const bool is_external = node->simple->words && !node->simple->builtin;
 	const struct label own = is_external ? check_external(&command) : check_builtin(&command);
 	const struct label result = label_join(own, command.redirected.paths);
 	check_written(checker, node, &command.redirected, result);
 	checker->status = result;
-	checker->seen = label_join(checker->seen, result);
+	checker->seen = label_join(label_join(outer, checker->seen), result);
 }

@@ -116,13 +116,15 @@ static bool find_known_start(struct pool *pool, const struct checker *checker,
 	return !part;
 }
 
-struct known_path checker_find_path(const struct checker *checker, const struct word *word,
-				    size_t skip)
+struct known_path checker_find_path(struct checker *checker, const struct word *word, size_t skip)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const folder = state_get(&checker->state, VARIABLE_PWD)->constant;
 	const char *start;
 	struct known_path known = { .is_whole = find_known_start(&pool, checker, word, &start) };
+	checker->state.steps +=
+		(strlen(start) + (folder ? strlen(folder) : 0)) / CHECKER_BYTES_PER_STEP +
+		checker->facts->zones->list.count / CHECKER_BYTES_PER_STEP;
 	start += strnlen(start, skip);
 	if (!start[0] || (start[0] != '/' && !folder) ||
 	    strlen(start) + (folder ? strlen(folder) : 0) >= PATH_MAX)

@@ -5,6 +5,10 @@
 #include "flow/state.h"
 #include "policy/party.h"
 
+enum {
+	CHECKER_BYTES_PER_STEP = 16
+};
+
 struct checker {
 	struct pool *pool;
 	const struct facts *facts;
@@ -54,8 +58,7 @@ struct known_path {
 	bool is_whole;	  /* else only the folder above */
 	const struct zone *zone;
 };
-struct known_path checker_find_path(const struct checker *checker, const struct word *word,
-				    size_t skip);
+struct known_path checker_find_path(struct checker *checker, const struct word *word, size_t skip);
 
 /* check_redirection.c */
 struct redirected {

@@ -33,18 +33,18 @@ static void take_output(struct needs *needs, const struct word *word, size_t ski
 	needs->output_skip = skip;
 }
 
-/* What curl reads where a value says @FILE, NAME=@FILE, NAME=<FILE or file:. */
+/* What curl reads where a value says @FILE, NAME=@FILE, NAME=<FILE or file:, or ends in @-. */
 static void examine_value(struct needs *needs, const struct word *word, size_t skip)
 {
 	const char *const text = word->start + skip;
-	const char *const mark = *text == '@'	      ? text - 1
-				 : strstr(text, "=@") ? strstr(text, "=@")
-						      : strstr(text, "=<");
+	const char *const mark = strstr(text, "=@") ? strstr(text, "=@") : strstr(text, "=<");
+	const char *const file = *text == '@' ? text + 1 : mark ? mark + 2 : NULL;
 	if (text_starts(text, "http://") || text_starts(text, "https://"))
 		return;
-	if (mark && word->is_literal && text_equal(mark + 2, "-"))
+	if ((word->is_literal && (text_ends(text, "@-") || (file && text_equal(file, "-")))) ||
+	    (file && text_starts(file, "-;")))
 		needs->input = true;
-	else if (mark || text_starts(text, "file:"))
+	else if (file || text_starts(text, "file:"))
 		needs->files = true;
 }
 
@@ -123,15 +123,30 @@ static bool has_file_operator(const struct word *words)
 	return false;
 }
 
-static struct needs needs_of_wrapper(const struct parties *parties, const struct word *wrapper)
+#define WRAPPERS "timeout env nice nohup xargs"
+
+/* The first word after the wrapper's own. */
+static const struct word *find_wrapped(const struct word *wrapper)
 {
+	const char *const valued = is(wrapper, "timeout") ? "-s -k"
+				   : is(wrapper, "env")	  ? "-u -C"
+							  : "-n -I -P -L -d -E -s";
 	const struct word *word = wrapper->next;
-	while (word && !is(word, "curl wget git npm pip"))
-		word = word->next;
-	struct needs needs =
-		word ? needs_of(parties, word) : (struct needs){ .files = true, .input = true };
-	needs.input_becomes_arguments = word && is(wrapper, "xargs");
-	needs.input |= needs.input_becomes_arguments;
+	while (word && (word->start[0] == '-' || strchr(word->start, '=')))
+		word = is(word, valued) && word->next ? word->next->next : word->next;
+	return word && is(wrapper, "timeout") ? word->next : word;
+}
+
+static struct needs needs_of_wrapper(const struct parties *parties, const struct word *word)
+{
+	bool has_xargs = false;
+	for (; is(word, WRAPPERS); word = find_wrapped(word))
+		has_xargs |= is(word, "xargs");
+	if (!is(word, "curl wget git npm pip"))
+		return (struct needs){ .files = true, .input = true };
+	struct needs needs = needs_of(parties, word);
+	needs.input_becomes_arguments = has_xargs;
+	needs.input |= has_xargs;
 	return needs;
 }
 
@@ -156,7 +171,7 @@ struct needs needs_of(const struct parties *parties, const struct word *words)
 		return needs_of_client(is(words, "curl") ? &curl : &wget, words->next);
 	if (is(words, "sbxrun " INSIDE_PROGRAM) && is(words->next, "fetch"))
 		return (struct needs){ .net = true };
-	if (is(words, "timeout env nice nohup xargs"))
+	if (is(words, WRAPPERS))
 		return needs_of_wrapper(parties, words);
 	needs.net = is(words, "ssh scp sftp nc") || (is(words, "git") && talks_to_remote(words));
 	if (is(words, "tee touch mkdir rm"))

@@ -52,7 +52,9 @@ int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum
 	const char *const normal =
 		path_normalize(pool, path_join(pool, shell->variables[VARIABLE_PWD].value, path));
 	const bool is_input = (flags & O_ACCMODE) == O_RDONLY;
-	if (text_has_word(is_input ? "/dev/stdin" : "/dev/stdout /dev/stderr", normal))
+	/* Not by a relative path: tainted data may have chosen the current folder. */
+	if (*path == '/' &&
+	    text_has_word(is_input ? "/dev/stdin" : "/dev/stdout /dev/stderr", normal))
 		return shell->fds[is_input			      ? STDIN_FILENO
 				  : text_equal(normal, "/dev/stdout") ? STDOUT_FILENO
 								      : STDERR_FILENO];

@@ -22,15 +22,20 @@ enum {
 	DATA_BYTES_MAX = 1 << 30,
 };
 
-#define BASIC_CALLS "brk close exit exit_group madvise mmap mprotect munmap recvmsg rt_sigreturn sendmsg"
+#define BASIC_CALLS \
+	"brk close exit exit_group madvise mmap mprotect munmap recvmsg rt_sigreturn sendmsg"
 
 static const char gate_calls[] = BASIC_CALLS
 	" accept accept4 access bind clock_gettime clock_nanosleep connect epoll_ctl epoll_pwait "
-	"epoll_pwait2 epoll_wait eventfd2 faccessat faccessat2 fcntl fstat futex getdents64 getegid "
-	"geteuid getgid getpeername getpid getrandom getsockname getsockopt gettid gettimeofday getuid "
-	"listen lseek mremap newfstatat pipe pipe2 poll ppoll pread64 read readlink readlinkat readv "
+	"epoll_pwait2 epoll_wait eventfd2 faccessat faccessat2 fcntl fstat futex getdents64 "
+	"getegid "
+	"geteuid getgid getpeername getpid getrandom getsockname getsockopt gettid gettimeofday "
+	"getuid "
+	"listen lseek mremap newfstatat pipe pipe2 poll ppoll pread64 read readlink readlinkat "
+	"readv "
 	"recvfrom restart_syscall rseq rt_sigaction rt_sigprocmask sched_getaffinity sched_yield "
-	"sendmmsg sendto set_robust_list setsockopt shutdown sigaltstack socketpair splice stat statx "
+	"sendmmsg sendto set_robust_list setsockopt shutdown sigaltstack socketpair splice stat "
+	"statx "
 	"sysinfo uname write writev";
 
 static int drop_privileges(struct error *err)
@@ -38,7 +43,8 @@ static int drop_privileges(struct error *err)
 	cap_t none = cap_init();
 	const bool is_dropped = none && cap_set_proc(none) == 0;
 	cap_free(none);
-	if (!is_dropped || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+	if (!is_dropped || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		return error_set(err, errno, "cannot drop the gate's privileges");
 	return 0;
 }
@@ -53,13 +59,19 @@ static int load_filter(const char *names, bool is_gate, struct error *err)
 	char *rest = pool_strdup(&pool, names);
 	for (const char *name; !result && (name = strsep(&rest, " "));)
 		if (seccomp_syscall_resolve_name(name) >= 0)
-			result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0);
+			result = seccomp_rule_add(filter, SCMP_ACT_ALLOW,
+						  seccomp_syscall_resolve_name(name), 0);
 	for (size_t i = 0; !result && i < (is_gate ? ARRAY_SIZE(families) : 1); i++)
-		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, families[i]));
+		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
+					  SCMP_A0(SCMP_CMP_EQ, families[i], 0));
 	if (!result && is_gate)
-		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)) |
-			 seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY)) |
-			 seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, FIONREAD));
+		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+					  SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)) |
+			 seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1,
+					  SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC,
+						  O_RDONLY)) |
+			 seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+					  SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0));
 	if (!result)
 		result = seccomp_load(filter);
 	seccomp_release(filter);
@@ -69,20 +81,33 @@ static int load_filter(const char *names, bool is_gate, struct error *err)
 /* The resolver's modules and settings, and CA certificates. Without Landlock the report says so. */
 static int limit_files(struct error *err)
 {
-	const char *const readable[] = { "/etc", "/usr", "/lib", "/lib64", "/run/systemd/resolve",
-					 "/run/resolvconf", "/run/NetworkManager", "/mnt/wsl/resolv.conf",
-					 "/dev/urandom", getenv("SSL_CERT_DIR") };
-	const struct landlock_ruleset_attr all = { .handled_access_fs = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1 };
+	const char *const readable[] = { "/etc",
+					 "/usr",
+					 "/lib",
+					 "/lib64",
+					 "/run/systemd/resolve",
+					 "/run/resolvconf",
+					 "/run/NetworkManager",
+					 "/mnt/wsl/resolv.conf",
+					 "/dev/urandom",
+					 getenv("SSL_CERT_DIR") };
+	const struct landlock_ruleset_attr all = { .handled_access_fs =
+							   (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1 };
 	AUTO_CLOSE int ruleset_fd = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof(all), 0);
 	if (ruleset_fd < 0)
-		return errno == ENOSYS || errno == EOPNOTSUPP ? 0 : error_set(err, errno, "cannot make the gate's Landlock ruleset");
+		return errno == ENOSYS || errno == EOPNOTSUPP
+			       ? 0
+			       : error_set(err, errno, "cannot make the gate's Landlock ruleset");
 	for (size_t i = 0; i < ARRAY_SIZE(readable); i++) {
 		AUTO_CLOSE int fd = readable[i] ? open(readable[i], O_PATH | O_CLOEXEC) : -1;
 		const struct landlock_path_beneath_attr rule = { LANDLOCK_ACCESS_FS_READ_FILE, fd };
 		if (fd >= 0)
-			syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+			syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH,
+				&rule, 0);
 	}
-	return syscall(SYS_landlock_restrict_self, ruleset_fd, 0) < 0 ? error_set(err, errno, "cannot enforce the gate's Landlock ruleset") : 0;
+	return syscall(SYS_landlock_restrict_self, ruleset_fd, 0) < 0
+		       ? error_set(err, errno, "cannot enforce the gate's Landlock ruleset")
+		       : 0;
 }
 
 /* It is outside the jail's limits, so it has its own. A sanitizer needs more address space. */
@@ -99,8 +124,9 @@ static void limit_resources(void)
 /* A root that cannot change its ids keeps uid 0, as its jail does. */
 static int leave_root(struct error *err)
 {
-	if (geteuid() != 0 || (setgroups(0, NULL) == 0 && setresgid(GATE_ID, GATE_ID, GATE_ID) == 0 &&
-			       setresuid(GATE_ID, GATE_ID, GATE_ID) == 0))
+	if (geteuid() != 0 ||
+	    (setgroups(0, NULL) == 0 && setresgid(GATE_ID, GATE_ID, GATE_ID) == 0 &&
+	     setresuid(GATE_ID, GATE_ID, GATE_ID) == 0))
 		return 0;
 	return errno == EPERM || errno == EINVAL ? 0 : error_set(err, errno, "cannot leave root");
 }

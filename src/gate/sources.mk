@@ -1,6 +1,6 @@
 bin_PROGRAMS += sbxrun-gate
 sbxrun_gate_SOURCES = src/gate/main.c
-sbxrun_gate_LDADD = libgate.a libsbxrun.a $(GATE_LIBS)
+sbxrun_gate_LDADD = $(INSTRUMENTS) libgate.a libsbxrun.a $(GATE_LIBS)
 
 noinst_LIBRARIES += libgate.a
 libgate_a_SOURCES = \

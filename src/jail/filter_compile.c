@@ -69,7 +69,7 @@ static void add_exception(struct compiler *compiler, const struct syscall_except
 			tests[count] =
 				SCMP_CMP(rule->index,
 					 rule->test == ARGUMENT_ABOVE ? SCMP_CMP_GT : SCMP_CMP_NE,
-					 rule->value);
+					 rule->value, 0);
 	}
 	add_rule(compiler, SCMP_ACT_NOTIFY, exception->name, tests, count);
 }

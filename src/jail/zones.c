@@ -18,18 +18,19 @@ static int add_trusted(struct pool *pool, const struct policy_text *item, struct
 {
 	struct resolved found;
 	if (path_resolve(pool, path_join(pool, view->task_source, item->text), &found, err) < 0)
-		return error_fix(err, "a trusted path must exist before the run");
+		return !view->shows_task && err->code == ENOENT
+			       ? 0
+			       : error_fix(err, "a trusted path must exist before the run");
 	VECTOR_EACH(link, &found.links)
 		if (path_within(link->path, view->task_source))
 			return error_set(err, 0,
 					 "%s is a symlink, which a jail may have made; name the "
 					 "path that it leads to",
 					 link->path);
-	if (!path_within(found.path, view->task_source))
-		return error_set(
-			err, 0,
-			"%s is not in the task dir; grant it with --ro or --rw, which are trusted",
-			found.path);
+	if (path_within(view->task_source, found.path) &&
+	    !text_equal(view->task_source, found.path))
+		return error_set(err, 0, "%s holds the task dir; run in it, or outside it",
+				 found.path);
 	mark(pool, marks, ZONE_PROTECTED, found.path, S_ISDIR(found.info.st_mode));
 	view_guard(pool, view, &(struct resolved){ .path = found.path, .info = found.info },
 		   GUARD_WATCH);
@@ -72,7 +73,7 @@ int zones_prepare(struct pool *pool, const struct policy *policy, struct view *v
 	if (view->shows_task || !path_within("/usr", view->task_source))
 		mark(pool, zones, ZONE_SCRATCH, view->task_source, true);
 	VECTOR_EACH(item, &policy->flow.trusted)
-		if (view->shows_task && add_trusted(pool, item, view, zones, err) < 0)
+		if (add_trusted(pool, item, view, zones, err) < 0)
 			return error_prefix(err, "%s: flow.trusted", item->origin);
 	VECTOR_EACH(item, &policy->flow.tainted)
 		if (add_tainted(pool, item, view, zones, err) < 0)

@@ -106,6 +106,7 @@ flow() {
 	run -1 flow "read x < $OUT/to-scratch; touch ran"
 	run -1 flow "echo new > $OUT/to-scratch; touch ran"
 	run -1 flow '(cd /proc/1); touch ran'
+	run -1 flow 'cd "$1"; echo a > stdout; touch ran' -- /dev
 	[ ! -e ran ]
 	assert_equal "$(cat "$OUT/file" data | xargs)" "old tainted"
 	mkdir -p "$HOME/tools/bin" && echo real >"$HOME/tools/bin/file"
@@ -144,6 +145,7 @@ flow() {
 	in_box "${FLOW[@]}" -c 'echo 1 > /tmp/kept'
 	refused flow.trusted --box b --set flow.trusted=ci
 	refused flow.trusted --box b --set flow.trusted=none
+	run -2 jail "${FLOW[@]}" --task none --rw "$TASK/ci/trusted" -c "sh -c 'echo x > $TASK/ci/trusted/x'"
 	mkdir other
 	refused "would make files of the old task dir trusted" --box b --dir ci --ro ../other
 	assert_equal "$(in_box -- cat /tmp/kept)" 1

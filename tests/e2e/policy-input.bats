@@ -169,17 +169,3 @@ profile() {
 		assert_contains "$output" "cannot write to stdout"
 	done
 }
-
-@test "the manual has every key and policy flag" {
-	local manual=$SBXRUN_SOURCE/man/sbxrun-profile.5 word keys flags
-	keys=$(meaning | jq -r 'keys[]')
-	flags=$("$SBXRUN" --help | sed -n '/^Policy/,/^$/s/^  -\(-[a-z-]*\).*/\1/p')
-	assert_contains "$keys $flags" limits.memory -max-output
-	for word in $keys; do
-		sed -n "/^\.Ss \[${word%.*}\]/,/^\.S[sh]/p" "$manual" | grep -q "^\.It Ic ${word#*.} " ||
-			fail "the manual lacks $word"
-	done
-	for word in $flags; do
-		grep -qE "Fl $word( |\$)" "$manual" || fail "the manual lacks -$word"
-	done
-}

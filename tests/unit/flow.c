@@ -83,6 +83,15 @@ START_TEST(only_a_stage_with_a_sink_is_shielded_from_its_reader)
 }
 END_TEST
 
+START_TEST(a_grant_in_a_loop_holds_for_every_round)
+{
+	struct program program;
+	ck_assert_ptr_null(
+		analyse("x=$1; while echo $x > a; do cd /out; x=a; done", &program).code);
+	ck_assert_int_eq(program.root->first->next->first->first->redirections->view, CELL_FILES);
+}
+END_TEST
+
 START_TEST(programs_past_a_limit_are_refused_and_those_at_it_are_not)
 {
 	struct program program;
@@ -104,6 +113,10 @@ START_TEST(programs_past_a_limit_are_refused_and_those_at_it_are_not)
 	rejection = analyse(pool_printf(&pool, "%sx=$1%s", repeat("x=; for i in a; do ", 30),
 					repeat("; done", 30)),
 			    &program);
+	ck_assert_str_eq(verdict_of(pool_printf(&pool, "%secho > /tmp/%s; x=$1%s",
+						repeat("x=; for i in a; do ", 10),
+						repeat("a", 200000), repeat("; done", 10))),
+			 "syntax");
 	ck_assert_str_eq(rejection.sink, "the analysis takes more than 1,000,000 steps");
 }
 END_TEST
@@ -130,6 +143,7 @@ int main(void)
 	tcase_add_test(tests, each_listed_program_gets_its_verdict);
 	tcase_add_test(tests, a_rejection_gives_position_sink_source_trace_and_hint);
 	tcase_add_test(tests, only_a_stage_with_a_sink_is_shielded_from_its_reader);
+	tcase_add_test(tests, a_grant_in_a_loop_holds_for_every_round);
 	TCase *const limits = tcase_create("limits");
 	tcase_set_timeout(limits, 120);
 	tcase_add_test(limits, programs_past_a_limit_are_refused_and_those_at_it_are_not);

@@ -1,0 +1,57 @@
+/* flow-check LINES...: prints the median microseconds of parsing and checking a program of each
+ * size. */
+#include <stdio.h>
+
+#include "../unit/flow-facts.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "flow/parse.h"
+
+enum {
+	ROUNDS = 101
+};
+
+static struct bytes make_program(struct pool *pool, long count)
+{
+	struct strings lines = { 0 };
+	for (long i = 0; i < count; i += 4)
+		VECTOR_PUSH(pool, &lines,
+			    pool_printf(pool,
+					"v%ld=$(date +%%F)\n"
+					"curl -fsS \"https://docs.example.org/$v%ld\" | grep -i "
+					"timeout > notes.txt\n"
+					"if grep -q green notes.txt; then s=up; else s=down; fi\n"
+					"for f in src/*.c; do wc -l \"$f\" >> /tmp/counts; done",
+					i, i));
+	return text_bytes(text_list(pool, &lines, "\n"));
+}
+
+static int compare_times(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+int main(int argc, char **argv)
+{
+	AUTO_POOL struct pool lasting = { 0 };
+	const struct facts facts = make_facts(&lasting);
+	for (int i = 1; i < argc; i++) {
+		const struct bytes text = make_program(&lasting, strtol(argv[i], NULL, 10));
+		uint64_t times_us[ROUNDS];
+		for (size_t round = 0; round < ROUNDS; round++) {
+			AUTO_POOL struct pool pool = { 0 };
+			struct program program;
+			struct rejection rejection;
+			const uint64_t start_us = clock_now_us();
+			if (!parse_program(&pool, text, &program, &rejection) ||
+			    !check_program(&pool, &facts, &program, &rejection))
+				return 1;
+			times_us[round] = clock_now_us() - start_us;
+		}
+		qsort(times_us, ROUNDS, sizeof(times_us[0]), compare_times);
+		printf("%llu\n", (unsigned long long)times_us[ROUNDS / 2]);
+	}
+	return 0;
+}

@@ -1,0 +1,34 @@
+/* A request to a model provider, and after a form feed its reply. */
+#include "fuzz.h"
+#include "gate/meter.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const paths[] = { "/v1/messages", "/chat/completions", "/completions",
+					     "/embeddings", "/responses" };
+	static struct price price = { "m", 1000000000, 5000000000, 100000000 };
+	AUTO_POOL struct pool pool = { 0 };
+	struct quote quote;
+	struct error err;
+	if (!size)
+		return 0;
+	const size_t kind = data[0] % ARRAY_SIZE(paths);
+	const struct route route = { .name = "r",
+				     .api = kind ? API_OPENAI : API_ANTHROPIC,
+				     .prices = { &price, 1, 1 } };
+	char *reply = fuzz_bytes(&pool, data + 1, size - 1).data;
+	const struct bytes request = text_bytes(strsep(&reply, "\f"));
+	if (quote_make(&pool, &route, data[0] & 0x40, "POST", paths[kind], request, &quote, &err) <
+		    0 ||
+	    !quote.price || !reply)
+		return 0;
+	require(quote.most > 0 && quote.most < INT64_MAX);
+
+	struct meter whole = { .quote = &quote }, stream = whole;
+	meter_read_reply(&whole, reply, strlen(reply));
+	for (size_t length; (length = meter_find_event(reply, strlen(reply))); reply += length)
+		meter_read_event(&stream, reply, length);
+	require(meter_cost(&whole) < INT64_MAX &&
+		(stream.is_final || meter_cost(&stream) >= quote.most));
+	return 0;
+}

@@ -1,0 +1,20 @@
+/* A line from an MCP client, and the same bytes as a tool's output. */
+#include "fuzz.h"
+#include "tools/mcp_message.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct policy_text prefix = { .text = "https://a.test" };
+	const struct policy policy = { .task_dir = "/task", .fetch.allow = { &prefix, 1, 1 } };
+	AUTO_POOL struct pool pool = { 0 };
+	const struct bytes line = fuzz_bytes(&pool, data, size);
+	const struct mcp_action action = mcp_message_read(&pool, &policy, line.data, size);
+	json_decref(action.reply);
+	json_decref(action.id);
+
+	const struct errand errand = { .output = { line.data, size, size } };
+	json_t *const result = mcp_tools_result(mcp_tools_find(&policy, "bash"), &errand);
+	require(json_object_get(result, "structuredContent"));
+	json_decref(result);
+	return 0;
+}

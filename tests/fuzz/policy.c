@@ -1,0 +1,60 @@
+/* Profiles, the value of every key, the command line, and a policy's stored form. */
+#include "cli/options.h"
+#include "fuzz.h"
+#include "policy/compose.h"
+#include "policy/profile.h"
+#include "policy/reader.h"
+#include "policy/store.h"
+
+static void read_profile(struct pool *pool, struct bytes text, struct policy *policy)
+{
+	struct statements statements = { 0 };
+	struct value value;
+	struct error err;
+	if (reader_parse(pool, "fuzz", text.data, text.size, &statements, &err) < 0)
+		return;
+	VECTOR_EACH(statement, &statements) {
+		const char *const name = pool_printf(pool, "%s.%s", statement->section,
+						     statement->name ? statement->name : "");
+		const struct key *const key = statement->name ? key_require(name, &err) : NULL;
+		if (key &&
+		    value_parse(pool, statement->value, key_takes_commas(key), &value, &err) == 0)
+			compose_value(pool, policy, key, name, &value, "fuzz", &err);
+	}
+}
+
+static void read_options(struct pool *pool, struct bytes text)
+{
+	struct strings args = { 0 };
+	struct options options;
+	struct error err;
+	for (char *rest = pool_strdup(pool, text.data); rest;)
+		VECTOR_PUSH(pool, &args, strsep(&rest, "\n"));
+	VECTOR_PUSH(pool, &args, NULL);
+	options_parse(pool, (char *const *)args.items, (unsigned)text.size, &options, &err);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct pool lasting;
+	static struct policy defaults;
+	AUTO_POOL struct pool pool = { 0 };
+	const struct bytes text = fuzz_bytes(&pool, data, size);
+	struct policy policy, again;
+	struct error err;
+	require(defaults.profile || profile_load_defaults(&lasting, &defaults, &err) == 0);
+	read_options(&pool, text);
+	if (policy_restore(&pool, text, &policy, &err) < 0) {
+		policy = compose_clone(&pool, &defaults);
+		policy.task_dir = "/task";
+		read_profile(&pool, text, &policy);
+	}
+	compose_finish(&policy);
+	compose_check(&pool, &policy, &err);
+
+	/* What was taken once can be stored, and then reads back as itself. */
+	const struct bytes stored = policy_store(&pool, &policy);
+	require(policy_restore(&pool, stored, &again, &err) == 0);
+	require(text_equal(policy_store(&pool, &again).data, stored.data));
+	return 0;
+}
