@@ -50,7 +50,8 @@ static int run_tool(struct pool *pool, char *const *args, const char *verb, unsi
 	if (result == 0 && accept == OPTIONS_EDIT)
 		result = hand_over_texts(pool, &options, &err);
 
-	const char *const words[] = { INSIDE_PROGRAM,
+	const char *const program = INSIDE_PROGRAM;
+	const char *const words[] = { program,
 				      FILES_COMMAND,
 				      verb,
 				      result == 0 ? options.operands.items[0] : NULL,

@@ -61,8 +61,8 @@ static struct strings name_rights(struct pool *pool, const struct grant *grant)
 
 static int compare_commands(const void *a, const void *b)
 {
-	const uint32_t left = (*(struct node *const *)a)->span.at,
-		       right = (*(struct node *const *)b)->span.at;
+	const uint32_t left = ((const struct launched *)a)->node->span.at,
+		       right = ((const struct launched *)b)->node->span.at;
 	return (left > right) - (left < right);
 }
 
@@ -71,10 +71,10 @@ struct strings flow_list_grants(struct pool *pool, const struct program *program
 	struct strings lines = { 0 };
 	struct cursor cursor = { 0 };
 	VECTOR_SORT(&program->commands, compare_commands);
-	VECTOR_EACH(node, &program->commands) {
-		const struct grant *const grant = &(*node)->simple->grant;
+	VECTOR_EACH(command, &program->commands) {
+		const struct grant *const grant = &command->node->simple->grant;
 		const struct position position =
-			rejection_locate(program->text, &cursor, (*node)->span.at);
+			rejection_locate(program->text, &cursor, command->node->span.at);
 		struct strings rights = name_rights(pool, grant);
 		VECTOR_EACH(right, &rights)
 			if (text_equal(*right, "net") && grant->party_name)
@@ -84,7 +84,7 @@ struct strings flow_list_grants(struct pool *pool, const struct program *program
 			    pool_printf(pool, "%-6s %-24s %s",
 					pool_printf(pool, "%u:%u", position.line, position.column),
 					rights.count ? text_list(pool, &rights, ",") : "none",
-					rejection_quote(pool, program->text, (*node)->span)));
+					rejection_quote(pool, program->text, command->node->span)));
 	}
 	return lines;
 }
@@ -94,10 +94,10 @@ static json_t *describe_commands(struct pool *pool, const struct program *progra
 	json_t *const commands = json_array();
 	struct cursor cursor = { 0 };
 	VECTOR_SORT(&program->commands, compare_commands);
-	VECTOR_EACH(node, &program->commands) {
-		const struct grant *const grant = &(*node)->simple->grant;
+	VECTOR_EACH(command, &program->commands) {
+		const struct grant *const grant = &command->node->simple->grant;
 		const struct position position =
-			rejection_locate(program->text, &cursor, (*node)->span.at);
+			rejection_locate(program->text, &cursor, command->node->span.at);
 		const struct strings names = name_rights(pool, grant);
 		json_t *const rights = json_array();
 		VECTOR_EACH(name, &names)
@@ -106,8 +106,8 @@ static json_t *describe_commands(struct pool *pool, const struct program *progra
 			commands,
 			json_pack("{si si ss so ss?}", "line", position.line, "col",
 				  position.column, "text",
-				  rejection_quote(pool, program->text, (*node)->span), "rights",
-				  rights, "dest",
+				  rejection_quote(pool, program->text, command->node->span),
+				  "rights", rights, "dest",
 				  grant->party_name ? text_escape(pool, grant->party_name) : NULL));
 	}
 	return commands;

@@ -73,11 +73,13 @@ struct redirection *parse_redirection(struct parser *parser)
 		parser_skip_blanks(parser);
 	if (parser_is_at_word(parser) == (row->kind == REDIRECT_COPY))
 		refuse_redirection(parser, at);
-	if (row->kind != REDIRECT_COPY)
-		redirection->word = parse_word(parser, false);
+	redirection->span.end = parser->last_end;
+	if (row->kind == REDIRECT_COPY)
+		return redirection;
+	redirection->word = parse_word(parser, false);
 	/* In "> 2> x" bash takes the number for the next one's descriptor. */
-	if (redirection->word && redirection->word->is_literal &&
-	    strchr("<>", parser_peek(parser)) && parser_peek(parser) &&
+	if (redirection->word->is_literal && strchr("<>", parser_peek(parser)) &&
+	    parser_peek(parser) &&
 	    !redirection->word->start[strspn(redirection->word->start, "0123456789")])
 		refuse_redirection(parser, at);
 	if (row->kind == REDIRECT_DOCUMENT)
@@ -213,7 +215,7 @@ static bool read_set_options(struct simple *simple)
 /* How the builtin is written, if it is not written so; else NULL. */
 static const char *find_misuse(struct simple *simple)
 {
-	const struct word *const first = simple->words ? simple->words->next : NULL;
+	const struct word *const first = simple->words->next;
 	switch (simple->builtin) {
 	case BUILTIN_CD:
 		return first && (first->next || first->start[0] == '-') ? "cd [DIR]" : NULL;
@@ -242,7 +244,7 @@ static void finish(struct parser *parser, struct node *node, bool has_rights)
 	struct simple *const simple = node->simple;
 	const enum builtin builtin = simple->builtin;
 	const uint32_t at = node->span.at;
-	const char *const usage = find_misuse(simple);
+	const char *const usage = simple->words ? find_misuse(simple) : NULL;
 	node->span.end = parser->last_end > at ? parser->last_end : at;
 	if (!simple->words &&
 	    (has_rights || (!simple->assignments && !node->redirections && !simple->separators)))
@@ -264,7 +266,7 @@ static void finish(struct parser *parser, struct node *node, bool has_rights)
 	if (builtin == BUILTIN_SET || builtin == BUILTIN_EXIT)
 		parser->top_only = (struct span){ at, at + 1 };
 	if (simple->words && !builtin)
-		VECTOR_PUSH(parser->pool, &parser->program->commands, node);
+		VECTOR_PUSH(parser->pool, &parser->program->commands, (struct launched){ node });
 }
 
 struct node *parse_simple(struct parser *parser)

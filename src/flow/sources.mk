@@ -37,5 +37,3 @@ libsbxrun_a_SOURCES += \
 	src/flow/variables.c \
 	src/flow/wiretap.c \
 	src/flow/wiretap.h
-
-EXTRA_DIST += src/flow/.clang-tidy

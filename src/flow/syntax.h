@@ -156,11 +156,16 @@ struct node {
 	struct word *words; /* of for */
 };
 
+/* A simple command that gets a jail. */
+struct launched {
+	const struct node *node;
+};
+
 struct program {
 	struct bytes text;
 	struct node *root;
 	struct strings variables;
-	struct VECTOR(struct node *) commands; /* those that get a jail */
+	struct VECTOR(struct launched) commands;
 };
 
 /* Declares `item` as each element of a linked list in turn. */

@@ -19,7 +19,8 @@ int dial(const struct gate *gate, const struct verdict *verdict)
 
 	AUTO_CLOSE int fd = verdict->is_in_jail
 				    ? gate_socket_in_jail(gate, SOCK_STREAM)
-				    : socket(verdict->address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+				    : socket(verdict->address.family,
+					     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
 		     is_v4 ? sizeof(v4) : sizeof(v6)) < 0 &&

@@ -15,5 +15,6 @@ struct lookup {
 	int done_fd;
 };
 
-/* `lookup` must stay until the descriptor that this returns is readable. -1 with errno on failure. */
+/* `lookup` must stay until the descriptor that this returns is readable. -1 with errno on failure.
+ */
 int lookup_start(struct lookup *lookup, const char *name);

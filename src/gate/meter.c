@@ -20,12 +20,15 @@ static bool read_usage(struct meter *meter, const json_t *usage)
 {
 	const enum endpoint endpoint = meter->quote->endpoint;
 	const bool is_older = endpoint != ENDPOINT_RESPONSES && endpoint != ENDPOINT_MESSAGES;
-	const json_t *const details = json_object_get(usage, is_older ? "prompt_tokens_details" : "input_tokens_details");
-	meter->has_input |= raise_to(&meter->input, usage, is_older ? "prompt_tokens" : "input_tokens");
+	const json_t *const details =
+		json_object_get(usage, is_older ? "prompt_tokens_details" : "input_tokens_details");
+	meter->has_input |=
+		raise_to(&meter->input, usage, is_older ? "prompt_tokens" : "input_tokens");
 	if (endpoint == ENDPOINT_MESSAGES) {
 		raise_to(&meter->cached, usage, "cache_read_input_tokens");
 		raise_to(&meter->written, usage, "cache_creation_input_tokens");
-		raise_to(&meter->written_long, json_object_get(usage, "cache_creation"), "ephemeral_1h_input_tokens");
+		raise_to(&meter->written_long, json_object_get(usage, "cache_creation"),
+			 "ephemeral_1h_input_tokens");
 	} else {
 		raise_to(&meter->cached, details, "cached_tokens");
 		raise_to(&meter->written, details, "cache_write_tokens");
@@ -66,7 +69,8 @@ static const char *data_of(struct pool *pool, const char *data, size_t size)
 	char *rest = pool_strndup(pool, data, size);
 	for (const char *line; (line = strsep(&rest, "\r\n"));)
 		if (text_starts(line, "data:"))
-			VECTOR_PUSH(pool, &lines, line + strlen("data:") + (line[strlen("data:")] == ' '));
+			VECTOR_PUSH(pool, &lines,
+				    line + strlen("data:") + (line[strlen("data:")] == ' '));
 	return text_list(pool, &lines, "\n");
 }
 
@@ -75,7 +79,10 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const text = data_of(&pool, data, size);
 	json_t *const event = parse(text, strlen(text));
-	const json_t *const usage = json_object_get(event, "usage"), *const choices = json_object_get(event, "choices");
+	const json_t *const usage = json_object_get(event, "usage"), *const choices =
+									     json_object_get(
+										     event,
+										     "choices");
 	const char *type = json_string_value(json_object_get(event, "type"));
 	type = type ? type : "";
 
@@ -84,13 +91,15 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 		meter->has_output |= read_usage(meter, usage);
 		meter->is_final |= text_equal(type, "message_stop");
 	} else if (text_has_word("response.completed response.incomplete response.failed", type)) {
-		meter->has_output |= read_usage(meter, json_object_get(json_object_get(event, "response"), "usage"));
+		meter->has_output |= read_usage(
+			meter, json_object_get(json_object_get(event, "response"), "usage"));
 		meter->is_final = true;
 	} else {
 		meter->has_output |= read_usage(meter, usage);
 		meter->is_final |= text_equal(text, "[DONE]");
 	}
-	const bool is_only_usage = json_is_object(usage) && json_is_array(choices) && !json_array_size(choices);
+	const bool is_only_usage =
+		json_is_object(usage) && json_is_array(choices) && !json_array_size(choices);
 	json_decref(event);
 	return !(is_only_usage && meter->quote->hides_usage);
 }
@@ -107,10 +116,15 @@ uint64_t meter_cost(const struct meter *meter)
 	if (!price)
 		return 0;
 	/* OpenAI counts cached tokens among the input's, and Anthropic beside them. */
-	const uint64_t fresh = quote->endpoint == ENDPOINT_MESSAGES ? meter->input : less(less(meter->input, meter->cached), meter->written);
-	const uint64_t cost = quote_cost(fresh, price->input, 100) + quote_cost(meter->cached, price->cached, 100) +
-		quote_cost(less(meter->written, meter->written_long), price->input, CACHE_WRITE_SHORT) +
-		quote_cost(meter->written_long, price->input, CACHE_WRITE_LONG) + quote_cost(meter->output, price->output, 100);
+	const uint64_t fresh = quote->endpoint == ENDPOINT_MESSAGES
+				       ? meter->input
+				       : less(less(meter->input, meter->cached), meter->written);
+	const uint64_t cost = quote_cost(fresh, price->input, 100) +
+			      quote_cost(meter->cached, price->cached, 100) +
+			      quote_cost(less(meter->written, meter->written_long), price->input,
+					 CACHE_WRITE_SHORT) +
+			      quote_cost(meter->written_long, price->input, CACHE_WRITE_LONG) +
+			      quote_cost(meter->output, price->output, 100);
 	const bool is_told = meter->is_final && meter->has_input && meter->has_output;
 	return is_told || cost > quote->most ? cost : quote->most;
 }

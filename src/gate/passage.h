@@ -1,4 +1,5 @@
-/* From a question to a connected socket: deciding, looking up, deciding again, logging, dialling. */
+/* From a question to a connected socket: deciding, looking up, deciding again, logging, dialling.
+ */
 #pragma once
 
 #include "gate/gate.h"

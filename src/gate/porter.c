@@ -23,7 +23,8 @@ static int open_watch(void)
 		BPF_STMT(BPF_RET | BPF_K, 40),
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
-	const struct sock_fprog filter = { ARRAY_SIZE(first_packets), (struct sock_filter *)first_packets };
+	const struct sock_fprog filter = { ARRAY_SIZE(first_packets),
+					   (struct sock_filter *)first_packets };
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_TCP);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0)
 		return -1;
@@ -33,7 +34,8 @@ static int open_watch(void)
 static int hand_over(int channel_fd, int code, int fd)
 {
 	struct error gone;
-	const int result = packet_send(channel_fd, &code, sizeof(code), &(struct packet_fds){ { fd }, fd >= 0 }, &gone);
+	const int result = packet_send(channel_fd, &code, sizeof(code),
+				       &(struct packet_fds){ { fd }, fd >= 0 }, &gone);
 	fd_close(&fd);
 	return result;
 }
@@ -42,16 +44,20 @@ static int porter_main(int channel_fd, int namespace_fd)
 {
 	struct error err;
 	const int user_fd = ioctl(namespace_fd, NS_GET_USERNS);
-	if (user_fd < 0 || setns(user_fd, CLONE_NEWUSER) < 0 || setns(namespace_fd, CLONE_NEWNET) < 0 ||
-	    process_close_others(&channel_fd, 1) < 0)
+	if (user_fd < 0 || setns(user_fd, CLONE_NEWUSER) < 0 ||
+	    setns(namespace_fd, CLONE_NEWNET) < 0 || process_close_others(&channel_fd, 1) < 0)
 		return hand_over(channel_fd, errno, -1);
 	const int watch_fd = open_watch();
 	if (confine_porter(&err) < 0)
 		return hand_over(channel_fd, err.code ? err.code : EPERM, -1);
 
 	int result = hand_over(channel_fd, 0, watch_fd);
-	for (int type; result == 0 && packet_receive(channel_fd, &type, sizeof(type), NULL, &err) > 0;) {
-		const int fd = socket(AF_INET, (type == SOCK_DGRAM ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	for (int type;
+	     result == 0 && packet_receive(channel_fd, &type, sizeof(type), NULL, &err) > 0;) {
+		const int fd = socket(AF_INET,
+				      (type == SOCK_DGRAM ? SOCK_DGRAM : SOCK_STREAM) |
+					      SOCK_NONBLOCK | SOCK_CLOEXEC,
+				      0);
 		result = hand_over(channel_fd, fd < 0 ? errno : 0, fd);
 	}
 	return result;
@@ -69,7 +75,8 @@ int porter_start(int namespace_fd, int *watch_fd, struct error *err)
 	fd_close(&ends[1]);
 	struct packet_fds fds = { .count = 0 };
 	if (pid < 0 || packet_receive(channel_fd, &code, sizeof(code), &fds, err) <= 0 || code)
-		return error_set(err, pid < 0 ? errno : code, "cannot enter the jail's network namespace");
+		return error_set(err, pid < 0 ? errno : code,
+				 "cannot enter the jail's network namespace");
 	*watch_fd = fds.count ? fds.fds[0] : -1;
 	return fd_take(&channel_fd);
 }

@@ -20,7 +20,8 @@ static const char *variable(const char *lower, const char *upper)
 static const char *part_of(struct pool *pool, CURLU *url, CURLUPart part, unsigned flags)
 {
 	char *text = NULL;
-	const char *const copy = curl_url_get(url, part, &text, flags) == CURLUE_OK ? pool_strdup(pool, text) : NULL;
+	const char *const copy =
+		curl_url_get(url, part, &text, flags) == CURLUE_OK ? pool_strdup(pool, text) : NULL;
 	curl_free(text);
 	return copy;
 }
@@ -32,7 +33,8 @@ int proxy_find(struct pool *pool, struct proxy *proxy, struct error *err)
 	if (!text || !*text)
 		return 0;
 	CURLU *const url = curl_url();
-	curl_url_set(url, CURLUPART_URL, strstr(text, "://") ? text : pool_printf(pool, "http://%s", text), 0);
+	curl_url_set(url, CURLUPART_URL,
+		     strstr(text, "://") ? text : pool_printf(pool, "http://%s", text), 0);
 	const char *const scheme = part_of(pool, url, CURLUPART_SCHEME, 0);
 	const char *const host = part_of(pool, url, CURLUPART_HOST, 0);
 	const char *const port = part_of(pool, url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
@@ -40,7 +42,9 @@ int proxy_find(struct pool *pool, struct proxy *proxy, struct error *err)
 	const char *const password = part_of(pool, url, CURLUPART_PASSWORD, CURLU_URLDECODE);
 	curl_url_cleanup(url);
 	if (!scheme || !text_equal(scheme, "http") || !host || !port)
-		return error_set(err, 0, "HTTPS_PROXY is not http://HOST:PORT, the one kind of proxy that the gate can use; correct it, or unset it");
+		return error_set(err, 0,
+				 "HTTPS_PROXY is not http://HOST:PORT, the one kind of proxy that "
+				 "the gate can use; correct it, or unset it");
 	proxy->host = host[0] == '[' ? pool_strndup(pool, host + 1, strlen(host) - 2) : host;
 	if (user)
 		proxy->credentials = pool_printf(pool, "%s:%s", user, password ? password : "");
@@ -49,7 +53,8 @@ int proxy_find(struct pool *pool, struct proxy *proxy, struct error *err)
 
 static const char *base64(struct pool *pool, const char *text)
 {
-	static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
 	const size_t size = strlen(text);
 	char *const encoded = pool_alloc(pool, size / 3 * 4 + 5);
 	for (size_t at = 0; at < size; at += 3) {
@@ -57,7 +62,8 @@ static const char *base64(struct pool *pool, const char *text)
 		for (size_t i = 0; i < 3; i++)
 			group = group << 8 | (at + i < size ? (unsigned char)text[at + i] : 0U);
 		for (size_t i = 0; i < 4; i++)
-			encoded[at / 3 * 4 + i] = digits[at + i <= size ? group >> (18 - 6 * i) & 63 : 64];
+			encoded[at / 3 * 4 + i] =
+				digits[at + i <= size ? group >> (18 - 6 * i) & 63 : 64];
 	}
 	return encoded;
 }
@@ -66,10 +72,14 @@ int proxy_ask(int fd, const struct proxy *proxy, const char *tunnel)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const login = proxy->credentials
-			? pool_printf(&pool, "Proxy-Authorization: Basic %s\r\n", base64(&pool, proxy->credentials)) : "";
-	const char *const request = pool_printf(&pool, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", tunnel, tunnel, login);
+					  ? pool_printf(&pool, "Proxy-Authorization: Basic %s\r\n",
+							base64(&pool, proxy->credentials))
+					  : "";
+	const char *const request = pool_printf(&pool, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
+						tunnel, tunnel, login);
 	errno = EMSGSIZE;
-	return send(fd, request, strlen(request), MSG_NOSIGNAL) == (ssize_t)strlen(request) ? 0 : -1;
+	return send(fd, request, strlen(request), MSG_NOSIGNAL) == (ssize_t)strlen(request) ? 0
+											    : -1;
 }
 
 /* To the parser, 2 means that another protocol follows. */
@@ -97,7 +107,8 @@ int proxy_read_reply(int fd, struct error *err)
 	http_parser parser;
 	http_parser_init(&parser, HTTP_RESPONSE);
 	const size_t used = http_parser_execute(
-		&parser, &(http_parser_settings){ .on_headers_complete = on_head }, text, (size_t)size);
+		&parser, &(http_parser_settings){ .on_headers_complete = on_head }, text,
+		(size_t)size);
 	if (parser.http_errno || (!parser.upgrade && size == sizeof(text)))
 		return error_set(err, 0, "the proxy's reply is not HTTP");
 	if (wait_for_bytes(fd, parser.upgrade ? 1 : (int)size + 1) < 0)

@@ -52,7 +52,7 @@ int gateway_find_environment(struct pool *pool, const struct policy *policy,
 			return error_set(
 				err, 0, "[ai.%s] needs its key in $%s, which is not set; export it",
 				route->name, route->key_variable);
-		for (const char *next = getenv(route->key_variable); *next; next++)
+		for (const char *next = getenv(route->key_variable); next && *next; next++)
 			if (*next <= ' ' || *next > '~')
 				return error_set(err, 0,
 						 "$%s holds a space or a line end, which no key "

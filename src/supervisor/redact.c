@@ -116,7 +116,7 @@ static const char *cut_urls(struct pool *pool, const char *text)
 			text += word_length(text, quote);
 		} else {
 			if (*text == '"' || *text == '\'')
-				quote = quote == *text ? '\0' : *text;
+				quote = (char)(quote == *text ? '\0' : *text);
 			if (strchr(SPACE, *text)) {
 				in_url = false;
 				quote = '\0';

@@ -13,6 +13,18 @@ enum {
 	LINKS_MAX = 40
 };
 
+static bool is_in_proc(const char *dir)
+{
+	struct statfs fs;
+	return statfs(dir, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
+}
+
+static const char *relative_to(const char *dir, const char *path)
+{
+	path += strlen(dir);
+	return *path == '/' ? path + 1 : *path ? path : ".";
+}
+
 int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
 		  struct error *err)
 {
@@ -37,8 +49,7 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 			done = next;
 			continue;
 		}
-		struct statfs fs;
-		if (statfs(done, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC)
+		if (is_in_proc(done))
 			return error_set(err, 0,
 					 "%s leads through /proc, where it means something else to "
 					 "each process",
@@ -50,8 +61,7 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 	}
 	if (!path_within(done, task_dir))
 		return error_set(err, 0, "%s is outside the task dir, %s", path, task_dir);
-	done += strlen(task_dir);
-	*inner = *done == '/' ? done + 1 : *done ? done : ".";
+	*inner = relative_to(task_dir, done);
 	return 0;
 }
 

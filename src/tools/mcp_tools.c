@@ -232,7 +232,8 @@ int mcp_tools_prepare(struct pool *pool, const struct mcp_tool *tool, json_t *ar
 			return error_set(err, 0, "%s has no argument \"%.60s\"; it takes %s",
 					 tool->name, name, text_list(pool, &known, ", "));
 	/* Inside a jail, sbxrun would take it for an option. */
-	if (is_fetch(tool) && work.words.items[work.words.count - 1][0] == '-')
+	if (is_fetch(tool) &&
+	    text_starts(json_string_value(json_object_get(arguments, "url")), "-"))
 		return error_set(err, 0, "a URL starts with https:// or http://");
 
 	VECTOR_PUSH(pool, &work.words, NULL);

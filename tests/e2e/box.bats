@@ -74,7 +74,7 @@ warden_pid() {
 	assert_equal "$output" second
 	run -1 in_box -- printenv KEPT
 	umask 077
-	run -0 in_box -c 'umask; echo ${#1} $#' -- "$(printf %100000s)" "$(printf %100000s)" x
+	run -0 in_box -c 'umask; echo ${#1} $#' -- "$(printf %100000s '')" "$(printf %100000s '')" x
 	assert_lines "$output" 0077 "100000 3"
 }
 

@@ -14,7 +14,7 @@ setup() {
 # lines below it, where "..." stands for any more.
 replay() {
 	local line command='' expected='' count=0
-	cd "$(mktemp -d -p "$WORK")"
+	cd "$(mktemp -d -p "$WORK")" || return
 	echo 'int puts(const char *); int main(void) { puts("Hello"); }' >hello.c
 	printf 'hello: hello.c\n\t@cc -o hello hello.c\n' >Makefile
 	while IFS= read -r line; do
@@ -48,7 +48,7 @@ replay() {
 			grep -qE "^\.It Ic (.* )?($section\.)?${word##*.}( |$)" || fail "the manual lacks $word"
 	done
 	while read -r word; do
-		grep -qE "(Fl|,) $word( |$)" "$MAN"/*.1 || fail "the manual lacks -$word"
+		grep -qE "(Fl|[,|]) $word( |$)" "$MAN"/*.1 || fail "the manual lacks -$word"
 	done < <(sed -n 's/^  -\([-a-z]*\).*/\1/p' <<<"$help")
 	while read -r word; do
 		grep -qE "^\.It Ic (.* )?$word( |$)" "$MAN/sbxrun.1" || fail "the manual lacks sbxrun $word"

@@ -8,7 +8,7 @@
 #define COUNTERS ""
 #endif
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the names are given. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the names are given. */
 void __real_inside_add(struct pool *pool, const struct policy *policy, struct view *view);
 void __wrap_inside_add(struct pool *pool, const struct policy *policy, struct view *view);
 
@@ -24,4 +24,4 @@ void __wrap_inside_add(struct pool *pool, const struct policy *policy, struct vi
 		view_add(pool, view, entry);
 	__real_inside_add(pool, policy, view);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTEND(bugprone-reserved-identifier) */

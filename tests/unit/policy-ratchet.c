@@ -71,7 +71,7 @@ struct heights {
 
 static size_t rung_count(size_t ladder)
 {
-	size_t count = 0;
+	size_t count = 1;
 	while (count < ARRAY_SIZE(ladders[ladder].rungs) && ladders[ladder].rungs[count])
 		count++;
 	return count;
