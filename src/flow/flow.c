@@ -59,6 +59,15 @@ static struct strings name_rights(struct pool *pool, const struct grant *grant)
 	return rights;
 }
 
+/* A command and its grant, as they are told. */
+struct listed {
+	struct position position;
+	const char *text, *party; /* escaped; the party may be NULL */
+	struct strings rights;
+};
+
+struct listing VECTOR(struct listed);
+
 static int compare_commands(const void *a, const void *b)
 {
 	const uint32_t left = ((const struct launched *)a)->node->span.at,
@@ -66,49 +75,56 @@ static int compare_commands(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-struct strings flow_list_grants(struct pool *pool, const struct program *program)
+static struct listing list_commands(struct pool *pool, const struct program *program)
 {
-	struct strings lines = { 0 };
+	struct listing listing = { 0 };
 	struct cursor cursor = { 0 };
 	VECTOR_SORT(&program->commands, compare_commands);
 	VECTOR_EACH(command, &program->commands) {
+		const struct span span = command->node->span;
 		const struct grant *const grant = &command->node->simple->grant;
-		const struct position position =
-			rejection_locate(program->text, &cursor, command->node->span.at);
-		struct strings rights = name_rights(pool, grant);
-		VECTOR_EACH(right, &rights)
-			if (text_equal(*right, "net") && grant->party_name)
-				*right = pool_printf(pool, "net=%s",
-						     text_escape(pool, grant->party_name));
+		VECTOR_PUSH(pool, &listing,
+			    (struct listed){
+				    rejection_locate(program->text, &cursor, span.at),
+				    rejection_quote(pool, program->text, span),
+				    grant->party_name ? text_escape(pool, grant->party_name) : NULL,
+				    name_rights(pool, grant) });
+	}
+	return listing;
+}
+
+struct strings flow_list_grants(struct pool *pool, const struct program *program)
+{
+	const struct listing listing = list_commands(pool, program);
+	struct strings lines = { 0 };
+	VECTOR_EACH(command, &listing) {
+		VECTOR_EACH(right, &command->rights)
+			if (text_equal(*right, "net") && command->party)
+				*right = pool_printf(pool, "net=%s", command->party);
 		VECTOR_PUSH(pool, &lines,
 			    pool_printf(pool, "%-6s %-24s %s",
-					pool_printf(pool, "%u:%u", position.line, position.column),
-					rights.count ? text_list(pool, &rights, ",") : "none",
-					rejection_quote(pool, program->text, command->node->span)));
+					pool_printf(pool, "%u:%u", command->position.line,
+						    command->position.column),
+					command->rights.count
+						? text_list(pool, &command->rights, ",")
+						: "none",
+					command->text));
 	}
 	return lines;
 }
 
 static json_t *describe_commands(struct pool *pool, const struct program *program)
 {
+	const struct listing listing = list_commands(pool, program);
 	json_t *const commands = json_array();
-	struct cursor cursor = { 0 };
-	VECTOR_SORT(&program->commands, compare_commands);
-	VECTOR_EACH(command, &program->commands) {
-		const struct grant *const grant = &command->node->simple->grant;
-		const struct position position =
-			rejection_locate(program->text, &cursor, command->node->span.at);
-		const struct strings names = name_rights(pool, grant);
+	VECTOR_EACH(command, &listing) {
 		json_t *const rights = json_array();
-		VECTOR_EACH(name, &names)
+		VECTOR_EACH(name, &command->rights)
 			json_array_append_new(rights, json_string(*name));
 		json_array_append_new(
-			commands,
-			json_pack("{si si ss so ss?}", "line", position.line, "col",
-				  position.column, "text",
-				  rejection_quote(pool, program->text, command->node->span),
-				  "rights", rights, "dest",
-				  grant->party_name ? text_escape(pool, grant->party_name) : NULL));
+			commands, json_pack("{si si ss so ss?}", "line", command->position.line,
+					    "col", command->position.column, "text", command->text,
+					    "rights", rights, "dest", command->party));
 	}
 	return commands;
 }

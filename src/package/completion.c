@@ -70,7 +70,7 @@ static void print_bash(struct pool *pool, const struct flags *flags)
 	       "\tCOMPREPLY=()\n"
 	       "\t[[ \" ${COMP_WORDS[*]:0:COMP_CWORD} \" != *' -- '* ]] || return 0\n"
 	       "\tcase $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$now in\n"
-	       "\t*:-*) words='");
+	       "\t*:*:-*) words='");
 	VECTOR_EACH(flag, flags)
 		printf(" %s", flag->name);
 	printf("' ;;\n\t1:*) words='%s' ;;\n", list_subcommands(pool));

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "seeded.h"
+#include "suite.h"
 
 static const struct {
 	enum unit unit;
@@ -161,9 +162,5 @@ int main(void)
 
 	Suite *const suite = suite_create("base");
 	suite_add_tcase(suite, tests);
-	SRunner *const runner = srunner_create(suite);
-	srunner_run_all(runner, CK_ENV);
-	const int failed = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failed != 0;
+	return suite_run(suite);
 }

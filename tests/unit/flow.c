@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "flow-facts.h"
 #include "flow/parse.h"
+#include "suite.h"
 
 static struct pool pool;
 
@@ -150,9 +151,5 @@ int main(void)
 	tcase_add_test(limits, long_chains_and_many_variables_stay_within_the_steps);
 	suite_add_tcase(suite, tests);
 	suite_add_tcase(suite, limits);
-	SRunner *const runner = srunner_create(suite);
-	srunner_run_all(runner, CK_ENV);
-	const int failures = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failures != 0;
+	return suite_run(suite);
 }

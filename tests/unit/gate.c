@@ -9,6 +9,7 @@
 #include "gate/dial.h"
 #include "gate/meter.h"
 #include "gate/screen.h"
+#include "suite.h"
 
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -236,9 +237,5 @@ int main(void)
 	tcase_add_loop_test(tests, what_follows_an_upgrade_is_screened_afresh, 1, 110);
 	tcase_add_test(tests, a_url_of_the_policy_may_name_localhost);
 	tcase_add_test(tests, a_quote_covers_every_choice_and_never_wraps);
-	SRunner *const runner = srunner_create(suite);
-	srunner_run_all(runner, CK_ENV);
-	const int failed = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failed != 0;
+	return suite_run(suite);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "jail/gitconfig.h"
 #include "seeded.h"
+#include "suite.h"
 
 static bool parse(struct pool *pool, const char *text, struct git_settings *settings,
 		  struct error *err)
@@ -232,9 +233,5 @@ int main(void)
 
 	Suite *const suite = suite_create("gitconfig");
 	suite_add_tcase(suite, tests);
-	SRunner *const runner = srunner_create(suite);
-	srunner_run_all(runner, CK_ENV);
-	const int failed = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failed != 0;
+	return suite_run(suite);
 }

@@ -1,4 +1,5 @@
 #include "jail.h"
+#include "suite.h"
 
 int main(void)
 {
@@ -10,9 +11,5 @@ int main(void)
 
 	Suite *const suite = suite_create("jail");
 	suite_add_tcase(suite, tests);
-	SRunner *const runner = srunner_create(suite);
-	srunner_run_all(runner, CK_ENV);
-	const int failed = srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return failed != 0;
+	return suite_run(suite);
 }
