@@ -34,7 +34,7 @@ int origin_find(struct pool *pool, const struct policy *policy, struct origin *o
 	*origin = (struct origin){ 0 };
 	if (grants_add(pool, &reading, &origin->view, err) < 0 ||
 	    seal_add(pool, &reading, &origin->view, err) < 0 ||
-	    git_add(pool, &origin->view, &summary, err) < 0)
+	    git_add(pool, &reading, &origin->view, &summary, err) < 0)
 		return -1;
 	if (origin->view.failure)
 		return error_set(err, 0, "%s", origin->view.failure);

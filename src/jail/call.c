@@ -79,6 +79,12 @@ static void stdio_release(const struct call *call)
 	}
 }
 
+/* A send that waited for a stopped supervisor would keep this process from its deadline. */
+static bool can_send(const struct monitor *monitor)
+{
+	return poll(&(struct pollfd){ monitor->channel_fd, POLLOUT, 0 }, 1, 0) > 0;
+}
+
 static int reap(struct monitor *monitor, struct error *err)
 {
 	struct signalfd_siginfo pending;
@@ -91,7 +97,7 @@ static int reap(struct monitor *monitor, struct error *err)
 		const bool is_command = pid == monitor->command.pid && !monitor->has_ended;
 		if (WIFSTOPPED(status)) {
 			const struct message stopped = { .kind = MESSAGE_STOPPED };
-			if (is_command && !monitor->is_suspended &&
+			if (is_command && !monitor->is_suspended && can_send(monitor) &&
 			    channel_send(monitor->channel_fd, &stopped, NULL, err) < 0)
 				return -1;
 			continue;
@@ -155,16 +161,22 @@ static int obey(struct monitor *monitor, struct error *err)
 	}
 }
 
-static int answer_denial(struct monitor *monitor, uint64_t now_us, struct error *err)
+static int send_denial(struct monitor *monitor, const struct message *message, struct error *err)
 {
-	struct message message = { .kind = MESSAGE_DENIAL };
-	if (!notify_answer(monitor->command.listener_fd,
-			   monitor->has_tripwire ? monitor->plan : NULL, &message.denial))
-		return 0;
+	const uint64_t now_us = clock_now_us();
 	if (monitor->denial_debt_us < now_us)
 		monitor->denial_debt_us = now_us;
 	monitor->denial_debt_us += DENIAL_INTERVAL_US;
-	return channel_send(monitor->channel_fd, &message, NULL, err);
+	return channel_send(monitor->channel_fd, message, NULL, err);
+}
+
+static int answer_denial(struct monitor *monitor, struct error *err)
+{
+	struct message message = { .kind = MESSAGE_DENIAL };
+	const struct plan *const watched = monitor->has_tripwire ? monitor->plan : NULL;
+	return notify_answer(monitor->command.listener_fd, watched, &message.denial)
+		       ? send_denial(monitor, &message, err)
+		       : 0;
 }
 
 /* Takes one message, if there is any. Returns 1 if there was. */
@@ -184,7 +196,7 @@ static int hear_interpreter(struct monitor *monitor, struct error *err)
 		return -1;
 	}
 	if (message.kind == MESSAGE_DENIAL)
-		return channel_send(monitor->channel_fd, &message, NULL, err) < 0 ? -1 : 1;
+		return send_denial(monitor, &message, err) < 0 ? -1 : 1;
 	monitor->exited.leftovers += message.exited.leftovers;
 	monitor->exited.hit_file_size |= message.exited.hit_file_size;
 	return 1;
@@ -193,7 +205,8 @@ static int hear_interpreter(struct monitor *monitor, struct error *err)
 static int wait_for_event(struct monitor *monitor, struct error *err)
 {
 	const uint64_t now_us = clock_now_us();
-	const bool is_throttled = monitor->denial_debt_us > now_us + DENIAL_BURST_US;
+	const bool is_throttled = monitor->denial_debt_us > now_us + DENIAL_BURST_US ||
+				  (monitor->denial_debt_us && !can_send(monitor));
 	uint64_t wake_us = monitor->deadline_us < monitor->grace_deadline_us
 				   ? monitor->deadline_us
 				   : monitor->grace_deadline_us;
@@ -206,7 +219,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 		{ monitor->children_fd, POLLIN, 0 },
 		{ monitor->channel_fd, POLLIN, 0 },
 		{ is_throttled ? -1 : monitor->command.listener_fd, POLLIN, 0 },
-		{ monitor->command.interpreter_fd, POLLIN, 0 },
+		{ is_throttled ? -1 : monitor->command.interpreter_fd, POLLIN, 0 },
 	};
 	if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(wake_us)) < 0 && errno != EINTR)
 		return error_set(err, errno, "cannot wait for the command");
@@ -215,7 +228,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 	    (fds[3].revents && hear_interpreter(monitor, err) < 0))
 		return -1;
 	if (fds[2].revents & POLLIN)
-		return answer_denial(monitor, clock_now_us(), err);
+		return answer_denial(monitor, err);
 	if (fds[2].revents)
 		fd_close(&monitor->command.listener_fd);
 	return 0;

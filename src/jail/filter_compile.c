@@ -71,7 +71,8 @@ static void add_exception(struct compiler *compiler, const struct syscall_except
 					 rule->test == ARGUMENT_ABOVE ? SCMP_CMP_GT : SCMP_CMP_NE,
 					 rule->value, 0);
 	}
-	add_rule(compiler, SCMP_ACT_NOTIFY, exception->name, tests, count);
+	add_rule(compiler, exception->code ? SCMP_ACT_ERRNO(exception->code) : SCMP_ACT_NOTIFY,
+		 exception->name, tests, count);
 }
 
 static void add_exceptions(struct compiler *compiler)

@@ -6,217 +6,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "jail/gitfiles.h"
-
-enum {
-	MAX_GIT_DIRS = 1000
-};
-
-/* A git dir, or a folder on the way to one, inside the stand-in. */
-struct subdir {
-	const char *name;      /* relative to the stand-in, ending in a slash unless empty */
-	const char *work_tree; /* or NULL if its config has to say */
-	struct git_config config;
-};
-
-struct repository {
-	struct git_reader reader;
-	struct git_config global;
-	struct error global_error; /* empty text if there is none */
-	const char *work_tree;
-	struct guard stand_in;
-	struct subdirs VECTOR(struct subdir) subdirs;
-	struct git_dirs dirs;
-};
-
-static void add_part(struct repository *repo, enum entry_kind kind, const char *name,
-		     const char *source, mode_t type)
-{
-	VECTOR_PUSH(repo->reader.pool, &repo->stand_in.parts,
-		    (struct entry){
-			    .kind = kind, .target = name, .source = source, .info.st_mode = type });
-}
-
-/* A list of what to show, not of what to hide: people keep credential files in .git too. */
-static bool is_shown(const struct git_name *item)
-{
-	if (item->type == S_IFDIR)
-		return text_has_word("objects refs info hooks lfs reftable rebase-merge "
-				     "rebase-apply sequencer",
-				     item->name);
-	return item->type == S_IFREG &&
-	       (text_has_word("HEAD index packed-refs shallow commondir gitdir", item->name) ||
-		(text_ends(item->name, "_HEAD") && !text_equal(item->name, "FETCH_HEAD")) ||
-		text_starts(item->name, "sharedindex."));
-}
-
-static const char *host_path(const struct repository *repo, const char *subdir, const char *name)
-{
-	return pool_printf(repo->reader.pool, "%s/%s%s", repo->stand_in.path, subdir, name);
-}
-
-/* The folder that a git dir's config says it belongs to, or NULL. */
-static const char *configured_work_tree(struct git_reader *reader, const struct git_config *config,
-					const char *git_dir)
-{
-	const char *found = NULL;
-	VECTOR_EACH(setting, &config->own) {
-		struct resolved resolved;
-		struct error missing;
-		if (gitconfig_is(setting, "core", "worktree") &&
-		    view_resolve(reader->pool, reader->view,
-				 path_join(reader->pool, git_dir, setting->value), &resolved,
-				 &missing) == 0)
-			found = resolved.path;
-	}
-	return found;
-}
-
-static int add_config(struct repository *repo, struct subdir *dir, const char *name,
-		      struct error *err)
-{
-	struct pool *const pool = repo->reader.pool;
-	const struct view *const view = repo->reader.view;
-	const char *const path = host_path(repo, dir->name, name);
-	dir->config.own = (struct git_settings){ 0 };
-	VECTOR_PUSH(pool, &dir->config.included, path);
-	if (gitfiles_read_config(&repo->reader, path, &dir->config, err) < 0)
-		return -1;
-
-	const char *const work_tree =
-		configured_work_tree(&repo->reader, &dir->config, host_path(repo, dir->name, ""));
-	if (!dir->work_tree)
-		dir->work_tree = work_tree;
-	struct git_settings shown = gitconfig_public(pool, &dir->config.own);
-	VECTOR_EACH(setting, &shown)
-		if (gitconfig_is(setting, "core", "worktree") && work_tree &&
-		    path_within(work_tree, view->task_source))
-			setting->value =
-				path_rebase(pool, work_tree, view->task_source, view->task_target);
-	add_part(repo, ENTRY_FILE, pool_printf(pool, "%s%s", dir->name, name),
-		 gitconfig_format(pool, &shown), S_IFREG);
-	return 0;
-}
-
-/* A work tree's .git file says where its hooks and config come from. */
-static void protect_git_file(struct git_reader *reader, const char *work_tree)
-{
-	struct resolved file;
-	struct error missing;
-	if (view_resolve(reader->pool, reader->view, path_join(reader->pool, work_tree, ".git"),
-			 &file, &missing) == 0 &&
-	    S_ISREG(file.info.st_mode))
-		view_guard(reader->pool, reader->view, &file, GUARD_PROTECT);
-}
-
-/* Queues the git dirs of submodules, and of the linked worktrees that the jail can see. */
-static int queue_subdirs(struct repository *repo, const struct subdir *dir, const char *folder,
-			 struct error *err)
-{
-	struct pool *const pool = repo->reader.pool;
-	const char *const prefix = pool_printf(pool, "%s%s", dir->name, folder);
-	struct git_names names = { 0 };
-	if (gitfiles_list(pool, host_path(repo, prefix, ""), &names, err) < 0)
-		return -1;
-	VECTOR_EACH(item, &names) {
-		struct subdir next = { .name = pool_printf(pool, "%s%s/", prefix, item->name) };
-		if (item->type != S_IFDIR)
-			continue;
-		if (text_equal(folder, "worktrees/")) {
-			struct resolved file;
-			const char *named;
-			if (!gitfiles_follow(&repo->reader, host_path(repo, next.name, "gitdir"),
-					     "", &named, &file) ||
-			    !path_within(file.path, repo->work_tree))
-				continue;
-			next.work_tree = path_parent(pool, file.path);
-			VECTOR_EACH(path, &dir->config.hook_paths)
-				VECTOR_PUSH(pool, &next.config.hook_paths, *path);
-		}
-		if (repo->subdirs.count == MAX_GIT_DIRS)
-			return error_set(err, 0, "%s has more than %d submodules and worktrees",
-					 repo->stand_in.path, MAX_GIT_DIRS);
-		VECTOR_PUSH(pool, &repo->subdirs, next);
-	}
-	return 0;
-}
-
-static int seal_work_tree(struct repository *repo, const struct subdir *dir, struct error *err)
-{
-	struct git_reader *const reader = &repo->reader;
-	/* With no work tree, git looks for a relative hook folder in the git dir. */
-	const char *const base = dir->work_tree ? dir->work_tree : host_path(repo, dir->name, "");
-	if (dir->work_tree)
-		protect_git_file(reader, dir->work_tree);
-	if (gitfiles_seal_hooks(reader, host_path(repo, dir->name, "hooks"), err) < 0 ||
-	    gitfiles_seal(reader, &dir->config, base, err) < 0)
-		return -1;
-	return gitfiles_seal(reader, &repo->global, base, err);
-}
-
-static int add_git_dir(struct repository *repo, struct subdir dir, struct error *err)
-{
-	struct pool *const pool = repo->reader.pool;
-	struct git_names names = { 0 };
-	if (gitfiles_list(pool, host_path(repo, dir.name, ""), &names, err) < 0)
-		return -1;
-
-	/* A submodule's name may have slashes, so a folder under modules/ may only hold others. */
-	bool is_git_dir = !dir.name[0];
-	VECTOR_EACH(item, &names)
-		is_git_dir |= text_equal(item->name, "HEAD") && item->type != S_IFDIR;
-	if (!is_git_dir)
-		return queue_subdirs(repo, &dir, "", err);
-
-	VECTOR_EACH(item, &names) {
-		if (is_shown(item))
-			add_part(repo, ENTRY_HOST, pool_printf(pool, "%s%s", dir.name, item->name),
-				 NULL, item->type);
-		else if (text_has_word("config config.worktree", item->name) &&
-			 add_config(repo, &dir, item->name, err) < 0)
-			return -1;
-		/* The other logs record each pull's arguments, password and all. */
-		if (item->type == S_IFDIR && text_equal(item->name, "logs"))
-			add_part(repo, ENTRY_HOST, pool_printf(pool, "%slogs/refs/stash", dir.name),
-				 NULL, S_IFREG);
-		/* It is not shown, but git on the host follows it. */
-		if (item->type == S_IFLNK)
-			VECTOR_PUSH(pool, &dir.config.included,
-				    host_path(repo, dir.name, item->name));
-	}
-	VECTOR_EACH(item, &names)
-		if (item->type == S_IFDIR && text_has_word("modules worktrees", item->name) &&
-		    queue_subdirs(repo, &dir, pool_printf(pool, "%s/", item->name), err) < 0)
-			return -1;
-	VECTOR_PUSH(pool, &repo->dirs, (struct git_dir){ dir.name, dir.work_tree });
-	return seal_work_tree(repo, &dir, err);
-}
-
-static int add_stand_in(struct repository *repo, const struct resolved *git_dir,
-			const char *work_tree, struct error *err)
-{
-	struct pool *const pool = repo->reader.pool;
-	struct view *const view = repo->reader.view;
-	VECTOR_EACH(entry, &view->entries)
-		if (entry->kind == ENTRY_HOST && entry->writable &&
-		    path_within(entry->source, git_dir->path))
-			return error_set(
-				err, 0,
-				"%s is git data, which is never writable from a jail; drop "
-				"that grant",
-				entry->source);
-
-	repo->stand_in = (struct guard){ .kind = GUARD_REPLACE,
-					 .path = git_dir->path,
-					 .info = git_dir->info };
-	repo->subdirs = (struct subdirs){ 0 };
-	VECTOR_PUSH(pool, &repo->subdirs, (struct subdir){ .name = "", .work_tree = work_tree });
-	for (size_t i = 0; i < repo->subdirs.count; i++)
-		if (add_git_dir(repo, repo->subdirs.items[i], err) < 0)
-			return -1;
-	VECTOR_PUSH(pool, &view->guards, repo->stand_in);
-	return 0;
-}
+#include "jail/gitdir.h"
 
 /*
  * The folder to show for a git dir that a .git file names, if that dir names the work tree in turn.
@@ -243,7 +33,7 @@ static bool find_common_dir(struct repository *repo, const struct resolved *git_
 	if (gitfiles_read_config(&repo->reader, path_join(pool, git_dir->path, "config"), &config,
 				 &unusable) < 0)
 		return false;
-	const char *const work_tree = configured_work_tree(&repo->reader, &config, git_dir->path);
+	const char *const work_tree = gitdir_work_tree(&repo->reader, &config, git_dir->path);
 	return work_tree && text_equal(work_tree, repo->work_tree) &&
 	       !path_within(work_tree, git_dir->path);
 }
@@ -279,7 +69,7 @@ static int add_git_file(struct repository *repo, const struct resolved *file, bo
 	if (!points_back)
 		common = git_dir;
 	const bool is_linked = !text_equal(common.path, git_dir.path);
-	if (add_stand_in(repo, &common, is_linked ? NULL : repo->work_tree, err) < 0)
+	if (gitdir_add_stand_in(repo, &common, is_linked ? NULL : repo->work_tree, err) < 0)
 		return -1;
 	if (!points_back || !may_show)
 		return 0;
@@ -322,7 +112,7 @@ static int add_repository(struct repository *repo, const char *work_tree, bool m
 			"%s is a %s, which cannot be kept read-only; make it a folder, or a "
 			"file with a \"gitdir:\" line",
 			dot_git.path, S_ISLNK(dot_git.info.st_mode) ? "symlink" : "special file");
-	return add_stand_in(repo, &dot_git, work_tree, err) < 0 ? -1 : 1;
+	return gitdir_add_stand_in(repo, &dot_git, work_tree, err) < 0 ? -1 : 1;
 }
 
 /* A broken file matters only where there is a repository to protect. */
@@ -339,17 +129,68 @@ static void read_global_config(struct repository *repo)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
 		struct error err;
-		if (!paths[i] || paths[i][0] != '/' ||
-		    (access(paths[i], F_OK) < 0 && path_is_unusable(errno)))
+		if (!paths[i] || paths[i][0] != '/')
 			continue;
 		VECTOR_PUSH(pool, &repo->global.included, paths[i]);
+		if (access(paths[i], F_OK) < 0 && path_is_unusable(errno))
+			continue;
 		if (gitfiles_read_config(&repo->reader, paths[i], &repo->global, &err) < 0 &&
 		    err.code != EACCES)
 			repo->global_error = err;
 	}
 }
 
-int git_add(struct pool *pool, struct view *view, struct git_summary *summary, struct error *err)
+/* Those with no git dir under .git/modules: "git status" on the host looks into each. */
+static int add_other_submodules(struct repository *repo, const char *work_tree, bool reaches_host,
+				struct error *err)
+{
+	struct pool *const pool = repo->reader.pool;
+	struct view *const view = repo->reader.view;
+	const struct git_dirs known = repo->dirs;
+	struct git_config list = { 0 };
+	struct resolved found;
+	struct error unusable;
+	if (view_resolve(pool, view, path_join(pool, work_tree, ".gitmodules"), &found, &unusable) <
+		    0 ||
+	    gitfiles_read_config(&repo->reader, found.path, &list, &unusable) < 0)
+		return 0;
+	if (reaches_host)
+		view_guard(pool, view, &found, GUARD_PROTECT);
+	VECTOR_EACH(setting, &list.own) {
+		if (!text_equal(setting->key, "path") ||
+		    view_resolve(pool, view, path_join(pool, work_tree, setting->value), &found,
+				 &unusable) < 0 ||
+		    found.links.count || !S_ISDIR(found.info.st_mode) ||
+		    path_within(work_tree, found.path) || !path_within(found.path, work_tree))
+			continue;
+		bool is_known = false;
+		VECTOR_EACH(dir, &known)
+			is_known |= dir->work_tree && text_equal(dir->work_tree, found.path);
+		if (access(path_join(pool, found.path, ".git"), F_OK) < 0) {
+			if (reaches_host)
+				view_guard(pool, view, &found, GUARD_PROTECT);
+		} else if (!is_known && add_repository(repo, found.path, false, err) < 0) {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+static int add_granted_repositories(struct repository *repo, struct error *err)
+{
+	const struct view *const view = repo->reader.view;
+	for (size_t i = 0; i < view->entries.count; i++) {
+		const struct entry entry = view->entries.items[i];
+		if (entry.rank == RANK_WRITE_GRANT && S_ISDIR(entry.info.st_mode) &&
+		    !path_within(view->task_source, entry.source) &&
+		    add_repository(repo, entry.source, false, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int git_add(struct pool *pool, const struct policy *policy, struct view *view,
+	    struct git_summary *summary, struct error *err)
 {
 	struct repository repo = { .reader = { pool, view, 0 } };
 	read_global_config(&repo);
@@ -371,7 +212,12 @@ int git_add(struct pool *pool, struct view *view, struct git_summary *summary, s
 		summary->is_shown = shown && view->shows_task;
 		summary->layout = (struct git_layout){ repo.stand_in.path, repo.stand_in.parts,
 						       repo.dirs, policy_guards };
+		if (shown &&
+		    add_other_submodules(&repo, dir, policy->fs.task.value == TASK_WRITE, err) < 0)
+			return error_prefix(err, "git");
 	}
+	if (add_granted_repositories(&repo, err) < 0)
+		return error_prefix(err, "git");
 
 	/* An enclosing repository may keep its hooks in the task dir. One that git cannot use is no
 	 * risk. */

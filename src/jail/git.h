@@ -1,13 +1,9 @@
-/*
- * The task dir's git data: readable, never writable, and without credentials.
- *
- * The jail sees a stand-in for the git dir, with a filtered config and the original's other parts
- * mounted one by one. A mount over the config file alone would fall off when git on the host
- * replaces that file.
- */
+/* Finds the repositories that a jail can reach: their git data is never writable, and shows no
+ * credentials. */
 #pragma once
 
 #include "jail/view.h"
+#include "policy/policy.h"
 
 /* One of a repository's git dirs: the main one, a submodule's or a linked worktree's. */
 struct git_dir {
@@ -31,4 +27,5 @@ struct git_summary {
 };
 
 /* Call it after the grants are in the view. */
-int git_add(struct pool *pool, struct view *view, struct git_summary *summary, struct error *err);
+int git_add(struct pool *pool, const struct policy *policy, struct view *view,
+	    struct git_summary *summary, struct error *err);

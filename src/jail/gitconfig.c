@@ -213,7 +213,10 @@ static const char *without_credentials(struct pool *pool, const char *url)
 	if (!scheme_end)
 		return url;
 	const char *const authority = scheme_end + 3;
-	const char *const at = strrchr(authority, '@');
+	/* A password can hold a slash, but only after a colon. */
+	const size_t length = strcspn(authority, "/");
+	const char *const at = memchr(authority, ':', length) ? strrchr(authority, '@')
+							      : memrchr(authority, '@', length);
 	const bool is_ssh_user =
 		at && text_starts(url, "ssh:") && !memchr(authority, ':', (size_t)(at - authority));
 	const char *const host = at && !is_ssh_user ? at + 1 : authority;

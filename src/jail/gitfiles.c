@@ -70,6 +70,10 @@ static int read_config(struct git_reader *reader, struct pending file, struct gi
 			VECTOR_PUSH(pool, &config->own, *setting);
 		if (gitconfig_is(setting, "core", "hookspath") && setting->value[0])
 			VECTOR_PUSH(pool, &config->hook_paths, setting->value);
+		/* Every "git status" runs it. A whole command line is not taken apart. */
+		if (gitconfig_is(setting, "core", "fsmonitor") && strchr(setting->value, '/') &&
+		    !strchr(setting->value, ' '))
+			VECTOR_PUSH(pool, &config->hook_paths, setting->value);
 		if (!file.is_conditional && (gitconfig_is(setting, "user", "name") ||
 					     gitconfig_is(setting, "user", "email")))
 			VECTOR_PUSH(pool, &config->author, *setting);
@@ -109,7 +113,8 @@ int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error
 	struct resolved resolved;
 	struct git_names hooks = { 0 };
 	seal(reader, dir, "its hook folder");
-	if (view_resolve(reader->pool, reader->view, dir, &resolved, err) < 0)
+	if (view_resolve(reader->pool, reader->view, dir, &resolved, err) < 0 ||
+	    !S_ISDIR(resolved.info.st_mode))
 		return 0;
 	if (gitfiles_list(reader->pool, resolved.path, &hooks, err) < 0)
 		return -1;

@@ -113,7 +113,7 @@ static void place_guards(struct pool *pool, const struct view *view, struct guar
 	VECTOR_EACH(guard, &view->guards) {
 		VECTOR_EACH(entry, &view->entries) {
 			if ((entry->kind != ENTRY_HOST && entry->kind != ENTRY_DEVICE) ||
-			    (guard->kind == GUARD_PROTECT && !entry->writable) ||
+			    (guard->kind <= GUARD_PROTECT && !entry->writable) ||
 			    !path_within(guard->path, entry->source))
 				continue;
 			struct guard copy = *guard;
@@ -152,8 +152,10 @@ static struct strings find_pins(struct pool *pool, const struct view *view)
 {
 	struct strings all = { 0 }, pins = { 0 };
 	VECTOR_EACH(guard, &view->guards) {
-		for (const char *dir = path_parent(pool, guard->target); dir[1];
-		     dir = path_parent(pool, dir)) {
+		for (const char *dir = guard->kind == GUARD_WATCH
+					       ? guard->target
+					       : path_parent(pool, guard->target);
+		     dir[1]; dir = path_parent(pool, dir)) {
 			const struct entry *const entry = view_find(view, dir);
 			if (entry && entry->kind == ENTRY_HOST && entry->writable &&
 			    !text_equal(entry->target, dir))

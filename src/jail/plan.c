@@ -61,8 +61,8 @@ int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *pla
 {
 	struct view *const view = &plan->view;
 	*plan = (struct plan){ .policy = policy, .identity.name = "" };
-	if (add_paths(pool, policy, view, err) < 0 || git_add(pool, view, &plan->git, err) < 0 ||
-	    finish_view(pool, plan, err) < 0)
+	if (add_paths(pool, policy, view, err) < 0 ||
+	    git_add(pool, policy, view, &plan->git, err) < 0 || finish_view(pool, plan, err) < 0)
 		return -1;
 	plan->environment = environment_build(pool, policy, view, &plan->identity);
 	return 0;
@@ -79,7 +79,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	if (add_paths(pool, policy, view, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
-	if (git_add(pool, view, &plan->git, err) < 0 ||
+	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
 	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
 		return -1;
 	trace_lap(&watch, "git");

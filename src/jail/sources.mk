@@ -25,6 +25,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/gitbox.h \
 	src/jail/gitconfig.c \
 	src/jail/gitconfig.h \
+	src/jail/gitdir.c \
+	src/jail/gitdir.h \
 	src/jail/gitfiles.c \
 	src/jail/gitfiles.h \
 	src/jail/grants.c \

@@ -1,7 +1,9 @@
 #include "jail/syscalls.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
@@ -94,34 +96,34 @@ const char *const syscalls_dangerous[] = {
 #define BLOCK(index, first, count) { ARGUMENT_MASKED, index, first, UINT32_MAX - ((count) - 1) }
 
 /* All ones only asks for the current personality. */
-#define PERSONALITY(bit) { "personality", { { ARGUMENT_MASKED, 0, bit, (bit) | 0x80000000U } } }
+#define PERSONALITY(bit) { "personality", .tests = { { ARGUMENT_MASKED, 0, bit, (bit) | 0x80000000U } } }
 
-#define SETS_ID(name, mode) { name, { HAS(mode, S_ISUID) } }, { name, { HAS(mode, S_ISGID) } }
+#define SETS_ID(name, mode) { name, .tests = { HAS(mode, S_ISUID) } }, { name, .tests = { HAS(mode, S_ISGID) } }
 
 /* Without one of these flags the mode is whatever was in the register. */
 #define OPENS_WITH(name, flags, flag) \
-	{ name, { HAS(flags, flag), HAS((flags) + 1, S_ISUID) } }, \
-	{ name, { HAS(flags, flag), HAS((flags) + 1, S_ISGID) } }
+	{ name, .tests = { HAS(flags, flag), HAS((flags) + 1, S_ISUID) } }, \
+	{ name, .tests = { HAS(flags, flag), HAS((flags) + 1, S_ISGID) } }
 #define OPENS_SET_ID(name, flags) \
 	OPENS_WITH(name, flags, O_CREAT), OPENS_WITH(name, flags, O_TMPFILE & ~O_DIRECTORY)
 
 const struct syscall_exception syscalls_exceptions[] = {
-	{ "clone", { HAS(0, CLONE_NEWUSER) } },
-	{ "unshare", { HAS(0, CLONE_NEWUSER) } },
-	{ "ioctl", { IS(1, TIOCSTI) } },
-	{ "ioctl", { IS(1, TIOCLINUX) } },
-	{ "ioctl", { IS(1, TIOCSETD) } },
+	{ "clone", .tests = { HAS(0, CLONE_NEWUSER) } },
+	{ "unshare", .tests = { HAS(0, CLONE_NEWUSER) } },
+	{ "ioctl", .tests = { IS(1, TIOCSTI) } },
+	{ "ioctl", .tests = { IS(1, TIOCLINUX) } },
+	{ "ioctl", .tests = { IS(1, TIOCSETD) } },
 	PERSONALITY(READ_IMPLIES_EXEC),
 	PERSONALITY(MMAP_PAGE_ZERO),
 	/* Every family but UNIX (1), INET (2), INET6 (10) and route netlink (16). */
-	{ "socket", { IS(0, 3) } },
-	{ "socket", { BLOCK(0, 4, 4) } },
-	{ "socket", { BLOCK(0, 8, 2) } },
-	{ "socket", { IS(0, 11) } },
-	{ "socket", { BLOCK(0, 12, 4) } },
-	{ "socket", { IS(0, AF_NETLINK), IS_NOT(2, NETLINK_ROUTE) } },
-	{ "socket", { { ARGUMENT_ABOVE, 0, AF_NETLINK, 0 } } },
-	{ "socketpair", { IS_NOT(0, AF_UNIX) } },
+	{ "socket", .tests = { IS(0, 3) } },
+	{ "socket", .tests = { BLOCK(0, 4, 4) } },
+	{ "socket", .tests = { BLOCK(0, 8, 2) } },
+	{ "socket", .tests = { IS(0, 11) } },
+	{ "socket", .tests = { BLOCK(0, 12, 4) } },
+	{ "socket", .tests = { IS(0, AF_NETLINK), IS_NOT(2, NETLINK_ROUTE) } },
+	{ "socket", .tests = { { ARGUMENT_ABOVE, 0, AF_NETLINK, 0 } } },
+	{ "socketpair", .tests = { IS_NOT(0, AF_UNIX) } },
 	{ .name = NULL },
 };
 
@@ -135,7 +137,12 @@ const struct syscall_exception syscalls_fixed_exceptions[] = {
 	OPENS_SET_ID("open", 1),
 	OPENS_SET_ID("openat", 2),
 	/* Init has the command's uid, so the kernel would let the command lower its limits. */
-	{ "prlimit64", { IS(0, 1), IS_NOT(2, 0) } },
+	{ "prlimit64", .tests = { IS(0, 1), IS_NOT(2, 0) } },
+	/*
+	 * The kernel refuses a second listener only while init's is open, and that closes a moment
+	 * before the jail dies. The newer one could let every denied call go on.
+	 */
+	{ "seccomp", .tests = { HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) }, .code = EBUSY },
 	{ .name = NULL },
 };
 /* clang-format on */

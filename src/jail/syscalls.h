@@ -27,6 +27,7 @@ struct argument_rule {
 struct syscall_exception {
 	const char *name;
 	struct argument_rule tests[2];
+	unsigned code; /* if not 0, it gets this errno and init never sees it */
 };
 
 /* Both end with a NULL name. syscalls.allow lifts only the first kind. */

@@ -77,6 +77,11 @@ void view_seal(struct pool *pool, struct view *view, const char *path, const cha
 {
 	struct resolved resolved;
 	struct error missing;
+	/* Replaced by a symlink, a folder that ".." leaves would lead somewhere else. */
+	for (const char *up = path; (up = strstr(up, "/../")); up++)
+		if (path_resolve(pool, pool_strndup(pool, path, (size_t)(up - path) + 1), &resolved,
+				 &missing) == 0)
+			view_guard(pool, view, &resolved, GUARD_WATCH);
 	if (view_resolve(pool, view, path, &resolved, &missing) == 0) {
 		view_guard(pool, view, &resolved, GUARD_PROTECT);
 		return;

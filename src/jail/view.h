@@ -51,7 +51,7 @@ struct entries VECTOR(struct entry);
 
 /* Of two guards for one place, the higher stays. */
 enum guard_kind {
-	GUARD_WATCH,   /* already read-only by an entry or a zone of its own */
+	GUARD_WATCH,   /* only kept in its place; an entry or a zone may make it read-only */
 	GUARD_PROTECT, /* read-only */
 	GUARD_REPLACE, /* a read-only stand-in: the file `text`, or a folder of `parts` */
 	GUARD_HIDE,

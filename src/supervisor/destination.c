@@ -34,11 +34,10 @@ static int named_descriptor(struct pool *pool, const struct resolved *file)
 	return -1;
 }
 
-static int open_outside(struct destination *destination)
+static int empty(const struct destination *destination)
 {
 	struct stat info;
-	destination->fd = open(destination->path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
-	if (destination->fd < 0 || fstat(destination->fd, &info) < 0)
+	if (fstat(destination->fd, &info) < 0)
 		return -1;
 	if (!S_ISREG(info.st_mode) || !info.st_size)
 		return 0;
@@ -47,6 +46,13 @@ static int open_outside(struct destination *destination)
 	 */
 	AUTO_CLOSE int fd = open(path_of_fd(destination->fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
 	return fd < 0 ? -1 : 0;
+}
+
+static int open_outside(struct destination *destination)
+{
+	destination->fd = open(destination->path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+	destination->is_own = true;
+	return destination->fd < 0 ? -1 : empty(destination);
 }
 
 /* Whatever a jail left under the name (a symlink, a hard link, a FIFO) is removed, not opened. */
@@ -162,7 +168,9 @@ static int create_inside(struct pool *pool, const struct destination *destinatio
 
 int destination_open(struct pool *pool, struct destination *destination, struct error *err)
 {
-	const int fd =
-		destination->root ? create_inside(pool, destination) : fd_take(&destination->fd);
+	/* The file itself may have been granted. */
+	const int fd = destination->is_own && empty(destination) < 0 ? -1
+		       : destination->root ? create_inside(pool, destination)
+					   : fd_take(&destination->fd);
 	return fd < 0 ? error_set(err, errno, "cannot write %s", destination->path) : fd;
 }

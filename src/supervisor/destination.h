@@ -7,6 +7,7 @@
 struct destination {
 	const char *path; /* absolute */
 	const char *root; /* the jail-writable folder that holds it, or NULL */
+	bool is_own;	  /* opened by its name, outside the territory */
 	int fd;		  /* the file, if no jail can reach it; else -1 */
 };
 

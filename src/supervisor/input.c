@@ -49,6 +49,7 @@ static bool open_file(struct input *input, const struct stat *info, uid_t owner)
 		return false;
 	input->jail_fd = fd_take(&fd);
 	input->way = INPUT_FILE;
+	input->start = offset;
 	return true;
 }
 
@@ -68,6 +69,7 @@ static int open_feed(struct pool *pool, struct input *input, const struct signal
 	if (!is_pipe) {
 		input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
 		input->feed.source_may_block = true;
+		input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
 	}
 	return 0;
 }
@@ -108,15 +110,23 @@ void input_pump(struct input *input)
 		fd_close(&input->feed_fd);
 }
 
+/* Never to before where the jail began: the caller may be a shell that reads its script there. */
+static void seek_to(off_t offset, off_t start)
+{
+	lseek(STDIN_FILENO, offset > start ? offset : start, SEEK_SET);
+}
+
 void input_close(struct input *input)
 {
 	int unread = 0;
 	if (input->way == INPUT_PIPE && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
 		pipefeed_settle(&input->pipe, (size_t)unread);
 	else if (input->way == INPUT_FILE)
-		lseek(STDIN_FILENO, lseek(input->jail_fd, 0, SEEK_CUR), SEEK_SET);
+		seek_to(lseek(input->jail_fd, 0, SEEK_CUR), input->start);
 	else if (input->way == INPUT_FED && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
-		lseek(STDIN_FILENO, -(off_t)(relay_held(&input->feed) + (size_t)unread), SEEK_CUR);
+		seek_to(lseek(STDIN_FILENO, 0, SEEK_CUR) -
+				(off_t)(relay_held(&input->feed) + (size_t)unread),
+			input->start);
 	fd_close(&input->jail_fd);
 	fd_close(&input->feed_fd);
 	*input = INPUT_UNUSED;

@@ -15,6 +15,7 @@ struct input {
 		INPUT_FILE,
 		INPUT_FED
 	} way;
+	off_t start; /* of a file */
 	int feed_fd;
 	struct pipefeed pipe;
 	struct relay feed;

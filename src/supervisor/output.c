@@ -187,14 +187,27 @@ void output_say(struct output *output, const char *lines)
 	add_lines(&output->relays[output->error_stream], lines);
 }
 
-int output_send_report(struct output *output, int fd, const struct stat *info, const char *text)
+/* The stream that has not ended its last line in that file, or STREAM_REPORT. */
+static size_t find_unfinished(const struct output *output, const struct stat *info)
 {
 	size_t stream = 0;
-	for (struct stat other; stream < STREAM_REPORT; stream++)
-		if (relay_held(&output->relays[stream]) &&
-		    fstat(output->relays[stream].to_fd, &other) == 0 &&
+	for (struct stat other; stream < STREAM_REPORT; stream++) {
+		const struct relay *const relay = &output->relays[stream];
+		if ((relay_held(relay) || relay->is_mid_line) && fstat(relay->to_fd, &other) == 0 &&
 		    path_same_file(info, &other))
 			break;
+	}
+	return stream;
+}
+
+bool output_is_unfinished(const struct output *output, const struct stat *info)
+{
+	return find_unfinished(output, info) < STREAM_REPORT;
+}
+
+int output_send_report(struct output *output, int fd, const struct stat *info, const char *text)
+{
+	size_t stream = find_unfinished(output, info);
 	if (stream == STREAM_REPORT) {
 		stream += relay_held(&output->relays[stream]) || output->relays[stream].error;
 		output->relays[stream].to_fd = fd;

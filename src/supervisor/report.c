@@ -100,7 +100,8 @@ static int send_text(int fd, const char *text, struct output *output)
 {
 	/* Only a file is sure to take it at once. */
 	struct stat info;
-	if (!output || fstat(fd, &info) < 0 || S_ISREG(info.st_mode))
+	if (!output || fstat(fd, &info) < 0 ||
+	    (S_ISREG(info.st_mode) && !output_is_unfinished(output, &info)))
 		return file_write_all(fd, text, strlen(text));
 	return output_send_report(output, fd, &info, text) < 0 ? -1 : 1;
 }

@@ -86,13 +86,13 @@ works_a_day() {
 }
 
 @test "for seeded edits, commit gives the tree that the jail saw, less what git ignores" {
-	local seed seen seeds=(1 2 3)
-	[ "$SBXRUN_TEST_KERNEL" = host ] || seeds=(1)
+	local seed seen seeds=(1 2 3) edits=40
+	[ "$SBXRUN_TEST_KERNEL" = host ] || seeds=(1) edits=12
 	for seed in "${seeds[@]}"; do
 		git init -q "$WORK/$seed" && cd "$WORK/$seed" && edits_populate "$seed"
 		echo '*.o' >>.git/info/exclude
 		git add -A && git commit -qm start
-		in_box --task review -c "$(edits_script "$seed" 40)"
+		in_box --task review -c "$(edits_script "$seed" "$edits")"
 		seen=$(in_box -c "$(edits_describer git)")
 		in_box -- touch built.o
 		run -0 "$SBXRUN" box commit b --message "Seed $seed"

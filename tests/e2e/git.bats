@@ -289,3 +289,25 @@ add_submodule() {
 	chmod 755 library
 	assert_lacks "$(<library/.git)" written
 }
+
+# bats test_tags=host-only
+@test "a submodule with a git dir of its own, or with none yet, cannot be given a config" {
+	new_repository own && mkdir empty
+	git config -f .gitmodules submodule.own.path own
+	git config -f .gitmodules submodule.empty.path empty
+	run -0 jail -- ./probe write own/.git/config empty/.git .gitmodules own/file
+	assert_lines "$output" EROFS EROFS EROFS ok
+}
+
+# bats test_tags=host-only
+@test "a repository in a writable grant, an fsmonitor script and a way by .. are kept as well" {
+	new_repository "$WORK/other"
+	mkdir tools hooks && touch monitor
+	git config core.fsmonitor ./monitor
+	git config core.hooksPath tools/../hooks
+	run -1 jail --rw ../other -c './probe write ../other/{.git/config,file} monitor tools/file; mv tools old'
+	assert_equal "${lines[*]:0:4}" "EROFS ok EROFS ok"
+	assert_contains "${lines[4]}" busy
+	mkdir -p "$HOME/.config/sbxrun/profiles"
+	refused .config/git/config --rw "$HOME/.config"
+}

@@ -19,7 +19,7 @@ profile() {
 	refused "unknown option --memroy; the nearest is --memory" --memroy 1G
 	refused "unknown option --mem; the nearest is --memory" --mem=1G
 	refused 'unknown key "limits.memroy"; the nearest is limits.memory' --set limits.memroy=1G
-	refused 'unknown key "net.allow"' --set net.allow=example.org
+	refused 'unknown key "gpu.count"' --set gpu.count=1
 
 	run -0 jail --memory 1G --set limits.memory=1G -c 'echo ran'
 	assert_equal "$output" ran

@@ -204,6 +204,8 @@ static const struct {
 	  "remote.o.url=https://example.org/r|" },
 	{ "[remote \"o\"]\nurl=https://u:a@b/c@example.org/r",
 	  "remote.o.url=https://example.org/r|" },
+	{ "[remote \"o\"]\nurl=https://example.org/@s/r",
+	  "remote.o.url=https://example.org/@s/r|" },
 	{ "[remote \"o\"]\nurl=ssh://git@example.org/r", "remote.o.url=ssh://git@example.org/r|" },
 	{ "[remote \"o\"]\nurl=ssh://git:hush@example.org/r", "remote.o.url=ssh://example.org/r|" },
 	{ "[remote \"https://hush@example.org\"]\npromisor", "" },

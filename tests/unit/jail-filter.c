@@ -1,6 +1,7 @@
 /* The seccomp filter's verdicts, by running the very program that the kernel gets. */
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -20,6 +21,7 @@
 #define ALLOW SECCOMP_RET_ALLOW
 #define DENY SECCOMP_RET_USER_NOTIF
 #define ABSENT (SECCOMP_RET_ERRNO | ENOSYS)
+#define BUSY (SECCOMP_RET_ERRNO | EBUSY)
 #define KILL SECCOMP_RET_KILL_PROCESS
 #define HIGH (UINT64_C(1) << 32)
 
@@ -187,6 +189,11 @@ static const struct {
 	{ "prlimit64", { 0, 0, 1 }, ALLOW, ALLOW },
 	{ "prlimit64", { 1, 0, 0 }, ALLOW, ALLOW },
 	{ "prlimit64", { 1 | HIGH, 0, HIGH }, DENY, DENY },
+	{ "seccomp", { SECCOMP_SET_MODE_FILTER }, ALLOW, ALLOW },
+	{ "seccomp",
+	  { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | HIGH },
+	  BUSY,
+	  BUSY },
 	{ "fchmod", { 0, 01777 }, ALLOW, ALLOW },
 	{ "fchmod", { 0, 04755 }, DENY, DENY },
 	{ "fchmodat", { 0, 0, 02755 | HIGH }, DENY, DENY },
@@ -206,7 +213,7 @@ START_TEST(arguments_decide_and_only_some_rules_can_be_lifted)
 	const struct filter denying = compile(&pool, cases[_i].name, cases[_i].name);
 	ck_assert_uint_eq(run_call(&filter_default, call), cases[_i].by_default);
 	ck_assert_uint_eq(run_call(&allowing, call), cases[_i].when_allowed);
-	ck_assert_uint_eq(run_call(&denying, call), DENY);
+	ck_assert_uint_eq(run_call(&denying, call), cases[_i].by_default == BUSY ? BUSY : DENY);
 }
 END_TEST
 
