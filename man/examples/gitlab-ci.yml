@@ -2,7 +2,8 @@
 # but those that are named.
 check:
   script:
-    - sbxrun --profile ci --env CI_COMMIT_SHA --report report.json -- make check
+    - rm -rf reports && mkdir reports
+    - sbxrun --profile ci --env CI_COMMIT_SHA --protect reports --report reports/job.json -- make check
   artifacts:
     when: always
-    paths: [report.json]
+    paths: [reports]

@@ -33,20 +33,21 @@ setup() {
 @test "the GitLab recipe's script runs in a jail, and leaves a report" {
 	run -0 bash -ec "$(sed -n 's/^    - //p' "$EXAMPLES/gitlab-ci.yml")"
 	assert_lacks "$output" canary
-	assert_equal "$(<made) $(jq -r .outcome report.json)" "abc exited"
+	assert_equal "$(<made) $(jq -r .outcome reports/job.json)" "abc exited"
 }
 
 @test "GNU parallel gives each job a jail and a report, and one line sums them up" {
 	printf '%s\n' 'echo "a b" >one' 'exit 3' 'sbxrun --time 10ms -- sleep 5' 'echo forged >reports/1.json' >"$WORK/jobs"
-	run -3 parallel-jobs "$WORK/jobs" --jobs 2
+	run -3 parallel-jobs "$WORK/jobs" reports --jobs 2
 	assert_file one "a b"
+	run -125 parallel-jobs "$WORK/jobs" reports
 	assert_equal "$(sum-reports reports/*.json | jq -c '[.jobs, .failed, .cpu_ms >= 0]')" '[4,3,true]'
 }
 
 @test "cancelling GNU parallel leaves no process" {
 	use_probe
 	echo "$TASK/probe sleep 300 & : >ready; wait" >"$WORK/jobs"
-	start parallel-jobs "$WORK/jobs"
+	start parallel-jobs "$WORK/jobs" reports
 	wait_until probe_pids
 	kill -TERM "$PID"
 	wait_until no_probe_runs

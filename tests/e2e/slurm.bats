@@ -46,7 +46,8 @@ is_queue_empty() {
 	use_probe
 	printf '%s\n' 'hostname' "./probe hog heap 300 60" "$TASK/probe sleep 300" >"$WORK/jobs"
 	local array
-	array=$(sbatch --parsable --array=1-3 --mem=100M "$SBXRUN_SOURCE/man/examples/slurm-array" "$WORK/jobs")
+	mkdir reports
+	array=$(sbatch --parsable --array=1-3 --mem=100M "$SBXRUN_SOURCE/man/examples/slurm-array" "$WORK/jobs" reports)
 	wait_until probe_pids
 	scancel "${array}_3"
 	wait_until is_queue_empty
