@@ -39,7 +39,7 @@ AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*|*-fsanitize*], [],
 	[SBXRUN_TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=3])])
 AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
 dnl Fewer pages to map and relocate at each start.
-SBXRUN_TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,--gc-sections])
+SBXRUN_TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,--gc-sections -Wl,-z,pack-relative-relocs])
 
 PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson libmd], [],
 	[AC_MSG_ERROR([$DEPS_PKG_ERRORS

@@ -9,6 +9,7 @@
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
 #include <sched.h>
+#include <stdalign.h>
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
@@ -19,6 +20,7 @@ enum {
 	LOOPBACK_INDEX = 1,
 	/* A thread counts against limits.pids until the kernel has quite finished with it. */
 	MIN_PIDS_FOR_THREAD = 8,
+	THREAD_STACK_BYTES = 256 << 10,
 };
 
 /* These two return 0 or a negative libnl error. */
@@ -94,9 +96,15 @@ void network_start(struct network *network, const struct policy *policy)
 	network->namespace_fd = -1;
 	/* A heap of its own would cost the thread more than all that it does with one. */
 	mallopt(M_ARENA_MAX, 1);
+	/* libc would map a stack and give it back, and each step interrupts the other core. */
+	static alignas(16) char stack[THREAD_STACK_BYTES];
+	pthread_attr_t attributes;
+	if (policy->limits.pids.value < MIN_PIDS_FOR_THREAD || pthread_attr_init(&attributes) != 0)
+		return;
 	network->has_thread =
-		policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
-		pthread_create(&network->thread, NULL, create_in_thread, network) == 0;
+		pthread_attr_setstack(&attributes, stack, sizeof(stack)) == 0 &&
+		pthread_create(&network->thread, &attributes, create_in_thread, network) == 0;
+	pthread_attr_destroy(&attributes);
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)
