@@ -10,7 +10,7 @@ calls_in_start() {
 		"$WORK/trace"
 }
 
-# bats test_tags=host-only
+# bats test_tags=host-only,plain-build
 @test "a default start stays within its budget of system calls" {
 	need_watchdog
 	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
@@ -21,7 +21,7 @@ calls_in_start() {
 	run ! grep -E 'memfd_create|libnss|nscd|libsystemd' "$WORK/trace"
 }
 
-# bats test_tags=host-only
+# bats test_tags=host-only,plain-build
 @test "each grant adds the same number of system calls" {
 	local grants=() dir few many
 	mkdir -p "$WORK"/grants/{1..200}
