@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The audit log.
+# bats file_tags=guest-root
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Git in a box, and box commit.
+# bats file_tags=guest-root
 
 load helpers
 load edits

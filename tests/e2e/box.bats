@@ -53,14 +53,14 @@ warden_pid() {
 }
 
 @test "statuses, stdin, arguments, denials and hints are those of a lone run" {
-	local script lone
+	local case lone
 	echo $'one\ntwo' >"$WORK/input"
 	mkdir -p "$HOME/bin" && cp probe "$HOME/bin/tool"
-	for script in 'exit 7' 'kill -9 $$' 'cat /dev/stdin' './probe call mount; false' tool \
-		'echo out; echo err >&2; umask; printf "<%s>" "$@"; ls /proc/self/fd'; do
-		PATH=$PATH:$HOME/bin run jail -c "$script" -- 'a b' '' <"$WORK/input"
+	for case in '7 exit 7' '137 kill -9 $$' '0 cat /dev/stdin' '1 ./probe call mount; false' '127 tool' \
+		'0 echo out; echo err >&2; umask; printf "<%s>" "$@"; ls /proc/self/fd'; do
+		PATH=$PATH:$HOME/bin run "-${case%% *}" jail -c "${case#* }" -- 'a b' '' <"$WORK/input"
 		lone="$status $output $(jq -c 'del(.usage, .box)' "$REPORT")"
-		PATH=$PATH:$HOME/bin run in_box -c "$script" -- 'a b' '' <"$WORK/input"
+		PATH=$PATH:$HOME/bin run "-${case%% *}" in_box -c "${case#* }" -- 'a b' '' <"$WORK/input"
 		assert_equal "$status $output $(jq -c 'del(.usage, .box)' "$REPORT")" "$lone"
 	done
 	run -0 bash -c '{ "$SBXRUN" --box b -c "read -r line"; cat; } <"$1"' - "$WORK/input"

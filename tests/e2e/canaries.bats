@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What is outside the grant cannot be reached, whether flags or a profile's keys make the policy.
+# bats file_tags=guest-root
 
 load helpers
 

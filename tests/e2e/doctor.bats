@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # sbxrun doctor, and the same diagnosis in a failed start.
+# bats file_tags=guest-root
 
 load helpers
 

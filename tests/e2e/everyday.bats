@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Ordinary work with native tools runs unchanged under the default profile.
+# bats file_tags=guest-user
 
 load helpers
 

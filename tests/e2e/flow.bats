@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Dataflow analysis: the command line, and what the kernel holds each command to.
+# bats file_tags=guest-root
 
 load helpers
 

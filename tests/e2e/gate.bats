@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The gate as a process, and the ports. These need no client but the probe, so they run on both kernels.
+# bats file_tags=guest-user
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The task dir's git data can be read and never written, and shows no credentials.
+# bats file_tags=guest-root
 
 load helpers
 

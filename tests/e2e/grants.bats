@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # More paths (ro, rw, device) and fewer (hide, protect).
+# bats file_tags=guest-root
 
 load helpers
 

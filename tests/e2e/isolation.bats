@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The namespaces, the view of the file system, /etc and the environment.
+# bats file_tags=guest-root
 
 load helpers
 

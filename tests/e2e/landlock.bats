@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Landlock: the second wall behind the view, and exec.allow.
+# bats file_tags=guest-user
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # sbxrun mcp, with the official client and with raw lines.
+# bats file_tags=guest-root
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # fs.task = temp and review: box diff and box apply, in a folder that is no repository.
+# bats file_tags=guest-user
 
 load helpers
 load edits

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # sbxrun selftest.
+# bats file_tags=guest-root
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Cancelling a run, and how the tree ends with the command or with sbxrun.
+# bats file_tags=guest-user
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What keeps a start fast, counted and not timed.
+# bats file_tags=guest-user
 
 load helpers
 

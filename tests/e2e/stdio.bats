@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Standard input, and the relay of output, for every kind of caller and reader.
+# bats file_tags=guest-root
 
 load helpers
 

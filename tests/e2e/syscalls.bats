@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The seccomp filter, and how its denials are told.
+# bats file_tags=guest-user
 
 load helpers
 

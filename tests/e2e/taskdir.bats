@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The task dir: which folder it is, where it appears, and that sbxrun leaves nothing in it.
+# bats file_tags=guest-root
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # On a terminal the jail has a private one that behaves like the caller's.
+# bats file_tags=guest-user
 
 load helpers
 load terminal

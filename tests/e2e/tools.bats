@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # guard, view, create and edit, and the examples of a bash tool.
+# bats file_tags=guest-root
 
 load helpers
 
