@@ -52,11 +52,11 @@ run_array() {
 	mkdir "$TASK/reports"
 	cd "$TASK" || return
 	use_probe
-	printf '%s\n' 'hostname' "./probe hog heap 300 60" "$TASK/probe sleep 300" >jobs
+	printf '%s\n' 'hostname' "./probe hog heap 300 60" "$TASK/probe sleep 300" >list
 	chown -R "$1:$1" .
 	local array
 	array=$(HOME=/nonexistent setpriv --reuid "$1" --regid "$1" --clear-groups \
-		sbatch --parsable --array=1-3 --mem=100M "$SBXRUN_SOURCE/man/examples/slurm-array" jobs reports)
+		sbatch --parsable --array=1-3 --mem=100M "$SBXRUN_SOURCE/man/examples/slurm-array" list reports)
 	wait_until probe_pids
 	scancel "${array}_3"
 	wait_until is_queue_empty
