@@ -49,7 +49,7 @@ cross:
 lint:
 	@tests/setup/packages install lint
 	@$(MAKE) --no-print-directory all
-	@.ci/lint $(BUILD)
+	@+.ci/lint $(BUILD)
 
 format:
 	@tests/setup/packages install format

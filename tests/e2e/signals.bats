@@ -97,9 +97,12 @@ nothing_runs() {
 }
 
 # bats test_tags=host-only
-@test "the command starts with no signal blocked or ignored on sbxrun's account" {
-	run -0 env --default-signal "$SBXRUN" --no-shell -- grep '^Sig\(Blk\|Ign\)' /proc/self/status
-	assert_lines "$output" Sig{Blk,Ign}$':\t0000000000000000'
+@test "the command starts with no signal blocked or ignored, whatever the caller had" {
+	local how
+	for how in --default-signal --ignore-signal --block-signal; do
+		run -0 env "$how" "$SBXRUN" --no-shell -- grep '^Sig\(Blk\|Ign\)' /proc/self/status
+		assert_lines "$output" Sig{Blk,Ign}$':\t0000000000000000'
+	done
 }
 
 # bats test_tags=host-only
