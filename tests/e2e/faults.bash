@@ -169,6 +169,8 @@ judge() {
 	findings=${findings#$'\n'}
 	[[ ! $findings || $findings == checked ]] || echo "the command lacked: ${findings//$'\n'/ }"
 	[[ $findings != *checked ]] || judge_mounts
+	# Under "make sanitize" a fault can hit a call of the sanitizer's own, which then gives up.
+	[[ $said != *AddressSanitizer@(": CHECK"|" "[gs]"etrlimit()")" failed"* ]] || return 0
 
 	case $ENDED in
 	125)
