@@ -59,11 +59,11 @@ stage_remove() {
 	rm -rf --one-file-system "$SCRATCH"
 }
 
-# stage_caller root|user: makes a home and a temporary folder for that caller, and sets the array
+# stage_caller root|user [UID]: makes a home and a temporary folder for that caller, and sets the array
 # CALLER to the words that run a command as it, in a clean environment. When we are root, the user
-# is a uid that has no account.
+# is UID, or else a uid that has no account.
 stage_caller() {
-	local -i uid=54321
+	local -i uid=${2:-54321}
 	local dir
 	dir=$(mktemp -d -p "$SCRATCH" XXX)
 	chmod 755 "$dir"
@@ -73,7 +73,7 @@ stage_caller() {
 		"HOME=$dir/home" "TMPDIR=$dir/tmp")
 	[[ $1 == user && $EUID == 0 ]] || return 0
 
-	while getent passwd "$uid" >/dev/null; do uid+=1; done
+	while (($# < 2)) && getent passwd "$uid" >/dev/null; do uid+=1; done
 	chown -R "$uid:$uid" "$dir"
 	CALLER+=(setpriv "--reuid=$uid" "--regid=$uid" --clear-groups --)
 }
