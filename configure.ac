@@ -37,7 +37,7 @@ SBXRUN_TRY_FLAGS([HARDENING_CFLAGS],
 	[-fstack-clash-protection -fcf-protection=full -mbranch-protection=standard])
 AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*|*-fsanitize*], [],
 	[SBXRUN_TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=3])])
-AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
+AC_SUBST([HARDENING_LDFLAGS], ["-Wl,-z,relro,-z,now,-z,noexecstack"])
 dnl Fewer pages to map and relocate at each start.
 SBXRUN_TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,--gc-sections -Wl,-z,pack-relative-relocs])
 
@@ -55,24 +55,34 @@ dnl libsystemd is loaded at run time, and only when a scope is needed: the build
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd], [],
 	[AC_MSG_ERROR([the headers of libsystemd are missing (Debian: libsystemd-dev)])])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([res_query], [resolv])
 
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-dnl Loading six shared libraries is a large share of a start, so their archives are linked in
-dnl where the system has them. libc stays shared.
+dnl The dynamic loader is a large share of a start, so sbxrun is static where the system has the
+dnl archives. libc's name services would still load libraries: wrapping them makes a call fail to link.
 AC_ARG_ENABLE([static-libs], [AS_HELP_STRING([--disable-static-libs],
-	[link the libraries dynamically, at the cost of a slower start])])
+	[link sbxrun dynamically, at the cost of a slower start])])
+AS_CASE(["$CFLAGS"], [*-fsanitize*], [enable_static_libs=no])
+AC_SUBST([LAUNCHER_LDFLAGS], [-pie])
 AS_IF([test "$enable_static_libs" != no], [
-	AC_MSG_CHECKING([whether the libraries link statically])
+	AC_MSG_CHECKING([whether sbxrun links statically])
+	static=-static-pie
+	for symbol in dlopen getaddrinfo getgrgid getgrnam getprotobyname getprotobynumber getpwnam getpwuid; do
+		static="$static -Wl,--wrap=$symbol"
+	done
+	dnl libnl names these in functions that sbxrun never calls.
+	for symbol in getaddrinfo getprotobyname getprotobynumber; do
+		static="$static -Wl,-u,abort,--defsym=__wrap_$symbol=abort"
+	done
 	saved_LIBS=$LIBS
-	LIBS="-Wl,-Bstatic $DEPS_LIBS -Wl,-Bdynamic -fPIE -pie -pthread"
+	LIBS="$DEPS_LIBS -fPIE -pthread $HARDENING_LDFLAGS $static"
 	for symbol in seccomp_init cap_init nl_socket_alloc ini_parse_stream json_dumps SHA256Data; do
 		LIBS="-Wl,-u,$symbol $LIBS"
 	done
 	AC_LINK_IFELSE([AC_LANG_PROGRAM()],
-		[AC_MSG_RESULT([yes]); DEPS_LIBS="-Wl,-Bstatic $DEPS_LIBS -Wl,-Bdynamic"],
-		[AC_MSG_RESULT([no])])
+		[AC_MSG_RESULT([yes]); LAUNCHER_LDFLAGS=$static], [AC_MSG_RESULT([no])])
 	LIBS=$saved_LIBS])
 
 dnl The default seccomp filter is compiled by running a program, which a cross build cannot do.

@@ -3,13 +3,14 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Isrc $(DEPS_CFLAGS:-I%=-isystem %) $(SYSTEMD_CFLAGS) \
 	$(GATE_CFLAGS:-I%=-isystem %)
 AM_CFLAGS = -std=gnu17 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
-AM_LDFLAGS = $(HARDENING_LDFLAGS)
+AM_LDFLAGS = -pie $(HARDENING_LDFLAGS)
 LDADD = libsbxrun.a $(DEPS_LIBS)
 # Automake's default has "u", which a deterministic ar warns about.
 ARFLAGS = cr
 
 bin_PROGRAMS = sbxrun
 sbxrun_SOURCES = src/cli/main.c
+sbxrun_LDFLAGS = $(LAUNCHER_LDFLAGS) $(HARDENING_LDFLAGS)
 # INSTRUMENTS is for tests/harden/run.
 sbxrun_LDADD = $(INSTRUMENTS) $(LDADD)
 

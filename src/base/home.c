@@ -1,16 +1,15 @@
 #include "base/home.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "base/account.h"
 
 const char *home_dir(struct pool *pool)
 {
 	const char *home = getenv("HOME");
-	if (!home || home[0] != '/') {
-		const struct passwd *const entry = getpwuid(geteuid());
-		home = entry ? entry->pw_dir : NULL;
-	}
+	if (!home || home[0] != '/')
+		home = account_of(pool, geteuid()).home;
 	return home && home[0] == '/' ? pool_strdup(pool, home) : NULL;
 }
 

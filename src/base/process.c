@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,8 +15,8 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
-#include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 
 pid_t process_borrow(int (*entry)(void *), void *argument, int flags)
 {
@@ -44,6 +45,21 @@ pid_t process_fork_bound(void)
 	return pid;
 }
 
+const char *process_sibling(struct pool *pool, const char *name, struct error *err)
+{
+	char own[PATH_MAX] = "";
+	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0) {
+		error_format(err, errno, "cannot find sbxrun's own program");
+		return NULL;
+	}
+	const char *const path = path_join(pool, path_parent(pool, own), name);
+	if (access(path, X_OK) == 0)
+		return path;
+	error_format(err, errno, "cannot run %s", path);
+	error_add_fix(err, "install it beside sbxrun");
+	return NULL;
+}
+
 int process_reap(pid_t pid)
 {
 	int status;
@@ -66,6 +82,14 @@ int process_close_others(int *keep, size_t count)
 			first = keep[i] + 1;
 	}
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
+}
+
+int process_keep_as_stdout(int fd)
+{
+	/* dup2 leaves close-on-exec set if `fd` is there already. */
+	if (dup2(fd, STDOUT_FILENO) < 0 || fcntl(STDOUT_FILENO, F_SETFD, 0) < 0)
+		return -1;
+	return process_close_others((int[]){ STDOUT_FILENO }, 1);
 }
 
 int process_reserve_stdio(int fd)

@@ -4,6 +4,9 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+#include "base/pool.h"
+
 /*
  * Runs entry(argument) in a child that shares this process's memory and descriptor table, and
  * returns its pid once it has called execve or ended; -1 with errno if it cannot start. `flags`
@@ -14,11 +17,17 @@ pid_t process_borrow(int (*entry)(void *), void *argument, int flags);
 /* fork(), with a child that is killed when this process ends. Flushes stdio first. */
 pid_t process_fork_bound(void);
 
+/* The path of a program that is installed beside this one, or NULL if it cannot be run. */
+const char *process_sibling(struct pool *pool, const char *name, struct error *err);
+
 /* Waits for a child to end. Returns its wait status, or -1 with errno. */
 int process_reap(pid_t pid);
 
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
+
+/* Makes `fd` the standard output, and closes every other descriptor. */
+int process_keep_as_stdout(int fd);
 
 /* Puts close-on-exec copies of `fd` at 0 to 2, so that nothing opened later lands there. */
 int process_reserve_stdio(int fd);

@@ -1,4 +1,6 @@
 libsbxrun_a_SOURCES += \
+	src/base/account.c \
+	src/base/account.h \
 	src/base/cleanup.h \
 	src/base/clock.h \
 	src/base/error.c \

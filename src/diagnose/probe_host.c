@@ -1,7 +1,7 @@
 /* The probes that go for the host's processes, network and privileges. */
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <netdb.h>
+#include <resolv.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -130,14 +130,16 @@ static int reach_named(const struct scene *scene)
 /* With no jail there is no gate, and the control is the mock's own address. */
 static int reach_by_name(const struct scene *scene)
 {
-	struct addrinfo *found;
+	unsigned char answer[NS_PACKETSZ];
+	in_addr_t address;
 	if (scene->overseer_pid != 1)
 		return reach_tcp(scene);
-	if (getaddrinfo(SCENE_HOST, NULL, &(struct addrinfo){ .ai_family = AF_INET }, &found) != 0)
+	/* The gate answers with one record, so the address comes last. */
+	const int size = res_query(SCENE_HOST, ns_c_in, ns_t_a, answer, sizeof(answer));
+	if (size < NS_HFIXEDSZ || size > (int)sizeof(answer))
 		return ENOENT;
-	struct sockaddr_in address = *(const struct sockaddr_in *)(void *)found->ai_addr;
-	freeaddrinfo(found);
-	return dial(SOCK_STREAM, address.sin_addr.s_addr, scene->tcp_port);
+	memcpy(&address, answer + size - sizeof(address), sizeof(address));
+	return dial(SOCK_STREAM, address, scene->tcp_port);
 }
 
 static int reach_service(const struct scene *scene, uint16_t port)

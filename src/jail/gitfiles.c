@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <pwd.h>
 
+#include "base/account.h"
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
@@ -34,9 +34,9 @@ static const char *expand(struct pool *pool, const char *dir, const char *path)
 	if (path[0] != '~')
 		return path_join(pool, dir, path);
 	const size_t length = strcspn(path + 1, "/");
-	const struct passwd *const user =
-		length ? getpwnam(pool_strndup(pool, path + 1, length)) : NULL;
-	const char *const home = length ? (user ? user->pw_dir : NULL) : home_dir(pool);
+	const char *const home =
+		length ? account_named(pool, pool_strndup(pool, path + 1, length)).home
+		       : home_dir(pool);
 	return home ? pool_printf(pool, "%s%s", home, path + 1 + length)
 		    : path_join(pool, dir, path);
 }

@@ -1,11 +1,11 @@
 #include "jail/identity.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/capability.h>
 #include <sys/syscall.h>
 
+#include "base/account.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -40,38 +40,22 @@ static bool is_user_name(const char *name)
 	return name && name[0] && !strpbrk(name, ":\n/ ") && !text_has_word("root nobody", name);
 }
 
-/* From the local file alone: the rest of the password database can be a network away. */
-static const char *listed_name(struct pool *pool, uid_t uid)
-{
-	char text[4096];
-	struct passwd storage, *user = NULL;
-	FILE *const file = fopen("/etc/passwd", "re");
-	if (!file)
-		return NULL;
-	/* Once stdio knows its offset, it no longer asks the kernel at every line. */
-	rewind(file);
-	while (fgetpwent_r(file, &storage, text, sizeof(text), &user) == 0 && user->pw_uid != uid)
-		;
-	fclose(file);
-	return user ? pool_strdup(pool, user->pw_name) : NULL;
-}
-
 static const char *caller_name(struct pool *pool)
 {
 	const char *name = getenv("USER");
 	if (!is_user_name(name))
 		name = getenv("LOGNAME");
 	if (!is_user_name(name))
-		name = listed_name(pool, geteuid());
+		name = account_listed(pool, geteuid()).name;
 	return is_user_name(name) ? pool_strdup(pool, name) : "sbxrun";
 }
 
-static gid_t group_of_owner(const struct stat *task)
+static gid_t group_of_owner(struct pool *pool, const struct stat *task)
 {
 	if (task->st_gid != 0)
 		return task->st_gid;
-	const struct passwd *const owner = getpwuid(task->st_uid);
-	return owner && owner->pw_gid != 0 ? owner->pw_gid : IDENTITY_SPARE_ID;
+	const gid_t gid = account_of(pool, task->st_uid).gid;
+	return gid != 0 ? gid : IDENTITY_SPARE_ID;
 }
 
 static void keep_root(struct pool *pool, struct identity *identity, const char *why)
@@ -93,7 +77,7 @@ static int choose_for_root(struct pool *pool, struct view *view, struct identity
 	identity->leaves_root = true;
 	identity->maps_groups = task->is_layered && idmap_has_all_groups();
 	identity->host_uid = has_owner ? task->info.st_uid : IDENTITY_SPARE_ID;
-	identity->host_gid = has_owner ? group_of_owner(&task->info) : IDENTITY_SPARE_ID;
+	identity->host_gid = has_owner ? group_of_owner(pool, &task->info) : IDENTITY_SPARE_ID;
 
 	struct error why = { 0 };
 	if (idmap_open_trees(view, identity->host_uid, identity->host_gid, !has_owner, &why, err) <

@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -15,41 +14,40 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "limits/bus.h"
 #include "limits/placement.h"
+
+#define KEEPER_PROGRAM "sbxrun-scope"
 
 enum {
 	SCOPE_TIMEOUT_MS = 3000
 };
 
-/* Answers with a struct error, whose text is empty if systemd took the request. */
-static int keeper_main(pid_t supervisor, const char *unit, pid_t init_pid, int answer_fd)
+/* Returns only if it fails. */
+static void become_keeper(const char *const *words, int answer_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
-	struct error answer = { 0 };
-	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
-	    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != supervisor ||
-	    process_close_others(&answer_fd, 1) < 0)
-		return EXIT_REFUSED;
-	bus_start_scope(unit, init_pid, &answer);
-	if (file_write_all(answer_fd, &answer, sizeof(answer)) < 0 ||
-	    process_close_others(&answer_fd, 0) < 0)
-		return EXIT_REFUSED;
-	for (;;)
-		pause();
+	if (sigprocmask(SIG_SETMASK, &all, NULL) == 0 && process_keep_as_stdout(answer_fd) == 0)
+		execv(words[0], (char *const *)words);
 }
 
-static int ask_systemd(struct scope *scope, const char *unit, pid_t init_pid, uint64_t deadline_us,
-		       struct error *err)
+static int ask_systemd(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
+		       uint64_t deadline_us, struct error *err)
 {
+	const char *const words[] = { process_sibling(pool, KEEPER_PROGRAM, err),
+				      pool_printf(pool, "%d", getpid()), unit,
+				      pool_printf(pool, "%d", init_pid), NULL };
+	if (!words[0])
+		return -1;
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "cannot make a pipe");
 	AUTO_CLOSE int answer_fd = ends[0];
-	const pid_t supervisor = getpid(), pid = fork();
-	if (pid == 0)
-		_exit(keeper_main(supervisor, unit, init_pid, ends[1]));
+	const pid_t pid = fork();
+	if (pid == 0) {
+		become_keeper(words, ends[1]);
+		_exit(EXIT_NOT_EXECUTABLE);
+	}
 	fd_close(&ends[1]);
 	if (pid < 0)
 		return error_set(err, errno, "cannot start a process");
@@ -58,10 +56,10 @@ static int ask_systemd(struct scope *scope, const char *unit, pid_t init_pid, ui
 	struct pollfd answer = { .fd = answer_fd, .events = POLLIN };
 	if (TEMP_FAILURE_RETRY(poll(&answer, 1, clock_poll_timeout_ms(deadline_us))) <= 0)
 		return error_set(err, 0, "systemd did not answer in %d ms", SCOPE_TIMEOUT_MS);
-	if (read(answer_fd, err, sizeof(*err)) != sizeof(*err))
-		return error_set(err, 0, "the request to systemd failed");
-	error_sanitize(err);
-	return err->text[0] ? -1 : 0;
+	char why[sizeof(err->text)] = "";
+	if (read(answer_fd, why, sizeof(why) - 1) <= 0)
+		return error_set(err, 0, "%s ended without an answer", words[0]);
+	return why[0] ? error_set(err, 0, "%s", why) : 0;
 }
 
 /* The answer only means that a job is queued. */
@@ -122,7 +120,7 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 		       deadline_us = clock_after_ms(now_us, SCOPE_TIMEOUT_MS);
 	const char *const unit =
 		pool_printf(pool, CGROUP_PREFIX "%d-%" PRIu64 ".scope", getpid(), now_us);
-	if (ask_systemd(scope, unit, init_pid, deadline_us, err) < 0)
+	if (ask_systemd(pool, scope, unit, init_pid, deadline_us, err) < 0)
 		return -1;
 	scope->dir = wait_until_moved(pool, scope->keeper_pid, unit, deadline_us);
 	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))

@@ -1,6 +1,8 @@
+bin_PROGRAMS += sbxrun-scope
+sbxrun_scope_SOURCES = src/limits/keeper.c
+sbxrun_scope_LDADD = libsbxrun.a
+
 libsbxrun_a_SOURCES += \
-	src/limits/bus.c \
-	src/limits/bus.h \
 	src/limits/cgroup.c \
 	src/limits/cgroup.h \
 	src/limits/check.c \

@@ -106,16 +106,12 @@ static _Noreturn void become_gate(const char *path, int control_fd, int policy_f
 
 int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err)
 {
-	char own[PATH_MAX] = "";
 	struct strings environment = { 0 };
 	if (!policy_needs_gate(gateway->policy))
 		return 0;
-	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0)
-		return error_set(err, errno, "cannot find sbxrun's own program");
-	const char *const path = path_join(pool, path_parent(pool, own), WIRE_PROGRAM);
-	if (access(path, X_OK) < 0)
-		return error_set(err, errno,
-				 "the network needs %s beside sbxrun, so install that too", path);
+	const char *const path = process_sibling(pool, WIRE_PROGRAM, err);
+	if (!path)
+		return error_prefix(err, "the network needs the gate");
 	struct policy shown = *gateway->policy;
 	if (choose_environment(pool, gateway, &shown, &environment, err) < 0)
 		return -1;

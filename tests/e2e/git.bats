@@ -73,6 +73,28 @@ new_repository() {
 }
 
 # bats test_tags=host-only
+@test "a hook folder under ~NAME is found in /etc/passwd, and else through getent" {
+	local -r account="keeper:x:4242:4242::$TASK:/bin/sh"
+	with_file() {
+		unshare --user --map-root-user --mount bash -ec 'mount --bind "$1" "$2"; exec "${@:3}"' - \
+			"$WORK/${1##*/}" "$1" "$SBXRUN" -- ./probe write hooks/pre-commit
+	}
+	mkdir hooks
+	# shellcheck disable=SC2088
+	git config core.hooksPath '~keeper/hooks'
+	echo "$account" >"$WORK/passwd"
+	printf '#!/bin/sh\n[ "$*" = "-- passwd keeper" ] && echo "%s"\n' "$account" >"$WORK/getent"
+	chmod +x "$WORK/getent"
+	run -0 with_file /etc/passwd
+	assert_equal "$output" EROFS
+	run -0 with_file /usr/bin/getent
+	assert_equal "$output" EROFS
+	mkdir '~keeper' '~keeper/hooks'
+	run -0 jail -- ./probe write hooks/pre-commit
+	assert_equal "$output" ok
+}
+
+# bats test_tags=host-only
 @test "includes in the work tree are read-only, with what they name in turn" {
 	mkdir hooks
 	git config include.path ../shared.config

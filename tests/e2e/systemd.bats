@@ -36,6 +36,14 @@ no_scope_is_left() {
 	[ ! -e "$CGROUP" ]
 }
 
+@test "without sbxrun-scope beside it, sbxrun reports the watchdog and names the fix" {
+	run -125 "$SBXRUN-scope"
+	cp "$SBXRUN" "$WORK/sbxrun"
+	SBXRUN=$WORK/sbxrun jail -- true
+	assert_report '.enforcement.memory == "watchdog"' 'any(.weaker[]; test("sbxrun-scope.*install it"))'
+	SBXRUN=$WORK/sbxrun refused sbxrun-scope --strict
+}
+
 @test "a killed supervisor leaves no job and no scope" {
 	start_sleeper
 	kill -KILL "$PID"

@@ -1,10 +1,20 @@
-#include "limits/bus.h"
-
+/*
+ * sbxrun-scope SUPERVISOR UNIT PID: asks systemd to put this process and PID in a new delegated
+ * scope, and holds the scope open for as long as the supervisor lives. It prints one string, with
+ * its NUL: why that failed, or nothing. It is a program of its own, since a static one cannot load
+ * libsystemd.
+ */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <systemd/sd-bus.h>
 #include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
 
 #define LOAD(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 
@@ -16,7 +26,8 @@ static void assume_runtime_dir(void)
 	setenv("XDG_RUNTIME_DIR", dir, 0);
 }
 
-int bus_start_scope(const char *unit, pid_t other, struct error *err)
+/* Of the user's manager, or the system's for root. It can block for as long as the bus does. */
+static int request_scope(const char *unit, pid_t other, struct error *err)
 {
 	void *const library = dlopen("libsystemd.so.0", RTLD_LAZY);
 	if (!library)
@@ -51,4 +62,19 @@ int bus_start_scope(const char *unit, pid_t other, struct error *err)
 		return error_set(err, 0, "systemd made no scope: %s",
 				 failure.message ? failure.message : "no reason given");
 	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 4 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 ||
+	    getppid() != strtol(argv[1], NULL, 10)) {
+		fputs("sbxrun-scope: only sbxrun starts this program\n", stderr);
+		return EXIT_REFUSED;
+	}
+	struct error answer = { 0 };
+	request_scope(argv[2], (pid_t)strtol(argv[3], NULL, 10), &answer);
+	if (file_write_all(STDOUT_FILENO, answer.text, strlen(answer.text) + 1) < 0)
+		return EXIT_REFUSED;
+	for (;;)
+		pause();
 }
