@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "base/pool.h"
 
 /* `name` is NULL if there is no such account. */
@@ -17,5 +18,6 @@ struct account {
 /* From the local file alone: the rest of the database can be a network away. */
 struct account account_listed(struct pool *pool, uid_t uid);
 
-struct account account_of(struct pool *pool, uid_t uid);
-struct account account_named(struct pool *pool, const char *name);
+/* These fail if the database gives no answer, which is not the same as having no such account. */
+int account_of(struct pool *pool, uid_t uid, struct account *account, struct error *err);
+int account_named(struct pool *pool, const char *name, struct account *account, struct error *err);

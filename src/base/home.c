@@ -1,15 +1,31 @@
 #include "base/home.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/account.h"
 
+/* Asked once, so that all who guard something in the home folder mean the same one. */
+static const struct account *own_account(void)
+{
+	static struct pool pool;
+	static struct account account;
+	static bool is_known;
+	struct error err;
+	if (!is_known && account_of(&pool, geteuid(), &account, &err) < 0) {
+		fprintf(stderr, "sbxrun: cannot find the home folder: %s; set HOME\n", err.text);
+		_exit(EXIT_REFUSED);
+	}
+	is_known = true;
+	return &account;
+}
+
 const char *home_dir(struct pool *pool)
 {
 	const char *home = getenv("HOME");
 	if (!home || home[0] != '/')
-		home = account_of(pool, geteuid()).home;
+		home = own_account()->home;
 	return home && home[0] == '/' ? pool_strdup(pool, home) : NULL;
 }
 

@@ -26,6 +26,9 @@ int process_reap(pid_t pid);
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
 
+/* Leaves no signal ignored or blocked, which would survive execve. -1 with errno on failure. */
+int process_reset_signals(void);
+
 /* Makes `fd` the standard output, and closes every other descriptor. */
 int process_keep_as_stdout(int fd);
 

@@ -11,7 +11,7 @@
 
 static const char *find_own(struct pool *pool, struct origin *origin)
 {
-	struct git_reader reader = { pool, &origin->view, 0 };
+	struct git_reader reader = { .pool = pool, .view = &origin->view };
 	struct resolved git_dir;
 	const char *named;
 	const char *const common = origin->layout.common_dir;

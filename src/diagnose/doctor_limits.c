@@ -49,6 +49,9 @@ static const char *find_fix(struct pool *pool, const struct limits *limits,
 	if (limits->cgroup.dir_fd >= 0)
 		return "as root, run: systemctl edit user@.service, add Delegate=cpu memory pids "
 		       "under [Service], then log in again";
+	struct error missing;
+	if (!process_sibling(pool, SCOPE_PROGRAM, &missing))
+		return "install " SCOPE_PROGRAM " beside sbxrun, as \"make install\" does";
 	return geteuid() == 0 ? "start the system's bus: systemctl start dbus"
 			      : "give this user a systemd: as root, install dbus-user-session and "
 				"run: loginctl enable-linger USER; then set XDG_RUNTIME_DIR to "

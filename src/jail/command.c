@@ -63,22 +63,8 @@ static int limits_set(struct launch *launch, struct error *err)
 
 static int signals_reset(struct launch *launch, struct error *err)
 {
-	/*
-	 * Ignored signals survive execve. The supervisor and its caller may have ignored any, even
-	 * those that glibc keeps from signal(): make does, through posix_spawn. All zeros are the
-	 * default action in every layout of the kernel's struct.
-	 */
-	static const struct sigaction default_action;
-	sigset_t none;
 	(void)launch;
-	sigemptyset(&none);
-	for (int number = 1; number < NSIG; number++)
-		if (number != SIGKILL && number != SIGSTOP &&
-		    syscall(SYS_rt_sigaction, number, &default_action, NULL, NSIG / CHAR_BIT) < 0)
-			return error_set(err, errno, "cannot reset signal %d", number);
-	if (sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-		return error_set(err, errno, "cannot unblock signals");
-	return 0;
+	return process_reset_signals() < 0 ? error_set(err, errno, "cannot reset the signals") : 0;
 }
 
 static int descriptors_seal(struct launch *launch, struct error *err)

@@ -52,7 +52,7 @@ static int add_folder(struct pool *pool, struct view *view, const char *source, 
 static void redirect_git_file(struct pool *pool, struct view *view, const struct git_layout *layout,
 			      const struct git_dir *dir)
 {
-	struct git_reader reader = { pool, view, 0 };
+	struct git_reader reader = { .pool = pool, .view = view };
 	struct resolved file, named_dir;
 	struct error missing;
 	const char *named;

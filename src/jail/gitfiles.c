@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 enum {
+	MAX_ACCOUNTS = 100, /* each can cost a process */
 	MAX_CONFIG_BYTES = 4 << 20,
 	MAX_CONFIG_FILES = 2000,
 	MAX_INCLUDE_DEPTH = 10, /* git's own */
@@ -28,17 +29,25 @@ static int read_plain(struct pool *pool, const struct resolved *file, size_t max
 	return file_read_fd(pool, fd, file->path, max_size, text, err);
 }
 
-/* As git does it: "~/" and "~user/" are homes. */
-static const char *expand(struct pool *pool, const char *dir, const char *path)
+/* As git does it: "~/" and "~user/" are homes. NULL if it cannot be told whether there is one. */
+static const char *expand(struct git_reader *reader, const char *dir, const char *path,
+			  struct error *err)
 {
+	struct pool *const pool = reader->pool;
 	if (path[0] != '~')
 		return path_join(pool, dir, path);
 	const size_t length = strcspn(path + 1, "/");
-	const char *const home =
-		length ? account_named(pool, pool_strndup(pool, path + 1, length)).home
-		       : home_dir(pool);
-	return home ? pool_printf(pool, "%s%s", home, path + 1 + length)
-		    : path_join(pool, dir, path);
+	struct account user = { .home = length ? NULL : home_dir(pool) };
+	if (length &&
+	    (++reader->accounts_asked > MAX_ACCOUNTS
+		     ? error_set(err, 0, "more than %d paths start with ~USER", MAX_ACCOUNTS)
+		     : account_named(pool, pool_strndup(pool, path + 1, length), &user, err)) < 0) {
+		error_add_context(err, "cannot find %s, which git's configuration names", path);
+		error_add_fix(err, "write the path in full");
+		return NULL;
+	}
+	return user.home ? pool_printf(pool, "%s%s", user.home, path + 1 + length)
+			 : path_join(pool, dir, path);
 }
 
 struct pending {
@@ -83,9 +92,11 @@ static int read_config(struct git_reader *reader, struct pending file, struct gi
 		    (!is_conditional && !text_equal(setting->section, "include")))
 			continue;
 		const struct pending included = {
-			expand(pool, path_parent(pool, file.path), setting->value), file.depth + 1,
-			file.is_conditional || is_conditional
+			expand(reader, path_parent(pool, file.path), setting->value, err),
+			file.depth + 1, file.is_conditional || is_conditional
 		};
+		if (!included.path)
+			return -1;
 		VECTOR_PUSH(pool, &config->included, included.path);
 		if (read_config(reader, included, config, err) < 0)
 			return -1;
@@ -129,9 +140,11 @@ int gitfiles_seal(struct git_reader *reader, const struct git_config *config, co
 {
 	VECTOR_EACH(path, &config->included)
 		seal(reader, *path, "an included configuration file");
-	VECTOR_EACH(path, &config->hook_paths)
-		if (gitfiles_seal_hooks(reader, expand(reader->pool, work_tree, *path), err) < 0)
+	VECTOR_EACH(path, &config->hook_paths) {
+		const char *const dir = expand(reader, work_tree, *path, err);
+		if (!dir || gitfiles_seal_hooks(reader, dir, err) < 0)
 			return -1;
+	}
 	return 0;
 }
 

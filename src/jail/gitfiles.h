@@ -7,7 +7,7 @@
 struct git_reader {
 	struct pool *pool;
 	struct view *view;
-	unsigned files_read;
+	unsigned files_read, accounts_asked;
 };
 
 /* One configuration file with all that it includes. */

@@ -54,8 +54,11 @@ static gid_t group_of_owner(struct pool *pool, const struct stat *task)
 {
 	if (task->st_gid != 0)
 		return task->st_gid;
-	const gid_t gid = account_of(pool, task->st_uid).gid;
-	return gid != 0 ? gid : IDENTITY_SPARE_ID;
+	struct account owner;
+	struct error unknown;
+	return account_of(pool, task->st_uid, &owner, &unknown) == 0 && owner.gid != 0
+		       ? owner.gid
+		       : IDENTITY_SPARE_ID;
 }
 
 static void keep_root(struct pool *pool, struct identity *identity, const char *why)

@@ -142,7 +142,11 @@ int landlock_allow_program(const struct landlock *landlock, const char *path, st
 		return error_set(err, errno, "cannot find %s in the jail", path);
 	if (allow_any(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
 		return -1;
+	return landlock_allow_loader(landlock, path, err);
+}
 
+int landlock_allow_loader(const struct landlock *landlock, const char *path, struct error *err)
+{
 	/* A jail may have written the program, so a folder named as its loader gets nothing. */
 	char loader[PATH_MAX];
 	struct stat info;

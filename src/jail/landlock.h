@@ -35,5 +35,8 @@ int landlock_allow_read(const struct landlock *landlock, int fd, struct error *e
 /* The same for running: it adds the loader that a program names. */
 int landlock_allow_program(const struct landlock *landlock, const char *path, struct error *err);
 
+/* Only that loader. */
+int landlock_allow_loader(const struct landlock *landlock, const char *path, struct error *err);
+
 /* Confines the calling thread and all its future children. Needs no_new_privs. */
 int landlock_enforce(struct landlock *landlock, struct error *err);

@@ -33,7 +33,9 @@ int programs_allow(const struct landlock *landlock, const struct plan *plan, boo
 {
 	if (!plan->policy->exec.restricted)
 		return 0;
-	if (needs_shell && landlock_allow_program(landlock, PLAN_SHELL, err) < 0)
+	/* The programs in an allowed folder need the system's loader, even with no shell. */
+	if ((needs_shell ? landlock_allow_program(landlock, PLAN_SHELL, err)
+			 : landlock_allow_loader(landlock, PLAN_SHELL, err)) < 0)
 		return -1;
 	/* It can start only what its caller could. */
 	if (access(INSIDE_PROGRAM, F_OK) == 0 &&

@@ -16,8 +16,6 @@
 #include "base/text.h"
 #include "limits/placement.h"
 
-#define KEEPER_PROGRAM "sbxrun-scope"
-
 enum {
 	SCOPE_TIMEOUT_MS = 3000
 };
@@ -34,7 +32,7 @@ static void become_keeper(const char *const *words, int answer_fd)
 static int ask_systemd(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
 		       uint64_t deadline_us, struct error *err)
 {
-	const char *const words[] = { process_sibling(pool, KEEPER_PROGRAM, err),
+	const char *const words[] = { process_sibling(pool, SCOPE_PROGRAM, err),
 				      pool_printf(pool, "%d", getpid()), unit,
 				      pool_printf(pool, "%d", init_pid), NULL };
 	if (!words[0])

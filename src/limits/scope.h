@@ -12,6 +12,8 @@
 #include "base/error.h"
 #include "base/pool.h"
 
+#define SCOPE_PROGRAM "sbxrun-scope"
+
 struct scope {
 	pid_t keeper_pid; /* 0 without a scope */
 	const char *dir;

@@ -38,12 +38,9 @@ __attribute__((noreturn)) static void become_command(const struct nested *nested
 {
 	const struct call call = { .style = nested->request->style,
 				   .words = nested->request->words };
-	sigset_t none;
-	sigemptyset(&none);
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
 	    dup2(fds[0], STDOUT_FILENO) < 0 || dup2(fds[1], STDERR_FILENO) < 0 ||
-	    signal(SIGPIPE, SIG_DFL) == SIG_ERR || signal(SIGXFSZ, SIG_DFL) == SIG_ERR ||
-	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+	    process_reset_signals() < 0)
 		_exit(EXIT_REFUSED);
 
 	char found[PATH_MAX];

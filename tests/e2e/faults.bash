@@ -120,8 +120,8 @@ trace_init() {
 	wait "$inner" || true
 }
 
-# Prints "NAME N" for the Nth such call of any process in the trace, from the end of the dynamic
-# loader's work to the command's execve.
+# Prints "NAME N" for the Nth such call of any process in the trace, from the end of libc's own
+# start to the command's execve.
 list_calls() {
 	awk -v skip="$INFALLIBLE" -v all="$([ "$FAULTS" != all ] || echo 1)" -v seed="$FAULTS_SEED" \
 		-v sample="$1" '
@@ -131,6 +131,8 @@ list_calls() {
 		NR == 1 && name == "execve" { next }
 		NR < 8 && /ld\.so\.cache/ { loading = 1 }
 		loading { loading = name != "munmap"; seen[call]; next }
+		NR < 8 && name == "arch_prctl" { starting = 1 }
+		starting { starting = name != "mprotect"; seen[call]; next }
 		NR < 8 && /ld\.so\.preload|MAP_ANONYMOUS/ { seen[call] }
 		name == "execve" { exit }
 		name in infallible || call in seen { next }

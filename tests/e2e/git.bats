@@ -19,6 +19,18 @@ new_repository() {
 	git -C "$1" commit -qm first
 }
 
+# bats test_tags=host-only
+@test "with no HOME, a password database that gives no answer is a refusal" {
+	without_home() {
+		printf '#!/bin/sh\nexit %s\n' "$1" >"$WORK/getent" && chmod +x "$WORK/getent"
+		unshare --user --map-root-user --mount bash -ec 'mount --bind /dev/null /etc/passwd
+			mount --bind "$1" /usr/bin/getent; exec env -u HOME "$2" -- true' - "$WORK/getent" "$SBXRUN"
+	}
+	run -125 without_home 1
+	assert_contains "$output" 'gave no answer' 'set HOME'
+	run -0 without_home 2
+}
+
 @test "git reads the repository and cannot write to it" {
 	run -0 jail -c 'echo two >file; git log --format=%s; git status --short -uno; git diff --name-only'
 	assert_lines "$output" first " M file" file
@@ -83,7 +95,7 @@ new_repository() {
 	# shellcheck disable=SC2088
 	git config core.hooksPath '~keeper/hooks'
 	echo "$account" >"$WORK/passwd"
-	printf '#!/bin/sh\n[ "$*" = "-- passwd keeper" ] && echo "%s"\n' "$account" >"$WORK/getent"
+	printf '#!/bin/sh\n[ "$*" = "-- passwd keeper" ] && echo "%s"\n' "${account^}" >"$WORK/getent"
 	chmod +x "$WORK/getent"
 	run -0 with_file /etc/passwd
 	assert_equal "$output" EROFS
@@ -92,6 +104,12 @@ new_repository() {
 	mkdir '~keeper' '~keeper/hooks'
 	run -0 jail -- ./probe write hooks/pre-commit
 	assert_equal "$output" ok
+
+	echo 'exit 1' >>"$WORK/getent"
+	run -125 with_file /usr/bin/getent
+	assert_contains "$output" '~keeper/hooks' 'gave no answer'
+	printf '[include]\npath = ~keeper/%s\n' {0..100} >>.git/config
+	refused 'more than 100 paths'
 }
 
 # bats test_tags=host-only

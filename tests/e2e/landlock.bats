@@ -75,5 +75,6 @@ os.execv("probe", ["probe", "read", f"/proc/self/fd/{folder}/canary"])'
 	run -126 jail --allow-exec cat --no-shell -- tac /dev/null
 	assert_contains "$output" tac "Permission denied"
 	run -0 jail --allow-exec cat --no-shell -- cat /dev/null
+	run -0 jail --allow-exec /usr/bin --no-shell -- tac /dev/null
 	refused no-such-program --allow-exec no-such-program
 }

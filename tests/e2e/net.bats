@@ -202,5 +202,6 @@ for packet in packets + [head + random.randbytes(size) for size in range(100)]:
 	# libcurl makes no connection of its own.
 	"$SBXRUN" fetch "${MAP[@]}" --allow-fetch "https://a.test:$HTTPS" "https://a.test:$HTTPS/hello"
 	assert_seen 1 connection
-	run ! grep libcurl <(ldd "$SBXRUN")
+	nm "$SBXRUN-gate" | grep -q curl_easy_init
+	run ! grep curl_easy_init <(nm "$SBXRUN")
 }

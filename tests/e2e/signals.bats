@@ -99,6 +99,8 @@ nothing_runs() {
 # bats test_tags=host-only
 @test "the command starts with no signal blocked or ignored, whatever the caller had" {
 	local how
+	run -0 jail -- env --ignore-signal=INT,USR1 sbxrun --no-shell -- grep SigIgn /proc/self/status
+	assert_equal "$output" $'SigIgn:\t0000000000000000'
 	for how in --default-signal --ignore-signal --block-signal; do
 		run -0 env "$how" "$SBXRUN" --no-shell -- grep '^Sig\(Blk\|Ign\)' /proc/self/status
 		assert_lines "$output" Sig{Blk,Ign}$':\t0000000000000000'

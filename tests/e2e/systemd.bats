@@ -42,6 +42,8 @@ no_scope_is_left() {
 	SBXRUN=$WORK/sbxrun jail -- true
 	assert_report '.enforcement.memory == "watchdog"' 'any(.weaker[]; test("sbxrun-scope.*install it"))'
 	SBXRUN=$WORK/sbxrun refused sbxrun-scope --strict
+	run "$WORK/sbxrun" doctor
+	assert_contains "$output" 'install sbxrun-scope beside sbxrun'
 }
 
 @test "a killed supervisor leaves no job and no scope" {
