@@ -192,7 +192,7 @@ static int add_granted_repositories(struct repository *repo, struct error *err)
 int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 	    struct git_summary *summary, struct error *err)
 {
-	struct repository repo = { .reader = { pool, view, 0 } };
+	struct repository repo = { .reader = { .pool = pool, .view = view } };
 	read_global_config(&repo);
 	if (repo.global.author.count)
 		summary->author_config = gitconfig_format(pool, &repo.global.author);
