@@ -84,20 +84,30 @@ int process_close_others(int *keep, size_t count)
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
 }
 
-int process_reset_signals(void)
+int process_reset_actions(void)
 {
 	/*
 	 * Also those that glibc keeps from signal(): make leaves one ignored, through posix_spawn.
 	 * All zeros are the default action in every layout of the kernel's struct.
 	 */
 	static const struct sigaction default_action;
-	sigset_t none;
-	sigemptyset(&none);
 	for (int number = 1; number < NSIG; number++)
 		if (number != SIGKILL && number != SIGSTOP &&
 		    syscall(SYS_rt_sigaction, number, &default_action, NULL, NSIG / CHAR_BIT) < 0)
 			return -1;
+	return 0;
+}
+
+int process_unblock_signals(void)
+{
+	sigset_t none;
+	sigemptyset(&none);
 	return sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+int process_reset_signals(void)
+{
+	return process_reset_actions() < 0 ? -1 : process_unblock_signals();
 }
 
 int process_keep_as_stdout(int fd)

@@ -72,15 +72,12 @@ static void name_ending(struct errand *errand)
 	}
 }
 
-static void close_down(struct errand *errand)
+static void write_down(struct errand *errand)
 {
 	struct error err;
 	if (audit_result(&errand->box.audit, &errand->result, &err) < 0 &&
 	    errand->result.has_started)
 		result_set_error(errand->pool, &errand->result, OUTCOME_FAILED, &err);
-	fd_close(&errand->output_fd);
-	pass_close(&errand->pass);
-	box_close(&errand->box);
 }
 
 static void end(struct errand *errand)
@@ -97,7 +94,7 @@ static void end(struct errand *errand)
 	result->output_bytes = errand->output.count;
 	if (!entry_leave(errand->pool, &errand->pass, result))
 		name_ending(errand);
-	close_down(errand);
+	write_down(errand);
 }
 
 static int send_call(struct errand *errand, struct bytes input, struct error *err)
@@ -138,7 +135,8 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 				       flow_text_of(pool, request->style, request->words),
 				       &errand->box.audit, &errand->result));
 	if (!is_accepted || !entry_admit(&errand->box, true, &errand->pass, &errand->result)) {
-		close_down(errand);
+		write_down(errand);
+		errand_close(errand);
 		return false;
 	}
 	box_unlock(&errand->box);
@@ -214,4 +212,11 @@ void errand_cancel(struct errand *errand)
 {
 	errand->is_cancelled = true;
 	end(errand);
+}
+
+void errand_close(struct errand *errand)
+{
+	fd_close(&errand->output_fd);
+	pass_close(&errand->pass);
+	box_close(&errand->box);
 }

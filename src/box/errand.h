@@ -52,3 +52,6 @@ bool errand_step(struct errand *errand, const struct pollfd *fds);
 
 /* Kills it and ends it. */
 void errand_cancel(struct errand *errand);
+
+/* Once it has ended. Apart from that, so that the result need not wait for it. */
+void errand_close(struct errand *errand);

@@ -18,6 +18,7 @@ enum {
 	/* Noting held changes takes at most one part in this many of the warden's time. */
 	CHECKPOINT_DUTY = 10,
 	CHECKPOINT_CHEAP_US = 5000,
+	SPARE_PIDS_ROOM = 16,
 };
 
 enum {
@@ -180,13 +181,44 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 	warden->idle_since_us = clock_now_us();
 }
 
-static int open_call(const struct warden *warden, const struct guest *guest, struct error *err)
+/* Returns the channel to it. */
+static int order_monitor(const struct warden *warden, struct error *err)
 {
 	int ends[2];
 	if (packet_pair(ends, err) < 0)
 		return -1;
 	AUTO_CLOSE int caller_fd = ends[0];
 	AUTO_CLOSE int monitor_fd = ends[1];
+	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = MESSAGE_OPEN },
+			 &(struct packet_fds){ { monitor_fd }, 1 }, err) < 0)
+		return -1;
+	return fd_take(&caller_fd);
+}
+
+/* Only between calls, so that it takes no pid from one. */
+static void order_spare(struct warden *warden)
+{
+	const struct limits *const limits = &warden->hold.limits;
+	struct error ignored;
+	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE &&
+	    warden->guests.count == 1 &&
+	    limits->usage.tasks + SPARE_PIDS_ROOM <= limits->ceilings.pids)
+		warden->spare_fd = order_monitor(warden, &ignored);
+}
+
+static int take_monitor(struct warden *warden, struct error *err)
+{
+	/* A spare says nothing unless it has failed, or a job has killed it. */
+	if (poll(&(struct pollfd){ warden->spare_fd, POLLIN, 0 }, 1, 0) != 0)
+		fd_close(&warden->spare_fd);
+	return warden->spare_fd >= 0 ? fd_take(&warden->spare_fd) : order_monitor(warden, err);
+}
+
+static int open_call(struct warden *warden, const struct guest *guest, struct error *err)
+{
+	AUTO_CLOSE int caller_fd = take_monitor(warden, err);
+	if (caller_fd < 0)
+		return -1;
 	const uint64_t left_us = time_left_us(warden);
 	struct ticket_message admitted = {
 		.version = TICKET_VERSION,
@@ -199,9 +231,6 @@ static int open_call(const struct warden *warden, const struct guest *guest, str
 		if (used < sizeof(admitted.text))
 			used += (size_t)snprintf(admitted.text + used, sizeof(admitted.text) - used,
 						 "%s\n", *sentence);
-	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = MESSAGE_OPEN },
-			 &(struct packet_fds){ { monitor_fd }, 1 }, err) < 0)
-		return -1;
 	return packet_send(guest->fd, &admitted, sizeof(admitted),
 			   &(struct packet_fds){ { caller_fd }, 1 }, err);
 }
@@ -231,6 +260,7 @@ static void begin_stop(struct warden *warden, const char *why)
 	warden->stop_deadline_us = clock_after_ms(
 		clock_now_us(), warden->box->policy.limits.grace_ms.value + INIT_PATIENCE_MS);
 	fd_close(&warden->listen_fd);
+	fd_close(&warden->spare_fd);
 	channel_send(warden->hold.jail.channel_fd,
 		     &(struct message){ .kind = MESSAGE_SIGNAL, .signal = SIGTERM }, NULL,
 		     &ignored);
@@ -264,6 +294,7 @@ static void hear(struct warden *warden, struct guest *guest)
 		checkpoint(warden);
 		if (!warden->is_over)
 			dismiss(warden, guest, warden->ending);
+		order_spare(warden);
 	} else if (has_spoken && warden->ending.verdict == VERDICT_FINE) {
 		admit(warden, guest, message.kind != TICKET_ASK_UNCOUNTED);
 	} else {

@@ -5,6 +5,7 @@
 #include <termios.h>
 
 #include "jail/plan.h"
+#include "jail/standby.h"
 
 enum call_style {
 	CALL_PROGRAM,  /* the words, through bash; a lone one that names no program is a script */
@@ -30,6 +31,7 @@ struct call {
 	/* In a box, other calls share the jail, and a call that ends well may leave processes. */
 	bool is_in_box;
 	const char *const *environment; /* or NULL for the plan's */
+	struct standby *standby;	/* or NULL */
 	/* For the command of a cell. */
 	bool is_in_cell, keeps_group, has_fd_3, has_tripwire;
 };

@@ -27,7 +27,7 @@ struct launch {
 	struct program shortcut, program; /* tried in this order; a NULL path is skipped */
 	struct program as_script;	  /* if the kernel cannot tell what the program is */
 	struct command *command;
-	bool is_confined;
+	bool is_standby, is_confined;
 	struct error error;
 };
 
@@ -63,8 +63,8 @@ static int limits_set(struct launch *launch, struct error *err)
 
 static int signals_reset(struct launch *launch, struct error *err)
 {
-	(void)launch;
-	return process_reset_signals() < 0 ? error_set(err, errno, "cannot reset the signals") : 0;
+	const int result = launch->is_standby ? process_unblock_signals() : process_reset_signals();
+	return result < 0 ? error_set(err, errno, "cannot reset the signals") : 0;
 }
 
 static int descriptors_seal(struct launch *launch, struct error *err)
@@ -77,7 +77,8 @@ static int descriptors_seal(struct launch *launch, struct error *err)
 static int seccomp_enter(struct launch *launch, struct error *err)
 {
 	const struct plan *const plan = launch->plan;
-	if (filter_load(&launch->filter, &launch->command->listener_fd, err) == 0) {
+	if (launch->is_standby ||
+	    filter_load(&launch->filter, &launch->command->listener_fd, err) == 0) {
 		launch->command->started.denials_reported = true;
 		return 0;
 	}
@@ -133,6 +134,24 @@ static int confine_and_exec(void *argument)
 		*code = errno;
 	}
 	return *code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+static int confine_standby(void *argument)
+{
+	struct launch *const launch = argument;
+	launch->is_standby = true;
+	launch->command->listener_fd = launch->call->standby->listener_fd;
+	return confine_and_exec(launch);
+}
+
+static pid_t spawn(struct launch *launch)
+{
+	struct standby *const standby = launch->call->standby;
+	/* A process has the controlling terminal that its session had when it was made. */
+	if (standby && launch->terminal_fd >= 0)
+		standby_dismiss(standby);
+	const pid_t pid = standby ? standby_use(standby, confine_standby, launch) : 0;
+	return pid ? pid : process_borrow(confine_and_exec, launch, 0);
 }
 
 const char *const *command_shell_argv(struct pool *pool, const struct call *call, bool is_script)
@@ -265,7 +284,7 @@ int command_start(const struct plan *plan, const struct call *call, int terminal
 	if (policy_is_flow(plan->policy) && !call->is_in_cell)
 		return start_interpreter(&launch, err);
 	choose_program(&pool, &launch, found);
-	command->pid = process_borrow(confine_and_exec, &launch, 0);
+	command->pid = spawn(&launch);
 	if (command->pid < 0)
 		return error_set(err, errno, "cannot start the command");
 	if (!launch.is_confined) {

@@ -73,6 +73,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/serve_monitor.c \
 	src/jail/shortcut.c \
 	src/jail/shortcut.h \
+	src/jail/standby.c \
+	src/jail/standby.h \
 	src/jail/syscalls.c \
 	src/jail/syscalls.h \
 	src/jail/system.c \

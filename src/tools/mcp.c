@@ -67,6 +67,7 @@ static void finish(struct server *server, struct mcp_call *call)
 	if (!call->errand->is_cancelled)
 		send_message(server, mcp_message_reply(call->id,
 						       mcp_tools_result(call->tool, call->errand)));
+	errand_close(call->errand);
 	json_decref(call->id);
 	pool_free(&call->pool);
 	call->id = NULL;

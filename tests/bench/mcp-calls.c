@@ -1,8 +1,11 @@
 /*
  * mcp-calls COUNT SERVER...
  *
- * Calls the server's bash tool with `true`, and runs `bash -c true`, in turn. Prints the two
- * medians in microseconds, then the server's resident kB after a tenth of the calls and after all.
+ * Calls the server's bash tool with `true` twice, and runs `bash -c true` twice, in turn. A box
+ * gets ready for the next call after each, so the second call waits for that, and the first bash
+ * runs beside it and is not counted. Prints the medians of the first call, the second call and the
+ * second bash in microseconds, then the server's resident kB after a tenth of the rounds and after
+ * all.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -59,7 +62,7 @@ int main(int argc, char **argv)
 	const pid_t server = fork();
 	if (server == 0 && dup2(ends[1], STDIN_FILENO) >= 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
 		execv(argv[2], argv + 2);
-	uint64_t *const samples_us = calloc(2 * count, sizeof(*samples_us));
+	uint64_t *const samples_us = calloc(3 * count, sizeof(*samples_us));
 	if (server <= 0 || !samples_us)
 		err(2, "cannot start the server");
 	close(ends[1]);
@@ -67,11 +70,14 @@ int main(int argc, char **argv)
 	long early_kb = 0;
 	for (size_t i = 0; i < count; i++) {
 		samples_us[i] = time_call(ends[0]);
-		samples_us[count + i] = time_bash();
+		samples_us[count + i] = time_call(ends[0]);
+		time_bash();
+		samples_us[2 * count + i] = time_bash();
 		early_kb = i == count / 10 ? resident_kb(server) : early_kb;
 	}
-	printf("%" PRIu64 " %" PRIu64 " %ld %ld\n", launch_median(samples_us, count),
-	       launch_median(samples_us + count, count), early_kb, resident_kb(server));
+	for (size_t i = 0; i < 3; i++)
+		printf("%" PRIu64 " ", launch_median(samples_us + i * count, count));
+	printf("%ld %ld\n", early_kb, resident_kb(server));
 	free(samples_us);
 	close(ends[0]);
 	return launch_wait(server);

@@ -241,6 +241,35 @@ warden_pid() {
 	in_box -- true
 }
 
+@test "whatever a job sends to the processes that wait for the next call, that call is a normal one" {
+	local target signal expected
+	local -r look='umask; grep -E "^(Sig(Pnd|Blk|Ign)|ShdPnd|Seccomp|NoNewPrivs|CapEff)" /proc/self/status
+		./probe call mount; ls /proc/self/fd'
+	in_box -- true
+	umask 027
+	expected=$(jail -c "$look" 2>&1)
+	for target in --newest --oldest; do
+		for signal in 0 TERM INT STOP KILL; do
+			rm -f go sent
+			# The monitor of this call, which stays for the job, is not among them.
+			in_box -c '{ until [ -e go ] && spare=$(pgrep -P 1 -x sbxrun | grep -vx "$PPID") &&
+					pid=$(pgrep "$1" -s "$spare") && pgrep -P "$spare"; do sleep 0.02; done
+				kill "-$2" "$pid"; sleep 0.1; touch sent; } &' -- "$target" "$signal" >/dev/null
+			touch go
+			wait_until test -e sent
+			run -0 in_box -c "$look"
+			assert_equal "$output" "$expected"
+			assert_report '[.denials[].what] == ["mount"]'
+		done
+	done
+}
+
+@test "a box with few pids keeps no process for the next call" {
+	in_box --pids 3 -c 'sleep 60 &'
+	sleep 0.5
+	assert_equal "$(box_field .state)" running
+}
+
 # bats test_tags=host-only
 @test "a damaged or newer state folder is an error, and is left as it is" {
 	local damage before
