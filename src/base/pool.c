@@ -5,12 +5,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
+#if defined(__SANITIZE_ADDRESS__)
+#define POOL_IS_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POOL_IS_SANITIZED
+#endif
+#endif
+
+enum {
+/* Small allocations share a block. Under ASan each has its own, so that it sees an overrun. */
+#ifdef POOL_IS_SANITIZED
+	SHARED_BYTES = 0,
+#else
+	SHARED_BYTES = 4000,
+#endif
+};
+
 struct pool_block {
 	struct pool_block *next;
+	size_t room;
 	alignas(max_align_t) char data[];
 };
 
@@ -20,17 +39,35 @@ static _Noreturn void out_of_memory(void)
 	_exit(EXIT_REFUSED);
 }
 
-void *pool_alloc(struct pool *pool, size_t size)
+static struct pool_block *insert(struct pool_block **place, struct pool_block *block, size_t room)
+{
+	if (!block)
+		out_of_memory();
+	block->next = *place;
+	block->room = room;
+	return *place = block;
+}
+
+/* Only the first block's room is used, so a block with none goes behind it. */
+static void *alloc_alone(struct pool *pool, size_t size)
 {
 	size_t total;
 	if (__builtin_add_overflow(size, sizeof(struct pool_block), &total))
 		out_of_memory();
-	struct pool_block *const block = calloc(1, total);
-	if (!block)
-		out_of_memory();
-	block->next = pool->blocks;
-	pool->blocks = block;
-	return block->data;
+	return insert(pool->blocks ? &pool->blocks->next : &pool->blocks, calloc(1, total), 0)
+		->data;
+}
+
+void *pool_alloc(struct pool *pool, size_t size)
+{
+	if (!size || size > SHARED_BYTES / 4)
+		return alloc_alone(pool, size);
+	const size_t taken = roundup(size, alignof(max_align_t));
+	if (!pool->blocks || pool->blocks->room < taken)
+		insert(&pool->blocks, malloc(sizeof(struct pool_block) + SHARED_BYTES),
+		       SHARED_BYTES);
+	pool->blocks->room -= taken;
+	return memset(pool->blocks->data + pool->blocks->room, 0, size);
 }
 
 char *pool_strndup(struct pool *pool, const char *text, size_t length)

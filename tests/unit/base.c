@@ -145,6 +145,32 @@ START_TEST(only_whole_words_and_real_suffixes_match)
 }
 END_TEST
 
+static bool is_filled(struct bytes bytes, char value)
+{
+	while (bytes.size && bytes.data[bytes.size - 1] == value)
+		bytes.size--;
+	return !bytes.size;
+}
+
+START_TEST(allocations_are_zeroed_aligned_and_apart)
+{
+	uint64_t state = 3;
+	for (unsigned round = 0; round < 20; round++) {
+		AUTO_POOL struct pool pool = { 0 };
+		struct bytes all[255];
+		for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+			const size_t size = seeded_next(&state) % (1U << seeded_next(&state) % 14);
+			all[i] = (struct bytes){ pool_alloc(&pool, size), size };
+			ck_assert_uint_eq((uintptr_t)all[i].data % _Alignof(max_align_t), 0);
+			ck_assert(is_filled(all[i], 0));
+			memset(all[i].data, (int)i + 1, size);
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+			ck_assert(is_filled(all[i], (char)(i + 1)));
+	}
+}
+END_TEST
+
 int main(void)
 {
 	TCase *const tests = tcase_create("base");
@@ -159,6 +185,7 @@ int main(void)
 	tcase_add_test(tests, any_bytes_escape_to_a_valid_json_string);
 	tcase_add_test(tests, a_shell_word_is_quoted_only_when_it_must_be);
 	tcase_add_test(tests, only_whole_words_and_real_suffixes_match);
+	tcase_add_test(tests, allocations_are_zeroed_aligned_and_apart);
 
 	Suite *const suite = suite_create("base");
 	suite_add_tcase(suite, tests);
