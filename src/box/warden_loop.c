@@ -18,7 +18,6 @@ enum {
 	/* Noting held changes takes at most one part in this many of the warden's time. */
 	CHECKPOINT_DUTY = 10,
 	CHECKPOINT_CHEAP_US = 5000,
-	SPARE_PIDS_ROOM = 16,
 };
 
 enum {
@@ -182,36 +181,33 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 }
 
 /* Returns the channel to it. */
-static int order_monitor(const struct warden *warden, struct error *err)
+static int order_monitor(const struct warden *warden, enum message_kind kind, struct error *err)
 {
 	int ends[2];
 	if (packet_pair(ends, err) < 0)
 		return -1;
 	AUTO_CLOSE int caller_fd = ends[0];
 	AUTO_CLOSE int monitor_fd = ends[1];
-	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = MESSAGE_OPEN },
+	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = kind },
 			 &(struct packet_fds){ { monitor_fd }, 1 }, err) < 0)
 		return -1;
 	return fd_take(&caller_fd);
 }
 
-/* Only between calls, so that it takes no pid from one. */
 static void order_spare(struct warden *warden)
 {
-	const struct limits *const limits = &warden->hold.limits;
 	struct error ignored;
-	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE &&
-	    warden->guests.count == 1 &&
-	    limits->usage.tasks + SPARE_PIDS_ROOM <= limits->ceilings.pids)
-		warden->spare_fd = order_monitor(warden, &ignored);
+	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE)
+		warden->spare_fd = order_monitor(warden, MESSAGE_OPEN_AHEAD, &ignored);
 }
 
 static int take_monitor(struct warden *warden, struct error *err)
 {
-	/* A spare says nothing unless it has failed, or a job has killed it. */
+	/* A spare says nothing unless it has failed, or been killed. */
 	if (poll(&(struct pollfd){ warden->spare_fd, POLLIN, 0 }, 1, 0) != 0)
 		fd_close(&warden->spare_fd);
-	return warden->spare_fd >= 0 ? fd_take(&warden->spare_fd) : order_monitor(warden, err);
+	return warden->spare_fd >= 0 ? fd_take(&warden->spare_fd)
+				     : order_monitor(warden, MESSAGE_OPEN, err);
 }
 
 static int open_call(struct warden *warden, const struct guest *guest, struct error *err)

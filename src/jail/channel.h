@@ -17,8 +17,9 @@ enum message_kind {
 	MESSAGE_SIGNAL,
 	MESSAGE_SUSPEND,
 	MESSAGE_RESUME,
-	MESSAGE_OPEN,  /* to a box's init; carries the channel of a new call */
-	MESSAGE_CALL,  /* on that channel; carries the call's text, then its pipes */
+	MESSAGE_OPEN,	    /* to a box's init; carries the channel of a new call */
+	MESSAGE_OPEN_AHEAD, /* the same for a call that has yet to be made */
+	MESSAGE_CALL,	    /* on that channel; carries the call's text, then its pipes */
 	MESSAGE_DRAIN, /* carries the other ends of a call's output, which leftovers still use */
 	/* From init. */
 	MESSAGE_READY,	  /* the jail is built; carries the descriptors of enum ready_fd */

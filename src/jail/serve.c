@@ -10,11 +10,22 @@
 #include "base/process.h"
 #include "jail/channel.h"
 
-static void open_call(const struct plan *plan, int call_fd)
+struct server {
+	const struct plan *plan;
+	int channel_fd;
+	int ahead_fd; /* the channel of a call to come, which has no monitor yet; or -1 */
+	uint64_t end_us;
+};
+
+/* Takes the descriptor. */
+static void open_call(const struct server *server, int *fd, bool is_spare)
 {
+	AUTO_CLOSE int call_fd = fd_take(fd);
+	if (call_fd < 0)
+		return;
 	const pid_t pid = fork();
 	if (pid == 0)
-		_exit(serve_monitor(plan, call_fd));
+		_exit(serve_monitor(server->plan, call_fd, is_spare));
 	if (pid > 0)
 		return;
 	struct message failed = { .kind = MESSAGE_FAILED };
@@ -38,17 +49,21 @@ static bool reap(int children_fd)
 	return pid == 0;
 }
 
-static int obey(const struct plan *plan, int channel_fd, uint64_t *end_us, struct error *err)
+static int obey(struct server *server, struct error *err)
 {
 	struct message message;
 	struct packet_fds fds = { .count = 0 };
-	const int received = channel_receive(channel_fd, &message, &fds, err);
+	const int received = channel_receive(server->channel_fd, &message, &fds, err);
 	if (received <= 0)
 		return received < 0 ? -1 : error_set(err, 0, "the supervisor is gone");
 	if (message.kind == MESSAGE_OPEN && fds.count == 1) {
-		open_call(plan, fds.fds[0]);
+		open_call(server, &fds.fds[0], false);
+	} else if (message.kind == MESSAGE_OPEN_AHEAD && fds.count == 1) {
+		open_call(server, &server->ahead_fd, false);
+		server->ahead_fd = fd_take(&fds.fds[0]);
 	} else if (message.kind == MESSAGE_SIGNAL) {
-		*end_us = clock_after_ms(clock_now_us(), plan->policy->limits.grace_ms.value);
+		server->end_us =
+			clock_after_ms(clock_now_us(), server->plan->policy->limits.grace_ms.value);
 		kill(-1, SIGTERM);
 		kill(-1, SIGCONT);
 	}
@@ -62,14 +77,27 @@ int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
 	if (children_fd < 0 ||
 	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_SERVING }, NULL, err) < 0)
 		return -1;
-	for (uint64_t end_us = CLOCK_NEVER; clock_now_us() < end_us;) {
-		struct pollfd fds[] = { { channel_fd, POLLIN, 0 }, { children_fd, POLLIN, 0 } };
-		if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(end_us)) < 0 && errno != EINTR)
+	struct server server = { plan, channel_fd, -1, CLOCK_NEVER };
+	while (clock_now_us() < server.end_us) {
+		struct pollfd fds[] = { { server.ahead_fd, POLLIN, 0 },
+					{ channel_fd, POLLIN, 0 },
+					{ children_fd, POLLIN, 0 } };
+		if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(server.end_us)) < 0 &&
+		    errno != EINTR)
 			return error_set(err, errno, "cannot wait for calls");
-		if (fds[0].revents && obey(plan, channel_fd, &end_us, err) < 0)
+		if (fds[0].revents & POLLHUP)
+			fd_close(&server.ahead_fd);
+		if (fds[0].revents)
+			open_call(&server, &server.ahead_fd, false);
+		if (fds[1].revents && obey(&server, err) < 0)
 			return -1;
-		if (!reap(children_fd) && end_us != CLOCK_NEVER)
+		if (reap(children_fd))
+			continue;
+		if (server.end_us != CLOCK_NEVER)
 			break;
+		/* Only in an empty box: a spare would take pids from a job, and a job could change
+		 * its limits. */
+		open_call(&server, &server.ahead_fd, true);
 	}
 	return 0;
 }

@@ -11,5 +11,5 @@ int serve_calls(const struct plan *plan, int channel_fd, struct error *err);
 int serve_send_call(int channel_fd, const struct call *call, const struct strings *variables,
 		    struct error *err);
 
-/* The monitor's whole life. Returns its exit status. */
-int serve_monitor(const struct plan *plan, int channel_fd);
+/* The monitor's whole life. Returns its exit status. A spare is made before its call. */
+int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare);

@@ -155,26 +155,27 @@ static void linger(int channel_fd, int listener_fd)
 	}
 }
 
-static int take_call(struct pool *pool, const struct plan *plan, int channel_fd, int *listener_fd,
-		     struct error *err)
+static int take_call(struct pool *pool, const struct plan *plan, int channel_fd, bool is_spare,
+		     int *listener_fd, struct error *err)
 {
 	struct standby *const standby = pool_alloc(pool, sizeof(*standby));
 	struct call call;
-	standby_start(standby, plan);
+	if (is_spare)
+		standby_start(standby, plan);
 	if (receive_call(pool, plan, channel_fd, &call, err) < 0)
 		return -1;
 	call.standby = standby;
 	return call_run(plan, &call, channel_fd, listener_fd, err);
 }
 
-int serve_monitor(const struct plan *plan, int channel_fd)
+int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct message failed = { .kind = MESSAGE_FAILED };
 	struct error lost;
 	int listener_fd = -1;
 	if (set_apart(plan, channel_fd, &failed.error) < 0 ||
-	    take_call(&pool, plan, channel_fd, &listener_fd, &failed.error) < 0) {
+	    take_call(&pool, plan, channel_fd, is_spare, &listener_fd, &failed.error) < 0) {
 		error_in_step(&failed.error, "monitor");
 		channel_send(channel_fd, &failed, NULL, &lost);
 		return EXIT_REFUSED;

@@ -32,7 +32,7 @@ static bool hand_over(struct standby *standby, enum state from, enum state to)
 	return true;
 }
 
-/* What a job sent to every process before this call began is not meant for its command. */
+/* What was sent to it before this call began is not meant for its command. */
 static void forget_signals(void)
 {
 	sigset_t all;
@@ -81,7 +81,7 @@ pid_t standby_use(struct standby *standby, int (*entry)(void *), void *argument)
 	standby->entry = entry;
 	standby->argument = argument;
 	umask(standby->umask = umask(0));
-	/* It has the jobs' uid, so one may have stopped it. */
+	/* It may have been stopped during its wait. */
 	kill(standby->pid, SIGCONT);
 	if (!hand_over(standby, STATE_WAITING, STATE_RUNNING))
 		standby_dismiss(standby);

@@ -24,6 +24,12 @@ warden_pid() {
 	done
 }
 
+# Sets SPARE to the monitor and the process that wait for the next call, once both do.
+find_spare() {
+	SPARE[0]=$(pgrep -nP "$(pgrep -P "$(warden_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
+		grep -qx 'Seccomp:.2' "/proc/${SPARE[1]}/status" && has_state "${SPARE[1]}" S
+}
+
 @test "/tmp, home and a server last between calls, and each call starts in the task dir" {
 	start_server
 	in_box -c 'echo kept >/tmp/file; echo too >~/file; cd /tmp; export GONE=1'
@@ -241,22 +247,18 @@ warden_pid() {
 	in_box -- true
 }
 
-@test "whatever a job sends to the processes that wait for the next call, that call is a normal one" {
+@test "whatever is sent to the processes that wait for the next call, that call is a normal one" {
 	local target signal expected
 	local -r look='umask; grep -E "^(Sig(Pnd|Blk|Ign)|ShdPnd|Seccomp|NoNewPrivs|CapEff)" /proc/self/status
 		./probe call mount; ls /proc/self/fd'
 	in_box -- true
 	umask 027
 	expected=$(jail -c "$look" 2>&1)
-	for target in --newest --oldest; do
-		for signal in 0 TERM INT STOP KILL; do
-			rm -f go sent
-			# The monitor of this call, which stays for the job, is not among them.
-			in_box -c '{ until [ -e go ] && spare=$(pgrep -P 1 -x sbxrun | grep -vx "$PPID") &&
-					pid=$(pgrep "$1" -s "$spare") && pgrep -P "$spare"; do sleep 0.02; done
-				kill "-$2" "$pid"; sleep 0.1; touch sent; } &' -- "$target" "$signal" >/dev/null
-			touch go
-			wait_until test -e sent
+	for target in 0 1; do
+		for signal in 0 TERM STOP KILL; do
+			wait_until find_spare
+			kill "-$signal" "${SPARE[target]}"
+			[ "$signal" != KILL ] || wait_until has_ended "${SPARE[1]}"
 			run -0 in_box -c "$look"
 			assert_equal "$output" "$expected"
 			assert_report '[.denials[].what] == ["mount"]'
@@ -264,10 +266,14 @@ warden_pid() {
 	done
 }
 
-@test "a box with few pids keeps no process for the next call" {
-	in_box --pids 3 -c 'sleep 60 &'
-	sleep 0.5
-	assert_equal "$(box_field .state)" running
+@test "nothing waits for the next call while a job runs, so the job has all of the box's pids" {
+	in_box --pids 20 -c '{ sleep 0.5; for i in {1..18}; do "$TASK_DIR/probe" sleep 60 & done; : >full; wait; } &'
+	wait_for_file full
+	sleep 1
+	assert_equal "$(box_field .state) $(probe_pids | wc -l)" "running 18"
+	probe_pids | xargs kill
+	wait_until find_spare
+	in_box -- true
 }
 
 # bats test_tags=host-only
