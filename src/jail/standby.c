@@ -24,7 +24,7 @@ enum {
 /* Lets the other process run, and returns when that one has changed the state again. */
 static bool hand_over(struct standby *standby, enum state from, enum state to)
 {
-	if (!atomic_compare_exchange_strong(&standby->state, &(int){ from }, to))
+	if (!atomic_compare_exchange_strong(&standby->state, &(int){ (int)from }, (int)to))
 		return false;
 	syscall(SYS_futex, &standby->state, FUTEX_WAKE, 1);
 	while (atomic_load(&standby->state) == (int)to)
