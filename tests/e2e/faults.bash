@@ -1,4 +1,4 @@
-# Fault injection with strace: `load faults`.
+# Fault injection with strace: `load faults`. Set these with `tests/run --env`:
 #
 #   FAULTS=all      fail every call, not each kind's first and a sample of the rest
 #   FAULTS_SEED=N   choose another sample
@@ -171,8 +171,10 @@ judge() {
 	findings=${findings#$'\n'}
 	[[ ! $findings || $findings == checked ]] || echo "the command lacked: ${findings//$'\n'/ }"
 	[[ $findings != *checked ]] || judge_mounts
-	# Under "make sanitize" a fault can hit a call of the sanitizer's own, which then gives up.
-	[[ $said != *AddressSanitizer@(": CHECK"|" "[gs]"etrlimit()")" failed"* ]] || return 0
+	# Under "make sanitize" a fault can hit a call of the sanitizer's own, which then gives up. A
+	# finding of its reads "AddressSanitizer: KIND", and is not excused.
+	[[ $said != *AddressSanitizer@(": CHECK"|" "[gs]"etrlimit()"|"")" failed"* &&
+		$said != *"AddressSanitizer cannot proceed"* ]] || return 0
 
 	case $ENDED in
 	125)
