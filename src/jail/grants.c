@@ -69,8 +69,10 @@ static struct strings find_territory(struct pool *pool, const struct policy *pol
 	VECTOR_EACH(item, &policy->fs.rw) {
 		struct resolved grant;
 		struct error missing;
-		if (path_resolve(pool, path_join(pool, task_dir, item->text), &grant, &missing) ==
-		    0)
+		const char *const path = path_join(pool, task_dir, item->text);
+		/* If the look-up itself fails, all below the place where it stopped counts. */
+		if (path_resolve(pool, path, &grant, &missing) == 0 ||
+		    !path_is_unusable(missing.code))
 			VECTOR_PUSH(pool, &territory, grant.path);
 	}
 	VECTOR_EACH(dir, &policy->distrusted)

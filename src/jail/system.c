@@ -9,12 +9,14 @@
 #include "base/text.h"
 #include "policy/net.h"
 
-static struct resolved find_dir(struct pool *pool, const char *path)
+static struct resolved find_dir(struct pool *pool, struct view *view, const char *path)
 {
 	struct resolved dir;
 	struct error missing;
-	return path_resolve(pool, path, &dir, &missing) == 0 ? dir
-							     : (struct resolved){ .path = path };
+	if (path_resolve(pool, path, &dir, &missing) == 0)
+		return dir;
+	view_note_failure(pool, view, &missing);
+	return (struct resolved){ .path = path };
 }
 
 static void add_if_present(struct pool *pool, struct view *view, const struct resolved *dir,
@@ -22,10 +24,14 @@ static void add_if_present(struct pool *pool, struct view *view, const struct re
 {
 	struct resolved resolved;
 	struct error missing;
-	if (path_resolve_below(pool, dir, name, &resolved, &missing) == 0 && resolved.path[1] &&
-	    !path_within(resolved.path, "/proc"))
+	if (path_resolve_below(pool, dir, name, &resolved, &missing) < 0) {
+		error_format(&missing, missing.code, "cannot use %s",
+			     path_join(pool, dir->path, name));
+		view_note_failure(pool, view, &missing);
+	} else if (resolved.path[1] && !path_within(resolved.path, "/proc")) {
 		view_add_host(pool, view, &resolved,
 			      (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
+	}
 }
 
 /* The last folder that was listed for a pattern: reading /etc is slow enough to do only once. */
@@ -113,7 +119,8 @@ int system_add(struct pool *pool, const struct policy *policy, struct view *view
 	};
 
 	const struct resolved root = { .path = "/" };
-	const struct resolved dev = find_dir(pool, "/dev"), etc = find_dir(pool, "/etc");
+	const struct resolved dev = find_dir(pool, view, "/dev"),
+			      etc = find_dir(pool, view, "/etc");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		add_if_present(pool, view, &root, programs[i], ENTRY_HOST);
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)

@@ -51,7 +51,7 @@ void view_guard(struct pool *pool, struct view *view, const struct resolved *res
 
 void view_note_failure(struct pool *pool, struct view *view, const struct error *err)
 {
-	if (err->code && err->code != EFBIG && !path_is_unusable(err->code))
+	if (!view->failure && err->code && err->code != EFBIG && !path_is_unusable(err->code))
 		view->failure = pool_strdup(pool, err->text);
 }
 
@@ -82,6 +82,8 @@ void view_seal(struct pool *pool, struct view *view, const char *path, const cha
 		if (path_resolve(pool, pool_strndup(pool, path, (size_t)(up - path) + 1), &resolved,
 				 &missing) == 0)
 			view_guard(pool, view, &resolved, GUARD_WATCH);
+		else
+			view_note_failure(pool, view, &missing);
 	if (view_resolve(pool, view, path, &resolved, &missing) == 0) {
 		view_guard(pool, view, &resolved, GUARD_PROTECT);
 		return;

@@ -83,7 +83,7 @@ struct view {
 	struct strings pins;	/* folders above a guard, which must keep their names */
 	struct absences VECTOR(struct absence) absences;
 	struct strings vacancies; /* missing host paths that would have got a guard */
-	const char *failure;	  /* a look-up failed, so a guard may be missing; or NULL */
+	const char *failure;	  /* the first look-up that failed, leaving a gap; or NULL */
 	const char *task_source;  /* on the host */
 	const char *task_target;
 	bool shows_task; /* false if a scratch folder stands in for it */

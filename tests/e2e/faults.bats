@@ -47,3 +47,14 @@ setup() {
 	jail -- true
 	assert_report '.enforcement.landlock > 0'
 }
+
+@test "a system path that cannot be looked up is not taken for missing" {
+	local path
+	for path in /usr /dev/null; do
+		run -125 "${STRACE[@]}" -P "$path" -e inject=%%stat:error=EIO "$SBXRUN" -- touch ran
+		assert_contains "$output" "cannot use $path: Input/output error"
+		[ ! -e ran ]
+	done
+	"${STRACE[@]}" -P /dev/full -e inject=%%stat:error=ENOENT "$SBXRUN" -- test ! -e /dev/full
+	jail -- test -e /dev/full
+}
