@@ -130,10 +130,10 @@ static int compose_within(struct pool *pool, const struct options *options, bool
 		return -1;
 
 	for (size_t i = 0; i < count; i++) {
-		if (policy_within(pool, policy, &ceilings[i], err) < 0)
+		if (policy_within(pool, policy, &ceilings[i], err) < 0 ||
+		    policy_inherit(pool, policy, &ceilings[i], err) < 0)
 			return error_prefix(err, "--within %.200s",
 					    options->ceilings.items[i].name);
-		policy_inherit(pool, policy, &ceilings[i]);
 	}
 	return 0;
 }
@@ -175,7 +175,7 @@ int options_compose_over(struct pool *pool, const struct options *options,
 		return -1;
 	policy->box_dir = base->box_dir;
 	if (options->profile || options->dir || options->settings.count)
-		policy_inherit(pool, policy, base);
+		return policy_inherit(pool, policy, base, err);
 	return 0;
 }
 
@@ -192,18 +192,16 @@ static struct policy salvage(struct pool *pool, const struct options *options, c
 	return policy;
 }
 
-struct policy options_salvage(struct pool *pool, const struct options *options)
+int options_salvage(struct pool *pool, const struct options *options, struct policy *policy,
+		    struct error *err)
 {
 	const bool has_profile =
 		options->ceilings.count ? options->has_own_profile : options->profile != NULL;
-	struct policy policy =
-		salvage(pool, options, has_profile ? options->profile : PROFILE_DEFAULT);
-	if (options->ceilings.count) {
-		const struct policy ceiling =
-			salvage(pool, options, options->ceilings.items[0].name);
-		policy_inherit(pool, &policy, &ceiling);
-		if (ceiling.audit.log.text)
-			policy.audit.log = ceiling.audit.log;
-	}
-	return policy;
+	*policy = salvage(pool, options, has_profile ? options->profile : PROFILE_DEFAULT);
+	if (!options->ceilings.count)
+		return 0;
+	const struct policy ceiling = salvage(pool, options, options->ceilings.items[0].name);
+	if (ceiling.audit.log.text)
+		policy->audit.log = ceiling.audit.log;
+	return policy_inherit(pool, policy, &ceiling, err);
 }

@@ -9,8 +9,8 @@
 #include "cli/commands.h"
 #include "cli/target.h"
 #include "flow/flow.h"
-#include "jail/grants.h"
 #include "jail/inside.h"
+#include "policy/place.h"
 #include "supervisor/nested.h"
 
 static int choose_call(struct pool *pool, const struct options *options, struct request *request,
@@ -78,6 +78,20 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 	return supervisor_conclude(pool, request, &result);
 }
 
+static int open_report(struct pool *pool, const struct options *options,
+		       const struct target *target, struct report *report, struct error *err)
+{
+	const char *const path = target->is_in_doubt ? NULL : options->report_path;
+	struct strings territory = { 0 };
+	/* In a jail we have no right that the command lacks, so no path is a trap for us. */
+	const bool may_be_trap = path && !target->is_inside &&
+				 place_territory(pool, &target->policy, &territory, err) < 0;
+	if (report_open(pool, report, may_be_trap ? NULL : path, options->report_fd, &territory,
+			err) < 0)
+		return -1;
+	return may_be_trap ? error_prefix(err, "--report") : 0;
+}
+
 int run_request(struct pool *pool, const struct options *options, struct request request,
 		const struct error *mistake)
 {
@@ -98,14 +112,7 @@ int run_request(struct pool *pool, const struct options *options, struct request
 	request.quiet = options->quiet;
 	request.interpret = flow_interpret;
 
-	/* In a jail this process has no right that the command lacks, so no path is a trap for it.
-	 */
-	const struct strings territory = options->report_path && !target.is_inside
-						 ? grants_territory(pool, &target.policy)
-						 : (struct strings){ 0 };
-	if (report_open(pool, &report, options->report_path, options->report_fd, &territory,
-			&report_err) < 0 &&
-	    !mistake)
+	if (open_report(pool, options, &target, &report, &report_err) < 0 && !mistake)
 		mistake = &report_err;
 	int status = mistake ? supervisor_refuse(pool, &request, mistake) : COMMAND_GO_ON;
 	if (status == COMMAND_GO_ON && policy_is_flow(&target.policy) && !target.is_inside)

@@ -3,6 +3,7 @@
 #include "box/entry.h"
 #include "jail/inside.h"
 #include "jail/plan.h"
+#include "policy/ratchet.h"
 #include "policy/store.h"
 
 const struct audit *target_audit(const struct target *target)
@@ -22,8 +23,13 @@ void target_salvage(struct pool *pool, const struct options *options, struct tar
 		target->policy = target->box.policy;
 		return;
 	}
-	target->policy = options_salvage(pool, options);
-	audit_open(pool, &target->lone_audit, &target->policy, options->box, &ignored);
+	/* A box that was read, but could not be opened, still says what its jails can write. */
+	const struct policy *const of_box = &target->box.policy;
+	target->is_in_doubt =
+		options_salvage(pool, options, &target->policy, &ignored) < 0 ||
+		(of_box->box_dir && policy_inherit(pool, &target->policy, of_box, &ignored) < 0);
+	if (!target->is_in_doubt)
+		audit_open(pool, &target->lone_audit, &target->policy, options->box, &ignored);
 }
 
 /* Returns 1, or 0 if another process has just made it. */

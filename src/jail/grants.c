@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "policy/place.h"
 
 struct granting {
 	struct pool *pool;
@@ -36,7 +37,8 @@ static const char *why_ungrantable(const char *path, bool writable)
 	return NULL;
 }
 
-static bool holds_home(struct pool *pool, const char *dir)
+/* Unlike place_holds_home(), true also if the home folder cannot be looked up. */
+static bool may_hold_home(struct pool *pool, const char *dir)
 {
 	const char *const home = home_dir(pool);
 	struct resolved resolved;
@@ -60,47 +62,10 @@ static int resolve_task(struct pool *pool, const struct policy *policy, struct r
 	return 0;
 }
 
-static struct strings find_territory(struct pool *pool, const struct policy *policy,
-				     const char *task_dir)
-{
-	struct strings territory = { 0 };
-	if (!holds_home(pool, task_dir))
-		VECTOR_PUSH(pool, &territory, task_dir);
-	VECTOR_EACH(item, &policy->fs.rw) {
-		struct resolved grant;
-		struct error missing;
-		const char *const path = path_join(pool, task_dir, item->text);
-		/* If the look-up itself fails, all below the place where it stopped counts. */
-		if (path_resolve(pool, path, &grant, &missing) == 0 ||
-		    !path_is_unusable(missing.code))
-			VECTOR_PUSH(pool, &territory, grant.path);
-	}
-	VECTOR_EACH(dir, &policy->distrusted)
-		VECTOR_PUSH(pool, &territory, *dir);
-	return territory;
-}
-
-struct strings grants_territory(struct pool *pool, const struct policy *policy)
-{
-	struct resolved task;
-	struct error missing;
-	const bool found = resolve_task(pool, policy, &task, &missing) == 0;
-	return find_territory(pool, policy, found ? task.path : "/");
-}
-
-const char *grants_planted_link(const struct strings *territory, const struct path_links *links)
-{
-	VECTOR_EACH(link, links)
-		VECTOR_EACH(dir, territory)
-			if (path_within(link->path, *dir))
-				return link->path;
-	return NULL;
-}
-
 static int refuse_planted(const struct strings *territory, const struct resolved *resolved,
 			  struct error *err)
 {
-	const char *const link = grants_planted_link(territory, &resolved->links);
+	const char *const link = place_planted_link(territory, &resolved->links);
 	if (!link)
 		return 0;
 	return error_set(err, 0,
@@ -115,8 +80,8 @@ static int refuse_planted_task(const struct granting *granting, const struct res
 {
 	struct strings current = { 0 };
 	char cwd[PATH_MAX];
-	if (task->links.count && getcwd(cwd, sizeof(cwd)) && !holds_home(granting->pool, cwd) &&
-	    !path_within(task->path, cwd))
+	if (task->links.count && getcwd(cwd, sizeof(cwd)) &&
+	    !place_holds_home(granting->pool, cwd) && !path_within(task->path, cwd))
 		VECTOR_PUSH(granting->pool, &current, cwd);
 	return refuse_planted(&current, task, err) < 0
 		       ? -1
@@ -146,7 +111,7 @@ static int add_task(const struct granting *granting, const struct resolved *task
 {
 	const enum task_mode mode = (enum task_mode)granting->policy->fs.task.value;
 	const char *why = why_ungrantable(task->path, mode >= TASK_TEMP);
-	if (holds_home(granting->pool, task->path))
+	if (may_hold_home(granting->pool, task->path))
 		why = "it is /, the home folder or above it; run in a project folder, or pass "
 		      "--dir DIR or --task none";
 	if (place_task(granting, !why, err) < 0)
@@ -303,14 +268,14 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	if (policy->box_dir && access(git_dir, F_OK) < 0)
 		VECTOR_PUSH(pool, &view->vacancies, git_dir);
 
-	const struct granting granting = { pool, policy, view,
-					   find_territory(pool, policy, task.path) };
+	struct granting granting = { .pool = pool, .policy = policy, .view = view };
 	const struct entry read = { .kind = ENTRY_HOST, .rank = RANK_READ_GRANT };
 	const struct entry write = { .kind = ENTRY_HOST,
 				     .rank = RANK_WRITE_GRANT,
 				     .writable = true };
 	const struct entry device = { .kind = ENTRY_DEVICE, .rank = RANK_READ_GRANT };
-	if (add_task(&granting, &task, err) < 0 ||
+	if (place_territory_at(pool, policy, task.path, &granting.territory, err) < 0 ||
+	    add_task(&granting, &task, err) < 0 ||
 	    add_grants(&granting, &policy->fs.ro, read, err) < 0 ||
 	    add_grants(&granting, &policy->fs.rw, write, err) < 0 ||
 	    add_grants(&granting, &policy->fs.device, device, err) < 0 ||

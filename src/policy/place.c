@@ -1,5 +1,7 @@
 #include "policy/place.h"
 
+#include <errno.h>
+
 #include "base/home.h"
 #include "base/text.h"
 
@@ -28,6 +30,7 @@ struct place place_find(struct pool *pool, const char *dir, const char *path)
 		place.info = found.info;
 		return place;
 	}
+	place.failure = path_is_unusable(missing.code) ? 0 : missing.code;
 
 	for (const char *above = place.spelled; above[0] == '/' && above[1];) {
 		above = path_parent(pool, above);
@@ -46,7 +49,11 @@ struct place place_of_task(struct pool *pool, const struct policy *policy)
 	const char *path;
 	struct error no_cwd;
 	if (path_absolute(pool, policy->task_dir, &path, &no_cwd) < 0)
-		return (struct place){ .spelled = policy->task_dir };
+		return (struct place){ .spelled = policy->task_dir,
+				       .failure = no_cwd.code == ERANGE ||
+								  path_is_unusable(no_cwd.code)
+							  ? 0
+							  : no_cwd.code };
 	return place_find(pool, "/", path);
 }
 
@@ -61,19 +68,36 @@ bool place_holds_home(struct pool *pool, const char *dir)
 					  path_within(resolved.path, dir));
 }
 
-struct strings place_territory(struct pool *pool, const struct policy *policy, const char *task_dir)
+static int refuse_guess(const struct place *place, struct error *err)
 {
-	struct strings territory = { 0 };
+	return place->failure ? error_set(err, place->failure, "cannot use %s", place->spelled) : 0;
+}
+
+int place_territory_at(struct pool *pool, const struct policy *policy, const char *task_dir,
+		       struct strings *out, struct error *err)
+{
+	int result = 0;
+	*out = (struct strings){ 0 };
 	if (!place_holds_home(pool, task_dir))
-		VECTOR_PUSH(pool, &territory, task_dir);
+		VECTOR_PUSH(pool, out, task_dir);
 	VECTOR_EACH(item, &policy->fs.rw) {
 		const struct place grant = place_find(pool, task_dir, item->text);
 		if (grant.path)
-			VECTOR_PUSH(pool, &territory, grant.path);
+			VECTOR_PUSH(pool, out, grant.path);
+		if (refuse_guess(&grant, err) < 0)
+			result = error_prefix(err, "%s", item->origin);
 	}
 	VECTOR_EACH(dir, &policy->distrusted)
-		VECTOR_PUSH(pool, &territory, *dir);
-	return territory;
+		VECTOR_PUSH(pool, out, *dir);
+	return result;
+}
+
+int place_territory(struct pool *pool, const struct policy *policy, struct strings *out,
+		    struct error *err)
+{
+	const struct place task = place_of_task(pool, policy);
+	const int result = place_territory_at(pool, policy, task.path ? task.path : "/", out, err);
+	return refuse_guess(&task, err) < 0 ? error_prefix(err, "task dir") : result;
 }
 
 bool place_in_territory(const struct strings *territory, const char *path)

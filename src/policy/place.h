@@ -10,6 +10,7 @@ struct place {
 	const char *path;
 	struct path_links links;
 	bool exists;
+	int failure; /* the errno of a look-up that failed, so that `path` is a guess; or 0 */
 	struct stat info;
 };
 
@@ -19,13 +20,19 @@ struct place place_find(struct pool *pool, const char *dir, const char *path);
 /* The policy's task dir, which starts at the current folder. */
 struct place place_of_task(struct pool *pool, const struct policy *policy);
 
-/* Whether `dir`, which is resolved, is /, the home folder or above it. */
+/* Whether `dir`, which is resolved, is known to be /, the home folder or above it. */
 bool place_holds_home(struct pool *pool, const char *dir);
 
-/* The folders where a jail of this policy, or of one that it narrows, may have planted something.
+/*
+ * The folders where a jail of this policy, or of one that it narrows, may have planted something.
+ * If the look-up of one fails, so does this, and `out` may lack it.
  */
-struct strings place_territory(struct pool *pool, const struct policy *policy,
-			       const char *task_dir);
+int place_territory(struct pool *pool, const struct policy *policy, struct strings *out,
+		    struct error *err);
+
+/* The same for a caller that has resolved the task dir. */
+int place_territory_at(struct pool *pool, const struct policy *policy, const char *task_dir,
+		       struct strings *out, struct error *err);
 
 bool place_in_territory(const struct strings *territory, const char *path);
 

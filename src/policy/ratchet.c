@@ -276,13 +276,15 @@ static struct strings united(struct pool *pool, const struct strings *a, const s
 	return all;
 }
 
-void policy_inherit(struct pool *pool, struct policy *inner, const struct policy *outer)
+int policy_inherit(struct pool *pool, struct policy *inner, const struct policy *outer,
+		   struct error *err)
 {
-	const struct place task = place_of_task(pool, outer);
-	const struct strings territory = place_territory(pool, outer, task.path ? task.path : "/");
+	struct strings territory;
+	const int result = place_territory(pool, outer, &territory, err);
 	inner->distrusted = united(pool, &inner->distrusted, &territory);
 	inner->profile_files = united(pool, &inner->profile_files, &outer->profile_files);
 	inner->profile_dirs = united(pool, &inner->profile_dirs, &outer->profile_dirs);
+	return result;
 }
 
 void policy_move(struct pool *pool, struct policy *policy, const char *task_dir)

@@ -21,7 +21,8 @@ const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
  * Hands on what `outer` seals and distrusts. A policy that passed policy_within() needs this before
  * it runs, since a jail of `outer` can plant a symlink after the check.
  */
-void policy_inherit(struct pool *pool, struct policy *inner, const struct policy *outer);
+int policy_inherit(struct pool *pool, struct policy *inner, const struct policy *outer,
+		   struct error *err);
 
 /* Gives the policy another task dir, while its relative paths keep naming the same places. */
 void policy_move(struct pool *pool, struct policy *policy, const char *task_dir);

@@ -38,7 +38,9 @@ struct reach reach_of(struct pool *pool, const struct policy *policy)
 	reach.rw = reach_list(&reach, &policy->fs.rw);
 	reach.hide = reach_list(&reach, &policy->fs.hide);
 	reach.protect = reach_list(&reach, &policy->fs.protect);
-	reach.territory = place_territory(pool, policy, reach.task.path);
+	/* The territory that a run distrusts comes from policy_inherit(), which fails on a gap. */
+	struct error gap;
+	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, &gap);
 	return reach;
 }
 

@@ -35,7 +35,9 @@ int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
 
 	/* Whoever gets the anchored policy can no longer see these links. */
 	if (task.links.count) {
-		const struct strings territory = place_territory(pool, policy, task.path);
+		struct strings territory;
+		if (place_territory_at(pool, policy, task.path, &territory, err) < 0)
+			return -1;
 		const char *const link = place_planted_link(&territory, &task.links);
 		if (link)
 			return error_set(

@@ -57,6 +57,8 @@ static const char *why_beyond(const struct comparison *both, const struct place 
 {
 	if (planted(both, place))
 		return planted(both, place);
+	if (place->failure)
+		return pool_printf(both->pool, "cannot be looked up: %s", strerror(place->failure));
 	if (!place->path)
 		return "leads through something that does not exist";
 	const enum task_mode allowed = reach_access(&both->outer, place->path);

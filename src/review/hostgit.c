@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "jail/grants.h"
+#include "policy/place.h"
 
 enum {
 	/* A pipe planted among a repository's objects would keep git waiting. */
@@ -18,14 +18,14 @@ enum {
 const char *hostgit_find(struct pool *pool, const struct policy *policy, struct error *err)
 {
 	static const char *const places[] = { "/usr/bin/git", "/usr/local/bin/git", "/bin/git" };
-	const struct strings territory = grants_territory(pool, policy);
+	struct strings territory;
+	if (place_territory(pool, policy, &territory, err) < 0)
+		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		struct resolved git;
-		bool is_safe = path_resolve(pool, places[i], &git, err) == 0 &&
-			       !grants_planted_link(&territory, &git.links);
-		VECTOR_EACH(dir, &territory)
-			is_safe &= !path_within(git.path, *dir);
-		if (is_safe)
+		if (path_resolve(pool, places[i], &git, err) == 0 &&
+		    !place_planted_link(&territory, &git.links) &&
+		    !place_in_territory(&territory, git.path))
 			return git.path;
 	}
 	error_format(err, 0,

@@ -35,8 +35,9 @@ static int open_log(int dir_fd, const char *name, const char *path, struct stat 
 
 static int open_named_log(struct pool *pool, const struct policy *policy, struct error *err)
 {
-	const struct place task = place_of_task(pool, policy);
-	const struct strings territory = place_territory(pool, policy, task.path ? task.path : "/");
+	struct strings territory;
+	if (place_territory(pool, policy, &territory, err) < 0)
+		return -1;
 	const struct place log = place_find(pool, "/", policy->audit.log.text);
 	const char *const link = place_planted_link(&territory, &log.links);
 	if (link)
@@ -46,7 +47,8 @@ static int open_named_log(struct pool *pool, const struct policy *policy, struct
 			"is not followed; remove it, or name another file",
 			link);
 	if (!log.path)
-		return error_set(err, ENOENT, "cannot open the audit log %s", log.spelled);
+		return error_set(err, log.failure ? log.failure : ENOENT,
+				 "cannot open the audit log %s", log.spelled);
 
 	AUTO_CLOSE int dir_fd =
 		path_open_exact(AT_FDCWD, path_parent(pool, log.path), O_PATH | O_DIRECTORY);

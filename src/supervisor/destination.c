@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "jail/grants.h"
+#include "policy/place.h"
 
 enum {
 	CREATE_ATTEMPTS = 100
@@ -69,10 +69,9 @@ static int locate(struct pool *pool, struct destination *destination,
 		  const struct strings *territory, int *named_fd, struct error *err)
 {
 	struct resolved folder, file;
-	struct error missing;
 	if (path_resolve(pool, path_parent(pool, destination->path), &folder, err) < 0)
 		return -1;
-	const char *link = grants_planted_link(territory, &folder.links);
+	const char *link = place_planted_link(territory, &folder.links);
 	if (link)
 		return error_set(
 			err, 0,
@@ -82,8 +81,11 @@ static int locate(struct pool *pool, struct destination *destination,
 
 	/* The caller's own symlink may lead into the territory. */
 	if (!find_root(territory, folder.path)) {
-		path_resolve(pool, path, &file, &missing);
-		link = grants_planted_link(territory, &file.links);
+		struct error missing;
+		if (path_resolve(pool, path, &file, &missing) < 0 &&
+		    !path_is_unusable(missing.code))
+			return error_set(err, missing.code, "cannot use %s", path);
+		link = place_planted_link(territory, &file.links);
 		*named_fd = link ? -1 : named_descriptor(pool, &file);
 		path = link ? link : file.path;
 	}

@@ -58,3 +58,63 @@ setup() {
 	"${STRACE[@]}" -P /dev/full -e inject=%%stat:error=ENOENT "$SBXRUN" -- test ! -e /dev/full
 	jail -- test -e /dev/full
 }
+
+# each_look_up PATH FOLDER ARGUMENT...: plants FOLDER/record, and fails each look-up of PATH in turn.
+each_look_up() {
+	local -ra trace=("${STRACE[@]}" -P "$1" -e trace=%%stat) call=("$SBXRUN" "${@:3}" -- true)
+	local count nth
+	rm -f "$2/record"
+	touch "$2/record"
+	"${trace[@]}" "${call[@]}"
+	count=$(grep -c stat "$WORK/trace")
+	for ((nth = 1; nth <= count; nth++)); do
+		echo secret >"$WORK/canary"
+		ln -sf "$WORK/canary" "$2/record"
+		run "${trace[@]}" -e "inject=%%stat:error=EIO:when=$nth" "${call[@]}"
+		echo "look-up $nth of $1 with ${*:3}: $output"
+		assert_file "$WORK/canary" secret
+	done
+}
+
+@test "a failed look-up does not make a planted symlink trusted" {
+	local option
+	mkdir "$WORK/granted"
+	ln -s granted "$WORK/alias"
+	ln -s "$TASK/record" "$WORK/inward"
+	ln -s canary "$WORK/own"
+	for option in --report --audit; do
+		each_look_up "$HOME" "$TASK" "$option" record
+		each_look_up "$TASK" "$TASK" "$option" record
+		each_look_up "$WORK/inward" "$TASK" "$option" "$WORK/inward"
+		each_look_up "$WORK/alias" "$WORK/granted" --rw "$WORK/alias" "$option" ../granted/record
+		"$SBXRUN" "$option" "$WORK/own" -- true
+		grep -q '^{' "$WORK/canary"
+	done
+}
+
+@test "nor does the report of a run that it refuses follow one" {
+	local -ra failing=("${STRACE[@]}" -P "$WORK/alias" -e inject=/^readlink:error=EIO "$SBXRUN")
+	local outer
+	mkdir "$WORK/granted"
+	ln -s granted "$WORK/alias"
+	echo secret >"$WORK/canary"
+	printf '[fs]\nrw = %s\n' "$WORK/alias" >"$WORK/ceiling.ini"
+	"$SBXRUN" --box b --rw "$WORK/alias" --audit "$WORK/log" -- true
+	for outer in --box=b "--within=$WORK/ceiling.ini"; do
+		ln -sf "$WORK/canary" "$WORK/granted/record"
+		run -125 "${failing[@]}" --profile locked --report ../granted/record "$outer" -- true
+		assert_contains "$output" "Input/output error"
+		assert_file "$WORK/canary" secret
+		"$SBXRUN" --report ../granted/record "$outer" -- true
+		grep -q '"exited"' "$WORK/granted/record"
+	done
+}
+
+@test "a grant that cannot be looked up is not taken to be within a ceiling" {
+	mkdir -p "$WORK/data/part"
+	printf '[fs]\nro = %s\n' "$WORK/data" >"$WORK/ceiling.ini"
+	local -ra call=("$SBXRUN" --within "$WORK/ceiling.ini" --ro "$WORK/data/part" -- true)
+	run -125 "${STRACE[@]}" -P "$WORK/data/part" -e inject=%%stat:error=EIO "${call[@]}"
+	assert_contains "$output" "cannot widen fs.ro" "cannot be looked up: Input/output error"
+	"${call[@]}"
+}
