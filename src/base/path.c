@@ -161,7 +161,7 @@ int path_resolve_below(struct pool *pool, const struct resolved *dir, const char
 	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";
 	if (!code && !walk.has_info && lstat(out->path, &out->info) < 0)
 		code = errno;
-	return code ? error_set(err, code, "cannot use %s", path) : 0;
+	return code ? error_set(err, code, "cannot use %s", path_join(pool, dir->path, path)) : 0;
 }
 
 bool path_is_unusable(int code)

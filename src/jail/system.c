@@ -24,14 +24,11 @@ static void add_if_present(struct pool *pool, struct view *view, const struct re
 {
 	struct resolved resolved;
 	struct error missing;
-	if (path_resolve_below(pool, dir, name, &resolved, &missing) < 0) {
-		error_format(&missing, missing.code, "cannot use %s",
-			     path_join(pool, dir->path, name));
+	if (path_resolve_below(pool, dir, name, &resolved, &missing) < 0)
 		view_note_failure(pool, view, &missing);
-	} else if (resolved.path[1] && !path_within(resolved.path, "/proc")) {
+	else if (resolved.path[1] && !path_within(resolved.path, "/proc"))
 		view_add_host(pool, view, &resolved,
 			      (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
-	}
 }
 
 /* The last folder that was listed for a pattern: reading /etc is slow enough to do only once. */
