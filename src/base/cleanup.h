@@ -33,8 +33,10 @@ static inline int fd_take(int *fd)
 
 static inline void cleanup_dir(DIR *const *dir)
 {
+	const int saved = errno;
 	if (*dir)
 		closedir(*dir);
+	errno = saved;
 }
 
 static inline void cleanup_memory(const void *pointer)

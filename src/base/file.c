@@ -92,6 +92,16 @@ DIR *file_open_dir(int dir_fd, const char *name)
 	return dir;
 }
 
+const struct dirent *file_next_entry(DIR *dir)
+{
+	for (;;) {
+		errno = 0;
+		const struct dirent *const item = readdir(dir);
+		if (!item || (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0))
+			return item;
+	}
+}
+
 uint64_t file_field(const char *text, const char *key)
 {
 	const size_t length = strlen(key);

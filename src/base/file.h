@@ -29,6 +29,9 @@ int file_write_all(int fd, const void *data, size_t size);
 /* Opens a folder for listing. Returns NULL with errno on failure. */
 DIR *file_open_dir(int dir_fd, const char *name);
 
+/* The next entry other than . and .., or NULL: with errno 0 at the end, and else with the cause. */
+const struct dirent *file_next_entry(DIR *dir);
+
 /* The number after `key` at the start of a line of a kernel file, or 0 if there is none. */
 uint64_t file_field(const char *text, const char *key);
 

@@ -6,7 +6,6 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
 
 /* A folder this deep is moved to the top for a later round, which bounds stack and descriptors. */
 enum {
@@ -46,10 +45,9 @@ static int empty_folder(struct removal *removal, int fd, unsigned depth)
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(fd, ".");
 	if (!dir)
 		return -1;
-	for (const struct dirent *item; (errno = 0, item = readdir(dir));) {
+	for (const struct dirent *item; (item = file_next_entry(dir));) {
 		const char *const name = item->d_name;
-		if (text_equal(name, ".") || text_equal(name, "..") || unlinkat(fd, name, 0) == 0 ||
-		    errno == ENOENT)
+		if (unlinkat(fd, name, 0) == 0 || errno == ENOENT)
 			continue;
 		AUTO_CLOSE int inner_fd = errno == EISDIR ? open_unlocked(fd, name) : -1;
 		if (inner_fd < 0)

@@ -82,9 +82,11 @@ int box_list(struct pool *pool, struct strings *names, struct error *err)
 	AUTO_CLOSEDIR DIR *dir = found > 0 ? file_open_dir(AT_FDCWD, path) : NULL;
 	if (!dir)
 		return found <= 0 ? found : error_set(err, errno, "cannot list %s", path);
-	for (const struct dirent *item; (item = readdir(dir));)
+	for (const struct dirent *item; (item = file_next_entry(dir));)
 		if (check_name(item->d_name, err) == 0)
 			VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
+	if (errno)
+		return error_set(err, errno, "cannot list %s", path);
 	VECTOR_SORT(names, text_compare);
 	return 0;
 }

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 
 enum {
 	MAX_DEPTH = 400,
@@ -28,18 +28,13 @@ static int walk_item(const struct gitdir_walk *walk, struct gitdir_item item, un
 	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
 	if (!dir)
 		return errno == ENOENT ? 0 : error_set(err, errno, "cannot list %s", item.path);
-	for (;;) {
-		errno = 0;
-		const struct dirent *const found = readdir(dir);
-		if (!found)
-			break;
+	for (const struct dirent *found; (found = file_next_entry(dir));) {
 		const struct gitdir_item inner = {
 			.dir_fd = fd,
 			.name = found->d_name,
 			.path = path_join(walk->pool, item.path, found->d_name),
 		};
-		if (!text_equal(inner.name, ".") && !text_equal(inner.name, "..") &&
-		    walk_item(walk, inner, depth + 1, err) < 0)
+		if (walk_item(walk, inner, depth + 1, err) < 0)
 			return -1;
 	}
 	return errno ? error_set(err, errno, "cannot list %s", item.path) : 0;

@@ -5,7 +5,9 @@
 
 #include "base/account.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/home.h"
+#include "base/path.h"
 #include "base/text.h"
 
 enum {
@@ -181,20 +183,19 @@ int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, s
 		return error_set(err, errno, "cannot list %s", dir);
 	fd_take(&fd);
 
-	for (;;) {
-		errno = 0;
-		const struct dirent *const item = readdir(stream);
-		if (!item)
-			return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
+	for (const struct dirent *item; (item = file_next_entry(stream));) {
 		struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
-		if (text_equal(item->d_name, ".") || text_equal(item->d_name, "..") ||
-		    (item->d_type == DT_UNKNOWN &&
-		     fstatat(dirfd(stream), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0))
-			continue;
+		if (item->d_type == DT_UNKNOWN &&
+		    fstatat(dirfd(stream), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0) {
+			if (path_is_unusable(errno))
+				continue;
+			return error_set(err, errno, "cannot examine %s/%s", dir, item->d_name);
+		}
 		if (names->count == MAX_NAMES)
 			return error_set(err, 0, "%s has more than %d entries", dir, MAX_NAMES);
 		VECTOR_PUSH(pool, names,
 			    (struct git_name){ pool_strdup(pool, item->d_name),
 					       info.st_mode & S_IFMT });
 	}
+	return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
 }

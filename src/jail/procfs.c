@@ -47,8 +47,7 @@ static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct err
 	if (!dir)
 		return error_set(err, errno, "cannot list /proc");
 	for (;;) {
-		errno = 0;
-		const struct dirent *const item = readdir(dir);
+		const struct dirent *const item = file_next_entry(dir);
 		if (!item)
 			return errno ? error_set(err, errno, "cannot list /proc") : 0;
 		const char *const name = item->d_name;

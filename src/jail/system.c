@@ -43,12 +43,12 @@ static int list_dir(struct pool *pool, const char *path, struct listing *listing
 		return 0;
 	*listing = (struct listing){ .dir = path };
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, path);
-	if (!dir && errno != ENOENT && errno != ENOTDIR && errno != EACCES)
-		return error_set(err, errno, "cannot list %s", path);
-	for (const struct dirent *item; dir && (item = readdir(dir));)
+	if (!dir && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
+		return 0;
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		if (item->d_name[0] != '.')
 			VECTOR_PUSH(pool, &listing->names, pool_strdup(pool, item->d_name));
-	return 0;
+	return errno ? error_set(err, errno, "cannot list %s", path) : 0;
 }
 
 static int add_etc(struct pool *pool, struct view *view, const struct resolved *etc,

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/path.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -23,9 +24,10 @@ enum {
 	FLAG_FORK_NO_EXEC = 0x40,
 };
 
+/* Returns 0 when there is no more, with errno as file_next_entry() left it. */
 static pid_t next_pid(DIR *dir)
 {
-	for (const struct dirent *item; (item = readdir(dir));) {
+	for (const struct dirent *item; (item = file_next_entry(dir));) {
 		const long pid = strtol(item->d_name, NULL, 10);
 		if (pid > 0)
 			return (pid_t)pid;
@@ -33,7 +35,12 @@ static pid_t next_pid(DIR *dir)
 	return 0;
 }
 
-/* A process whose first thread has ended shows no memory under its own pid. */
+bool watchdog_is_fault(int code)
+{
+	return code && code != ESRCH && code != EPERM && !path_is_unusable(code);
+}
+
+/* A process whose first thread has ended shows no memory under its own pid. -1 with errno. */
 static pid_t find_live_thread(int proc_fd, pid_t pid)
 {
 	char name[32];
@@ -42,7 +49,7 @@ static pid_t find_live_thread(int proc_fd, pid_t pid)
 	for (pid_t thread; threads && (thread = next_pid(threads));)
 		if (thread != pid)
 			return thread;
-	return pid;
+	return watchdog_is_fault(errno) ? -1 : pid;
 }
 
 /* Returns 1, or 0 if the process has gone, or -1 with errno. */
@@ -77,7 +84,7 @@ static int read_process(int proc_fd, pid_t pid, struct process_sample *sample)
 		.resident_pages = fields[STAT_RESIDENT],
 		.is_unexecuted_fork = fields[STAT_FLAGS] & FLAG_FORK_NO_EXEC,
 	};
-	return 1;
+	return sample->live_thread < 0 ? -1 : 1;
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -131,6 +138,8 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 			usage->tasks += pid == 1 ? 0 : sample.threads;
 		}
 	}
+	if (errno)
+		return error_set(err, errno, "cannot list the jail's processes");
 
 	watchdog->seen_ticks = total_ticks(watchdog, &now);
 	usage->cpu_us = watchdog->seen_ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);

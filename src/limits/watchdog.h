@@ -39,5 +39,8 @@ int watchdog_sample_memory(const struct watchdog *watchdog, uint64_t limit_bytes
 /* The sample of one process, or NULL. */
 const struct process_sample *watchdog_find(const struct process_samples *samples, pid_t pid);
 
+/* Whether an errno from a process's entry in /proc is a fault, and not the process's own doing. */
+bool watchdog_is_fault(int code);
+
 /* Forgets the processes, once they have ended. */
 void watchdog_clear(struct watchdog *watchdog);

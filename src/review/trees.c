@@ -69,14 +69,8 @@ int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *
 	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
 		return 0;
 	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
-	while (dir) {
-		errno = 0;
-		const struct dirent *const item = readdir(dir);
-		if (!item)
-			break;
-		if (!text_equal(item->d_name, ".") && !text_equal(item->d_name, ".."))
-			VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
-	}
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
+		VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
 	if (errno)
 		return error_set(err, errno, "cannot list %s", path);
 	VECTOR_SORT(names, text_compare);

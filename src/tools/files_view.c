@@ -1,7 +1,9 @@
 /* files_view(): never more than a model can take in, and never for long. */
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -88,28 +90,38 @@ static int open_folder(int dir_fd, const char *name)
 	return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* At most one more than can be shown. Folders end with a slash. */
-static struct strings list(struct pool *pool, int fd)
+/* At most one more than can be shown. Folders end with a slash. Returns 0, or -1 with errno. */
+static int list(struct pool *pool, int fd, struct strings *names)
 {
-	struct strings names = { 0 };
+	*names = (struct strings){ 0 };
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(fd, ".");
-	for (const struct dirent *item;
-	     dir && names.count <= ENTRIES_MAX && (item = readdir(dir));) {
-		struct stat info;
-		const bool is_folder = fstatat(fd, item->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-				       S_ISDIR(info.st_mode);
-		if (!text_equal(item->d_name, ".") && !text_equal(item->d_name, ".."))
-			VECTOR_PUSH(pool, &names,
-				    pool_printf(pool, "%s%s", item->d_name, is_folder ? "/" : ""));
+	if (!dir)
+		return -1;
+	while (names->count <= ENTRIES_MAX) {
+		const struct dirent *const item = file_next_entry(dir);
+		if (!item && errno)
+			return -1;
+		if (!item)
+			break;
+		struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
+		if (item->d_type == DT_UNKNOWN &&
+		    fstatat(fd, item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+			return -1;
+		const bool is_folder = S_ISDIR(info.st_mode);
+		VECTOR_PUSH(pool, names,
+			    pool_printf(pool, "%s%s", item->d_name, is_folder ? "/" : ""));
 	}
-	VECTOR_SORT(&names, text_compare);
-	return names;
+	VECTOR_SORT(names, text_compare);
+	return 0;
 }
 
 /* The first level comes whole, if it can; the second has what room is left. */
-static void view_folder(struct pool *pool, int fd)
+static int view_folder(const struct file_place *place, int fd, struct error *err)
 {
-	const struct strings names = list(pool, fd);
+	struct pool *const pool = place->pool;
+	struct strings names;
+	if (list(pool, fd, &names) < 0)
+		return error_set(err, errno, "cannot list %s", place->path);
 	size_t room = names.count < ENTRIES_MAX ? ENTRIES_MAX - names.count : 0;
 	VECTOR_EACH(name, &names) {
 		puts(text_escape(pool, *name));
@@ -118,8 +130,12 @@ static void view_folder(struct pool *pool, int fd)
 		AUTO_POOL struct pool scratch = { 0 };
 		AUTO_CLOSE int inner_fd =
 			open_folder(fd, pool_strndup(&scratch, *name, strlen(*name) - 1));
-		const struct strings inner =
-			inner_fd < 0 ? (struct strings){ 0 } : list(&scratch, inner_fd);
+		struct strings inner;
+		if (inner_fd < 0 || list(&scratch, inner_fd, &inner) < 0) {
+			const char *const cause = strerror(errno);
+			printf("%s(cannot be listed: %s)\n", text_escape(pool, *name), cause);
+			continue;
+		}
 		if (inner.count > room) {
 			printf("%s(too many to list)\n", text_escape(pool, *name));
 			continue;
@@ -131,6 +147,7 @@ static void view_folder(struct pool *pool, int fd)
 	}
 	if (names.count > ENTRIES_MAX)
 		puts("(and more, too many to list)");
+	return 0;
 }
 
 int files_view(const struct file_place *place, uint64_t first, uint64_t last, struct error *err)
@@ -140,6 +157,5 @@ int files_view(const struct file_place *place, uint64_t first, uint64_t last, st
 		return view_file(place, first, last, err);
 	if (first > 1 || last != UINT64_MAX)
 		return error_set(err, 0, "%s is a folder, which has no lines", place->path);
-	view_folder(place->pool, fd);
-	return 0;
+	return view_folder(place, fd, err);
 }

@@ -72,6 +72,7 @@ each_look_up() {
 		ln -sf "$WORK/canary" "$2/record"
 		run "${trace[@]}" -e "inject=%%stat:error=EIO:when=$nth" "${call[@]}"
 		echo "look-up $nth of $1 with ${*:3}: $output"
+		((nth > 1)) || grep -q INJECTED "$WORK/trace"
 		assert_file "$WORK/canary" secret
 	done
 }
@@ -117,4 +118,41 @@ each_look_up() {
 	run -125 "${STRACE[@]}" -P "$WORK/data/part" -e inject=%%stat:error=EIO "${call[@]}"
 	assert_contains "$output" "cannot widen fs.ro" "cannot be looked up: Input/output error"
 	"${call[@]}"
+}
+
+@test "a listing that fails is not taken for the end of the folder" {
+	local -ra failing=(-e inject=/^getdents:error=EIO "$SBXRUN")
+	run -125 "${STRACE[@]}" -P /etc "${failing[@]}" -- touch ran
+	assert_contains "$output" "cannot list /etc: Input/output error"
+	[ ! -e ran ]
+
+	"$SBXRUN" --box listed-box -- true
+	run -125 "${STRACE[@]}" "${failing[@]}" box list
+	assert_contains "$output" "cannot list" "Input/output error"
+	assert_contains "$("$SBXRUN" box list)" listed-box
+
+	# Only the watchdog reads a folder named /proc from the supervisor.
+	run -125 "${STRACE[@]}" -P /proc "${failing[@]}" --memory 64M -- sleep 30
+	assert_contains "$output" "cannot list the jail's processes: Input/output error"
+}
+
+@test "view says that a folder cannot be listed, and does not show it as empty" {
+	mkdir -p top/inner
+	touch top/inner/file
+	local -ra failing=(-fqq -o "$WORK/trace" -e inject=/^getdents:error=EIO "$SBXRUN" view top)
+	run -1 strace -P "$TASK/top" "${failing[@]}"
+	assert_contains "$output" "cannot list" "Input/output error"
+	run -0 strace -P "$TASK/top/inner" "${failing[@]}"
+	assert_lines "$output" inner/ "inner/(cannot be listed: Input/output error)"
+	assert_lines "$("$SBXRUN" view top)" inner/ inner/file
+}
+
+@test "memory that cannot be measured is not taken for none" {
+	local file
+	for file in fd status; do
+		local -a trace=("${STRACE[@]}" -P "proc/2/$file" -P "proc/3/$file")
+		run -125 "${trace[@]}" -e inject=openat:error=EIO "$SBXRUN" -- sleep 30
+		assert_contains "$output" "cannot measure the jail's memory: Input/output error"
+		"${trace[@]}" -e inject=openat:error=ENOENT "$SBXRUN" -- sleep 0.5
+	done
 }
