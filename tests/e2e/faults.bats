@@ -147,6 +147,22 @@ each_look_up() {
 	assert_lines "$("$SBXRUN" view top)" inner/ inner/file
 }
 
+@test "a task dir behind a symlink is refused when the current folder cannot be found" {
+	mkdir "$WORK/elsewhere"
+	ln -s "$WORK/elsewhere" planted
+	run -125 "${STRACE[@]}" -e inject=getcwd:error=EIO "$SBXRUN" --dir "$TASK/planted" -- touch ran
+	assert_contains "$output" "cannot find the current folder: Input/output error"
+	[ ! -e "$WORK/elsewhere/ran" ]
+
+	# A folder that was removed holds no symlink.
+	mkdir "$WORK/removed"
+	ln -s elsewhere "$WORK/own"
+	cd "$WORK/removed"
+	rmdir "$WORK/removed"
+	"$SBXRUN" --dir "$WORK/own" -- touch ran
+	[ -e "$WORK/elsewhere/ran" ]
+}
+
 @test "memory that cannot be measured is not taken for none" {
 	local file
 	for file in fd status; do
