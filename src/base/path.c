@@ -159,6 +159,7 @@ int path_resolve_below(struct pool *pool, const struct resolved *dir, const char
 	while (*walk.rest && !code)
 		code = walk_part(pool, &walk, out);
 	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";
+	out->is_short = *walk.rest || code == ENAMETOOLONG;
 	if (!code && !walk.has_info && lstat(out->path, &out->info) < 0)
 		code = errno;
 	return code ? error_set(err, code, "cannot use %s", path_join(pool, dir->path, path)) : 0;

@@ -185,6 +185,7 @@ static struct policy salvage(struct pool *pool, const struct options *options, c
 	struct error ignored;
 	if (profile_load(pool, profile, &policy, &ignored) < 0)
 		policy = (struct policy){ .profile = profile };
+	policy.is_partial = true;
 	policy.task_dir = own_dir(options) ? own_dir(options) : ".";
 	for (size_t i = 0; i < own_setting_count(options); i++)
 		apply_setting(pool, &options->settings.items[i], &policy, &ignored);
@@ -192,16 +193,16 @@ static struct policy salvage(struct pool *pool, const struct options *options, c
 	return policy;
 }
 
-int options_salvage(struct pool *pool, const struct options *options, struct policy *policy,
-		    struct error *err)
+void options_salvage(struct pool *pool, const struct options *options, struct policy *policy)
 {
 	const bool has_profile =
 		options->ceilings.count ? options->has_own_profile : options->profile != NULL;
 	*policy = salvage(pool, options, has_profile ? options->profile : PROFILE_DEFAULT);
 	if (!options->ceilings.count)
-		return 0;
+		return;
 	const struct policy ceiling = salvage(pool, options, options->ceilings.items[0].name);
 	if (ceiling.audit.log.text)
 		policy->audit.log = ceiling.audit.log;
-	return policy_inherit(pool, policy, &ceiling, err);
+	struct error gap;
+	policy_inherit(pool, policy, &ceiling, &gap);
 }

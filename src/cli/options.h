@@ -93,8 +93,7 @@ int options_compose_in_jail(struct pool *pool, const struct options *options,
 
 /*
  * For a run that is refused, also by options_parse(): as much as can be made of the options that
- * come before --within. It says where the audit log is and what jails can write. Never run it.
- * Fails if a failed look-up leaves in doubt what jails can write.
+ * come before --within. It says where the audit log is and some of what jails can write: the
+ * mistake may hide a grant, so it is always partial. Never run it.
  */
-int options_salvage(struct pool *pool, const struct options *options, struct policy *policy,
-		    struct error *err);
+void options_salvage(struct pool *pool, const struct options *options, struct policy *policy);

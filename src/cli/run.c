@@ -81,15 +81,15 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 static int open_report(struct pool *pool, const struct options *options,
 		       const struct target *target, struct report *report, struct error *err)
 {
-	const char *const path = target->is_in_doubt ? NULL : options->report_path;
-	struct strings territory = { 0 };
+	struct hazard hazard = { .is_partial = target->policy.is_partial };
 	/* In a jail we have no right that the command lacks, so no path is a trap for us. */
-	const bool may_be_trap = path && !target->is_inside &&
-				 place_territory(pool, &target->policy, &territory, err) < 0;
-	if (report_open(pool, report, may_be_trap ? NULL : path, options->report_fd, &territory,
-			err) < 0)
-		return -1;
-	return may_be_trap ? error_prefix(err, "--report") : 0;
+	const bool has_gap = options->report_path && !target->is_inside &&
+			     place_territory(pool, &target->policy, &hazard.territory, err) < 0;
+	hazard.is_partial |= has_gap;
+	struct error later;
+	const int result = report_open(pool, report, options->report_path, options->report_fd,
+				       &hazard, has_gap ? &later : err);
+	return has_gap ? error_prefix(err, "--report") : result;
 }
 
 int run_request(struct pool *pool, const struct options *options, struct request request,

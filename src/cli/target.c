@@ -21,15 +21,16 @@ void target_salvage(struct pool *pool, const struct options *options, struct tar
 		return;
 	if (options->box && box_open(pool, options->box, &target->box, &ignored) > 0) {
 		target->policy = target->box.policy;
+		target->policy.is_partial = true;
 		return;
 	}
+	options_salvage(pool, options, &target->policy);
+
 	/* A box that was read, but could not be opened, still says what its jails can write. */
 	const struct policy *const of_box = &target->box.policy;
-	target->is_in_doubt =
-		options_salvage(pool, options, &target->policy, &ignored) < 0 ||
-		(of_box->box_dir && policy_inherit(pool, &target->policy, of_box, &ignored) < 0);
-	if (!target->is_in_doubt)
-		audit_open(pool, &target->lone_audit, &target->policy, options->box, &ignored);
+	if (of_box->box_dir)
+		policy_inherit(pool, &target->policy, of_box, &ignored);
+	audit_open(pool, &target->lone_audit, &target->policy, options->box, &ignored);
 }
 
 /* Returns 1, or 0 if another process has just made it. */

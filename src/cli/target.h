@@ -10,7 +10,6 @@ struct target {
 	bool is_new;	      /* the box was made for this call */
 	bool is_unnamed;      /* and the caller did not choose its name */
 	bool is_inside;
-	bool is_in_doubt;   /* after a failure: jails may write more than the policy says */
 	struct policy jail; /* if is_inside: the policy of the jail around this process */
 	struct audit lone_audit;
 };

@@ -108,10 +108,30 @@ bool place_in_territory(const struct strings *territory, const char *path)
 	return false;
 }
 
+bool place_is_beyond_jails(const char *path)
+{
+	const char *const name = path_name(path);
+	return name == path + 1 || (text_starts(path, "/dev/") && name == path + strlen("/dev/")) ||
+	       path_within(path, "/proc");
+}
+
 const char *place_planted_link(const struct strings *territory, const struct path_links *links)
 {
 	VECTOR_EACH(link, links)
-		if (place_in_territory(territory, link->path))
+		if (place_in_territory(territory, link->path) && !place_is_beyond_jails(link->path))
 			return link->path;
 	return NULL;
+}
+
+int place_refuse_links(const struct path_links *links, struct error *err)
+{
+	VECTOR_EACH(link, links) {
+		if (!place_is_beyond_jails(link->path))
+			return error_set(
+				err, 0,
+				"%s is a symlink, which is not followed while it is unknown "
+				"what jails can write",
+				link->path);
+	}
+	return 0;
 }

@@ -57,6 +57,7 @@ struct policy {
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
+	bool is_partial;	      /* salvaged for a refusal: jails may write more */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
 	struct {

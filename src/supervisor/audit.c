@@ -46,6 +46,8 @@ static int open_named_log(struct pool *pool, const struct policy *policy, struct
 			"audit log: %s is a symlink in a folder that jails can write, so it "
 			"is not followed; remove it, or name another file",
 			link);
+	if (policy->is_partial && place_refuse_links(&log.links, err) < 0)
+		return error_prefix(err, "audit log");
 	if (!log.path)
 		return error_set(err, log.failure ? log.failure : ENOENT,
 				 "cannot open the audit log %s", log.spelled);
@@ -56,7 +58,8 @@ static int open_named_log(struct pool *pool, const struct policy *policy, struct
 		return error_set(err, errno, "cannot open the audit log %s", log.spelled);
 	struct stat info;
 	AUTO_CLOSE int fd = open_log(dir_fd, path_name(log.path), log.spelled, &info, err);
-	if (fd >= 0 && info.st_nlink > 1 && place_in_territory(&territory, log.path))
+	if (fd >= 0 && info.st_nlink > 1 &&
+	    (policy->is_partial || place_in_territory(&territory, log.path)))
 		return error_set(err, 0,
 				 "the audit log %s has a second name, which a jail could write "
 				 "to; remove that hard link, or name another file",

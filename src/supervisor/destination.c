@@ -14,9 +14,12 @@ enum {
 	CREATE_ATTEMPTS = 100
 };
 
-/* The outermost folder of the territory that holds `dir`, or NULL. */
-static const char *find_root(const struct strings *territory, const char *dir)
+/* The outermost folder of the territory from which a jail could have made `path`, or NULL. */
+static const char *find_root(struct pool *pool, const struct strings *territory, const char *path)
 {
+	if (place_is_beyond_jails(path))
+		return NULL;
+	const char *const dir = path_parent(pool, path);
 	const char *root = NULL;
 	VECTOR_EACH(candidate, territory)
 		if (path_within(dir, *candidate) && (!root || path_within(root, *candidate)))
@@ -48,10 +51,25 @@ static int empty(const struct destination *destination)
 	return fd < 0 ? -1 : 0;
 }
 
-static int open_outside(struct destination *destination)
+static int refuse_hard_link(int fd)
 {
-	destination->fd = open(destination->path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+	struct stat info;
+	if (fstat(fd, &info) < 0)
+		return -1;
+	errno = EMLINK;
+	return S_ISREG(info.st_mode) && info.st_nlink > 1 ? -1 : 0;
+}
+
+/* Where a jail may be at work after all, no link is followed, and no FIFO waited for. */
+static int open_outside(struct destination *destination, const struct hazard *hazard)
+{
+	const int flags = O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC;
+	destination->fd = hazard->is_partial
+				  ? path_open_exact(AT_FDCWD, destination->path, flags | O_NONBLOCK)
+				  : open(destination->path, flags, 0666);
 	destination->is_own = true;
+	if (destination->fd >= 0 && hazard->is_partial && refuse_hard_link(destination->fd) < 0)
+		fd_close(&destination->fd);
 	return destination->fd < 0 ? -1 : empty(destination);
 }
 
@@ -65,49 +83,73 @@ static int clear_inside(struct pool *pool, const struct destination *destination
 	return unlinkat(fd, path_name(destination->path), 0) < 0 && errno != ENOENT ? -1 : 0;
 }
 
-static int locate(struct pool *pool, struct destination *destination,
-		  const struct strings *territory, int *named_fd, struct error *err)
+/* The caller's own symlink at `path` may lead into the territory, or to one of our descriptors. */
+static int follow(struct pool *pool, const struct hazard *hazard, const char **path, int *named_fd,
+		  struct error *err)
 {
-	struct resolved folder, file;
+	struct resolved file;
+	struct error missing = { 0 };
+	if (path_resolve(pool, *path, &file, &missing) < 0 && !path_is_unusable(missing.code))
+		return error_set(err, missing.code, "cannot use %s", *path);
+	if (hazard->is_partial && place_refuse_links(&file.links, err) < 0)
+		return -1;
+	const char *const link = place_planted_link(&hazard->territory, &file.links);
+	if (link) {
+		*path = link;
+		return 0;
+	}
+	*named_fd = named_descriptor(pool, &file);
+	const bool is_astray =
+		hazard->is_partial
+			? file.is_short || (missing.code && file.links.count)
+			: file.is_short && find_root(pool, &hazard->territory, file.path);
+	if (is_astray && *named_fd < 0)
+		return error_set(err, missing.code, "cannot use %s", *path);
+	*path = file.path;
+	return 0;
+}
+
+static int locate(struct pool *pool, struct destination *destination, const struct hazard *hazard,
+		  int *named_fd, struct error *err)
+{
+	const struct strings *const territory = &hazard->territory;
+	struct resolved folder;
 	if (path_resolve(pool, path_parent(pool, destination->path), &folder, err) < 0)
 		return -1;
-	const char *link = place_planted_link(territory, &folder.links);
+	const char *const link = place_planted_link(territory, &folder.links);
 	if (link)
 		return error_set(
 			err, 0,
 			"%s is a symlink in a folder that jails can write, so it is not followed",
 			link);
+	if (hazard->is_partial && place_refuse_links(&folder.links, err) < 0)
+		return -1;
 	const char *path = path_join(pool, folder.path, path_name(destination->path));
-
-	/* The caller's own symlink may lead into the territory. */
-	if (!find_root(territory, folder.path)) {
-		struct error missing;
-		if (path_resolve(pool, path, &file, &missing) < 0 &&
-		    !path_is_unusable(missing.code))
-			return error_set(err, missing.code, "cannot use %s", path);
-		link = place_planted_link(territory, &file.links);
-		*named_fd = link ? -1 : named_descriptor(pool, &file);
-		path = link ? link : file.path;
-	}
-	destination->root = *named_fd < 0 ? find_root(territory, path_parent(pool, path)) : NULL;
-	if (destination->root)
+	if (!find_root(pool, territory, path) && follow(pool, hazard, &path, named_fd, err) < 0)
+		return -1;
+	if (*named_fd >= 0)
+		return 0;
+	destination->root = find_root(pool, territory, path);
+	if (destination->root || hazard->is_partial)
 		destination->path = path;
 	return 0;
 }
 
 int destination_prepare(struct pool *pool, struct destination *destination, const char *path,
-			const struct strings *territory, struct error *err)
+			const struct hazard *hazard, struct error *err)
 {
 	int named_fd = -1, result;
 	*destination = (struct destination){ .fd = -1 };
+	if (text_ends(path, "/"))
+		return error_set(err, 0, "%s names a folder; name a file", path);
 	if (path_absolute(pool, path, &destination->path, err) < 0 ||
-	    locate(pool, destination, territory, &named_fd, err) < 0)
+	    locate(pool, destination, hazard, &named_fd, err) < 0)
 		return -1;
 	if (named_fd >= 0)
 		result = destination->fd = fcntl(named_fd, F_DUPFD_CLOEXEC, 3);
 	else
 		result = destination->root ? clear_inside(pool, destination)
-					   : open_outside(destination);
+					   : open_outside(destination, hazard);
 	return result < 0 ? error_set(err, errno, "cannot write %s", destination->path) : 0;
 }
 

@@ -1,6 +1,8 @@
 /* A file that sbxrun writes after a run, at a path that a jail may have tampered with. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "base/pool.h"
 
@@ -11,9 +13,14 @@ struct destination {
 	int fd;		  /* the file, if no jail can reach it; else -1 */
 };
 
-/* Before the run: checks that it can be written and empties it. Jails can write to `territory`. */
+struct hazard {
+	struct strings territory; /* the folders that jails can write */
+	bool is_partial;	  /* there may be others */
+};
+
+/* Before the run: checks that it can be written and empties it. */
 int destination_prepare(struct pool *pool, struct destination *destination, const char *path,
-			const struct strings *territory, struct error *err);
+			const struct hazard *hazard, struct error *err);
 
 /* Once nothing in the jail can run: the descriptor to write to, which the caller closes. */
 int destination_open(struct pool *pool, struct destination *destination, struct error *err);

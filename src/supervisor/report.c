@@ -77,7 +77,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 /* clang-format on */
 
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		const struct strings *territory, struct error *err)
+		const struct hazard *hazard, struct error *err)
 {
 	*report = (struct report){ .given_fd = fd };
 	const int flags = fd < 0 ? O_WRONLY : fcntl(fd, F_GETFL);
@@ -88,7 +88,7 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 			err, 0, "--report-fd: descriptor %d is not open for writing; add %d>FILE",
 			fd, fd);
 	}
-	if (path && destination_prepare(pool, &report->file, path, territory, err) < 0) {
+	if (path && destination_prepare(pool, &report->file, path, hazard, err) < 0) {
 		report->file.path = NULL;
 		result = error_prefix(err, "--report");
 	}

@@ -20,7 +20,7 @@ struct report {
  * After a failure, report_write() still serves the one that works.
  */
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		const struct strings *territory, struct error *err);
+		const struct hazard *hazard, struct error *err);
 
 /* The report as a value, which the caller frees; NULL without memory. */
 json_t *report_json(struct pool *pool, const struct result *result);

@@ -163,6 +163,66 @@ each_look_up() {
 	[ -e "$WORK/elsewhere/ran" ]
 }
 
+@test "a run whose policy cannot be read follows no symlink to its report or audit log" {
+	local option
+	mkdir "$WORK/granted"
+	echo secret >"$WORK/canary"
+	printf '[fs]\nrw = %s\n' "$WORK/granted" >"$WORK/good.ini"
+	printf '[limits]\nmemroy = 1G\n' | cat "$WORK/good.ini" - >"$WORK/typo.ini"
+	"$SBXRUN" --box b --profile "$WORK/good.ini" -- true
+	echo damaged >"$(find "$WORK" -path '*/boxes/b/policy')"
+	ln -s "$WORK/canary" "$WORK/granted/record"
+	ln -s "$WORK" "$WORK/granted/folder"
+	for option in "--profile=$WORK/typo.ini" "--within=$WORK/typo.ini" --box=b \
+		"--profiel=$WORK/good.ini"; do
+		run -125 "$SBXRUN" --report ../granted/record "$option" -- true
+		run -125 "$SBXRUN" --report ../granted/folder/canary "$option" -- true
+		run -125 "$SBXRUN" --audit "$WORK/granted/record" "$option" -- true
+		assert_file "$WORK/canary" secret
+
+		rm -f "$REPORT" "$WORK/log"
+		run -125 "$SBXRUN" --report "$REPORT" --audit "$WORK/log" "$option" -- true
+		assert_report '.outcome == "refused"'
+		grep -q '"refusal"' "$WORK/log"
+		run -125 "$SBXRUN" --report /dev/stdout "$option" -- true
+		assert_contains "$output" '"refused"'
+	done
+
+	mkfifo "$WORK/granted/pipe"
+	run -125 timeout 20 "$SBXRUN" --report ../granted/pipe --profile "$WORK/typo.ini" -- true
+}
+
+@test "no mistake among the options lets a refused run follow a planted symlink" {
+	local words
+	local -a options
+	mkdir "$WORK/granted"
+	echo secret >"$WORK/canary"
+	printf '[fs]\nrw = %s\n' "$WORK/granted" >"$WORK/good.ini"
+	printf '[limits]\nmemroy = 1G\n' | cat "$WORK/good.ini" - >"$WORK/typo.ini"
+	"$SBXRUN" --box b -- true
+	for words in "--set fs.rww=../granted" "--set fs.rw:../granted" \
+		"--box b --rww ../granted" "--box b --within ../typo.ini" \
+		"--box b --within ../good.ini --bogus" "--box b --within ../good.ini --memory lots" \
+		"--within locked --within ../typo.ini" \
+		"--within locked --within ../good.ini --memory lots" "--profile /dev/stdin"; do
+		echo "with $words"
+		read -ra options <<<"$words"
+		ln -sf "$WORK/canary" "$WORK/granted/record"
+		run -125 "$SBXRUN" --report ../granted/record "${options[@]}" -- true \
+			< <(cat "$WORK/typo.ini")
+		assert_file "$WORK/canary" secret
+
+		rm -f "$REPORT"
+		run -125 "$SBXRUN" --report "$REPORT" "${options[@]}" -- true < <(cat "$WORK/typo.ini")
+		assert_report '.outcome == "refused"'
+	done
+
+	# Once the policy is known to grant nothing there, the symlink is the caller's own.
+	ln -sf "$REPORT" "$WORK/granted/record"
+	"$SBXRUN" --report ../granted/record -- true
+	assert_report '.exit_code == 0'
+}
+
 @test "memory that cannot be measured is not taken for none" {
 	local file
 	for file in fd status; do

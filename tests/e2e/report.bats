@@ -165,3 +165,50 @@ assert_strict_json() {
 	run -6 jail -c 'rm -f report.json; mkdir -p report.json/full; exit 6'
 	assert_outcome exited 6
 }
+
+@test "a report path that leads nowhere harms no file on the way" {
+	local path option
+	echo precious | tee notes >"$WORK/notes"
+	ln -s task/notes/report.json "$WORK/through-file"
+	ln -s task/missing/report.json "$WORK/through-nothing"
+	mkdir out
+	for path in notes/ notes/report.json out/ ../notes/ ../notes/report.json ../through-file \
+		../through-nothing; do
+		for option in --quiet --bogus; do
+			echo "--report $path $option"
+			run -125 "$SBXRUN" --report "$path" "$option" -- touch ran
+			assert_file notes precious
+			assert_file "$WORK/notes" precious
+			assert_lines "$(ls -A)" notes out
+		done
+	done
+	mkdir missing
+	"$SBXRUN" --report ../through-nothing -- true
+	[ -s missing/report.json ]
+}
+
+@test "a run refused before its policy is known writes no report through a hard link" {
+	echo secret >"$WORK/canary"
+	ln "$WORK/canary" "$REPORT"
+	run -125 "$SBXRUN" --report "$REPORT" --bogus -- true
+	assert_file "$WORK/canary" secret
+	rm "$WORK/canary"
+	run -125 "$SBXRUN" --report "$REPORT" --bogus -- true
+	assert_outcome refused 125
+}
+
+@test "a refused grant of / or /dev does not make a name in /dev the jail's to replace" {
+	local option private=(unshare --mount)
+	is_root || private+=(--map-current-user --keep-caps)
+	for option in --rw=/ --rw=/dev --dir=/dev --rw=/proc; do
+		run -0 "${private[@]}" bash -ec 'mount -t tmpfs none /dev
+			ln -s /proc/self/fd/1 /dev/stdout
+			"$SBXRUN" "$1" --report /dev/stdout -- true >"$2" || [ $? = 125 ]
+			[ -L /dev/stdout ]
+			: >/dev/null
+			exec 7</dev/null
+			"$SBXRUN" "$1" --report /dev/null -- true || [ $? = 125 ]
+			[ /dev/null -ef /proc/self/fd/7 ]' - "$option" "$REPORT"
+		assert_outcome refused 125
+	done
+}
