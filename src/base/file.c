@@ -102,6 +102,16 @@ const struct dirent *file_next_entry(DIR *dir)
 	}
 }
 
+int file_entry_type(DIR *dir, const struct dirent *item, mode_t *type)
+{
+	struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
+	if (item->d_type == DT_UNKNOWN &&
+	    fstatat(dirfd(dir), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+		return -1;
+	*type = info.st_mode & S_IFMT;
+	return 0;
+}
+
 uint64_t file_field(const char *text, const char *key)
 {
 	const size_t length = strlen(key);

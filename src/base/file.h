@@ -32,6 +32,9 @@ DIR *file_open_dir(int dir_fd, const char *name);
 /* The next entry other than . and .., or NULL: with errno 0 at the end, and else with the cause. */
 const struct dirent *file_next_entry(DIR *dir);
 
+/* The S_IFMT bits of an entry, looked up if the listing lacks them. Returns 0, or -1 with errno. */
+int file_entry_type(DIR *dir, const struct dirent *item, mode_t *type);
+
 /* The number after `key` at the start of a line of a kernel file, or 0 if there is none. */
 uint64_t file_field(const char *text, const char *key);
 

@@ -171,6 +171,11 @@ bool path_is_unusable(int code)
 	       code == ENAMETOOLONG;
 }
 
+bool path_is_cwd_unusable(int code)
+{
+	return code == ERANGE || path_is_unusable(code);
+}
+
 int path_open_exact(int dir_fd, const char *path, int flags)
 {
 	const struct open_how how = {

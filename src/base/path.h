@@ -53,6 +53,9 @@ int path_resolve_below(struct pool *pool, const struct resolved *dir, const char
 /* Whether a look-up's errno is a fact about the path, which git on the host would meet too. */
 bool path_is_unusable(int code);
 
+/* The same for getcwd(): no path leads through a folder that is removed or has too long a path. */
+bool path_is_cwd_unusable(int code);
+
 /* openat() that follows no symlink. With O_PATH | O_NOFOLLOW the last part may be one. */
 int path_open_exact(int dir_fd, const char *path, int flags);
 

@@ -184,9 +184,8 @@ int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, s
 	fd_take(&fd);
 
 	for (const struct dirent *item; (item = file_next_entry(stream));) {
-		struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
-		if (item->d_type == DT_UNKNOWN &&
-		    fstatat(dirfd(stream), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0) {
+		mode_t type;
+		if (file_entry_type(stream, item, &type) < 0) {
 			if (path_is_unusable(errno))
 				continue;
 			return error_set(err, errno, "cannot examine %s/%s", dir, item->d_name);
@@ -194,8 +193,7 @@ int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, s
 		if (names->count == MAX_NAMES)
 			return error_set(err, 0, "%s has more than %d entries", dir, MAX_NAMES);
 		VECTOR_PUSH(pool, names,
-			    (struct git_name){ pool_strdup(pool, item->d_name),
-					       info.st_mode & S_IFMT });
+			    (struct git_name){ pool_strdup(pool, item->d_name), type });
 	}
 	return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
 }

@@ -83,9 +83,7 @@ static int refuse_planted_task(const struct granting *granting, const struct res
 	if (!task->links.count)
 		return 0;
 	const bool has_cwd = getcwd(cwd, sizeof(cwd));
-
-	/* No path leads through a folder that was removed, or whose own path is too long. */
-	if (!has_cwd && errno != ERANGE && !path_is_unusable(errno))
+	if (!has_cwd && !path_is_cwd_unusable(errno))
 		return error_set(err, errno, "cannot find the current folder");
 	if (has_cwd && !place_holds_home(granting->pool, cwd) && !path_within(task->path, cwd))
 		VECTOR_PUSH(granting->pool, &current, cwd);

@@ -50,10 +50,8 @@ struct place place_of_task(struct pool *pool, const struct policy *policy)
 	struct error no_cwd;
 	if (path_absolute(pool, policy->task_dir, &path, &no_cwd) < 0)
 		return (struct place){ .spelled = policy->task_dir,
-				       .failure = no_cwd.code == ERANGE ||
-								  path_is_unusable(no_cwd.code)
-							  ? 0
-							  : no_cwd.code };
+				       .failure = path_is_cwd_unusable(no_cwd.code) ? 0
+										    : no_cwd.code };
 	return place_find(pool, "/", path);
 }
 

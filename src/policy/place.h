@@ -39,7 +39,7 @@ bool place_in_territory(const struct strings *territory, const char *path);
 /* Directly in / or /dev, or below /proc: no grant is accepted that lets a jail make that name. */
 bool place_is_beyond_jails(const char *path);
 
-/* The first of `links` that lies in the territory, or NULL. */
+/* The first of `links` that a jail could have made in the territory, or NULL. */
 const char *place_planted_link(const struct strings *territory, const struct path_links *links);
 
 /* For a territory that is known only in part: fails if a jail could have made one of `links`. */

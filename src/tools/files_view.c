@@ -103,13 +103,11 @@ static int list(struct pool *pool, int fd, struct strings *names)
 			return -1;
 		if (!item)
 			break;
-		struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };
-		if (item->d_type == DT_UNKNOWN &&
-		    fstatat(fd, item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+		mode_t type = 0;
+		if (file_entry_type(dir, item, &type) < 0 && errno != ENOENT)
 			return -1;
-		const bool is_folder = S_ISDIR(info.st_mode);
 		VECTOR_PUSH(pool, names,
-			    pool_printf(pool, "%s%s", item->d_name, is_folder ? "/" : ""));
+			    pool_printf(pool, "%s%s", item->d_name, S_ISDIR(type) ? "/" : ""));
 	}
 	VECTOR_SORT(names, text_compare);
 	return 0;
