@@ -125,6 +125,8 @@ each_look_up() {
 	run -125 "${STRACE[@]}" -P /etc "${failing[@]}" -- touch ran
 	assert_contains "$output" "cannot list /etc: Input/output error"
 	[ ! -e ran ]
+	"${STRACE[@]}" -P /etc "$SBXRUN" -- touch ran
+	[ -e ran ]
 
 	"$SBXRUN" --box listed-box -- true
 	run -125 "${STRACE[@]}" "${failing[@]}" box list
@@ -134,6 +136,7 @@ each_look_up() {
 	# Only the watchdog reads a folder named /proc from the supervisor.
 	run -125 "${STRACE[@]}" -P /proc "${failing[@]}" --memory 64M -- sleep 30
 	assert_contains "$output" "cannot list the jail's processes: Input/output error"
+	"${STRACE[@]}" -P /proc "$SBXRUN" --memory 64M -- sleep 0.5
 }
 
 @test "view says that a folder cannot be listed, and does not show it as empty" {
@@ -190,6 +193,17 @@ each_look_up() {
 
 	mkfifo "$WORK/granted/pipe"
 	run -125 timeout 20 "$SBXRUN" --report ../granted/pipe --profile "$WORK/typo.ini" -- true
+	local pipe line
+	exec {pipe}<>"$WORK/granted/pipe"
+	run -125 "$SBXRUN" --report ../granted/pipe --profile "$WORK/typo.ini" -- true
+	read -rt 20 -u "$pipe" line
+	assert_contains "$line" '"refused"'
+
+	# Once the policy is known to grant nothing there, the symlink is the caller's own.
+	: >"$WORK/log"
+	ln -sf "$WORK/log" "$WORK/granted/record"
+	"$SBXRUN" --audit "$WORK/granted/record" -- true
+	[ -s "$WORK/log" ]
 }
 
 @test "no mistake among the options lets a refused run follow a planted symlink" {

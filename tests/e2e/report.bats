@@ -187,14 +187,27 @@ assert_strict_json() {
 	[ -s missing/report.json ]
 }
 
-@test "a run refused before its policy is known writes no report through a hard link" {
+@test "a run refused before its policy is known writes no report or log through a hard link" {
 	echo secret >"$WORK/canary"
 	ln "$WORK/canary" "$REPORT"
 	run -125 "$SBXRUN" --report "$REPORT" --bogus -- true
 	assert_file "$WORK/canary" secret
+	run -125 "$SBXRUN" --audit "$REPORT" --bogus -- true
+	assert_file "$WORK/canary" secret
 	rm "$WORK/canary"
+	: >"$REPORT"
+	run -125 "$SBXRUN" --audit "$REPORT" --bogus -- true
+	grep -q '"refusal"' "$REPORT"
 	run -125 "$SBXRUN" --report "$REPORT" --bogus -- true
 	assert_outcome refused 125
+
+	# In the task dir the name is replaced, as after any run.
+	echo secret >"$WORK/canary"
+	REPORT=$TASK/report.json
+	ln "$WORK/canary" "$REPORT"
+	run -125 "$SBXRUN" --report "$REPORT" --bogus -- true
+	assert_outcome refused 125
+	assert_file "$WORK/canary" secret
 }
 
 @test "a refused grant of / or /dev does not make a name in /dev the jail's to replace" {
