@@ -1,21 +1,28 @@
-/* Classic BPF as seccomp uses it: running a program, and shrinking one. */
+/* Classic BPF as seccomp uses it: running a program, and making one of two. */
 #pragma once
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/pool.h"
 
 struct bpf_program VECTOR(struct sock_filter);
 
-/* The program's verdict on a call. An instruction that libseccomp never emits kills. */
+/* Whether a conditional jump is taken with this value in the accumulator. */
+bool bpf_jumps(const struct sock_filter *step, uint32_t value);
+
+/* The program's verdict on a call. An instruction that none of our filters holds kills. */
 uint32_t bpf_run(const struct sock_filter *code, size_t length, const struct seccomp_data *call);
 
 /*
- * Appends a program that gives the same verdicts on calls of the ABI `arch` as one that looks at
- * nothing but their numbers. It searches ranges of numbers where libseccomp tests each one, and the
- * kernel's time to load a filter grows with its length.
+ * A program that gives the verdict of `first` or, where that allows the call, of `second`. It kills
+ * calls of any ABI but `arch`, and where the two would test a call's number other than by
+ * comparing.
+ *
+ * The kernel's time to load a filter grows with its length and with the steps to each call's
+ * verdict. So the result finds the number by binary search, and has no test or verdict twice.
  */
-void bpf_append_ranges(struct pool *pool, struct bpf_program *out, const struct sock_filter *code,
-		       size_t length, uint32_t arch);
+struct bpf_program bpf_chain(struct pool *pool, const struct bpf_program *first,
+			     const struct bpf_program *second, uint32_t arch);

@@ -129,16 +129,13 @@ int filter_compile(struct pool *pool, const struct policy_list *allow,
 		   const struct policy_list *deny, struct filter *filter, struct error *err)
 {
 	struct compiler compiler = { .pool = pool, .allow = allow, .deny = deny };
-	struct bpf_program program, names;
-	if (compile(&compiler, SCMP_ACT_ALLOW, add_exceptions, &program, err) < 0 ||
+	struct bpf_program exceptions, names;
+	if (compile(&compiler, SCMP_ACT_ALLOW, add_exceptions, &exceptions, err) < 0 ||
 	    compile(&compiler, SCMP_ACT_ERRNO(ENOSYS), add_names, &names, err) < 0)
 		return -1;
 
-	for (size_t i = 0; i < program.count; i++)
-		if (program.items[i].code == BPF_RET && program.items[i].k == SCMP_ACT_ALLOW)
-			program.items[i] = (struct sock_filter)BPF_STMT(
-				BPF_JMP | BPF_JA, (uint32_t)(program.count - i - 1));
-	bpf_append_ranges(pool, &program, names.items, names.count, seccomp_arch_native());
+	const struct bpf_program program =
+		bpf_chain(pool, &exceptions, &names, seccomp_arch_native());
 	if (program.count > BPF_MAXINSNS)
 		return error_set(err, 0, "the seccomp filter is too long; shorten syscalls.deny");
 	*filter = (struct filter){ program.items, program.count };

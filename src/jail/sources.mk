@@ -1,6 +1,9 @@
 libsbxrun_a_SOURCES += \
 	src/jail/bpf.c \
 	src/jail/bpf.h \
+	src/jail/bpf_chain.c \
+	src/jail/bpf_graph.c \
+	src/jail/bpf_graph.h \
 	src/jail/call.c \
 	src/jail/call.h \
 	src/jail/cell.c \
@@ -95,7 +98,8 @@ CLEANFILES += src/jail/filter_default.c
 EXTRA_PROGRAMS += filter-generate
 CLEANFILES += filter-generate$(EXEEXT)
 filter_generate_SOURCES = src/jail/filter_generate.c src/jail/filter_compile.c \
-	src/jail/bpf.c src/jail/syscalls.c src/base/error.c src/base/file.c src/base/pool.c
+	src/jail/bpf.c src/jail/bpf_chain.c src/jail/bpf_graph.c src/jail/syscalls.c \
+	src/base/error.c src/base/file.c src/base/pool.c
 filter_generate_LDADD = $(DEPS_LIBS)
 
 if CROSS_COMPILING

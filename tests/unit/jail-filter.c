@@ -100,7 +100,12 @@ START_TEST(every_number_gets_the_verdict_of_its_list)
 }
 END_TEST
 
-/* Lists this long and scattered also need the search's far jumps. */
+START_TEST(the_default_filter_is_short_and_so_quick_to_load)
+{
+	ck_assert_uint_le(filter_default.length, 160);
+}
+END_TEST
+
 START_TEST(any_policy_changes_the_calls_that_it_names_and_no_other)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -247,6 +252,7 @@ END_TEST
 void filter_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, every_number_gets_the_verdict_of_its_list);
+	tcase_add_test(tests, the_default_filter_is_short_and_so_quick_to_load);
 	tcase_add_loop_test(tests, any_policy_changes_the_calls_that_it_names_and_no_other, 1, 7);
 	tcase_add_loop_test(tests, every_listed_name_is_a_call_and_is_in_one_list, 0, 2);
 	tcase_add_loop_test(tests, no_call_of_another_abi_gets_through, 0, 2);
