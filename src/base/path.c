@@ -36,7 +36,9 @@ const char *path_join(struct pool *pool, const char *dir, const char *path)
 {
 	if (path[0] == '/')
 		return path;
-	return pool_printf(pool, "%s%s%s", dir, text_ends(dir, "/") ? "" : "/", path);
+	char *const joined = pool_alloc(pool, strlen(dir) + strlen(path) + 2);
+	stpcpy(stpcpy(stpcpy(joined, dir), text_ends(dir, "/") ? "" : "/"), path);
+	return joined;
 }
 
 const char *path_rebase(struct pool *pool, const char *path, const char *from, const char *to)
