@@ -3,6 +3,8 @@ libsbxrun_a_SOURCES += \
 	src/base/account.h \
 	src/base/cleanup.h \
 	src/base/clock.h \
+	src/base/cores.c \
+	src/base/cores.h \
 	src/base/error.c \
 	src/base/error.h \
 	src/base/file.c \

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/cores.h"
 #include "base/process.h"
 #include "jail/channel.h"
 #include "jail/init.h"
@@ -94,5 +95,12 @@ void jail_close(struct jail *jail)
 	if (jail->pid &&
 	    (stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE))
 		jail_destroy(jail);
+
+	/* Closing wakes init to tear the namespaces down, which need not hold up our caller. */
+	struct cores cores;
+	const bool is_sent = jail->pid && cores_find(&cores) &&
+			     sched_setaffinity(jail->pid, sizeof(cores.others), &cores.others) == 0;
 	fd_close(&jail->channel_fd);
+	if (is_sent)
+		sched_setaffinity(jail->pid, sizeof(cores.allowed), &cores.allowed);
 }

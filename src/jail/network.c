@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
+#include "base/cores.h"
 #include "base/file.h"
 #include "jail/system.h"
 
@@ -99,12 +100,18 @@ void network_start(struct network *network, const struct policy *policy)
 	/* libc would map a stack and give it back, and each step interrupts the other core. */
 	static alignas(16) char stack[THREAD_STACK_BYTES];
 	pthread_attr_t attributes;
-	if (policy->limits.pids.value < MIN_PIDS_FOR_THREAD || pthread_attr_init(&attributes) != 0)
+	struct cores cores;
+	if (policy->limits.pids.value < MIN_PIDS_FOR_THREAD || !cores_find(&cores) ||
+	    cores_are_taken(&cores) || pthread_attr_init(&attributes) != 0)
 		return;
 	network->has_thread =
 		pthread_attr_setstack(&attributes, stack, sizeof(stack)) == 0 &&
+		pthread_attr_setaffinity_np(&attributes, sizeof(cores.others), &cores.others) ==
+			0 &&
 		pthread_create(&network->thread, &attributes, create_in_thread, network) == 0;
 	pthread_attr_destroy(&attributes);
+	if (network->has_thread)
+		pthread_setaffinity_np(network->thread, sizeof(cores.allowed), &cores.allowed);
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)

@@ -20,8 +20,7 @@ struct network {
 	struct error error;
 };
 
-/* If the policy leaves no room for a thread, or none can start, the work is left to network_join().
- */
+/* With no room for a thread in the policy, or no idle core, it leaves all to network_join(). */
 void network_start(struct network *network, const struct policy *policy);
 
 /* Puts the calling thread in the namespace. `sys_fd` is a writable /proc/sys. */

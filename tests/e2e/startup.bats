@@ -32,6 +32,37 @@ calls_in_start() {
 	assert_between "$many" $((few - 40)) $((few + 40))
 }
 
+# with_load THREADS: sets LOADED to the words that make a program find so many threads wanting to run.
+with_load() {
+	local -r hex=$(printf '0.00 0.00 0.00 %s/99999 1\n' "$1" | od -An -v -tx1 | tr -d ' \n')
+	LOADED=(strace -fqq -o "$WORK/trace" -P /proc/loadavg -e "inject=read:poke_exit=@arg2=$hex")
+}
+
+# Init's thread takes the jail's pid 2, and leaves 3 to the command.
+# bats test_tags=host-only,plain-build
+@test "the network is made in a thread only while another core is idle, and works either way" {
+	local -r script='echo $$ $(ls /proc/sys/net/ipv4/conf) $(grep -c "127.0.0.1$" /proc/net/fib_trie)'
+	local -r one_core=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
+	local lone
+	(($(nproc) > 1)) || skip "this machine has one core"
+	lone=$(taskset -c "$one_core" "$SBXRUN" -c "$script")
+	[[ $lone == "2 all default lo "[1-9] ]]
+	with_load 99999
+	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "$lone"
+	with_load 1
+	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "3${lone#2}"
+}
+
+# bats test_tags=host-only,plain-build
+@test "init and the command may run on all the caller's cores, and no others" {
+	local -r own=$(grep ^Cpus_allowed_list /proc/self/status)
+	local -r one_core=$(grep -o '[0-9]*$' <<<"$own")
+	local -ra show=("$SBXRUN" -- grep -h ^Cpus_allowed_list /proc/{1,self}/status)
+	with_load 1
+	assert_equal "$("${LOADED[@]}" "${show[@]}")" "$own"$'\n'"$own"
+	assert_equal "$(taskset -c "$one_core" "${show[@]}" | cut -f 2 | uniq)" "$one_core"
+}
+
 # same_as_bash OPTION... -- WORD...: a program that is started directly cannot tell.
 same_as_bash() {
 	local options=() direct

@@ -1,0 +1,34 @@
+#include "base/cores.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#include "base/file.h"
+
+enum {
+	/* The caller's parent is about to wait, and so is the kernel's worker for the last jail. */
+	PASSING_THREADS = 2
+};
+
+bool cores_find(struct cores *cores)
+{
+	const int here = sched_getcpu();
+	if (here < 0 || sched_getaffinity(0, sizeof(cores->allowed), &cores->allowed) < 0)
+		return false;
+	cores->others = cores->allowed;
+	CPU_CLR((size_t)here, &cores->others);
+	return CPU_COUNT(&cores->others) > 0;
+}
+
+bool cores_are_taken(const struct cores *cores)
+{
+	/* "0.20 0.18 0.12 1/80 11206", where 1 of 80 threads can run. */
+	char text[128];
+	file_read_control(AT_FDCWD, "/proc/loadavg", text, sizeof(text));
+	const char *const slash = strchr(text, '/');
+	const char *const space = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
+	const long wanting = space ? strtol(space, NULL, 10) - PASSING_THREADS : 0;
+	/* The count is for the whole machine, whose cores cost another file to count. */
+	return wanting > CPU_COUNT(&cores->allowed) && wanting > get_nprocs();
+}
