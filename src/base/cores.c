@@ -2,12 +2,13 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/sysinfo.h>
 
 #include "base/file.h"
 
 enum {
-	/* The caller's parent is about to wait, and so is the kernel's worker for the last jail. */
+	/* Soon to stop: the supervisor, and the kernel's worker that clears the last jail. */
 	PASSING_THREADS = 2
 };
 
@@ -18,10 +19,12 @@ bool cores_find(struct cores *cores)
 		return false;
 	cores->others = cores->allowed;
 	CPU_CLR((size_t)here, &cores->others);
+	/* An outer filter may kill for it, as systemd's SystemCallFilter=~@resources does. */
+	cores->may_send = prctl(PR_GET_SECCOMP) == 0;
 	return CPU_COUNT(&cores->others) > 0;
 }
 
-bool cores_are_taken(const struct cores *cores)
+bool cores_are_overloaded(const struct cores *cores)
 {
 	/* "0.20 0.18 0.12 1/80 11206", where 1 of 80 threads can run. */
 	char text[128];
@@ -29,6 +32,6 @@ bool cores_are_taken(const struct cores *cores)
 	const char *const slash = strchr(text, '/');
 	const char *const space = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
 	const long wanting = space ? strtol(space, NULL, 10) - PASSING_THREADS : 0;
-	/* The count is for the whole machine, whose cores cost another file to count. */
+	/* The first test only spares the second, which reads a file. */
 	return wanting > CPU_COUNT(&cores->allowed) && wanting > get_nprocs();
 }

@@ -1,4 +1,4 @@
-/* bpf_chain(): works out what two programs do with each number of a call, and searches for that. */
+/* bpf_chain(): what two programs do for each number of a call, behind one search by number. */
 #include <sys/param.h>
 
 #include "jail/bpf_graph.h"
@@ -53,7 +53,7 @@ static size_t follow(const struct walk *walk, size_t at, struct field held)
 	return graph_verdict(walk->graph, SECCOMP_RET_KILL_PROCESS);
 }
 
-/* From `number` up to the result, each of the program's comparisons comes out the same. */
+/* The first number after `number` for which one of the program's comparisons may differ. */
 static uint64_t next_edge(const struct bpf_program *program, uint32_t number)
 {
 	uint64_t edge = UINT64_MAX;

@@ -98,7 +98,7 @@ void jail_close(struct jail *jail)
 
 	/* Closing wakes init to tear the namespaces down, which need not hold up our caller. */
 	struct cores cores;
-	const bool is_sent = jail->pid && cores_find(&cores) &&
+	const bool is_sent = jail->pid && cores_find(&cores) && cores.may_send &&
 			     sched_setaffinity(jail->pid, sizeof(cores.others), &cores.others) == 0;
 	fd_close(&jail->channel_fd);
 	if (is_sent)

@@ -92,26 +92,33 @@ static void *create_in_thread(void *argument)
 	return NULL;
 }
 
-void network_start(struct network *network, const struct policy *policy)
+static bool start_thread(struct network *network, const struct cores *cores)
 {
-	network->namespace_fd = -1;
-	/* A heap of its own would cost the thread more than all that it does with one. */
-	mallopt(M_ARENA_MAX, 1);
 	/* libc would map a stack and give it back, and each step interrupts the other core. */
 	static alignas(16) char stack[THREAD_STACK_BYTES];
 	pthread_attr_t attributes;
-	struct cores cores;
-	if (policy->limits.pids.value < MIN_PIDS_FOR_THREAD || !cores_find(&cores) ||
-	    cores_are_taken(&cores) || pthread_attr_init(&attributes) != 0)
-		return;
-	network->has_thread =
+	if (pthread_attr_init(&attributes) != 0)
+		return false;
+	if (cores->may_send)
+		pthread_attr_setaffinity_np(&attributes, sizeof(cores->others), &cores->others);
+	const bool has_started =
 		pthread_attr_setstack(&attributes, stack, sizeof(stack)) == 0 &&
-		pthread_attr_setaffinity_np(&attributes, sizeof(cores.others), &cores.others) ==
-			0 &&
 		pthread_create(&network->thread, &attributes, create_in_thread, network) == 0;
 	pthread_attr_destroy(&attributes);
-	if (network->has_thread)
-		pthread_setaffinity_np(network->thread, sizeof(cores.allowed), &cores.allowed);
+	if (has_started && cores->may_send)
+		pthread_setaffinity_np(network->thread, sizeof(cores->allowed), &cores->allowed);
+	return has_started;
+}
+
+void network_start(struct network *network, const struct policy *policy)
+{
+	struct cores cores;
+	network->namespace_fd = -1;
+	/* A heap of its own would cost the thread more than all that it does with one. */
+	mallopt(M_ARENA_MAX, 1);
+	network->has_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
+			      cores_find(&cores) && !cores_are_overloaded(&cores) &&
+			      start_thread(network, &cores);
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)

@@ -20,7 +20,10 @@ struct network {
 	struct error error;
 };
 
-/* With no room for a thread in the policy, or no idle core, it leaves all to network_join(). */
+/*
+ * The work is left to network_join() if the policy has no room for a thread, or none can start, or
+ * one would only add to the cost: on a single core, or an overloaded machine.
+ */
 void network_start(struct network *network, const struct policy *policy);
 
 /* Puts the calling thread in the namespace. `sys_fd` is a writable /proc/sys. */

@@ -349,15 +349,22 @@ static int do_push(char **args)
 	return show("push", ioctl(STDIN_FILENO, TIOCSTI, "\n"));
 }
 
-/* Runs a command as on a host with "no-landlock", or one that has a seccomp "listener" already. */
+/*
+ * Runs a command as on a host with "no-landlock", one that has a seccomp "listener" already, or one
+ * that kills whoever chooses its cores ("no-affinity").
+ */
 static int do_host(char **args)
 {
 	const bool listener = is(args[0], "listener");
-	const unsigned missing = listener ? NR_UNASSIGNED : SYS_landlock_create_ruleset;
+	const bool kills = is(args[0], "no-affinity");
+	const unsigned missing = listener ? NR_UNASSIGNED
+				 : kills  ? SYS_sched_setaffinity
+					  : SYS_landlock_create_ruleset;
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, missing, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_STMT(BPF_RET | BPF_K,
+			 kills ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | ENOSYS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	const struct sock_fprog program = { COUNT(code), code };
@@ -408,7 +415,7 @@ static const struct action {
 	{ "connect", 1, do_connect, "PORT|@NAME|PATH" },
 	{ "push", 1, do_push, "TEXT" },
 	{ "swap", 3, do_swap, "PATH PATH SECONDS" },
-	{ "host", 2, do_host, "no-landlock|listener COMMAND..." },
+	{ "host", 2, do_host, "no-landlock|listener|no-affinity COMMAND..." },
 };
 
 int main(int argc, char **argv)

@@ -27,8 +27,11 @@ calls_in_start() {
 	local grants=() dir few many
 	mkdir -p "$WORK"/grants/{1..200}
 	for dir in "$WORK"/grants/*; do grants+=(--ro "$dir"); done
-	few=$(($(calls_in_start "${grants[@]:0:200}") - $(calls_in_start "${grants[@]:0:2}")))
-	many=$(($(calls_in_start "${grants[@]}") - $(calls_in_start "${grants[@]:0:202}")))
+	# With so few pids there is never a thread, whose calls would come and go with the load.
+	few=$(($(calls_in_start --pids 7 "${grants[@]:0:200}") -
+		$(calls_in_start --pids 7 "${grants[@]:0:2}")))
+	many=$(($(calls_in_start --pids 7 "${grants[@]}") -
+		$(calls_in_start --pids 7 "${grants[@]:0:202}")))
 	assert_between "$many" $((few - 40)) $((few + 40))
 }
 
@@ -40,16 +43,16 @@ with_load() {
 
 # Init's thread takes the jail's pid 2, and leaves 3 to the command.
 # bats test_tags=host-only,plain-build
-@test "the network is made in a thread only while another core is idle, and works either way" {
+@test "the network is made in a thread, except on one core or an overloaded machine" {
 	local -r script='echo $$ $(ls /proc/sys/net/ipv4/conf) $(grep -c "127.0.0.1$" /proc/net/fib_trie)'
 	local -r one_core=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
 	local lone
 	(($(nproc) > 1)) || skip "this machine has one core"
 	lone=$(taskset -c "$one_core" "$SBXRUN" -c "$script")
 	[[ $lone == "2 all default lo "[1-9] ]]
-	with_load 99999
+	with_load $(($(getconf _NPROCESSORS_ONLN) + 3))
 	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "$lone"
-	with_load 1
+	with_load $(($(getconf _NPROCESSORS_ONLN) + 2))
 	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "3${lone#2}"
 }
 
@@ -61,6 +64,15 @@ with_load() {
 	with_load 1
 	assert_equal "$("${LOADED[@]}" "${show[@]}")" "$own"$'\n'"$own"
 	assert_equal "$(taskset -c "$one_core" "${show[@]}" | cut -f 2 | uniq)" "$one_core"
+}
+
+# bats test_tags=host-only,plain-build
+@test "a start works under an outer filter that kills for setting a thread's cores" {
+	use_probe
+	run -159 ./probe host no-affinity taskset 1 true
+	with_load 1
+	run -0 "${LOADED[@]}" ./probe host no-affinity "$SBXRUN" -- echo ran
+	assert_equal "$output" ran
 }
 
 # same_as_bash OPTION... -- WORD...: a program that is started directly cannot tell.
