@@ -14,7 +14,7 @@ endif
 
 # Programs that only the tests and measurements use.
 test_programs = tests/probe tests/measure tests/killer tests/traffic tests/mcp-calls \
-	tests/flow-check
+	tests/flow-check tests/walks
 EXTRA_PROGRAMS += $(test_programs)
 CLEANFILES += $(test_programs) compile_flags.txt
 
@@ -26,6 +26,8 @@ tests_traffic_SOURCES = tests/bench/traffic.c
 tests_traffic_LDADD =
 tests_mcp_calls_SOURCES = tests/bench/mcp-calls.c tests/harness/launch.c tests/harness/launch.h
 tests_mcp_calls_LDADD =
+tests_walks_SOURCES = tests/bench/walks.c tests/harness/launch.c tests/harness/launch.h
+tests_walks_LDADD =
 tests_flow_check_SOURCES = tests/bench/flow-check.c tests/unit/flow-facts.h
 tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
 tests_killer_LDADD =

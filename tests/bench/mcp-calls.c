@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "../harness/launch.h"
@@ -55,22 +54,19 @@ static uint64_t time_bash(void)
 
 int main(int argc, char **argv)
 {
-	int ends[2];
-	if (argc < 3 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (argc < 3)
 		errx(2, "usage: mcp-calls COUNT SERVER...");
 	const size_t count = launch_parse_count(argv[1]);
-	const pid_t server = fork();
-	if (server == 0 && dup2(ends[1], STDIN_FILENO) >= 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
-		execv(argv[2], argv + 2);
 	uint64_t *const samples_us = calloc(3 * count, sizeof(*samples_us));
-	if (server <= 0 || !samples_us)
-		err(2, "cannot start the server");
-	close(ends[1]);
+	if (!samples_us)
+		err(2, "cannot hold the samples");
+	int fd;
+	const pid_t server = launch_connected(argv + 2, &fd);
 
 	long early_kb = 0;
 	for (size_t i = 0; i < count; i++) {
-		samples_us[i] = time_call(ends[0]);
-		samples_us[count + i] = time_call(ends[0]);
+		samples_us[i] = time_call(fd);
+		samples_us[count + i] = time_call(fd);
 		time_bash();
 		samples_us[2 * count + i] = time_bash();
 		early_kb = i == count / 10 ? resident_kb(server) : early_kb;
@@ -79,6 +75,6 @@ int main(int argc, char **argv)
 		printf("%" PRIu64 " ", launch_median(samples_us + i * count, count));
 	printf("%ld %ld\n", early_kb, resident_kb(server));
 	free(samples_us);
-	close(ends[0]);
+	close(fd);
 	return launch_wait(server);
 }

@@ -69,13 +69,11 @@ static uint64_t time_batch(const struct plan *plan, char *const argv[])
 static void run_round(const struct plan *plan, size_t round, uint64_t *seed)
 {
 	size_t order[MAX_COMMANDS] = { 0 };
-	for (size_t i = 0; i < plan->command_count; i++) {
-		const size_t other = launch_random(seed, i + 1);
-		order[i] = order[other];
-		order[other] = i;
-	}
+	launch_shuffle(seed, order, plan->command_count);
 	for (size_t i = 0; i < plan->command_count; i++) {
 		const struct command *command = &plan->commands[order[i]];
+		if (!command->argv || !command->samples_us)
+			errx(2, "there is no command %zu", order[i]);
 		command->samples_us[round] = time_batch(plan, command->argv);
 	}
 }

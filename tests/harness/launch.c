@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,6 +36,20 @@ pid_t launch_start(char *const argv[], int output_fd)
 	return pid;
 }
 
+pid_t launch_connected(char *const argv[], int *fd)
+{
+	int ends[2];
+	const pid_t pid =
+		socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+	if (pid == 0 && dup2(ends[1], STDIN_FILENO) >= 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
+		execv(argv[0], argv);
+	if (pid <= 0)
+		err(2, "cannot start %s", argv[0]);
+	close(ends[1]);
+	*fd = ends[0];
+	return pid;
+}
+
 int launch_wait(pid_t pid)
 {
 	int status;
@@ -60,4 +75,13 @@ uint64_t launch_random(uint64_t *state, uint64_t bound)
 	/* A linear congruential generator, whose low bits are poor and are dropped. */
 	*state = *state * 6364136223846793005U + 1442695040888963407U;
 	return (*state >> 24) % bound;
+}
+
+void launch_shuffle(uint64_t *state, size_t *order, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const size_t other = launch_random(state, i + 1);
+		order[i] = other < i ? order[other] : i;
+		order[other] = i;
+	}
 }
