@@ -25,6 +25,11 @@ static const char *const mechanism_names[] = {
 	[MECHANISM_RLIMIT] = "rlimit",
 };
 
+const char *report_outcome(const struct result *result)
+{
+	return outcome_names[result->outcome];
+}
+
 /* clang-format off */
 static json_t *enforcement_json(const struct enforcement *enforcement)
 {
@@ -42,21 +47,27 @@ static json_t *enforcement_json(const struct enforcement *enforcement)
 		"host_uid", (json_int_t)enforcement->host_uid);
 }
 
-json_t *report_json(struct pool *pool, const struct result *result)
+json_t *report_denials(const struct result *result)
 {
-	json_t *const weaker = json_array(), *const denials = json_array();
-	VECTOR_EACH(sentence, &result->weaker)
-		json_array_append_new(weaker, json_string(text_escape(pool, *sentence)));
+	json_t *const denials = json_array();
 	VECTOR_EACH(denial, &result->denials)
 		json_array_append_new(denials, json_pack("{ss ss sI ss}",
 			"kind", denial->kind,
 			"what", denial->what,
 			"count", (json_int_t)denial->count,
 			"hint", denial->hint));
+	return denials;
+}
+
+json_t *report_json(struct pool *pool, const struct result *result)
+{
+	json_t *const weaker = json_array();
+	VECTOR_EACH(sentence, &result->weaker)
+		json_array_append_new(weaker, json_string(text_escape(pool, *sentence)));
 
 	return json_pack("{si ss si so ss? ss? s{sI sI sI sI sf} so so so sI ss? so*}",
 		"version", REPORT_VERSION,
-		"outcome", outcome_names[result->outcome],
+		"outcome", report_outcome(result),
 		"exit_code", result->exit_code,
 		"signal", result->signal ? json_integer(result->signal) : json_null(),
 		"limit", limits_name(result->limit),
@@ -69,7 +80,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 			"ai_spend_usd", (double)result->ai_spend / (double)NANODOLLARS_PER_DOLLAR,
 		"enforcement", result->has_started ? enforcement_json(&result->enforcement) : json_null(),
 		"weaker", weaker,
-		"denials", denials,
+		"denials", report_denials(result),
 		"leftovers_killed", (json_int_t)result->leftovers,
 		"box", result->box,
 		"flow", result->verdict_json ? json_loads(result->verdict_json, 0, NULL) : NULL);

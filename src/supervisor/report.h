@@ -25,6 +25,10 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 /* The report as a value, which the caller frees; NULL without memory. */
 json_t *report_json(struct pool *pool, const struct result *result);
 
+/* Two of its fields alone; the second on the same terms. */
+const char *report_outcome(const struct result *result);
+json_t *report_denials(const struct result *result);
+
 /* Call it only once nothing in the jail can run. A slow reader is left to `output`, if not NULL. */
 int report_write(struct pool *pool, struct report *report, const struct result *result,
 		 struct output *output, struct error *err);

@@ -315,12 +315,10 @@ json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *erran
 	if (!tool->words[0])
 		notes = pool_printf(&pool, "%s[exit code %d]", notes, result->exit_code);
 
-	json_t *const report = report_json(&pool, result);
-	json_t *const structured = json_pack(
-		"{ss si sO sO ss? sO}", "output", output, "exit_code", result->exit_code, "outcome",
-		json_object_get(report, "outcome"), "limit", json_object_get(report, "limit"),
-		"message", message, "denials", json_object_get(report, "denials"));
-	json_decref(report);
+	json_t *const structured =
+		json_pack("{ss si ss ss? ss? so}", "output", output, "exit_code", result->exit_code,
+			  "outcome", report_outcome(result), "limit", limits_name(result->limit),
+			  "message", message, "denials", report_denials(result));
 	return make_result(pool_printf(&pool, "%s%s", output, notes), result->exit_code != 0,
 			   structured);
 }
