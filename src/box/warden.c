@@ -174,7 +174,7 @@ static int build(struct warden *warden, bool stores_policy, struct error *err)
 /* Answers with a struct error, whose text is empty once the box takes calls. */
 static int warden_main(struct box *box, bool stores_policy, int answer_fd)
 {
-	struct warden warden = { .box = box, .listen_fd = -1, .spare_fd = -1 };
+	struct warden warden = { .box = box, .listen_fd = -1, .spare_fd = -1, .leaver_fd = -1 };
 	struct error answer = { 0 };
 	/* If the caller is killed, nobody may read the policy before it has been stored. */
 	int lock_fd = box->dir_fd;

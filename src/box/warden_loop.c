@@ -24,6 +24,7 @@ enum {
 	POLL_DOOR,
 	POLL_SIGNALS,
 	POLL_CHANNEL,
+	POLL_LEAVER,
 	POLL_HOLD,
 	POLL_GUESTS = POLL_HOLD + HOLD_POLL_COUNT,
 };
@@ -163,7 +164,7 @@ static void checkpoint(struct warden *warden)
 		cost_us < CHECKPOINT_CHEAP_US ? 0 : start_us + cost_us * CHECKPOINT_DUTY;
 }
 
-static void dismiss(struct warden *warden, struct guest *guest, struct ticket_message verdict)
+static void give_verdict(struct warden *warden, struct guest *guest, struct ticket_message verdict)
 {
 	struct error gone;
 	const struct limits *const limits = &warden->hold.limits;
@@ -176,8 +177,21 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 	verdict.ai_spend = warden->ledger.ai_spend;
 	verdict.denials = guest->denials;
 	packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone);
-	fd_close(&guest->fd);
 	warden->idle_since_us = clock_now_us();
+}
+
+static void dismiss(struct warden *warden, struct guest *guest, struct ticket_message verdict)
+{
+	give_verdict(warden, guest, verdict);
+	fd_close(&guest->fd);
+}
+
+/* For a caller that has no more to say. */
+static void see_out(struct warden *warden, struct guest *guest)
+{
+	give_verdict(warden, guest, warden->ending);
+	fd_close(&warden->leaver_fd);
+	warden->leaver_fd = fd_take(&guest->fd);
 }
 
 /* Returns the channel to it. */
@@ -194,9 +208,11 @@ static int order_monitor(const struct warden *warden, enum message_kind kind, st
 	return fd_take(&caller_fd);
 }
 
+/* Once the last caller has left: any sooner, the work would hold up that caller's own answer. */
 static void order_spare(struct warden *warden)
 {
 	struct error ignored;
+	fd_close(&warden->leaver_fd);
 	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE)
 		warden->spare_fd = order_monitor(warden, MESSAGE_OPEN_AHEAD, &ignored);
 }
@@ -289,8 +305,7 @@ static void hear(struct warden *warden, struct guest *guest)
 		warden->needs_checkpoint = true;
 		checkpoint(warden);
 		if (!warden->is_over)
-			dismiss(warden, guest, warden->ending);
-		order_spare(warden);
+			see_out(warden, guest);
 	} else if (has_spoken && warden->ending.verdict == VERDICT_FINE) {
 		admit(warden, guest, message.kind != TICKET_ASK_UNCOUNTED);
 	} else {
@@ -367,6 +382,7 @@ static void turn(struct warden *warden)
 	fds[POLL_DOOR] = (struct pollfd){ warden->listen_fd, POLLIN, 0 };
 	fds[POLL_SIGNALS] = (struct pollfd){ warden->signals_fd, POLLIN, 0 };
 	fds[POLL_CHANNEL] = (struct pollfd){ warden->hold.jail.channel_fd, POLLIN, 0 };
+	fds[POLL_LEAVER] = (struct pollfd){ warden->leaver_fd, 0, 0 };
 	hold_poll(&warden->hold, fds + POLL_HOLD);
 	for (size_t i = 0; i < count; i++)
 		fds[POLL_GUESTS + i] = (struct pollfd){ warden->guests.items[i].fd, POLLIN, 0 };
@@ -381,6 +397,8 @@ static void turn(struct warden *warden)
 		lose_init(warden);
 	else
 		keep_time(warden, fds + POLL_HOLD);
+	if (fds[POLL_LEAVER].revents)
+		order_spare(warden);
 	for (size_t i = 0; i < count && !warden->is_over; i++)
 		if (fds[POLL_GUESTS + i].revents)
 			hear(warden, &warden->guests.items[i]);

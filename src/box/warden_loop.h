@@ -16,7 +16,8 @@ struct warden {
 	struct box *box;
 	struct hold hold;
 	int listen_fd, signals_fd, ledger_fd;
-	int spare_fd; /* the channel for the next call, or -1 */
+	int spare_fd;  /* the channel for the next call, or -1 */
+	int leaver_fd; /* the ticket of the last call to end, until its caller hangs up; or -1 */
 	struct ledger ledger;
 	uint64_t earlier_cpu_us;
 	struct VECTOR(struct guest) guests;

@@ -1,6 +1,7 @@
 /* One call in a box: handing it over, running it, and staying for the processes that it leaves. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -180,6 +181,8 @@ int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare)
 		channel_send(channel_fd, &failed, NULL, &lost);
 		return EXIT_REFUSED;
 	}
+	/* The caller may be waiting for this core to hear the result, and an exit takes a while. */
+	sched_yield();
 	linger(channel_fd, listener_fd);
 	return 0;
 }

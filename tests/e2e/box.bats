@@ -266,6 +266,27 @@ find_spare() {
 	done
 }
 
+# bats test_tags=host-only
+@test "the next call is prepared only once the last caller has left" {
+	local init reader
+	in_box -- true
+	wait_until find_spare
+	init=$(pgrep -P "$(warden_pid)")
+
+	# The report comes after the verdict. Then the caller stays, for nobody reads its output.
+	rm -f "$REPORT"
+	mkfifo "$WORK/pipe"
+	exec {reader}<>"$WORK/pipe"
+	start "$SBXRUN" --report "$REPORT" --box b -- head -c 100000 /dev/zero >"$WORK/pipe"
+	wait_until test -s "$REPORT"
+	sleep 0.3
+	run -1 pgrep -P "$init"
+
+	head -c 100000 <&"$reader" >/dev/null
+	finish 0
+	wait_until find_spare
+}
+
 @test "nothing waits for the next call while a job runs, so the job has all of the box's pids" {
 	in_box --pids 20 -c '{ sleep 0.5; for i in {1..18}; do "$TASK_DIR/probe" sleep 60 & done; : >full; wait; } &'
 	wait_for_file full
