@@ -19,7 +19,7 @@ bool cores_find(struct cores *cores)
 		return false;
 	cores->others = cores->allowed;
 	CPU_CLR((size_t)here, &cores->others);
-	/* An outer filter may kill for it, as systemd's SystemCallFilter=~@resources does. */
+	/* An outer filter may kill for sched_setaffinity, as systemd's ~@resources does. */
 	cores->may_send = prctl(PR_GET_SECCOMP) == 0;
 	return CPU_COUNT(&cores->others) > 0;
 }

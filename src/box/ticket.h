@@ -1,7 +1,8 @@
 /*
  * A caller's connection to the warden, which lasts for one call. The caller asks and is admitted,
  * with the channel to the call's monitor. When the call is over it says so and gets a verdict. A
- * verdict that comes unasked ends the call.
+ * verdict that comes unasked ends the call. When the caller hangs up, the box gets ready for the
+ * next.
  */
 #pragma once
 

@@ -164,6 +164,7 @@ static void checkpoint(struct warden *warden)
 		cost_us < CHECKPOINT_CHEAP_US ? 0 : start_us + cost_us * CHECKPOINT_DUTY;
 }
 
+/* If it cannot be sent, the caller at least finds the ticket closed. */
 static void give_verdict(struct warden *warden, struct guest *guest, struct ticket_message verdict)
 {
 	struct error gone;
@@ -176,7 +177,8 @@ static void give_verdict(struct warden *warden, struct guest *guest, struct tick
 					    : limits->usage.memory_peak_bytes;
 	verdict.ai_spend = warden->ledger.ai_spend;
 	verdict.denials = guest->denials;
-	packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone);
+	if (packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone) < 0)
+		fd_close(&guest->fd);
 	warden->idle_since_us = clock_now_us();
 }
 
@@ -184,14 +186,6 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 {
 	give_verdict(warden, guest, verdict);
 	fd_close(&guest->fd);
-}
-
-/* For a caller that has no more to say. */
-static void see_out(struct warden *warden, struct guest *guest)
-{
-	give_verdict(warden, guest, warden->ending);
-	fd_close(&warden->leaver_fd);
-	warden->leaver_fd = fd_take(&guest->fd);
 }
 
 /* Returns the channel to it. */
@@ -208,13 +202,24 @@ static int order_monitor(const struct warden *warden, enum message_kind kind, st
 	return fd_take(&caller_fd);
 }
 
-/* Once the last caller has left: any sooner, the work would hold up that caller's own answer. */
+/* Once a caller has hung up: any sooner, the work would hold up that caller's own answer. */
 static void order_spare(struct warden *warden)
 {
 	struct error ignored;
 	fd_close(&warden->leaver_fd);
 	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE)
 		warden->spare_fd = order_monitor(warden, MESSAGE_OPEN_AHEAD, &ignored);
+}
+
+/* For a caller that has no more to say. */
+static void see_out(struct warden *warden, struct guest *guest)
+{
+	give_verdict(warden, guest, warden->ending);
+	fd_close(&warden->leaver_fd);
+	warden->leaver_fd = fd_take(&guest->fd);
+	/* With no ticket left to watch, there is no answer to wait for either. */
+	if (warden->leaver_fd < 0)
+		order_spare(warden);
 }
 
 static int take_monitor(struct warden *warden, struct error *err)

@@ -17,7 +17,9 @@
 #include "jail/serve.h"
 
 enum {
-	TEXT_BYTES_MAX = 64 << 20
+	TEXT_BYTES_MAX = 64 << 20,
+	/* With fewer, the next call could need a monitor's pid before its time slice has come. */
+	MIN_PIDS_TO_YIELD = 256,
 };
 
 int serve_send_call(int channel_fd, const struct call *call, const struct strings *variables,
@@ -182,7 +184,8 @@ int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare)
 		return EXIT_REFUSED;
 	}
 	/* The caller may be waiting for this core to hear the result, and an exit takes a while. */
-	sched_yield();
+	if (plan->policy->limits.pids.value >= MIN_PIDS_TO_YIELD)
+		sched_yield();
 	linger(channel_fd, listener_fd);
 	return 0;
 }

@@ -25,7 +25,7 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 /* The report as a value, which the caller frees; NULL without memory. */
 json_t *report_json(struct pool *pool, const struct result *result);
 
-/* Two of its fields alone; the second on the same terms. */
+/* Two of its fields alone. The caller frees the denials, which are NULL without memory. */
 const char *report_outcome(const struct result *result);
 json_t *report_denials(const struct result *result);
 

@@ -267,24 +267,39 @@ find_spare() {
 }
 
 # bats test_tags=host-only
-@test "the next call is prepared only once the last caller has left" {
+@test "the next call is prepared only once the caller has hung up" {
+	local -ri size=$(($(getconf PAGESIZE) * 24))
 	local init reader
 	in_box -- true
 	wait_until find_spare
 	init=$(pgrep -P "$(warden_pid)")
 
-	# The report comes after the verdict. Then the caller stays, for nobody reads its output.
+	# The report comes after the verdict. Then the caller stays: a pipe holds only 16 pages.
 	rm -f "$REPORT"
 	mkfifo "$WORK/pipe"
 	exec {reader}<>"$WORK/pipe"
-	start "$SBXRUN" --report "$REPORT" --box b -- head -c 100000 /dev/zero >"$WORK/pipe"
+	start "$SBXRUN" --report "$REPORT" --box b -- head -c "$size" /dev/zero >"$WORK/pipe"
 	wait_until test -s "$REPORT"
 	sleep 0.3
 	run -1 pgrep -P "$init"
 
-	head -c 100000 <&"$reader" >/dev/null
+	head -c "$size" <&"$reader" >/dev/null
 	finish 0
 	wait_until find_spare
+}
+
+# bats test_tags=host-only
+@test "a caller whose verdict cannot be sent is not left waiting for it" {
+	local warden
+	in_box -- true
+	wait_until find_spare
+	warden=$(warden_pid)
+	# The first message is the admission.
+	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=2 -p "$warden"
+	wait_until grep -q '^TracerPid:.[1-9]' "/proc/$warden/status"
+	run -125 timeout -s KILL "$PATIENCE" "$SBXRUN" --box b -- touch ran
+	[ -e ran ]
+	in_box -- true
 }
 
 @test "nothing waits for the next call while a job runs, so the job has all of the box's pids" {

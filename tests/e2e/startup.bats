@@ -68,6 +68,7 @@ with_load() {
 
 # bats test_tags=host-only,plain-build
 @test "a start works under an outer filter that kills for setting a thread's cores" {
+	(($(nproc) > 1)) || skip "this machine has one core"
 	use_probe
 	run -159 ./probe host no-affinity taskset 1 true
 	with_load 1
