@@ -12,19 +12,7 @@ enum {
 	PASSING_THREADS = 2
 };
 
-bool cores_find(struct cores *cores)
-{
-	const int here = sched_getcpu();
-	if (here < 0 || sched_getaffinity(0, sizeof(cores->allowed), &cores->allowed) < 0)
-		return false;
-	cores->others = cores->allowed;
-	CPU_CLR((size_t)here, &cores->others);
-	/* An outer filter may kill for sched_setaffinity, as systemd's ~@resources does. */
-	cores->may_send = prctl(PR_GET_SECCOMP) == 0;
-	return CPU_COUNT(&cores->others) > 0;
-}
-
-bool cores_are_overloaded(const struct cores *cores)
+static bool is_overloaded(const struct cores *cores)
 {
 	/* "0.20 0.18 0.12 1/80 11206", where 1 of 80 threads can run. */
 	char text[128];
@@ -34,4 +22,16 @@ bool cores_are_overloaded(const struct cores *cores)
 	const long wanting = space ? strtol(space, NULL, 10) - PASSING_THREADS : 0;
 	/* The first test only spares the second, which reads a file. */
 	return wanting > CPU_COUNT(&cores->allowed) && wanting > get_nprocs();
+}
+
+bool cores_find(struct cores *cores)
+{
+	const int here = sched_getcpu();
+	if (here < 0 || sched_getaffinity(0, sizeof(cores->allowed), &cores->allowed) < 0)
+		return false;
+	cores->others = cores->allowed;
+	CPU_CLR((size_t)here, &cores->others);
+	/* An outer filter may kill for sched_setaffinity, as systemd's ~@resources does. */
+	cores->may_send = prctl(PR_GET_SECCOMP) == 0;
+	return CPU_COUNT(&cores->others) > 0 && !is_overloaded(cores);
 }

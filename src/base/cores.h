@@ -14,8 +14,8 @@ struct cores {
 	bool may_send;	   /* whether it is safe to set a thread's cores */
 };
 
-/* False if there are no others, or that cannot be told. */
+/*
+ * False if there are no others, or that cannot be told. Also if the threads that can run right now
+ * outnumber the machine's cores by three or more: then moving work only adds to it.
+ */
 bool cores_find(struct cores *cores);
-
-/* Whether the threads that can run right now outnumber the machine's cores by three or more. */
-bool cores_are_overloaded(const struct cores *cores);

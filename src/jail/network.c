@@ -117,8 +117,7 @@ void network_start(struct network *network, const struct policy *policy)
 	/* A heap of its own would cost the thread more than all that it does with one. */
 	mallopt(M_ARENA_MAX, 1);
 	network->has_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
-			      cores_find(&cores) && !cores_are_overloaded(&cores) &&
-			      start_thread(network, &cores);
+			      cores_find(&cores) && start_thread(network, &cores);
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)
