@@ -1,5 +1,8 @@
-/* flow-check LINES...: prints the median microseconds of parsing and checking a program of each
- * size. */
+/*
+ * flow-check LINES...: prints the median microseconds of parsing and checking a program of each
+ * size. The sizes take turns, and each is run once before it is timed, to fill the caches.
+ */
+#include <err.h>
 #include <stdio.h>
 
 #include "../unit/flow-facts.h"
@@ -33,25 +36,37 @@ static int compare_times(const void *a, const void *b)
 	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+static uint64_t time_check(const struct facts *facts, struct bytes text)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct program program;
+	struct rejection rejection;
+	const uint64_t start_us = clock_now_us();
+	if (!parse_program(&pool, text, &program, &rejection) ||
+	    !check_program(&pool, facts, &program, &rejection))
+		errx(1, "the program was rejected");
+	return clock_now_us() - start_us;
+}
+
 int main(int argc, char **argv)
 {
-	AUTO_POOL struct pool lasting = { 0 };
-	const struct facts facts = make_facts(&lasting);
-	for (int i = 1; i < argc; i++) {
-		const struct bytes text = make_program(&lasting, strtol(argv[i], NULL, 10));
+	AUTO_POOL struct pool pool = { 0 };
+	const struct facts facts = make_facts(&pool);
+	struct size {
+		struct bytes text;
 		uint64_t times_us[ROUNDS];
-		for (size_t round = 0; round < ROUNDS; round++) {
-			AUTO_POOL struct pool pool = { 0 };
-			struct program program;
-			struct rejection rejection;
-			const uint64_t start_us = clock_now_us();
-			if (!parse_program(&pool, text, &program, &rejection) ||
-			    !check_program(&pool, &facts, &program, &rejection))
-				return 1;
-			times_us[round] = clock_now_us() - start_us;
+	} *const sizes = pool_alloc(&pool, (size_t)argc * sizeof(*sizes));
+	for (int i = 1; i < argc; i++)
+		sizes[i].text = make_program(&pool, strtol(argv[i], NULL, 10));
+	for (size_t round = 0; round < ROUNDS; round++) {
+		for (int i = 1; i < argc; i++) {
+			time_check(&facts, sizes[i].text);
+			sizes[i].times_us[round] = time_check(&facts, sizes[i].text);
 		}
-		qsort(times_us, ROUNDS, sizeof(times_us[0]), compare_times);
-		printf("%llu\n", (unsigned long long)times_us[ROUNDS / 2]);
+	}
+	for (int i = 1; i < argc; i++) {
+		qsort(sizes[i].times_us, ROUNDS, sizeof(uint64_t), compare_times);
+		printf("%llu\n", (unsigned long long)sizes[i].times_us[ROUNDS / 2]);
 	}
 	return 0;
 }
