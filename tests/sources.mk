@@ -28,7 +28,8 @@ tests_mcp_calls_SOURCES = tests/bench/mcp-calls.c tests/harness/launch.c tests/h
 tests_mcp_calls_LDADD =
 tests_walks_SOURCES = tests/bench/walks.c tests/harness/launch.c tests/harness/launch.h
 tests_walks_LDADD =
-tests_flow_check_SOURCES = tests/bench/flow-check.c tests/unit/flow-facts.h
+tests_flow_check_SOURCES = tests/bench/flow-check.c tests/unit/flow-facts.h \
+	tests/harness/launch.c tests/harness/launch.h
 tests_killer_SOURCES = tests/stress/killer.c tests/harness/launch.c tests/harness/launch.h
 tests_killer_LDADD =
 

@@ -3,8 +3,10 @@
  * size. The sizes take turns, and each is run once before it is timed, to fill the caches.
  */
 #include <err.h>
+#include <inttypes.h>
 #include <stdio.h>
 
+#include "../harness/launch.h"
 #include "../unit/flow-facts.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -28,12 +30,6 @@ static struct bytes make_program(struct pool *pool, long count)
 					"for f in src/*.c; do wc -l \"$f\" >> /tmp/counts; done",
 					i, i));
 	return text_bytes(text_list(pool, &lines, "\n"));
-}
-
-static int compare_times(const void *a, const void *b)
-{
-	return (*(const uint64_t *)a > *(const uint64_t *)b) -
-	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 static uint64_t time_check(const struct facts *facts, struct bytes text)
@@ -64,9 +60,7 @@ int main(int argc, char **argv)
 			sizes[i].times_us[round] = time_check(&facts, sizes[i].text);
 		}
 	}
-	for (int i = 1; i < argc; i++) {
-		qsort(sizes[i].times_us, ROUNDS, sizeof(uint64_t), compare_times);
-		printf("%llu\n", (unsigned long long)sizes[i].times_us[ROUNDS / 2]);
-	}
+	for (int i = 1; i < argc; i++)
+		printf("%" PRIu64 "\n", launch_median(sizes[i].times_us, ROUNDS));
 	return 0;
 }
