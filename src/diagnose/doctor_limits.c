@@ -1,6 +1,7 @@
 /* doctor_examine_limits(): gets a cgroup the way a run would, and looks at its controllers. */
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/process.h"
@@ -49,6 +50,9 @@ static const char *find_fix(struct pool *pool, const struct limits *limits,
 	if (limits->cgroup.dir_fd >= 0)
 		return "as root, run: systemctl edit user@.service, add Delegate=cpu memory pids "
 		       "under [Service], then log in again";
+	if (strstr(limits->why_no_cgroup.text, SCOPE_OUT_OF_SIGHT))
+		return "run sbxrun in systemd's pid namespace, or give it a delegated cgroup with "
+		       "--cgroup";
 	struct error missing;
 	if (!process_sibling(pool, SCOPE_PROGRAM, &missing))
 		return "install " SCOPE_PROGRAM " beside sbxrun, as \"make install\" does";

@@ -1,22 +1,35 @@
 /*
  * sbxrun-scope SUPERVISOR UNIT PID: asks systemd to put this process and PID in a new delegated
- * scope, and holds the scope open for as long as the supervisor lives. It prints one string, with
- * its NUL: why that failed, or nothing. It is a program of its own, since a static one cannot load
- * libsystemd.
+ * scope, and holds the scope open for as long as the supervisor lives. Its stdout is a socket, and
+ * each packet that comes from there names a unit to stop. For the scope and for each of those it
+ * answers one string, with its NUL: why that failed, or nothing. It is a program of its own, since
+ * a static one cannot load libsystemd.
  */
 #include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <systemd/sd-bus.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "limits/scope.h"
 
 #define LOAD(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+#define MANAGER \
+	"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+
+/* The user's manager, or the system's for root. A call can block for as long as the bus does. */
+struct manager {
+	sd_bus *bus;
+	__typeof__(&sd_bus_call_method) call;
+};
 
 /* cron and su leave the variable out, though the user's manager may be running. */
 static void assume_runtime_dir(void)
@@ -26,8 +39,15 @@ static void assume_runtime_dir(void)
 	setenv("XDG_RUNTIME_DIR", dir, 0);
 }
 
-/* Of the user's manager, or the system's for root. It can block for as long as the bus does. */
-static int request_scope(const char *unit, pid_t other, struct error *err)
+/* The kernel gives pid 0 for a peer that our pid namespace cannot see. */
+static bool sees_peer(int fd)
+{
+	struct ucred peer;
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0 &&
+	       peer.pid > 0;
+}
+
+static int reach_manager(struct manager *manager, struct error *err)
 {
 	void *const library = dlopen("libsystemd.so.0", RTLD_LAZY);
 	if (!library)
@@ -35,33 +55,67 @@ static int request_scope(const char *unit, pid_t other, struct error *err)
 	const bool is_root = geteuid() == 0;
 	__typeof__(&sd_bus_open_user) const open_bus =
 		is_root ? LOAD(library, sd_bus_open_system) : LOAD(library, sd_bus_open_user);
-	__typeof__(&sd_bus_call_method) const call = LOAD(library, sd_bus_call_method);
-	if (!open_bus || !call)
+	__typeof__(&sd_bus_get_fd) const get_fd = LOAD(library, sd_bus_get_fd);
+	manager->call = LOAD(library, sd_bus_call_method);
+	if (!open_bus || !get_fd || !manager->call)
 		return error_set(err, 0, "libsystemd.so.0 has no sd-bus");
 
-	sd_bus *bus = NULL;
 	assume_runtime_dir();
-	int result = open_bus(&bus);
+	const int result = open_bus(&manager->bus);
 	if (result < 0)
 		return error_set(err, -result, "cannot reach the %s bus",
 				 is_root ? "system" : "user's");
+	/* It would take our pids for its own, and move other processes. */
+	if (!sees_peer(get_fd(manager->bus)))
+		return error_set(err, 0, SCOPE_OUT_OF_SIGHT);
+	return 0;
+}
 
+static int request_scope(const struct manager *manager, const char *unit, pid_t other,
+			 struct error *err)
+{
 	sd_bus_error failure = SD_BUS_ERROR_NULL;
 	/* clang-format off */
-	result = call(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
-		      "org.freedesktop.systemd1.Manager", "StartTransientUnit", &failure, NULL,
-		      "ssa(sv)a(sa(sv))", unit, "fail", 5,
-		      "Description", "s", "sbxrun jail",
-		      "Delegate", "b", 1,
-		      "CollectMode", "s", "inactive-or-failed",
-		      "TasksMax", "t", UINT64_MAX,
-		      "PIDs", "au", 2, (uint32_t)getpid(), (uint32_t)other,
-		      0);
+	const int result = manager->call(manager->bus, MANAGER, "StartTransientUnit", &failure, NULL,
+		"ssa(sv)a(sa(sv))", unit, "fail", 5,
+		"Description", "s", "sbxrun jail",
+		"Delegate", "b", 1,
+		"CollectMode", "s", "inactive-or-failed",
+		"TasksMax", "t", UINT64_MAX,
+		"PIDs", "au", 2, (uint32_t)getpid(), (uint32_t)other,
+		0);
 	/* clang-format on */
 	if (result < 0)
 		return error_set(err, 0, "systemd made no scope: %s",
 				 failure.message ? failure.message : "no reason given");
 	return 0;
+}
+
+/* One that systemd does not know has stopped already. */
+static int stop_unit(const struct manager *manager, const char *unit, struct error *err)
+{
+	const int result =
+		manager->call(manager->bus, MANAGER, "StopUnit", NULL, NULL, "ss", unit, "replace");
+	return result < 0 && result != -ENOENT ? error_set(err, -result, "cannot stop %s", unit)
+					       : 0;
+}
+
+static int answer(const struct error *err)
+{
+	return file_write_all(STDOUT_FILENO, err->text, strlen(err->text) + 1);
+}
+
+/* Until the supervisor hangs up. */
+static void stop_units(const struct manager *manager)
+{
+	struct error err;
+	do {
+		char unit[NAME_MAX + 1] = "";
+		if (read(STDOUT_FILENO, unit, sizeof(unit) - 1) <= 0)
+			return;
+		if (stop_unit(manager, unit, &err) == 0)
+			err.text[0] = '\0';
+	} while (answer(&err) == 0);
 }
 
 int main(int argc, char **argv)
@@ -71,10 +125,15 @@ int main(int argc, char **argv)
 		fputs("sbxrun-scope: only sbxrun starts this program\n", stderr);
 		return EXIT_REFUSED;
 	}
-	struct error answer = { 0 };
-	request_scope(argv[2], (pid_t)strtol(argv[3], NULL, 10), &answer);
-	if (file_write_all(STDOUT_FILENO, answer.text, strlen(answer.text) + 1) < 0)
+	struct manager manager = { 0 };
+	struct error err = { 0 };
+	const bool has_scope =
+		reach_manager(&manager, &err) == 0 &&
+		request_scope(&manager, argv[2], (pid_t)strtol(argv[3], NULL, 10), &err) == 0;
+	if (answer(&err) < 0)
 		return EXIT_REFUSED;
+	if (has_scope)
+		stop_units(&manager);
 	for (;;)
 		pause();
 }

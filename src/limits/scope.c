@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/packet.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -21,42 +20,45 @@ enum {
 };
 
 /* Returns only if it fails. */
-static void become_keeper(const char *const *words, int answer_fd)
+static void become_keeper(const char *const *words, int channel_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
-	if (sigprocmask(SIG_SETMASK, &all, NULL) == 0 && process_keep_as_stdout(answer_fd) == 0)
+	if (sigprocmask(SIG_SETMASK, &all, NULL) == 0 && process_keep_as_stdout(channel_fd) == 0)
 		execv(words[0], (char *const *)words);
 }
 
-static int ask_systemd(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
-		       uint64_t deadline_us, struct error *err)
+/* Returns the channel to it. */
+static int start_keeper(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
+			struct error *err)
 {
 	const char *const words[] = { process_sibling(pool, SCOPE_PROGRAM, err),
 				      pool_printf(pool, "%d", getpid()), unit,
 				      pool_printf(pool, "%d", init_pid), NULL };
-	if (!words[0])
-		return -1;
 	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(err, errno, "cannot make a pipe");
-	AUTO_CLOSE int answer_fd = ends[0];
+	if (!words[0] || packet_pair(ends, err) < 0)
+		return -1;
+	AUTO_CLOSE int own_end = ends[0];
+	AUTO_CLOSE int keeper_end = ends[1];
 	const pid_t pid = fork();
 	if (pid == 0) {
-		become_keeper(words, ends[1]);
+		become_keeper(words, keeper_end);
 		_exit(EXIT_NOT_EXECUTABLE);
 	}
-	fd_close(&ends[1]);
 	if (pid < 0)
 		return error_set(err, errno, "cannot start a process");
 	scope->keeper_pid = pid;
+	return fd_take(&own_end);
+}
 
-	struct pollfd answer = { .fd = answer_fd, .events = POLLIN };
+static int hear_keeper(int keeper_fd, uint64_t deadline_us, struct error *err)
+{
+	struct pollfd answer = { .fd = keeper_fd, .events = POLLIN };
 	if (TEMP_FAILURE_RETRY(poll(&answer, 1, clock_poll_timeout_ms(deadline_us))) <= 0)
 		return error_set(err, 0, "systemd did not answer in %d ms", SCOPE_TIMEOUT_MS);
 	char why[sizeof(err->text)] = "";
-	if (read(answer_fd, why, sizeof(why) - 1) <= 0)
-		return error_set(err, 0, "%s ended without an answer", words[0]);
+	if (read(keeper_fd, why, sizeof(why) - 1) <= 0)
+		return error_set(err, 0, SCOPE_PROGRAM " ended without an answer");
 	return why[0] ? error_set(err, 0, "%s", why) : 0;
 }
 
@@ -83,25 +85,34 @@ static bool is_stale(const char *name)
 	return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
 }
 
-/*
- * systemd removes a scope when its last process leaves. If they all died just as it was made, none
- * ever entered, so one is sent through it.
- */
-static void sweep(const char *slice)
+static bool is_empty(DIR *scope)
 {
+	char events[64];
+	file_read_control(dirfd(scope), "cgroup.events", events, sizeof(events));
+	return strstr(events, "populated 0\n");
+}
+
+/*
+ * A kill while systemd makes a scope can leave it for good: as a unit that no process entered, so
+ * that none ever leaves it, or as the cgroup of a failed unit, which was busy when systemd tried to
+ * remove it. Whatever cannot be removed now is left to a later run.
+ */
+static void sweep(const char *slice, int keeper_fd, uint64_t deadline_us)
+{
+	struct error ignored;
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, slice);
 	for (const struct dirent *item; dir && (item = readdir(dir));) {
-		AUTO_CLOSE int fd = is_stale(item->d_name)
-					    ? openat(dirfd(dir), item->d_name, O_PATH | O_CLOEXEC)
-					    : -1;
-		const struct clone_args args = { .flags = CLONE_INTO_CGROUP,
-						 .exit_signal = SIGCHLD,
-						 .cgroup = (unsigned)fd };
-		const long pid = fd < 0 ? -1 : syscall(SYS_clone3, &args, sizeof(args));
-		if (pid == 0)
-			_exit(0);
-		if (pid > 0)
-			process_reap((pid_t)pid);
+		const char *const unit = item->d_name;
+		AUTO_CLOSEDIR DIR *scope = is_stale(unit) ? file_open_dir(dirfd(dir), unit) : NULL;
+		if (!scope || !is_empty(scope))
+			continue;
+		if (packet_send(keeper_fd, unit, strlen(unit), NULL, &ignored) < 0 ||
+		    hear_keeper(keeper_fd, deadline_us, &ignored) < 0)
+			return;
+		for (const struct dirent *leaf; (leaf = file_next_entry(scope));)
+			if (leaf->d_type == DT_DIR)
+				unlinkat(dirfd(scope), leaf->d_name, AT_REMOVEDIR);
+		unlinkat(dirfd(dir), unit, AT_REMOVEDIR);
 	}
 }
 
@@ -118,14 +129,15 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 		       deadline_us = clock_after_ms(now_us, SCOPE_TIMEOUT_MS);
 	const char *const unit =
 		pool_printf(pool, CGROUP_PREFIX "%d-%" PRIu64 ".scope", getpid(), now_us);
-	if (ask_systemd(pool, scope, unit, init_pid, deadline_us, err) < 0)
+	AUTO_CLOSE int keeper_fd = start_keeper(pool, scope, unit, init_pid, err);
+	if (keeper_fd < 0 || hear_keeper(keeper_fd, deadline_us, err) < 0)
 		return -1;
 	scope->dir = wait_until_moved(pool, scope->keeper_pid, unit, deadline_us);
 	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))
 		return error_set(err, 0, "systemd did not start the scope in %d ms",
 				 SCOPE_TIMEOUT_MS);
 
-	sweep(path_parent(pool, scope->dir));
+	sweep(path_parent(pool, scope->dir), keeper_fd, deadline_us);
 
 	/* A cgroup can give its children controllers only while it holds no process itself. */
 	const char *const leaf = path_join(pool, scope->dir, "keeper");

@@ -13,6 +13,7 @@
 #include "base/pool.h"
 
 #define SCOPE_PROGRAM "sbxrun-scope"
+#define SCOPE_OUT_OF_SIGHT "systemd is outside this pid namespace"
 
 struct scope {
 	pid_t keeper_pid; /* 0 without a scope */

@@ -53,6 +53,10 @@ in_private() {
 @test "under systemd, doctor finds a scope, or says how to get one" {
 	examine 0
 	assert_report 'any(.checks[]; .name == "cgroup-memory" and (.detail | test("scope")))'
+	local apart=(unshare --pid --fork --mount-proc)
+	is_root || apart+=(--map-current-user)
+	examine 0 "${apart[@]}"
+	assert_check cgroup-memory weaker "systemd's pid namespace"
 	use_bus "$WORK/no-bus"
 	examine 0
 	assert_check cgroup-memory weaker dbus

@@ -54,6 +54,57 @@ no_scope_is_left() {
 	wait_until no_scope_is_left
 }
 
+# Sets $SLICE to where systemd puts the caller's scopes, and $DEAD to the pid of an ended sbxrun.
+find_slice() {
+	start_sleeper
+	SLICE=${CGROUP%/sbxrun-*.scope*} DEAD=$PID
+	kill -TERM "$PID"
+	finish 143
+	wait_until no_scope_is_left
+}
+
+# make_scope NAME PID
+make_scope() {
+	busctl "$MANAGER" --quiet call org.freedesktop.systemd1 /org/freedesktop/systemd1 \
+		org.freedesktop.systemd1.Manager StartTransientUnit 'ssa(sv)a(sa(sv))' "$1" fail 2 \
+		PIDs au 1 "$2" CollectMode s inactive-or-failed 0
+	wait_until systemctl "$MANAGER" --quiet is-active "$1"
+}
+
+@test "the next run removes a killed run's scope that systemd has forgotten" {
+	find_slice
+	mkdir -p "$SLICE/sbxrun-$DEAD-1.scope/keeper" "$SLICE/sbxrun-$$-1.scope"
+	jail --strict -- true
+	[ ! -e "$SLICE/sbxrun-$DEAD-1.scope" ]
+	# This one's supervisor lives, so it may be about to be entered.
+	rmdir "$SLICE/sbxrun-$$-1.scope"
+}
+
+@test "the next run stops a killed run's scope that no process ever entered" {
+	find_slice
+	start bash -c 'sleep 60 & echo $! >child; exec sleep 60'
+	wait_until test -s child
+	wait_until grep -qx sleep "/proc/$PID/comm"
+	kill -KILL "$(<child)"
+	wait_until has_state "$(<child)" Z
+	make_scope "sbxrun-$DEAD-1.scope" "$(<child)"
+	grep -qx 'populated 0' "$SLICE/sbxrun-$DEAD-1.scope/cgroup.events"
+	jail --strict -- true
+	[ ! -e "$SLICE/sbxrun-$DEAD-1.scope" ]
+	wait_until no_scope_is_left
+}
+
+@test "a scope with a process in it is left alone, whatever its name says" {
+	find_slice
+	start sleep 60
+	make_scope "sbxrun-$DEAD-1.scope" "$PID"
+	jail --strict -- true
+	systemctl "$MANAGER" --quiet is-active "sbxrun-$DEAD-1.scope"
+	kill -USR1 "$PID"
+	finish 138
+	wait_until no_scope_is_left
+}
+
 @test "memory, pids and the CPU rate are limited in a scope, and no failed unit is left" {
 	run -124 jail --memory 32M -c './probe hog heap 96 20 & sleep 20'
 	assert_report '.limit == "memory"' '.enforcement.memory == "cgroup"'
@@ -71,6 +122,16 @@ no_scope_is_left() {
 	assert_report '.enforcement.memory == "cgroup"'
 	run -124 "${service[@]}" --property=MemoryMax=48M "${job[@]}"
 	assert_contains "$output" "memory limit of 48M"
+}
+
+@test "systemd is not given the pids of another pid namespace" {
+	local apart=(unshare --mount --fork)
+	is_root || apart+=(--map-current-user)
+	"${apart[@]}" "$SBXRUN" --report "$REPORT" -- true
+	assert_report '.enforcement.memory == "cgroup"'
+	"${apart[@]}" --pid --mount-proc "$SBXRUN" --report "$REPORT" -- true
+	assert_report '.enforcement.memory == "watchdog"' \
+		'any(.weaker[]; test("systemd is outside this pid namespace"))'
 }
 
 @test "with no bus the watchdog takes over" {
