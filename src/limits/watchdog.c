@@ -24,14 +24,17 @@ enum {
 	FLAG_FORK_NO_EXEC = 0x40,
 };
 
+static pid_t pid_of(const struct dirent *item)
+{
+	return (pid_t)strtol(item->d_name, NULL, 10);
+}
+
 /* Returns 0 when there is no more, with errno as file_next_entry() left it. */
 static pid_t next_pid(DIR *dir)
 {
-	for (const struct dirent *item; (item = file_next_entry(dir));) {
-		const long pid = strtol(item->d_name, NULL, 10);
-		if (pid > 0)
-			return (pid_t)pid;
-	}
+	for (const struct dirent *item; (item = file_next_entry(dir));)
+		if (pid_of(item) > 0)
+			return pid_of(item);
 	return 0;
 }
 
@@ -119,6 +122,26 @@ static uint64_t total_ticks(const struct watchdog *watchdog, const struct proces
 	return by_kernel > by_growth ? by_kernel : by_growth;
 }
 
+/*
+ * The kernel's own entries come before the processes, and take longer to list than a small jail
+ * does. Init is the first process, so meeting it shows that the jump over them left none out.
+ */
+static pid_t first_pid(struct watchdog *watchdog, DIR *proc)
+{
+	if (watchdog->init_position) {
+		seekdir(proc, watchdog->init_position);
+		if (next_pid(proc) == 1)
+			return 1;
+		rewinddir(proc);
+	}
+	for (;;) {
+		watchdog->init_position = telldir(proc);
+		const struct dirent *const item = file_next_entry(proc);
+		if (!item || pid_of(item) > 0)
+			return item ? pid_of(item) : 0;
+	}
+}
+
 int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -128,7 +151,7 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 		return error_set(err, errno, "cannot list the jail's processes");
 
 	usage->tasks = 0;
-	for (pid_t pid; (pid = next_pid(proc));) {
+	for (pid_t pid = first_pid(watchdog, proc); pid; pid = next_pid(proc)) {
 		struct process_sample sample;
 		const int found = read_process(dirfd(proc), pid, &sample);
 		if (found < 0)

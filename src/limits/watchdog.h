@@ -26,6 +26,7 @@ struct watchdog {
 	struct pool pool;	  /* holds `last` */
 	struct process_samples last;
 	uint64_t seen_ticks;
+	long init_position; /* in the list of /proc, or 0 */
 };
 
 /* Updates the CPU time and the task count. */
