@@ -189,8 +189,9 @@ bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
 	if (receive(pass->ticket_fd, &message, NULL) < 0)
 		message = (struct ticket_message){
 			.verdict = VERDICT_FAILED,
-			.text = "the box's supervisor was killed, and the box's processes with it; "
-				"the next call starts it again"
+			.text = "the box's supervisor was killed, and the box's processes with it, "
+				"or could not send its verdict; the next call starts the box again "
+				"if it has stopped"
 		};
 	if (message.memory_peak_bytes > result->memory_peak_bytes)
 		result->memory_peak_bytes = message.memory_peak_bytes;

@@ -298,7 +298,7 @@ find_spare() {
 	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=2 -p "$warden"
 	wait_until grep -q '^TracerPid:.[1-9]' "/proc/$warden/status"
 	run -125 timeout -s KILL "$PATIENCE" "$SBXRUN" --box b -- touch ran
-	assert_contains "$output" "the box's supervisor was killed"
+	assert_contains "$output" "could not send its verdict"
 	grep -q 'ENOBUFS.*INJECTED' "$WORK/trace"
 	[ -e ran ]
 	in_box -- true
