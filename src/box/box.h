@@ -23,6 +23,13 @@ struct box {
 	const char *cgroup_dir; /* for a start, or NULL */
 };
 
+/* The texts of a box's record and policy, with what they mean. */
+struct box_memo {
+	const char *name, *created;
+	struct bytes record, stored;
+	struct policy policy;
+};
+
 #define BOX_NONE ((struct box){ .dir_fd = -1, .audit = AUDIT_NONE })
 #define AUTO_BOX __attribute__((cleanup(box_close)))
 
@@ -38,7 +45,13 @@ int box_list(struct pool *pool, struct strings *names, struct error *err);
  */
 int box_open(struct pool *pool, const char *name, struct box *box, struct error *err);
 
-/* The same with no lock and no audit log. If only its state cannot be read, `dir_fd` is open. */
+/* For a process that opens a box again and again. It lasts as long as the box's pool. */
+struct box_memo box_remember(const struct box *box);
+
+/* As box_open(), but what is stored is parsed only if it has changed since the memo. */
+int box_reopen(struct pool *pool, const struct box_memo *memo, struct box *box, struct error *err);
+
+/* Opens it with no lock and no audit log. If only its state cannot be read, `dir_fd` is open. */
 int box_peek(struct pool *pool, const char *name, struct box *box, struct error *err);
 
 /* Makes a box and opens it. Returns 1, or 0 if another process has just made it. */

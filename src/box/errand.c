@@ -125,7 +125,7 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 {
 	struct error err;
 	*errand = (struct errand){ .pool = pool, .pass = PASS_NONE, .output_fd = -1 };
-	const bool is_open = box_open(pool, request->box, &errand->box, &err) > 0;
+	const bool is_open = box_reopen(pool, request->box, &errand->box, &err) > 0;
 	errand->box.cgroup_dir = request->cgroup_dir;
 	if (!is_open)
 		result_set_error(pool, &errand->result, OUTCOME_REFUSED, &err);

@@ -11,7 +11,8 @@
 #include "jail/channel.h"
 
 struct errand_request {
-	const char *box, *cgroup_dir;
+	const struct box_memo *box;
+	const char *cgroup_dir;
 	enum call_style style;
 	const char *const *words;
 	struct bytes input; /* no data for none */

@@ -31,6 +31,7 @@ struct mcp_call {
 
 struct server {
 	const struct box *box;
+	struct box_memo memo;
 	const struct policy *policy;
 	struct mcp_call calls[CALLS_MAX];
 	size_t call_count;
@@ -96,7 +97,7 @@ static void begin(struct server *server, struct pool *pool, struct mcp_action *a
 	*call = (struct mcp_call){ *pool, json_incref(action->id), action->tool, NULL };
 	*pool = (struct pool){ 0 };
 	server->call_count++;
-	request->box = server->box->name;
+	request->box = &server->memo;
 	request->cgroup_dir = server->box->cgroup_dir;
 	request->most = server->policy;
 	call->errand = pool_alloc(&call->pool, sizeof(*call->errand));
@@ -184,6 +185,7 @@ int mcp_serve(const struct box *box, const struct policy *policy, struct error *
 {
 	struct server *const server = pool_alloc(box->pool, sizeof(*server));
 	server->box = box;
+	server->memo = box_remember(box);
 	server->policy = policy;
 	server->input = pool_alloc(box->pool, MCP_MESSAGE_BYTES_MAX + READ_BYTES);
 	sigset_t endings;

@@ -67,6 +67,39 @@ bash_call() {
 		'[null,-32700] [null,-32700] [null,-32600] [1,-32601] [2,-32600] [3,-32602] [null,-32600] ["last","alive\n"]'
 }
 
+# ask SCRIPT: sets $output to the result of a call, from the server on descriptors 7 and 8.
+ask() {
+	bash_call 1 "$1" >&7
+	read -rt "$PATIENCE" -u 8 output
+	output=$(jq -r '.result.content[0].text' <<<"$output")
+}
+
+@test "a running server follows its box when that is narrowed, outdated or removed" {
+	mkfifo "$WORK"/{in,out} && exec 7<>"$WORK/in" 8<>"$WORK/out"
+	start "$SBXRUN" mcp --box b <&7 >&8
+	ask 'touch first'
+	[ -e first ]
+
+	jail --box b --task read -- true
+	# The server then starts the box itself, with the policy as it knows it.
+	"$SBXRUN" box stop b
+	ask 'touch second'
+	assert_contains "$output" 'Read-only file system'
+
+	"$SBXRUN" box rm b
+	ask true
+	assert_contains "$output" 'there is no box b'
+	jail --box b -- true
+	ask 'touch third'
+	[ -e third ]
+
+	sed -i 's/"version": 1/"version": 2/' "$BOXES/b/box.json"
+	ask 'touch fourth'
+	assert_contains "$output" 'use a newer sbxrun'
+	sed -i 's/"version": 2/"version": 1/' "$BOXES/b/box.json"
+	assert_equal "$(echo *)" 'first third'
+}
+
 @test "every tool call counts, and a box with unsaved work is kept" {
 	{ bash_call 1 'echo held >file' && bash_call 2 true && bash_call 3 true; } >"$WORK/lines"
 	run -0 --separate-stderr "$SBXRUN" mcp --task review --calls 2 <"$WORK/lines"
