@@ -1,12 +1,14 @@
 /*
- * measure ROUNDS COUNT WIDTH COMMAND [::: COMMAND]...
+ * measure [--each] ROUNDS COUNT WIDTH COMMAND [::: COMMAND]...
  *
  * Times a batch of each command, once a round, and prints each one's median in microseconds. A
  * batch is COUNT runs, WIDTH at a time. The order is shuffled every round, because a jail's
  * namespaces are torn down while the next command runs. Any run that fails ends the measurement.
+ * With --each it prints a line for each round instead, with the time of each command.
  */
 #include <err.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,10 +80,21 @@ static void run_round(const struct plan *plan, size_t round, uint64_t *seed)
 	}
 }
 
+static void print_rounds(const struct plan *plan)
+{
+	for (size_t round = 0; round < plan->rounds; round++)
+		for (size_t i = 0; i < plan->command_count; i++)
+			printf("%" PRIu64 "%c", plan->commands[i].samples_us[round],
+			       i + 1 < plan->command_count ? ' ' : '\n');
+}
+
 int main(int argc, char **argv)
 {
+	const bool shows_each = argc > 1 && strcmp(argv[1], "--each") == 0;
+	argc -= shows_each;
+	argv += shows_each;
 	if (argc < 5)
-		errx(2, "usage: measure ROUNDS COUNT WIDTH COMMAND [::: COMMAND]...");
+		errx(2, "usage: measure [--each] ROUNDS COUNT WIDTH COMMAND [::: COMMAND]...");
 	struct plan plan = { .rounds = launch_parse_count(argv[1]),
 			     .count = launch_parse_count(argv[2]),
 			     .width = launch_parse_count(argv[3]) };
@@ -90,8 +103,12 @@ int main(int argc, char **argv)
 	plan_add_commands(&plan, argv + 4);
 	for (size_t round = 0; round < plan.rounds; round++)
 		run_round(&plan, round, &seed);
+	if (shows_each)
+		print_rounds(&plan);
 	for (size_t i = 0; i < plan.command_count; i++) {
-		printf("%" PRIu64 "\n", launch_median(plan.commands[i].samples_us, plan.rounds));
+		if (!shows_each)
+			printf("%" PRIu64 "\n",
+			       launch_median(plan.commands[i].samples_us, plan.rounds));
 		free(plan.commands[i].samples_us);
 	}
 	return 0;
