@@ -48,7 +48,10 @@ int box_open(struct pool *pool, const char *name, struct box *box, struct error 
 /* For a process that opens a box again and again. It lasts as long as the box's pool. */
 struct box_memo box_remember(const struct box *box);
 
-/* As box_open(), but what is stored is parsed only if it has changed since the memo. */
+/*
+ * As box_open(), but while the record and the policy are the memo's they are not parsed again, and
+ * a damaged ledger shows only when the box has to be started.
+ */
 int box_reopen(struct pool *pool, const struct box_memo *memo, struct box *box, struct error *err);
 
 /* Opens it with no lock and no audit log. If only its state cannot be read, `dir_fd` is open. */
