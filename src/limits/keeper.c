@@ -1,9 +1,9 @@
 /*
- * sbxrun-scope SUPERVISOR UNIT PID: asks systemd to put this process and PID in a new delegated
- * scope, and holds the scope open for as long as the supervisor lives. Its stdout is a socket, and
- * each packet that comes from there names a unit to stop. For the scope and for each of those it
- * answers one string, with its NUL: why that failed, or nothing. It is a program of its own, since
- * a static one cannot load libsystemd.
+ * sbxrun-scope RELEASE SUPERVISOR UNIT PID: asks systemd to put this process and PID in a new
+ * delegated scope, and holds the scope open for as long as the supervisor lives. Its stdout is a
+ * socket, and each packet that comes from there names a unit to stop. For the scope and for each of
+ * those it answers one string, with its NUL: why that failed, or nothing. It is a program of its
+ * own, since a static one cannot load libsystemd.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,7 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <systemd/sd-bus.h>
 #include <unistd.h>
 
@@ -22,6 +21,7 @@
 #include "limits/scope.h"
 
 #define LOAD(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+#define BUS "org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus"
 #define MANAGER \
 	"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 
@@ -39,12 +39,23 @@ static void assume_runtime_dir(void)
 	setenv("XDG_RUNTIME_DIR", dir, 0);
 }
 
-/* The kernel gives pid 0 for a peer that our pid namespace cannot see. */
-static bool sees_peer(int fd)
+/* Where our pids are not the bus's, systemd would take them for its own and move other processes.
+ */
+static int check_pids(void *library, const struct manager *manager, struct error *err)
 {
-	struct ucred peer;
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0 &&
-	       peer.pid > 0;
+	__typeof__(&sd_bus_get_unique_name) const get_name = LOAD(library, sd_bus_get_unique_name);
+	__typeof__(&sd_bus_message_read) const read_reply = LOAD(library, sd_bus_message_read);
+	const char *name;
+	sd_bus_message *reply = NULL;
+	uint32_t pid;
+	const int result = get_name && read_reply ? get_name(manager->bus, &name) : -ENOSYS;
+	if (result < 0)
+		return error_set(err, -result, "cannot join the bus");
+	if (manager->call(manager->bus, BUS, "GetConnectionUnixProcessID", NULL, &reply, "s",
+			  name) < 0 ||
+	    read_reply(reply, "u", &pid) <= 0 || (pid_t)pid != getpid())
+		return error_set(err, 0, SCOPE_OUT_OF_SIGHT);
+	return 0;
 }
 
 static int reach_manager(struct manager *manager, struct error *err)
@@ -55,9 +66,8 @@ static int reach_manager(struct manager *manager, struct error *err)
 	const bool is_root = geteuid() == 0;
 	__typeof__(&sd_bus_open_user) const open_bus =
 		is_root ? LOAD(library, sd_bus_open_system) : LOAD(library, sd_bus_open_user);
-	__typeof__(&sd_bus_get_fd) const get_fd = LOAD(library, sd_bus_get_fd);
 	manager->call = LOAD(library, sd_bus_call_method);
-	if (!open_bus || !get_fd || !manager->call)
+	if (!open_bus || !manager->call)
 		return error_set(err, 0, "libsystemd.so.0 has no sd-bus");
 
 	assume_runtime_dir();
@@ -65,10 +75,7 @@ static int reach_manager(struct manager *manager, struct error *err)
 	if (result < 0)
 		return error_set(err, -result, "cannot reach the %s bus",
 				 is_root ? "system" : "user's");
-	/* It would take our pids for its own, and move other processes. */
-	if (!sees_peer(get_fd(manager->bus)))
-		return error_set(err, 0, SCOPE_OUT_OF_SIGHT);
-	return 0;
+	return check_pids(library, manager, err);
 }
 
 static int request_scope(const struct manager *manager, const char *unit, pid_t other,
@@ -120,16 +127,18 @@ static void stop_units(const struct manager *manager)
 
 int main(int argc, char **argv)
 {
-	if (argc != 4 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 ||
-	    getppid() != strtol(argv[1], NULL, 10)) {
-		fputs("sbxrun-scope: only sbxrun starts this program\n", stderr);
+	if (argc != 5 || strcmp(argv[1], PACKAGE_VERSION) != 0 ||
+	    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 ||
+	    getppid() != strtol(argv[2], NULL, 10)) {
+		fputs("sbxrun-scope: only sbxrun " PACKAGE_VERSION " starts this program\n",
+		      stderr);
 		return EXIT_REFUSED;
 	}
 	struct manager manager = { 0 };
 	struct error err = { 0 };
 	const bool has_scope =
 		reach_manager(&manager, &err) == 0 &&
-		request_scope(&manager, argv[2], (pid_t)strtol(argv[3], NULL, 10), &err) == 0;
+		request_scope(&manager, argv[3], (pid_t)strtol(argv[4], NULL, 10), &err) == 0;
 	if (answer(&err) < 0)
 		return EXIT_REFUSED;
 	if (has_scope)

@@ -32,9 +32,9 @@ static void become_keeper(const char *const *words, int channel_fd)
 static int start_keeper(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
 			struct error *err)
 {
-	const char *const words[] = { process_sibling(pool, SCOPE_PROGRAM, err),
-				      pool_printf(pool, "%d", getpid()), unit,
-				      pool_printf(pool, "%d", init_pid), NULL };
+	const char *const words[] = { process_sibling(pool, SCOPE_PROGRAM, err), PACKAGE_VERSION,
+				      pool_printf(pool, "%d", getpid()),	 unit,
+				      pool_printf(pool, "%d", init_pid),	 NULL };
 	int ends[2];
 	if (!words[0] || packet_pair(ends, err) < 0)
 		return -1;
@@ -51,6 +51,7 @@ static int start_keeper(struct pool *pool, struct scope *scope, const char *unit
 	return fd_take(&own_end);
 }
 
+/* Returns 1, or 0 with the reason for a refusal, or -1 if there is no answer. */
 static int hear_keeper(int keeper_fd, uint64_t deadline_us, struct error *err)
 {
 	struct pollfd answer = { .fd = keeper_fd, .events = POLLIN };
@@ -58,8 +59,12 @@ static int hear_keeper(int keeper_fd, uint64_t deadline_us, struct error *err)
 		return error_set(err, 0, "systemd did not answer in %d ms", SCOPE_TIMEOUT_MS);
 	char why[sizeof(err->text)] = "";
 	if (read(keeper_fd, why, sizeof(why) - 1) <= 0)
-		return error_set(err, 0, SCOPE_PROGRAM " ended without an answer");
-	return why[0] ? error_set(err, 0, "%s", why) : 0;
+		return error_set(err, 0,
+				 SCOPE_PROGRAM " ended without an answer; if it is of another "
+					       "release than sbxrun, install both again");
+	if (why[0])
+		error_format(err, 0, "%s", why);
+	return !why[0];
 }
 
 /* The answer only means that a job is queued. */
@@ -79,9 +84,10 @@ static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *un
 /* Whether this is the scope of a supervisor that has died. */
 static bool is_stale(const char *name)
 {
-	const pid_t pid = text_starts(name, CGROUP_PREFIX) && text_ends(name, ".scope")
-				  ? (pid_t)strtol(name + strlen(CGROUP_PREFIX), NULL, 10)
-				  : 0;
+	const char *const id = text_starts(name, CGROUP_PREFIX) ? name + strlen(CGROUP_PREFIX) : "";
+	const bool is_ours =
+		strchr(id, '-') && text_equal(id + strspn(id, "0123456789-"), ".scope");
+	const pid_t pid = is_ours ? (pid_t)strtol(id, NULL, 10) : 0;
 	return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
 }
 
@@ -106,9 +112,13 @@ static void sweep(const char *slice, int keeper_fd, uint64_t deadline_us)
 		AUTO_CLOSEDIR DIR *scope = is_stale(unit) ? file_open_dir(dirfd(dir), unit) : NULL;
 		if (!scope || !is_empty(scope))
 			continue;
-		if (packet_send(keeper_fd, unit, strlen(unit), NULL, &ignored) < 0 ||
-		    hear_keeper(keeper_fd, deadline_us, &ignored) < 0)
+		const int stopped = packet_send(keeper_fd, unit, strlen(unit), NULL, &ignored) < 0
+					    ? -1
+					    : hear_keeper(keeper_fd, deadline_us, &ignored);
+		if (stopped < 0)
 			return;
+		if (!stopped)
+			continue;
 		for (const struct dirent *leaf; (leaf = file_next_entry(scope));)
 			if (leaf->d_type == DT_DIR)
 				unlinkat(dirfd(scope), leaf->d_name, AT_REMOVEDIR);
@@ -130,7 +140,7 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 	const char *const unit =
 		pool_printf(pool, CGROUP_PREFIX "%d-%" PRIu64 ".scope", getpid(), now_us);
 	AUTO_CLOSE int keeper_fd = start_keeper(pool, scope, unit, init_pid, err);
-	if (keeper_fd < 0 || hear_keeper(keeper_fd, deadline_us, err) < 0)
+	if (keeper_fd < 0 || hear_keeper(keeper_fd, deadline_us, err) <= 0)
 		return -1;
 	scope->dir = wait_until_moved(pool, scope->keeper_pid, unit, deadline_us);
 	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))

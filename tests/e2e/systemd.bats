@@ -46,6 +46,15 @@ no_scope_is_left() {
 	assert_contains "$output" 'install sbxrun-scope beside sbxrun'
 }
 
+@test "an sbxrun-scope of another release is not used" {
+	cp "$SBXRUN" "$WORK/sbxrun"
+	printf '#!/bin/bash\nexec %q "${RELEASE:-$1}" "${@:2}"\n' "$SBXRUN-scope" >"$WORK/sbxrun-scope"
+	chmod +x "$WORK/sbxrun-scope"
+	SBXRUN=$WORK/sbxrun jail --strict -- true
+	RELEASE=0.0.0 SBXRUN=$WORK/sbxrun jail -- true
+	assert_report '.enforcement.memory == "watchdog"' 'any(.weaker[]; test("install both again"))'
+}
+
 @test "a killed supervisor leaves no job and no scope" {
 	start_sleeper
 	kill -KILL "$PID"
@@ -73,11 +82,14 @@ make_scope() {
 
 @test "the next run removes a killed run's scope that systemd has forgotten" {
 	find_slice
-	mkdir -p "$SLICE/sbxrun-$DEAD-1.scope/keeper" "$SLICE/sbxrun-$$-1.scope"
+	mkdir -p "$SLICE/sbxrun-$DEAD-1.scope/keeper" "$SLICE/sbxrun-$$-1.scope" \
+		"$SLICE/sbxrun-$DEAD-backup.scope"
 	jail --strict -- true
 	[ ! -e "$SLICE/sbxrun-$DEAD-1.scope" ]
 	# This one's supervisor lives, so it may be about to be entered.
 	rmdir "$SLICE/sbxrun-$$-1.scope"
+	# And sbxrun gives no such name.
+	rmdir "$SLICE/sbxrun-$DEAD-backup.scope"
 }
 
 @test "the next run stops a killed run's scope that no process ever entered" {
