@@ -183,7 +183,8 @@ bool entry_admit(struct box *box, bool is_counted, struct pass *pass, struct res
 
 bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
 {
-	struct ticket_message message = { .version = TICKET_VERSION, .kind = TICKET_DONE };
+	struct ticket_message message = { .version = TICKET_VERSION,
+					  .kind = pass->is_tidy ? TICKET_DONE_TIDY : TICKET_DONE };
 	struct error gone;
 	packet_send(pass->ticket_fd, &message, sizeof(message), NULL, &gone);
 	if (receive(pass->ticket_fd, &message, NULL) < 0)

@@ -92,6 +92,7 @@ static void end(struct errand *errand)
 	result->wall_us = clock_now_us() - errand->started_us;
 	result->cpu_us = errand->exited.cpu_us;
 	result->output_bytes = errand->output.count;
+	errand->pass.is_tidy = errand->has_exited && !errand->exited.has_background;
 	if (!entry_leave(errand->pool, &errand->pass, result))
 		name_ending(errand);
 	write_down(errand);

@@ -21,6 +21,7 @@ enum ticket_kind {
 	TICKET_ADMITTED,
 	TICKET_DONE,
 	TICKET_VERDICT,
+	TICKET_DONE_TIDY, /* the call has left no process, and its peak of memory is not wanted */
 };
 
 enum ticket_verdict {

@@ -137,11 +137,11 @@ static uint64_t time_left_us(const struct warden *warden)
 	return limit_us > warden->ledger.time_us ? limit_us - warden->ledger.time_us : 0;
 }
 
-static void check(struct warden *warden, const struct pollfd *fds, bool is_urgent)
+static void check(struct warden *warden, const struct pollfd *fds, enum hold_depth depth)
 {
 	struct error err;
 	enum limit_kind hit = LIMIT_NONE;
-	if (hold_check(&warden->hold, fds, is_urgent, &hit, &err) < 0)
+	if (hold_check(&warden->hold, fds, depth, &hit, &err) < 0)
 		fail(warden, &err);
 	count_time(warden);
 	if (hit == LIMIT_NONE && running_calls(warden) && !time_left_us(warden))
@@ -306,7 +306,8 @@ static void hear(struct warden *warden, struct guest *guest)
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
 		gateway_flush(&warden->hold.gateway);
-		check(warden, none, true);
+		check(warden, none,
+		      has_spoken && message.kind == TICKET_DONE_TIDY ? HOLD_KNOWN : HOLD_ALL);
 		warden->needs_checkpoint = true;
 		checkpoint(warden);
 		if (!warden->is_over)
@@ -364,7 +365,8 @@ static void keep_time(struct warden *warden, const struct pollfd *fds)
 	const uint64_t now_us = clock_now_us();
 	const bool is_beat = now_us >= warden->next_beat_us;
 	const uint64_t cpu_before_us = warden->ledger.cpu_us;
-	check(warden, fds, is_beat && warden->hold.limits.cgroup.dir_fd >= 0);
+	check(warden, fds,
+	      is_beat && warden->hold.limits.cgroup.dir_fd >= 0 ? HOLD_ALL : HOLD_NOTHING);
 	if (is_beat || warden->ledger.cpu_us != cpu_before_us)
 		save(warden);
 	if (is_beat) {
@@ -395,7 +397,7 @@ static void turn(struct warden *warden)
 
 	struct signalfd_siginfo pending;
 	if (fds[POLL_SIGNALS].revents && read(warden->signals_fd, &pending, sizeof(pending)) > 0) {
-		check(warden, fds + POLL_HOLD, true);
+		check(warden, fds + POLL_HOLD, HOLD_ALL);
 		begin_stop(warden, "the box was stopped");
 	}
 	if (fds[POLL_CHANNEL].revents)

@@ -74,6 +74,7 @@ static uint64_t thread_cpu_us(void)
 static void schedule(struct limits *limits, uint64_t cost_us)
 {
 	uint64_t wait_us = safe_wait_us(limits);
+	limits->safe_until_us = clock_now_us() + wait_us;
 	if (needs_samples(limits))
 		wait_us = least(wait_us, most(LONGEST_SAMPLE_WAIT_US, cost_us * FAR_DUTY));
 	limits->next_check_us =
@@ -130,6 +131,20 @@ int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 		return -1;
 	if (*hit == LIMIT_NONE)
 		schedule(limits, thread_cpu_us() - start_us);
+	return 0;
+}
+
+int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err)
+{
+	const uint64_t now_us = clock_now_us();
+	if (now_us >= limits->safe_until_us)
+		return limits_check(limits, hit, err);
+	if (measure(limits, hit, err) < 0)
+		return -1;
+	/* The memory may be nearer to its limit than the last sample found it. */
+	const uint64_t until_us = *hit == LIMIT_NONE ? now_us + safe_wait_us(limits) : now_us;
+	limits->safe_until_us = least(limits->safe_until_us, until_us);
+	limits->next_check_us = least(limits->next_check_us, until_us);
 	return 0;
 }
 

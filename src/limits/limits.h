@@ -46,6 +46,7 @@ struct limits {
 	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
 	bool killed_by_host;
 	uint64_t next_check_us;
+	uint64_t safe_until_us; /* before it, the tree as last sampled cannot reach a limit */
 };
 
 /* Before the jail starts: makes its cgroup in `dir` if that is not NULL, else wherever one can be.
@@ -75,6 +76,10 @@ void limits_poll(const struct limits *limits, struct pollfd *fds);
 
 /* Measures the tree. `hit` is the limit that it has passed, if any. */
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err);
+
+/* The same, but while every limit is far it looks for no new process: that is for the next check.
+ */
+int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err);
 
 /* The same once the tree has ended, when only counters and stored memory are left. */
 int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err);

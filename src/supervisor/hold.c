@@ -146,8 +146,8 @@ uint64_t hold_wake_us(const struct hold *hold)
 	return clock_earlier(hold->next_watch_us, hold->limits.next_check_us);
 }
 
-int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum limit_kind *hit,
-	       struct error *err)
+int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth depth,
+	       enum limit_kind *hit, struct error *err)
 {
 	const uint64_t now_us = clock_now_us();
 	const bool mounts_changed = fds[HOLD_POLL_MOUNTS].revents;
@@ -160,11 +160,12 @@ int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
 			return -1;
 	}
+	bool is_due = depth == HOLD_ALL || now_us >= hold->limits.next_check_us;
 	for (size_t i = 0; i < LIMITS_POLL_COUNT; i++)
-		is_urgent |= fds[HOLD_POLL_LIMITS + i].revents != 0;
-	if (!is_urgent && now_us < hold->limits.next_check_us)
-		return 0;
-	return limits_check(&hold->limits, hit, err);
+		is_due |= fds[HOLD_POLL_LIMITS + i].revents != 0;
+	if (is_due)
+		return limits_check(&hold->limits, hit, err);
+	return depth == HOLD_KNOWN ? limits_check_known(&hold->limits, hit, err) : 0;
 }
 
 int hold_kill(struct hold *hold)

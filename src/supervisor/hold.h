@@ -48,9 +48,16 @@ enum {
 void hold_poll(const struct hold *hold, struct pollfd *fds);
 uint64_t hold_wake_us(const struct hold *hold);
 
-/* Makes the checks that are due, and with `is_urgent` measures the tree anyway. */
-int hold_check(struct hold *hold, const struct pollfd *fds, bool is_urgent, enum limit_kind *hit,
-	       struct error *err);
+/* How much of the tree to measure even if that is not due. */
+enum hold_depth {
+	HOLD_NOTHING,
+	HOLD_KNOWN, /* as limits_check_known() */
+	HOLD_ALL,
+};
+
+/* Makes the checks that are due. */
+int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth depth,
+	       enum limit_kind *hit, struct error *err);
 
 /* Kills the jail and waits for its end. Returns init's wait status, or -1. */
 int hold_kill(struct hold *hold);

@@ -171,7 +171,8 @@ static int enforce(struct session *session, const struct pollfd *fds, struct err
 	const bool is_exceeded = session->streams.output.is_exceeded;
 	if (session->hold &&
 	    hold_check(session->hold, fds + POLL_HOLD,
-		       is_late || is_exceeded || session->is_grace_over, &session->hit, err) < 0)
+		       is_late || is_exceeded || session->is_grace_over ? HOLD_ALL : HOLD_NOTHING,
+		       &session->hit, err) < 0)
 		return -1;
 	if (session->hit == LIMIT_NONE && (is_late || is_exceeded))
 		session->hit = is_exceeded ? LIMIT_OUTPUT : session->time_limit;

@@ -67,7 +67,13 @@ bash_call() {
 		'[null,-32700] [null,-32700] [null,-32600] [1,-32601] [2,-32600] [3,-32602] [null,-32600] ["last","alive\n"]'
 }
 
-# ask SCRIPT: sets $output to the result of a call, from the server on descriptors 7 and 8.
+# serve OPTION...: starts a server for box b, on descriptors 7 and 8.
+serve() {
+	mkfifo "$WORK"/{in,out} && exec 7<>"$WORK/in" 8<>"$WORK/out"
+	start "$SBXRUN" mcp --box b "$@" <&7 >&8
+}
+
+# ask SCRIPT: sets $output to the result of a call to that server.
 ask() {
 	bash_call 1 "$1" >&7
 	read -rt "$PATIENCE" -u 8 output
@@ -75,8 +81,7 @@ ask() {
 }
 
 @test "a running server follows its box when that is narrowed, outdated or removed" {
-	mkfifo "$WORK"/{in,out} && exec 7<>"$WORK/in" 8<>"$WORK/out"
-	start "$SBXRUN" mcp --box b <&7 >&8
+	serve
 	ask 'touch first'
 	[ -e first ]
 
@@ -98,6 +103,25 @@ ask() {
 	assert_contains "$output" 'use a newer sbxrun'
 	sed -i 's/"version": 2/"version": 1/' "$BOXES/b/box.json"
 	assert_equal "$(echo *)" 'first third'
+}
+
+@test "a tool call that passes a limit in its last moment is the one that is told" {
+	serve --memory 32M
+	ask 'fallocate -l 10M /tmp/fill'
+	assert_equal "$output" '[exit code 0]'
+	ask 'fallocate -l 24M /var/tmp/fill'
+	assert_contains "$output" 'memory limit of 32M'
+}
+
+@test "the CPU time of short tool calls is counted, and ends them at the box's limit" {
+	local count=0
+	use_probe
+	serve --cpu-time 1s
+	while ask './probe spin 50' && [[ $output == '[exit code 0]' ]]; do
+		((++count <= 20))
+	done
+	assert_contains "$output" 'cpu-time limit of 1s'
+	((count > 0))
 }
 
 @test "every tool call counts, and a box with unsaved work is kept" {
