@@ -54,7 +54,8 @@ static const char *find_fix(struct pool *pool, const struct limits *limits,
 		return "run sbxrun in systemd's pid namespace, or give it a delegated cgroup with "
 		       "--cgroup";
 	struct error missing;
-	if (!process_sibling(pool, SCOPE_PROGRAM, &missing))
+	if (!process_sibling(pool, SCOPE_PROGRAM, &missing) ||
+	    strstr(limits->why_no_cgroup.text, SCOPE_MUTE))
 		return "install " SCOPE_PROGRAM " beside sbxrun, as \"make install\" does";
 	return geteuid() == 0 ? "start the system's bus: systemctl start dbus"
 			      : "give this user a systemd: as root, install dbus-user-session and "

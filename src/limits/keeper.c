@@ -47,15 +47,18 @@ static int check_pids(void *library, const struct manager *manager, struct error
 	__typeof__(&sd_bus_message_read) const read_reply = LOAD(library, sd_bus_message_read);
 	const char *name;
 	sd_bus_message *reply = NULL;
-	uint32_t pid;
+	uint32_t pid = 0;
 	const int result = get_name && read_reply ? get_name(manager->bus, &name) : -ENOSYS;
 	if (result < 0)
 		return error_set(err, -result, "cannot join the bus");
-	if (manager->call(manager->bus, BUS, "GetConnectionUnixProcessID", NULL, &reply, "s",
-			  name) < 0 ||
-	    read_reply(reply, "u", &pid) <= 0 || (pid_t)pid != getpid())
-		return error_set(err, 0, SCOPE_OUT_OF_SIGHT);
-	return 0;
+	sd_bus_error failure = SD_BUS_ERROR_NULL;
+	if (manager->call(manager->bus, BUS, "GetConnectionUnixProcessID", &failure, &reply, "s",
+			  name) >= 0)
+		read_reply(reply, "u", &pid);
+	else if (!failure.name || strcmp(failure.name, SD_BUS_ERROR_UNIX_PROCESS_ID_UNKNOWN) != 0)
+		return error_set(err, 0, "the bus does not tell our pid: %s",
+				 failure.message ? failure.message : "no reason given");
+	return (pid_t)pid == getpid() ? 0 : error_set(err, 0, SCOPE_OUT_OF_SIGHT);
 }
 
 static int reach_manager(struct manager *manager, struct error *err)

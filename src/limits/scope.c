@@ -60,8 +60,8 @@ static int hear_keeper(int keeper_fd, uint64_t deadline_us, struct error *err)
 	char why[sizeof(err->text)] = "";
 	if (read(keeper_fd, why, sizeof(why) - 1) <= 0)
 		return error_set(err, 0,
-				 SCOPE_PROGRAM " ended without an answer; if it is of another "
-					       "release than sbxrun, install both again");
+				 SCOPE_MUTE
+				 "; if it is of another release than sbxrun, install both again");
 	if (why[0])
 		error_format(err, 0, "%s", why);
 	return !why[0];
@@ -84,10 +84,12 @@ static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *un
 /* Whether this is the scope of a supervisor that has died. */
 static bool is_stale(const char *name)
 {
-	const char *const id = text_starts(name, CGROUP_PREFIX) ? name + strlen(CGROUP_PREFIX) : "";
+	char digits[10];
+	int end = 0;
 	const bool is_ours =
-		strchr(id, '-') && text_equal(id + strspn(id, "0123456789-"), ".scope");
-	const pid_t pid = is_ours ? (pid_t)strtol(id, NULL, 10) : 0;
+		sscanf(name, CGROUP_PREFIX "%9[0-9]-%*[0-9].scope%n", digits, &end) == 1 && end &&
+		!name[end];
+	const pid_t pid = is_ours ? (pid_t)strtol(digits, NULL, 10) : 0;
 	return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
 }
 

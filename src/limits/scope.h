@@ -13,6 +13,7 @@
 #include "base/pool.h"
 
 #define SCOPE_PROGRAM "sbxrun-scope"
+#define SCOPE_MUTE SCOPE_PROGRAM " ended without an answer"
 #define SCOPE_OUT_OF_SIGHT "systemd is outside this pid namespace"
 
 struct scope {

@@ -53,6 +53,8 @@ no_scope_is_left() {
 	SBXRUN=$WORK/sbxrun jail --strict -- true
 	RELEASE=0.0.0 SBXRUN=$WORK/sbxrun jail -- true
 	assert_report '.enforcement.memory == "watchdog"' 'any(.weaker[]; test("install both again"))'
+	RELEASE=0.0.0 run "$WORK/sbxrun" doctor
+	assert_contains "$output" 'install sbxrun-scope beside sbxrun'
 }
 
 @test "a killed supervisor leaves no job and no scope" {
