@@ -29,6 +29,8 @@ enum {
 	POLL_GUESTS = POLL_HOLD + HOLD_POLL_COUNT,
 };
 
+static const struct pollfd no_events[HOLD_POLL_COUNT];
+
 static struct ticket_message make_verdict(enum ticket_verdict verdict, const char *text)
 {
 	struct ticket_message message = { .version = TICKET_VERSION,
@@ -150,6 +152,16 @@ static void check(struct warden *warden, const struct pollfd *fds, enum hold_dep
 		end_with(warden, make_limit(warden, hit));
 }
 
+/* Lists the processes, if a tidy call's verdict was given without: that counts its CPU time. */
+static void catch_up(struct warden *warden)
+{
+	if (!warden->owes_sample)
+		return;
+	warden->owes_sample = false;
+	check(warden, no_events, HOLD_ALL);
+	save(warden);
+}
+
 /* A failure only means that a later look notes those paths, or takes more for a conflict. */
 static void checkpoint(struct warden *warden)
 {
@@ -203,10 +215,11 @@ static int order_monitor(const struct warden *warden, enum message_kind kind, st
 }
 
 /* Once a caller has hung up: any sooner, the work would hold up that caller's own answer. */
-static void order_spare(struct warden *warden)
+static void clear_up(struct warden *warden)
 {
 	struct error ignored;
 	fd_close(&warden->leaver_fd);
+	catch_up(warden);
 	if (warden->spare_fd < 0 && warden->ending.verdict == VERDICT_FINE)
 		warden->spare_fd = order_monitor(warden, MESSAGE_OPEN_AHEAD, &ignored);
 }
@@ -219,7 +232,7 @@ static void see_out(struct warden *warden, struct guest *guest)
 	warden->leaver_fd = fd_take(&guest->fd);
 	/* With no ticket left to watch, there is no answer to wait for either. */
 	if (warden->leaver_fd < 0)
-		order_spare(warden);
+		clear_up(warden);
 }
 
 static int take_monitor(struct warden *warden, struct error *err)
@@ -271,6 +284,7 @@ static void admit(struct warden *warden, struct guest *guest, bool is_counted)
 static void begin_stop(struct warden *warden, const char *why)
 {
 	struct error ignored;
+	catch_up(warden);
 	if (warden->ending.verdict != VERDICT_FINE)
 		return;
 	warden->ending = make_verdict(VERDICT_STOPPED, why);
@@ -294,7 +308,6 @@ static void check_vacancies(struct warden *warden)
 
 static void hear(struct warden *warden, struct guest *guest)
 {
-	static const struct pollfd none[HOLD_POLL_COUNT];
 	struct ticket_message message;
 	struct error err;
 	const bool has_spoken =
@@ -306,8 +319,8 @@ static void hear(struct warden *warden, struct guest *guest)
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
 		gateway_flush(&warden->hold.gateway);
-		check(warden, none,
-		      has_spoken && message.kind == TICKET_DONE_TIDY ? HOLD_KNOWN : HOLD_ALL);
+		warden->owes_sample = has_spoken && message.kind == TICKET_DONE_TIDY;
+		check(warden, no_events, warden->owes_sample ? HOLD_KNOWN : HOLD_ALL);
 		warden->needs_checkpoint = true;
 		checkpoint(warden);
 		if (!warden->is_over)
@@ -405,7 +418,7 @@ static void turn(struct warden *warden)
 	else
 		keep_time(warden, fds + POLL_HOLD);
 	if (fds[POLL_LEAVER].revents)
-		order_spare(warden);
+		clear_up(warden);
 	for (size_t i = 0; i < count && !warden->is_over; i++)
 		if (fds[POLL_GUESTS + i].revents)
 			hear(warden, &warden->guests.items[i]);

@@ -24,7 +24,7 @@ struct warden {
 	uint64_t counted_us; /* the moment up to which the ledger has the time of the running calls
 			      */
 	uint64_t idle_since_us, next_beat_us, next_checkpoint_us, stop_deadline_us;
-	bool needs_checkpoint, is_over;
+	bool needs_checkpoint, owes_sample, is_over;
 	struct ticket_message ending; /* the verdict for every call that is still running */
 };
 

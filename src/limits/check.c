@@ -141,8 +141,13 @@ int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error
 		return limits_check(limits, hit, err);
 	if (measure(limits, hit, err) < 0)
 		return -1;
+	/* The jail is about to be killed, and its CPU time would go with it. */
+	if (*hit != LIMIT_NONE)
+		return needs_samples(limits)
+			       ? watchdog_sample_processes(&limits->watchdog, &limits->usage, err)
+			       : 0;
 	/* The memory may be nearer to its limit than the last sample found it. */
-	const uint64_t until_us = *hit == LIMIT_NONE ? now_us + safe_wait_us(limits) : now_us;
+	const uint64_t until_us = now_us + safe_wait_us(limits);
 	limits->safe_until_us = least(limits->safe_until_us, until_us);
 	limits->next_check_us = least(limits->next_check_us, until_us);
 	return 0;

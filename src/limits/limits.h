@@ -46,7 +46,7 @@ struct limits {
 	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
 	bool killed_by_host;
 	uint64_t next_check_us;
-	uint64_t safe_until_us; /* before it, the tree as last sampled cannot reach a limit */
+	uint64_t safe_until_us; /* no limit is reached sooner, at the assumed rates of growth */
 };
 
 /* Before the jail starts: makes its cgroup in `dir` if that is not NULL, else wherever one can be.
@@ -77,7 +77,9 @@ void limits_poll(const struct limits *limits, struct pollfd *fds);
 /* Measures the tree. `hit` is the limit that it has passed, if any. */
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err);
 
-/* The same, but while every limit is far it looks for no new process: that is for the next check.
+/*
+ * The same, but until safe_until_us the watchdog measures only memory, of the stores and of the
+ * processes that it knows. Its CPU time and task count then wait for the next limits_check().
  */
 int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err);
 

@@ -113,6 +113,17 @@ ask() {
 	assert_contains "$output" 'memory limit of 32M'
 }
 
+# bats test_tags=host-only
+@test "a tool call's CPU time is not lost when the box stops right after it" {
+	use_probe
+	serve --set box.idle=20ms
+	ask './probe spin 100'
+	assert_equal "$output" '[exit code 0]'
+	wait_until bash -c '"$SBXRUN" box list | grep -q "^b  *stopped"'
+	(($(box_field .usage.cpu_ms) >= 80))
+}
+
+# bats test_tags=host-only
 @test "the CPU time of short tool calls is counted, and ends them at the box's limit" {
 	local count=0
 	use_probe

@@ -9,6 +9,7 @@ int main(void)
 	channel_add_tests(tests);
 	filter_add_tests(tests);
 	layout_add_tests(tests);
+	limits_add_tests(tests);
 
 	Suite *const suite = suite_create("jail");
 	suite_add_tcase(suite, tests);

@@ -7,3 +7,4 @@ void bpf_add_tests(TCase *tests);
 void channel_add_tests(TCase *tests);
 void filter_add_tests(TCase *tests);
 void layout_add_tests(TCase *tests);
+void limits_add_tests(TCase *tests);
