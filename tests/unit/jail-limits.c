@@ -1,5 +1,6 @@
 /* The watchdog, on a made-up root whose /proc lists one process. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -7,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/remove.h"
 #include "jail.h"
 #include "limits/limits.h"
 
@@ -37,6 +37,14 @@ static void set_up(uint64_t memory_bytes)
 	limits.safe_until_us = CLOCK_NEVER;
 }
 
+/* Not remove_tree(), whose openat2 a jail lacks. */
+static void tear_down(void)
+{
+	static const char *const paths[] = { "proc/7/stat", "proc/7", "proc", "" };
+	for (size_t i = 0; i < sizeof(paths) / sizeof(*paths); i++)
+		ck_assert_int_eq(remove(pool_printf(&pool, "%s/%s", root, paths[i])), 0);
+}
+
 static enum limit_kind check_known(void)
 {
 	enum limit_kind hit;
@@ -54,7 +62,7 @@ START_TEST(processes_are_listed_only_once_a_limit_could_be_near)
 	limits.safe_until_us = 0;
 	ck_assert_int_eq(check_known(), LIMIT_NONE);
 	ck_assert_uint_eq(limits.usage.tasks, 5);
-	ck_assert_int_eq(remove_tree(AT_FDCWD, root), 0);
+	tear_down();
 }
 END_TEST
 
@@ -63,7 +71,7 @@ START_TEST(stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time)
 	set_up(1);
 	ck_assert_int_eq(check_known(), LIMIT_MEMORY);
 	ck_assert_uint_eq(limits.usage.cpu_us, 300000000 / (uint64_t)sysconf(_SC_CLK_TCK));
-	ck_assert_int_eq(remove_tree(AT_FDCWD, root), 0);
+	tear_down();
 }
 END_TEST
 
@@ -73,7 +81,7 @@ START_TEST(a_jump_that_does_not_land_on_init_leaves_no_process_out)
 	limits.watchdog.init_position = 1;
 	ck_assert_int_eq(watchdog_sample_processes(&limits.watchdog, &limits.usage, &err), 0);
 	ck_assert_uint_eq(limits.usage.tasks, 5);
-	ck_assert_int_eq(remove_tree(AT_FDCWD, root), 0);
+	tear_down();
 }
 END_TEST
 
