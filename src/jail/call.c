@@ -289,9 +289,11 @@ static int start(struct monitor *monitor, const struct call *call, struct error 
 	int terminal_fd = -1;
 	if (stdio_install(call, monitor->channel_fd, &terminal_fd, err) < 0)
 		return error_in_step(err, "stdio");
+	const uint64_t began_us = clock_now_us();
 	if (command_start(monitor->plan, call, terminal_fd, &monitor->command, err) < 0)
 		return error_in_step(err, "command");
 	stdio_release(call);
+	monitor->command.started.began_us = began_us;
 	monitor->has_children = true;
 	monitor->deadline_us = clock_after_ms(clock_now_us(), call->time_ms);
 

@@ -53,6 +53,7 @@ struct call_message {
 struct started_message {
 	int32_t denials_reported;
 	int32_t exec_errno; /* if sbxrun's own execve failed */
+	uint64_t began_us;  /* just before the command started; 0 from an older box */
 };
 
 /* In place of a system call's number: what a cell has tried without the right. */
