@@ -5,10 +5,13 @@
 load helpers
 
 # calls_in_start OPTION...: the system calls of every process, up to the command's own execve.
+# On a busy machine the watchdog has time for samples, each between two readings of its CPU clock.
 calls_in_start() {
 	strace -f -qq -o "$WORK/trace" "$SBXRUN" --report "$REPORT" "$@" -- true
-	awk 'NR > 1 && $2 ~ /^execve\(/ { exit } $2 ~ /^[a-z0-9_]+\(/ { count++ } END { print count }' \
-		"$WORK/trace"
+	awk 'NR > 1 && $2 ~ /^execve\(/ { exit }
+		/ clock_gettime\(CLOCK_THREAD_CPUTIME_ID/ { sampling[$1] = !sampling[$1]; next }
+		$2 ~ /^[a-z0-9_]+\(/ && !sampling[$1] { count++ }
+		END { print count }' "$WORK/trace"
 }
 
 # bats test_tags=host-only,plain-build
