@@ -176,9 +176,25 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 		return error_set(err, errno, "cannot read the jail's cgroup");
 	*reading = (struct cgroup_reading){
 		.cpu_us = file_field(cpu, "usage_usec"),
+		.times_full = file_field(memory, "max"),
 		.out_of_memory = file_field(memory, "oom") > 0,
 		.killed_by_host = file_field(memory, "oom_kill") > 0 && !file_field(memory, "oom"),
 		.out_of_pids = file_field(pids, "max") > 0,
+	};
+	return 0;
+}
+
+int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err)
+{
+	char stat[8192];
+	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0)
+		return error_set(err, errno, "cannot read memory.stat of the jail's cgroup");
+	*paging = (struct paging){
+		.at_us = clock_now_us(),
+		.cache_bytes = file_field(stat, "active_file") + file_field(stat, "inactive_file"),
+		.major_faults = file_field(stat, "pgmajfault"),
+		.read_back_bytes =
+			file_field(stat, "workingset_refault_file") * (uint64_t)getpagesize(),
 	};
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "limits/thrash.h"
 
 #define CGROUP_PREFIX "sbxrun-"
 
@@ -43,12 +44,15 @@ int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct ceilings *c
 
 struct cgroup_reading {
 	uint64_t cpu_us;
+	uint64_t times_full; /* when pages had to be evicted for its own limit */
 	bool out_of_memory;  /* at this cgroup's own limit */
 	bool killed_by_host; /* for lack of memory further up */
 	bool out_of_pids;
 };
 
 int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, struct error *err);
+
+int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err);
 
 /* Page cache included; 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);

@@ -106,6 +106,7 @@ static int measure(struct limits *limits, enum limit_kind *hit, struct error *er
 		if (cgroup_read(&limits->cgroup, &reading, err) < 0)
 			return -1;
 		usage->cpu_us = reading.cpu_us;
+		limits->times_full = reading.times_full;
 		limits->killed_by_host = reading.killed_by_host;
 	}
 
@@ -121,13 +122,29 @@ static int measure(struct limits *limits, enum limit_kind *hit, struct error *er
 	return 0;
 }
 
+/* Each time that the cgroup is full is an event, so a job that thrashes keeps the checks coming. */
+static int check_thrashing(struct limits *limits, enum limit_kind *hit, struct error *err)
+{
+	struct paging sample;
+	if (limits->times_full == limits->times_full_sampled ||
+	    !thrash_wants_sample(&limits->thrash, clock_now_us()))
+		return 0;
+	limits->times_full_sampled = limits->times_full;
+	if (cgroup_read_paging(&limits->cgroup, &sample, err) < 0)
+		return -1;
+	if (thrash_add_sample(&limits->thrash, &sample, limits->ceilings.memory_bytes))
+		*hit = LIMIT_MEMORY;
+	return 0;
+}
+
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 {
 	const uint64_t start_us = thread_cpu_us();
 	if (needs_samples(limits) && limits->watchdog.root_fd >= 0 &&
 	    watchdog_sample_processes(&limits->watchdog, &limits->usage, err) < 0)
 		return -1;
-	if (measure(limits, hit, err) < 0)
+	if (measure(limits, hit, err) < 0 ||
+	    (*hit == LIMIT_NONE && check_thrashing(limits, hit, err) < 0))
 		return -1;
 	if (*hit == LIMIT_NONE)
 		schedule(limits, thread_cpu_us() - start_us);

@@ -12,6 +12,8 @@ libsbxrun_a_SOURCES += \
 	src/limits/placement.h \
 	src/limits/scope.c \
 	src/limits/scope.h \
+	src/limits/thrash.c \
+	src/limits/thrash.h \
 	src/limits/usage.h \
 	src/limits/watchdog.c \
 	src/limits/watchdog.h \

@@ -84,6 +84,29 @@ stopped_by() {
 	done
 }
 
+# squeeze SIZE SECONDS: a script that leaves a little less than SIZE for the page cache.
+squeeze() {
+	echo "head -c $1 /dev/zero >mapped && sync mapped && ./probe squeeze mapped $2"
+}
+
+# bats test_tags=guest-user
+@test "a job that leaves no room for the pages that it runs on has reached the memory limit" {
+	need_cgroup
+	stopped_by memory --memory 32M "$(squeeze 640K 60)"
+	run -124 jail --box full --time 25s --memory 32M -c "$(squeeze 640K 60)"
+	assert_report '.limit == "memory"'
+	run -0 jail --memory 32M -c "$(squeeze 4M 8)"
+	assert_between "$output" 100 10000000
+}
+
+# Each write needs a page of the probe and a new one, and the kernel evicts the first for the second.
+@test "a hog whose own code is not yet cached is stopped" {
+	need_cgroup
+	sync probe
+	dd if=probe iflag=nocache count=0 status=none
+	stopped_by memory --memory 32M './probe hog memfd 64 60'
+}
+
 @test "address space, pages that a fork shares and the page cache are not counted" {
 	run -0 jail --memory 64M -c './probe reserve 16384 1 & ./probe hog forked 24 1 &
 		head -c 80M /dev/zero >big && cat big >/dev/null && wait'

@@ -21,6 +21,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -244,6 +245,41 @@ static int do_hog(char **args)
 	return do_sleep(args + 2);
 }
 
+static long major_faults(void)
+{
+	struct rusage usage;
+	return getrusage(RUSAGE_SELF, &usage) < 0 ? 0 : usage.ru_majflt;
+}
+
+/* Reads a mapped file over and over, and takes more memory for as long as the file stays cached. */
+static int do_squeeze(char **args)
+{
+	const size_t step = MIB / 32, most = 1024 * (size_t)MIB;
+	const int fd = open(args[0], O_RDONLY | O_CLOEXEC);
+	const off_t size = lseek(fd, 0, SEEK_END);
+	const volatile char *const file = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, fd, 0);
+	char *const heap =
+		mmap(NULL, most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (file == MAP_FAILED || heap == MAP_FAILED)
+		die(args[0]);
+	madvise(heap, most, MADV_NOHUGEPAGE);
+
+	time_t end = 0;
+	for (size_t held = 0, pass = 0; held < most && (!end || time(NULL) < end); pass++) {
+		const long faults = major_faults();
+		for (off_t at = 0; at < size; at += 4096)
+			(void)file[at];
+		if (major_faults() == faults) {
+			memset(heap + held, 1, step);
+			held += step;
+		} else if (!end && pass > 0) {
+			end = time(NULL) + number(args[1]);
+		}
+	}
+	printf("%ld\n", major_faults());
+	return 0;
+}
+
 static int do_reserve(char **args)
 {
 	const size_t size = (size_t)(number(args[0]) * MIB);
@@ -407,6 +443,7 @@ static const struct action {
 	{ "write", 1, do_write, "PATH..." },
 	{ "sleep", 1, do_sleep, "SECONDS" },
 	{ "hog", 3, do_hog, "heap|shared|forked|memfd|sysv MIB SECONDS" },
+	{ "squeeze", 2, do_squeeze, "FILE SECONDS" },
 	{ "reserve", 2, do_reserve, "MIB SECONDS" },
 	{ "spin", 1, do_spin, "CPU_MILLISECONDS" },
 	{ "threads", 2, do_threads, "COUNT SECONDS" },

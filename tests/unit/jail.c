@@ -10,6 +10,7 @@ int main(void)
 	filter_add_tests(tests);
 	layout_add_tests(tests);
 	limits_add_tests(tests);
+	thrash_add_tests(tests);
 
 	Suite *const suite = suite_create("jail");
 	suite_add_tcase(suite, tests);

@@ -11,6 +11,7 @@ tests_unit_jail_SOURCES = \
 	tests/unit/jail-filter.c \
 	tests/unit/jail-layout.c \
 	tests/unit/jail-limits.c \
+	tests/unit/jail-thrash.c \
 	tests/unit/seeded.h
 tests_unit_jail_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 tests_unit_jail_LDADD = $(LDADD) $(CHECK_LIBS)
