@@ -94,8 +94,9 @@ static void on_started(struct session *session, const struct started_message *st
 	struct result *const result = &session->result;
 	session->started_us = clock_now_us();
 	session->deadline_us = clock_after_ms(session->started_us, session->call.time_ms);
-	/* On a busy machine the news comes late. */
-	if (started->began_us && started->began_us < session->started_us)
+	/* On a busy machine the news comes late. The jail's word is taken only if it can be true.
+	 */
+	if (started->began_us >= session->opened_us && started->began_us < session->started_us)
 		session->started_us = started->began_us;
 	session->exec_errno = started->exec_errno;
 	result->has_started = true;

@@ -1,5 +1,6 @@
 #include "supervisor/session.h"
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "supervisor/hints.h"
 
@@ -17,6 +18,7 @@ int session_open(struct session *session, struct pool *pool, const struct reques
 		.time_limit = time_left_ms < time_ms ? LIMIT_TOTAL_TIME : LIMIT_TIME,
 		.channel_fd = -1,
 		.box_fd = -1,
+		.opened_us = clock_now_us(),
 	};
 	signals_ignore_write_errors();
 	if (signals_open(&session->signals, err) < 0)

@@ -17,7 +17,7 @@ struct session {
 	int box_fd;	   /* borrowed: to the box's supervisor, or -1 */
 	struct result result;
 
-	uint64_t started_us, deadline_us, grace_deadline_us;
+	uint64_t opened_us, started_us, deadline_us, grace_deadline_us;
 	int exec_errno;
 	bool is_command_stopped;
 	int cancel_signal;    /* TERM or HUP, if one came */

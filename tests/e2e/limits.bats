@@ -41,6 +41,24 @@ stopped_by() {
 	assert_report '.usage.wall_ms >= 800' '.limit == null'
 }
 
+# The second message from the jail says that the command has started.
+# bats test_tags=host-only,plain-build
+@test "wall time counts from the command's start, however late sbxrun hears of it" {
+	run -0 strace -qq -o "$WORK/trace" -e inject=recvmsg:delay_enter=400ms:when=2 \
+		"$SBXRUN" --report "$REPORT" -- sleep 0.5
+	grep -q DELAYED "$WORK/trace"
+	assert_report '.usage.wall_ms >= 500'
+}
+
+# bats test_tags=host-only
+@test "wall time is right for a caller whose clock is ahead of the box's" {
+	local ahead=(unshare --time --monotonic 86400)
+	is_root || ahead+=(--user --map-current-user)
+	run -0 in_box -- true
+	run -0 "${ahead[@]}" "$SBXRUN" --box b --report "$REPORT" -- true
+	assert_report '.usage.wall_ms < 3600000'
+}
+
 # bats test_tags=host-only
 @test "the time limit stops a tree that has stopped itself" {
 	run -124 jail --time 500ms -c 'kill -STOP $$'
