@@ -99,9 +99,14 @@ static int open_events(const struct cgroup *cgroup, const char *name, int *fd, s
 	return *fd < 0 ? error_set(err, errno, "cannot open %s", name) : 0;
 }
 
+int cgroup_set_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
+{
+	return write_number(cgroup, "memory.max", bytes, err);
+}
+
 static int limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *err)
 {
-	if (write_number(cgroup, "memory.max", bytes, err) < 0 ||
+	if (cgroup_set_memory(cgroup, bytes, err) < 0 ||
 	    write_number(cgroup, "memory.oom.group", 1, err) < 0)
 		return -1;
 	if (write_number(cgroup, "memory.swap.max", 0, err) < 0) {
@@ -186,6 +191,10 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 
 int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err)
 {
+	/* The first two have tmpfs, and lack what a program has given back with MADV_FREE. */
+	static const char *const held[] = { "active_anon",  "inactive_anon",	 "unevictable",
+					    "kernel_stack", "pagetables",	 "percpu",
+					    "sock",	    "slab_unreclaimable" };
 	char stat[8192];
 	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0)
 		return error_set(err, errno, "cannot read memory.stat of the jail's cgroup");
@@ -193,9 +202,9 @@ int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struc
 		.at_us = clock_now_us(),
 		.cache_bytes = file_field(stat, "active_file") + file_field(stat, "inactive_file"),
 		.major_faults = file_field(stat, "pgmajfault"),
-		.read_back_bytes =
-			file_field(stat, "workingset_refault_file") * (uint64_t)getpagesize(),
 	};
+	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
+		paging->held_bytes += file_field(stat, held[i]);
 	return 0;
 }
 

@@ -54,6 +54,9 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 
 int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err);
 
+/* Lowering it waits for the kernel, which evicts the excess or else raises an OOM event. */
+int cgroup_set_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
+
 /* Page cache included; 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
 

@@ -47,7 +47,7 @@ static bool samples_memory(const struct limits *limits)
 static uint64_t safe_wait_us(const struct limits *limits)
 {
 	const struct usage *const usage = &limits->usage;
-	uint64_t wait_us = LONGEST_WAIT_US;
+	uint64_t wait_us = limits->thrash.lent_bytes ? LONGEST_SAMPLE_WAIT_US : LONGEST_WAIT_US;
 	if (limits->mechanisms.cpu_time != MECHANISM_NONE) {
 		/* Counting the cores reads a file, which a distant limit can do without. */
 		const uint64_t left_us = cpu_limit_us(limits) - usage->cpu_us;
@@ -94,6 +94,27 @@ void limits_poll(const struct limits *limits, struct pollfd *fds)
 	fds[1] = (struct pollfd){ .fd = limits->cgroup.pids_events_fd, .events = POLLPRI };
 }
 
+/* Each time that the cgroup is full is an event, so a job that thrashes keeps the checks coming. */
+static int read_cgroup(struct limits *limits, struct cgroup_reading *reading, struct error *err)
+{
+	const struct cgroup *const cgroup = &limits->cgroup;
+	const uint64_t limit_bytes = limits->ceilings.memory_bytes;
+	struct thrash *const thrash = &limits->thrash;
+	struct paging sample;
+	if (cgroup_read(cgroup, reading, err) < 0)
+		return -1;
+	if (reading->out_of_memory ||
+	    !thrash_wants_sample(thrash, reading->times_full, clock_now_us()))
+		return 0;
+	if (cgroup_read_paging(cgroup, &sample, err) < 0)
+		return -1;
+	if (!thrash_add_sample(thrash, reading->times_full, &sample, limit_bytes))
+		return 0;
+	if (cgroup_set_memory(cgroup, limit_bytes + thrash->lent_bytes, err) < 0)
+		return -1;
+	return cgroup_read(cgroup, reading, err);
+}
+
 static int measure(struct limits *limits, enum limit_kind *hit, struct error *err)
 {
 	struct usage *const usage = &limits->usage;
@@ -103,10 +124,9 @@ static int measure(struct limits *limits, enum limit_kind *hit, struct error *er
 		    0)
 		return -1;
 	if (limits->cgroup.dir_fd >= 0) {
-		if (cgroup_read(&limits->cgroup, &reading, err) < 0)
+		if (read_cgroup(limits, &reading, err) < 0)
 			return -1;
 		usage->cpu_us = reading.cpu_us;
-		limits->times_full = reading.times_full;
 		limits->killed_by_host = reading.killed_by_host;
 	}
 
@@ -122,29 +142,13 @@ static int measure(struct limits *limits, enum limit_kind *hit, struct error *er
 	return 0;
 }
 
-/* Each time that the cgroup is full is an event, so a job that thrashes keeps the checks coming. */
-static int check_thrashing(struct limits *limits, enum limit_kind *hit, struct error *err)
-{
-	struct paging sample;
-	if (limits->times_full == limits->times_full_sampled ||
-	    !thrash_wants_sample(&limits->thrash, clock_now_us()))
-		return 0;
-	limits->times_full_sampled = limits->times_full;
-	if (cgroup_read_paging(&limits->cgroup, &sample, err) < 0)
-		return -1;
-	if (thrash_add_sample(&limits->thrash, &sample, limits->ceilings.memory_bytes))
-		*hit = LIMIT_MEMORY;
-	return 0;
-}
-
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 {
 	const uint64_t start_us = thread_cpu_us();
 	if (needs_samples(limits) && limits->watchdog.root_fd >= 0 &&
 	    watchdog_sample_processes(&limits->watchdog, &limits->usage, err) < 0)
 		return -1;
-	if (measure(limits, hit, err) < 0 ||
-	    (*hit == LIMIT_NONE && check_thrashing(limits, hit, err) < 0))
+	if (measure(limits, hit, err) < 0)
 		return -1;
 	if (*hit == LIMIT_NONE)
 		schedule(limits, thread_cpu_us() - start_us);

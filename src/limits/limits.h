@@ -43,7 +43,6 @@ struct limits {
 	struct scope scope;
 	struct watchdog watchdog;
 	struct thrash thrash;
-	uint64_t times_full, times_full_sampled; /* the cgroup's: now, and at the last sample */
 	struct usage usage;
 	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
 	bool killed_by_host;

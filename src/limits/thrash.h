@@ -1,6 +1,10 @@
 /*
- * Telling that a cgroup is out of memory where the kernel will not. It raises no OOM event while it
- * can evict a page, even one that the job must read back before it can take another step.
+ * Getting a verdict from the kernel on a job that thrashes at its memory limit.
+ *
+ * The kernel raises no OOM event while it can evict a page, even one that the job must read back
+ * before it can take another step. No rate of paging tells such a job from one that is slow and
+ * will finish. So the limit is widened a little, for the page cache alone: a job that fits goes on,
+ * and one that grows into the room loses it again, which the kernel answers with an OOM event.
  */
 #pragma once
 
@@ -9,16 +13,23 @@
 
 struct paging {
 	uint64_t at_us;
-	uint64_t cache_bytes;			/* of files on disks, which can be evicted */
-	uint64_t major_faults, read_back_bytes; /* since the cgroup was made */
+	uint64_t cache_bytes; /* of files on disks, which can be evicted */
+	uint64_t held_bytes;  /* what cannot be; some of the kernel's own is not known */
+	uint64_t major_faults;
 };
 
 struct thrash {
+	uint64_t lent_bytes; /* on top of the limit */
+	uint64_t times_full; /* at the last sample */
 	struct paging last;
-	unsigned bad_spans; /* in a row, each from one sample to the next */
 };
 
-bool thrash_wants_sample(const struct thrash *thrash, uint64_t now_us);
+enum {
+	THRASH_SPAN_US = 1000000 /* between samples, until room is lent */
+};
 
-/* Takes a sample that was wanted. True once the job has thrashed for long enough to be stopped. */
-bool thrash_add_sample(struct thrash *thrash, const struct paging *sample, uint64_t limit_bytes);
+bool thrash_wants_sample(const struct thrash *thrash, uint64_t times_full, uint64_t now_us);
+
+/* True if lent_bytes has changed. */
+bool thrash_add_sample(struct thrash *thrash, uint64_t times_full, const struct paging *sample,
+		       uint64_t limit_bytes);

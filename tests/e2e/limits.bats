@@ -102,19 +102,19 @@ stopped_by() {
 	done
 }
 
-# squeeze SIZE SECONDS: a script that leaves a little less than SIZE for the page cache.
+# squeeze MORE_KIB SECONDS: a script that thrashes with under 512K of cache, then grows and waits.
 squeeze() {
-	echo "head -c $1 /dev/zero >mapped && sync mapped && ./probe squeeze mapped $2"
+	echo "head -c 512K /dev/zero >mapped && sync mapped && ./probe squeeze mapped 3 $1 $2"
 }
 
 # bats test_tags=guest-user
-@test "a job that leaves no room for the pages that it runs on has reached the memory limit" {
+@test "a job that thrashes is lent room for its cache, and is stopped if it takes that for itself" {
 	need_cgroup
-	stopped_by memory --memory 32M "$(squeeze 640K 60)"
-	run -124 jail --box full --time 25s --memory 32M -c "$(squeeze 640K 60)"
+	run -0 jail --memory 32M -c "$(squeeze 256 1)"
+	assert_report '.usage.memory_peak_bytes | . > 32 * 1048576 and . < 34 * 1048576'
+	stopped_by memory --memory 32M "$(squeeze 1024 60)"
+	run -124 jail --box b --time 25s --memory 32M -c "$(squeeze 1024 60)"
 	assert_report '.limit == "memory"'
-	run -0 jail --memory 32M -c "$(squeeze 4M 8)"
-	assert_between "$output" 100 10000000
 }
 
 # Each write needs a page of the probe and a new one, and the kernel evicts the first for the second.

@@ -245,39 +245,41 @@ static int do_hog(char **args)
 	return do_sleep(args + 2);
 }
 
-static long major_faults(void)
+static long faults_in_pass(const volatile char *file, off_t size)
 {
-	struct rusage usage;
-	return getrusage(RUSAGE_SELF, &usage) < 0 ? 0 : usage.ru_majflt;
+	struct rusage before = { 0 }, after = { 0 };
+	getrusage(RUSAGE_SELF, &before);
+	for (off_t at = 0; at < size; at += 4096)
+		(void)file[at];
+	getrusage(RUSAGE_SELF, &after);
+	return after.ru_majflt - before.ru_majflt;
 }
 
-/* Reads a mapped file over and over, and takes more memory for as long as the file stays cached. */
+/* Takes memory until a mapped file no longer stays cached, reads the file on, then takes more. */
 static int do_squeeze(char **args)
 {
-	const size_t step = MIB / 32, most = 1024 * (size_t)MIB;
+	const size_t step = MIB / 32, most = 256 * (size_t)MIB;
 	const int fd = open(args[0], O_RDONLY | O_CLOEXEC);
 	const off_t size = lseek(fd, 0, SEEK_END);
 	const volatile char *const file = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, fd, 0);
 	char *const heap =
-		mmap(NULL, most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		mmap(NULL, 2 * most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (file == MAP_FAILED || heap == MAP_FAILED)
 		die(args[0]);
-	madvise(heap, most, MADV_NOHUGEPAGE);
+	madvise(heap, 2 * most, MADV_NOHUGEPAGE);
 
-	time_t end = 0;
-	for (size_t held = 0, pass = 0; held < most && (!end || time(NULL) < end); pass++) {
-		const long faults = major_faults();
-		for (off_t at = 0; at < size; at += 4096)
-			(void)file[at];
-		if (major_faults() == faults) {
+	size_t held = 0;
+	for (int slow_passes = 0; slow_passes < 4 && held < most;) {
+		slow_passes = faults_in_pass(file, size) ? slow_passes + 1 : 0;
+		if (!slow_passes) {
 			memset(heap + held, 1, step);
 			held += step;
-		} else if (!end && pass > 0) {
-			end = time(NULL) + number(args[1]);
 		}
 	}
-	printf("%ld\n", major_faults());
-	return 0;
+	for (const time_t end = time(NULL) + number(args[1]); time(NULL) <= end;)
+		faults_in_pass(file, size);
+	memset(heap + held, 1, (size_t)number(args[2]) * 1024);
+	return do_sleep(args + 3);
 }
 
 static int do_reserve(char **args)
@@ -443,7 +445,7 @@ static const struct action {
 	{ "write", 1, do_write, "PATH..." },
 	{ "sleep", 1, do_sleep, "SECONDS" },
 	{ "hog", 3, do_hog, "heap|shared|forked|memfd|sysv MIB SECONDS" },
-	{ "squeeze", 2, do_squeeze, "FILE SECONDS" },
+	{ "squeeze", 4, do_squeeze, "FILE SECONDS MORE_KIB SECONDS" },
 	{ "reserve", 2, do_reserve, "MIB SECONDS" },
 	{ "spin", 1, do_spin, "CPU_MILLISECONDS" },
 	{ "threads", 2, do_threads, "COUNT SECONDS" },

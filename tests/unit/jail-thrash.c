@@ -1,64 +1,70 @@
-/* When a cgroup's paging counts as being out of memory. */
+/* When a full cgroup is lent room for its page cache, and when it loses it. */
 #include "jail.h"
 #include "limits/thrash.h"
 
-static const uint64_t MIB = 1 << 20, SPAN_US = 500000;
+static const uint64_t KIB = 1 << 10, MIB = 1 << 20;
 
-/* What each span adds to the counters; the cache stays as it is. */
-static const struct pace {
-	uint64_t limit_mib, span_us, cache_kib, major_faults, read_back_kib;
-	bool is_stopped;
-} PACES[] = {
-	{ 32, 500000, 100, 250, 25000, true },
-	{ 32, 500000, 0, 16, 4, true },
-	/* Room for the cache: at least 1M, a 64th of the limit, at most 16M. */
-	{ 32, 500000, 1020, 250, 250000, true },
-	{ 32, 500000, 1024, 250, 250000, false },
-	{ 256, 500000, 4092, 250, 250000, true },
-	{ 256, 500000, 4096, 250, 250000, false },
-	{ 65536, 500000, 16380, 250, 250000, true },
-	{ 65536, 500000, 16384, 250, 250000, false },
-	/* Reading old files, with its code in memory; mapping files that it has not read before. */
-	{ 32, 500000, 100, 15, 25000, false },
-	{ 32, 500000, 100, 250, 200, false },
-	/* As much as in the first, but over a minute. */
-	{ 32, 60000000, 100, 250, 25000, false },
+static const struct span {
+	uint64_t limit_mib, first_cache_kib, cache_kib, major_faults, lent_mib;
+} SPANS[] = {
+	{ 32, 100, 100, 1, 1 },		 { 32, 100, 100, 0, 0 },
+	{ 32, 1020, 1020, 250, 1 },	 { 32, 1024, 100, 250, 0 },
+	{ 32, 100, 1024, 250, 0 },	 { 256, 4092, 4092, 250, 4 },
+	{ 256, 4096, 4096, 250, 0 },	 { 65536, 16380, 16380, 250, 16 },
+	{ 65536, 16384, 16384, 250, 0 },
 };
 
-static bool step(struct thrash *thrash, const struct pace *pace)
+static struct thrash after(const struct span *span)
 {
-	const struct paging sample = {
-		.at_us = thrash->last.at_us + pace->span_us,
-		.cache_bytes = pace->cache_kib << 10,
-		.major_faults = thrash->last.major_faults + pace->major_faults,
-		.read_back_bytes = thrash->last.read_back_bytes + (pace->read_back_kib << 10),
-	};
-	ck_assert(thrash_wants_sample(thrash, sample.at_us));
-	ck_assert(!thrash_wants_sample(thrash, thrash->last.at_us + SPAN_US - 1));
-	return thrash_add_sample(thrash, &sample, pace->limit_mib * MIB);
+	const uint64_t limit = span->limit_mib * MIB;
+	struct paging sample = { .at_us = 1,
+				 .cache_bytes = span->first_cache_kib * KIB,
+				 .major_faults = 9 };
+	struct thrash thrash = { 0 };
+	ck_assert(!thrash_add_sample(&thrash, 1, &sample, limit));
+	sample.at_us += THRASH_SPAN_US;
+	sample.cache_bytes = span->cache_kib * KIB;
+	sample.major_faults += span->major_faults;
+	ck_assert_int_eq(thrash_add_sample(&thrash, 2, &sample, limit), span->lent_mib > 0);
+	return thrash;
 }
 
-START_TEST(only_a_job_with_no_room_that_keeps_faulting_is_stopped)
+START_TEST(room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting)
 {
-	struct thrash thrash = { 0 };
-	for (int sample = 1; sample < 20; sample++)
-		ck_assert_int_eq(step(&thrash, &PACES[_i]), PACES[_i].is_stopped && sample >= 11);
+	ck_assert_uint_eq(after(&SPANS[_i]).lent_bytes, SPANS[_i].lent_mib * MIB);
 }
 END_TEST
 
-START_TEST(a_span_of_relief_starts_the_count_again)
+START_TEST(room_is_lent_once_and_lost_by_passing_the_limit)
 {
-	const struct pace relief = { 32, SPAN_US, 100, 0, 0, false };
-	struct thrash thrash = { 0 };
-	for (int sample = 0; sample < 20; sample++)
-		ck_assert(!step(&thrash, sample % 10 ? &PACES[0] : &relief));
-	ck_assert(step(&thrash, &PACES[0]));
+	struct thrash thrash = after(&SPANS[0]);
+	struct paging sample = { .at_us = thrash.last.at_us,
+				 .held_bytes = 32 * MIB,
+				 .major_faults = 1000 };
+	ck_assert(!thrash_add_sample(&thrash, 3, &sample, 32 * MIB));
+	ck_assert_uint_eq(thrash.lent_bytes, MIB);
+	sample.held_bytes++;
+	ck_assert(thrash_add_sample(&thrash, 3, &sample, 32 * MIB));
+	ck_assert_uint_eq(thrash.lent_bytes, 0);
+}
+END_TEST
+
+START_TEST(samples_are_rare_until_room_is_lent)
+{
+	const struct thrash without = after(&SPANS[1]), with = after(&SPANS[0]);
+	const uint64_t due_us = without.last.at_us + THRASH_SPAN_US;
+	ck_assert(!thrash_wants_sample(&(struct thrash){ 0 }, 0, due_us));
+	ck_assert(!thrash_wants_sample(&without, 2, due_us));
+	ck_assert(!thrash_wants_sample(&without, 3, due_us - 1));
+	ck_assert(thrash_wants_sample(&without, 3, due_us));
+	ck_assert(thrash_wants_sample(&with, 2, with.last.at_us));
 }
 END_TEST
 
 void thrash_add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, only_a_job_with_no_room_that_keeps_faulting_is_stopped, 0,
-			    sizeof(PACES) / sizeof(*PACES));
-	tcase_add_test(tests, a_span_of_relief_starts_the_count_again);
+	tcase_add_loop_test(tests, room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting, 0,
+			    sizeof(SPANS) / sizeof(*SPANS));
+	tcase_add_test(tests, room_is_lent_once_and_lost_by_passing_the_limit);
+	tcase_add_test(tests, samples_are_rare_until_room_is_lent);
 }
