@@ -99,14 +99,9 @@ static int open_events(const struct cgroup *cgroup, const char *name, int *fd, s
 	return *fd < 0 ? error_set(err, errno, "cannot open %s", name) : 0;
 }
 
-int cgroup_set_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
-{
-	return write_number(cgroup, "memory.max", bytes, err);
-}
-
 static int limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *err)
 {
-	if (cgroup_set_memory(cgroup, bytes, err) < 0 ||
+	if (write_number(cgroup, "memory.max", bytes, err) < 0 ||
 	    write_number(cgroup, "memory.oom.group", 1, err) < 0)
 		return -1;
 	if (write_number(cgroup, "memory.swap.max", 0, err) < 0) {
@@ -189,23 +184,35 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 	return 0;
 }
 
+static uint64_t less(uint64_t whole, uint64_t part)
+{
+	return whole > part ? whole - part : 0;
+}
+
 int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err)
 {
-	/* The first two have tmpfs, and lack what a program has given back with MADV_FREE. */
-	static const char *const held[] = { "active_anon",  "inactive_anon",	 "unevictable",
-					    "kernel_stack", "pagetables",	 "percpu",
-					    "sock",	    "slab_unreclaimable" };
-	char stat[8192];
-	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0)
-		return error_set(err, errno, "cannot read memory.stat of the jail's cgroup");
+	char stat[8192], current[32];
+	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0 ||
+	    file_read_control(cgroup->dir_fd, "memory.current", current, sizeof(current)) < 0)
+		return error_set(err, errno, "cannot read the memory of the jail's cgroup");
+	/* The first has locked pages too, and the second a heap's pages after MADV_FREE. */
+	const uint64_t of_disks = less(file_field(stat, "file"), file_field(stat, "shmem"));
+	const uint64_t listed = file_field(stat, "active_file") + file_field(stat, "inactive_file");
+	const uint64_t cache_bytes = of_disks < listed ? of_disks : listed;
 	*paging = (struct paging){
 		.at_us = clock_now_us(),
-		.cache_bytes = file_field(stat, "active_file") + file_field(stat, "inactive_file"),
 		.major_faults = file_field(stat, "pgmajfault"),
+		.cache_bytes = cache_bytes,
+		.other_bytes = less(strtoull(current, NULL, 10), cache_bytes),
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
-		paging->held_bytes += file_field(stat, held[i]);
 	return 0;
+}
+
+int cgroup_set_marks(const struct cgroup *cgroup, struct memory_marks marks, struct error *err)
+{
+	if (write_number(cgroup, "memory.high", marks.high_bytes, err) < 0)
+		return -1;
+	return write_number(cgroup, "memory.max", marks.max_bytes, err);
 }
 
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup)

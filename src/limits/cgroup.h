@@ -54,8 +54,8 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 
 int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err);
 
-/* Lowering it waits for the kernel, which evicts the excess or else raises an OOM event. */
-int cgroup_set_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
+/* Waits while the kernel evicts any excess. One over the maximum that stays is an OOM event. */
+int cgroup_set_marks(const struct cgroup *cgroup, struct memory_marks marks, struct error *err);
 
 /* Page cache included; 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);

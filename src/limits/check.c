@@ -47,7 +47,8 @@ static bool samples_memory(const struct limits *limits)
 static uint64_t safe_wait_us(const struct limits *limits)
 {
 	const struct usage *const usage = &limits->usage;
-	uint64_t wait_us = limits->thrash.lent_bytes ? LONGEST_SAMPLE_WAIT_US : LONGEST_WAIT_US;
+	uint64_t wait_us =
+		limits->thrash.room == ROOM_NONE ? LONGEST_WAIT_US : LONGEST_SAMPLE_WAIT_US;
 	if (limits->mechanisms.cpu_time != MECHANISM_NONE) {
 		/* Counting the cores reads a file, which a distant limit can do without. */
 		const uint64_t left_us = cpu_limit_us(limits) - usage->cpu_us;
@@ -110,7 +111,7 @@ static int read_cgroup(struct limits *limits, struct cgroup_reading *reading, st
 		return -1;
 	if (!thrash_add_sample(thrash, reading->times_full, &sample, limit_bytes))
 		return 0;
-	if (cgroup_set_memory(cgroup, limit_bytes + thrash->lent_bytes, err) < 0)
+	if (cgroup_set_marks(cgroup, thrash_marks(thrash->room, limit_bytes), err) < 0)
 		return -1;
 	return cgroup_read(cgroup, reading, err);
 }

@@ -12,24 +12,40 @@
 #include <stdint.h>
 
 struct paging {
-	uint64_t at_us;
+	uint64_t at_us, major_faults;
 	uint64_t cache_bytes; /* of files on disks, which can be evicted */
-	uint64_t held_bytes;  /* what cannot be; some of the kernel's own is not known */
-	uint64_t major_faults;
+	uint64_t other_bytes; /* all the rest */
+};
+
+enum room {
+	ROOM_NONE,
+	ROOM_LENT,
+	/*
+	 * More than cache is in it. Some of that may be the kernel's to free, which takes a moment,
+	 * and a lower memory.max would kill the job meanwhile. A lower memory.high only presses.
+	 */
+	ROOM_RECALLED,
 };
 
 struct thrash {
-	uint64_t lent_bytes; /* on top of the limit */
+	enum room room;
+	uint64_t recalled_us;
 	uint64_t times_full; /* at the last sample */
 	struct paging last;
 };
 
 enum {
-	THRASH_SPAN_US = 1000000 /* between samples, until room is lent */
+	THRASH_SPAN_US = 1000000 /* between samples until room is lent, and for a recall */
 };
 
 bool thrash_wants_sample(const struct thrash *thrash, uint64_t times_full, uint64_t now_us);
 
-/* True if lent_bytes has changed. */
+/* True if `room` has changed. */
 bool thrash_add_sample(struct thrash *thrash, uint64_t times_full, const struct paging *sample,
 		       uint64_t limit_bytes);
+
+struct memory_marks {
+	uint64_t high_bytes, max_bytes;
+};
+
+struct memory_marks thrash_marks(enum room room, uint64_t limit_bytes);

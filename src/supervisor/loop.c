@@ -94,8 +94,7 @@ static void on_started(struct session *session, const struct started_message *st
 	struct result *const result = &session->result;
 	session->started_us = clock_now_us();
 	session->deadline_us = clock_after_ms(session->started_us, session->call.time_ms);
-	/* On a busy machine the news comes late. The jail's word is taken only if it can be true.
-	 */
+	/* On a busy machine the news comes late. A box's clock may not be the caller's. */
 	if (started->began_us >= session->opened_us && started->began_us < session->started_us)
 		session->started_us = started->began_us;
 	session->exec_errno = started->exec_errno;

@@ -52,7 +52,7 @@ stopped_by() {
 
 # bats test_tags=host-only
 @test "wall time is right for a caller whose clock is ahead of the box's" {
-	local ahead=(unshare --time --monotonic 86400)
+	local ahead=(unshare --fork --time --monotonic 86400)
 	is_root || ahead+=(--user --map-current-user)
 	run -0 in_box -- true
 	run -0 "${ahead[@]}" "$SBXRUN" --box b --report "$REPORT" -- true
@@ -112,7 +112,8 @@ squeeze() {
 	need_cgroup
 	run -0 jail --memory 32M -c "$(squeeze 256 1)"
 	assert_report '.usage.memory_peak_bytes | . > 32 * 1048576 and . < 34 * 1048576'
-	stopped_by memory --memory 32M "$(squeeze 1024 60)"
+	# The kernel calls the names of these files reclaimable, and cannot reclaim them.
+	stopped_by memory --memory 32M "printf '/tmp/%s\n' {1..6000} | xargs touch; $(squeeze 1024 60)"
 	run -124 jail --box b --time 25s --memory 32M -c "$(squeeze 1024 60)"
 	assert_report '.limit == "memory"'
 }

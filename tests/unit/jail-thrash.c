@@ -31,21 +31,33 @@ static struct thrash after(const struct span *span)
 
 START_TEST(room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting)
 {
-	ck_assert_uint_eq(after(&SPANS[_i]).lent_bytes, SPANS[_i].lent_mib * MIB);
+	const uint64_t limit = SPANS[_i].limit_mib * MIB;
+	const struct memory_marks marks = thrash_marks(after(&SPANS[_i]).room, limit);
+	ck_assert_uint_eq(marks.max_bytes, limit + SPANS[_i].lent_mib * MIB);
+	ck_assert_uint_eq(marks.high_bytes, marks.max_bytes);
 }
 END_TEST
 
-START_TEST(room_is_lent_once_and_lost_by_passing_the_limit)
+START_TEST(room_is_lost_only_after_a_whole_span_over_the_limit)
 {
+	static const struct {
+		uint64_t later_us, excess, high_mib, max_mib;
+	} steps[] = {
+		{ THRASH_SPAN_US, 0, 33, 33 },	   { THRASH_SPAN_US, 1, 32, 33 },
+		{ THRASH_SPAN_US, 0, 33, 33 },	   { 1, 1, 32, 33 },
+		{ THRASH_SPAN_US - 1, 1, 32, 33 }, { 1, 1, 32, 32 },
+	};
 	struct thrash thrash = after(&SPANS[0]);
-	struct paging sample = { .at_us = thrash.last.at_us,
-				 .held_bytes = 32 * MIB,
-				 .major_faults = 1000 };
-	ck_assert(!thrash_add_sample(&thrash, 3, &sample, 32 * MIB));
-	ck_assert_uint_eq(thrash.lent_bytes, MIB);
-	sample.held_bytes++;
-	ck_assert(thrash_add_sample(&thrash, 3, &sample, 32 * MIB));
-	ck_assert_uint_eq(thrash.lent_bytes, 0);
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
+		const enum room before = thrash.room;
+		const struct paging sample = { .at_us = thrash.last.at_us + steps[i].later_us,
+					       .other_bytes = 32 * MIB + steps[i].excess };
+		const bool has_changed = thrash_add_sample(&thrash, 2, &sample, 32 * MIB);
+		ck_assert_int_eq(has_changed, thrash.room != before);
+		const struct memory_marks marks = thrash_marks(thrash.room, 32 * MIB);
+		ck_assert_uint_eq(marks.high_bytes, steps[i].high_mib * MIB);
+		ck_assert_uint_eq(marks.max_bytes, steps[i].max_mib * MIB);
+	}
 }
 END_TEST
 
@@ -65,6 +77,6 @@ void thrash_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting, 0,
 			    sizeof(SPANS) / sizeof(*SPANS));
-	tcase_add_test(tests, room_is_lent_once_and_lost_by_passing_the_limit);
+	tcase_add_test(tests, room_is_lost_only_after_a_whole_span_over_the_limit);
 	tcase_add_test(tests, samples_are_rare_until_room_is_lent);
 }
