@@ -124,6 +124,7 @@ squeeze() {
 	sync probe
 	dd if=probe iflag=nocache count=0 status=none
 	stopped_by memory --memory 32M './probe hog memfd 64 60'
+	run -0 jail --memory 256M -- ./probe hog memfd 64 0
 }
 
 @test "address space, pages that a fork shares and the page cache are not counted" {
