@@ -185,6 +185,25 @@ static int parse_file(struct pool *pool, const char **path, struct error *err)
 	return check_path_length(*path, err);
 }
 
+static int parse_task_entry(struct pool *pool, const char **path, struct error *err)
+{
+	if (**path == '/' || **path == '~')
+		return error_set(
+			err, 0,
+			"\"%.200s\" is not relative to the task dir; write an entry such as "
+			".vscode/tasks.json",
+			*path);
+	if (**path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": an entry may be missing",
+				 *path);
+	if (strpbrk(*path, "*?[$"))
+		return error_set(err, 0,
+				 "\"%.200s\": patterns and variables do not expand here; name each "
+				 "file, or their folder",
+				 *path);
+	return normalize_path(pool, path, err);
+}
+
 static int parse_etc_entry(struct pool *pool, const char **path, struct error *err)
 {
 	if (**path == '/' || **path == '~')
@@ -303,6 +322,8 @@ int entry_parse_text(struct pool *pool, const struct key *key, struct policy_tex
 		return parse_mount_point(pool, &entry->text, err);
 	case KEY_FILE:
 		return parse_file(pool, &entry->text, err);
+	case KEY_TASK_ENTRIES:
+		return parse_task_entry(pool, &entry->text, err);
 	case KEY_ETC_ENTRIES:
 		return parse_etc_entry(pool, &entry->text, err);
 	case KEY_VARIABLES:

@@ -15,6 +15,10 @@ static const char *const task_modes[] = {
 	[TASK_REVIEW] = "review", [TASK_WRITE] = "write", NULL,
 };
 
+static const char *const toolchains[] = {
+	[TOOLCHAINS_SYSTEM] = "system", [TOOLCHAINS_PATH] = "path", NULL
+};
+
 static const char *const flow_modes[] = { [FLOW_OFF] = "off", [FLOW_REQUIRED] = "required", NULL };
 
 const struct key key_table[] = {
@@ -34,6 +38,12 @@ const struct key key_table[] = {
 	  FIELD(fs.mount_at, KEY_MOUNT_POINT, ORDER_FIXED) },
 	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc",
 	  FIELD(fs.etc, KEY_ETC_ENTRIES, ORDER_ETC) },
+	{ "fs.autorun", NULL, "NAME", "a file of the task dir that the host's tools run unasked",
+	  FIELD(fs.autorun, KEY_TASK_ENTRIES, ORDER_SUPERSET) },
+	{ "fs.toolchains", NULL, "WHICH", "system, or path for those on the caller's PATH too",
+	  FIELD(fs.toolchains, KEY_CHOICE, ORDER_GRANT), .choices = toolchains },
+	{ "fs.repo", "--repo", NULL, "let git see the repository that encloses the task dir",
+	  FIELD(fs.repo, KEY_SWITCH, ORDER_GRANT) },
 
 	{ "env.keep", "--env", "NAME", "pass a variable through",
 	  FIELD(env.keep, KEY_VARIABLES, ORDER_SUBSET) },
@@ -55,6 +65,8 @@ const struct key key_table[] = {
 	  QUANTITY(limits.output_bytes, UNIT_BYTES) },
 	{ "limits.file-size", "--file-size", "SIZE", "largest file",
 	  QUANTITY(limits.file_size_bytes, UNIT_BYTES), .unlimited_name = "inherited" },
+	{ "limits.disk", "--disk", "SIZE", "what the jail may add to the disk",
+	  QUANTITY(limits.disk_bytes, UNIT_BYTES) },
 	{ "limits.grace", "--grace", "TIME", "time from TERM to KILL",
 	  QUANTITY(limits.grace_ms, UNIT_MILLISECONDS), .finite = true },
 	{ "limits.calls", "--calls", "COUNT", "calls over a box's life",
@@ -209,6 +221,7 @@ bool key_is_list(const struct key *key)
 		return false;
 	case KEY_PATHS:
 	case KEY_ETC_ENTRIES:
+	case KEY_TASK_ENTRIES:
 	case KEY_VARIABLES:
 	case KEY_ASSIGNMENTS:
 	case KEY_SYSCALLS:

@@ -13,8 +13,9 @@ enum key_type {
 	KEY_SWITCH,	 /* struct policy_number: 1 or 0; the flag needs no value */
 	KEY_MOUNT_POINT, /* struct policy_text, like the next */
 	KEY_FILE,
-	KEY_PATHS, /* struct policy_list, like the next four */
+	KEY_PATHS, /* struct policy_list, like the next five */
 	KEY_ETC_ENTRIES,
+	KEY_TASK_ENTRIES,
 	KEY_VARIABLES,
 	KEY_ASSIGNMENTS,
 	KEY_SYSCALLS,
@@ -39,6 +40,7 @@ enum key_order {
 	ORDER_UNSET,
 	ORDER_LIMIT,	   /* it is no larger */
 	ORDER_SWITCH,	   /* a yes stays */
+	ORDER_GRANT,	   /* a no stays, and a choice moves only towards the first */
 	ORDER_FIXED,	   /* it is the same */
 	ORDER_LOG,	   /* it is the same file, if there was one */
 	ORDER_SUBSET,	   /* it adds no entry */

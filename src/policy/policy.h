@@ -24,6 +24,11 @@ enum task_mode {
 	TASK_WRITE,
 };
 
+enum toolchains {
+	TOOLCHAINS_SYSTEM,
+	TOOLCHAINS_PATH, /* also those on the caller's PATH */
+};
+
 enum flow_mode {
 	FLOW_OFF,
 	FLOW_REQUIRED,
@@ -63,8 +68,11 @@ struct policy {
 	struct {
 		struct policy_number task; /* enum task_mode */
 		struct policy_list ro, rw, hide, protect, device;
-		struct policy_list etc;	     /* below /etc; the last part may be a glob */
-		struct policy_text mount_at; /* absolute, with no ".", ".." or doubled slash */
+		struct policy_list etc;		 /* below /etc; the last part may be a glob */
+		struct policy_text mount_at;	 /* absolute, with no ".", ".." or doubled slash */
+		struct policy_list autorun;	 /* below the task dir; no pattern */
+		struct policy_number toolchains; /* enum toolchains */
+		struct policy_number repo;
 	} fs;
 	struct {
 		struct policy_list keep; /* NAME */
@@ -75,6 +83,7 @@ struct policy {
 		struct policy_number output_bytes, grace_ms;
 		struct policy_number calls, total_time_ms; /* over a box's life */
 		struct policy_number file_size_bytes;	   /* UNLIMITED: the caller's own limit */
+		struct policy_number disk_bytes;
 	} limits;
 	struct {
 		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */

@@ -50,6 +50,13 @@ static const char *widen_switch(const struct comparison *both, const struct key 
 		       : NULL;
 }
 
+static const char *widen_grant(const struct comparison *both, const struct key *key)
+{
+	return number_of(key, &both->inner) > number_of(key, &both->outer)
+		       ? contrast(both, key, "is more than")
+		       : NULL;
+}
+
 static const char *widen_fixed(const struct comparison *both, const struct key *key)
 {
 	const char *const inner = text_of(key, &both->inner);
@@ -139,6 +146,7 @@ static const char *widen_assignments(const struct comparison *both, const struct
 static comparator *const comparators[] = {
 	[ORDER_LIMIT] = widen_limit,
 	[ORDER_SWITCH] = widen_switch,
+	[ORDER_GRANT] = widen_grant,
 	[ORDER_FIXED] = widen_fixed,
 	[ORDER_LOG] = widen_log,
 	[ORDER_SUBSET] = widen_subset,

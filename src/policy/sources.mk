@@ -1,4 +1,6 @@
 libsbxrun_a_SOURCES += \
+	src/policy/autorun.c \
+	src/policy/autorun.h \
 	src/policy/compose.c \
 	src/policy/compose.h \
 	src/policy/entry.c \
