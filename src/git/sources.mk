@@ -1,1 +1,5 @@
-# All that touches a repository.
+libsbxrun_a_SOURCES += \
+	src/git/config.c \
+	src/git/config.h \
+	src/git/run.c \
+	src/git/run.h

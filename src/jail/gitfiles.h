@@ -1,7 +1,7 @@
 /* Reads git's files as hostile input, and seals every path that they would make git read or run. */
 #pragma once
 
-#include "jail/gitconfig.h"
+#include "git/config.h"
 #include "jail/view.h"
 
 struct git_reader {

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "box/repository_refs.h"
 #include "fuzz.h"
-#include "jail/gitconfig.h"
+#include "git/config.h"
 
 static void read_config(struct pool *pool, struct bytes text)
 {

@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "jail/gitconfig.h"
+#include "git/config.h"
 #include "seeded.h"
 #include "suite.h"
 

@@ -1,4 +1,4 @@
-#include "jail/gitconfig.h"
+#include "git/config.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -172,6 +172,24 @@ bool gitconfig_is(const struct git_setting *setting, const char *section, const 
 {
 	return !setting->subsection && text_equal(setting->section, section) &&
 	       text_equal(setting->key, key);
+}
+
+const char *gitconfig_get(const struct git_settings *settings, const char *section,
+			  const char *subsection, const char *key)
+{
+	const char *value = NULL;
+	VECTOR_EACH(setting, settings)
+		if (text_equal(setting->section, section) && text_equal(setting->key, key) &&
+		    (subsection && setting->subsection ? text_equal(subsection, setting->subsection)
+						       : subsection == setting->subsection))
+			value = setting->value;
+	return value;
+}
+
+bool gitconfig_is_true(const char *value)
+{
+	return value && (strcasecmp(value, "true") == 0 || strcasecmp(value, "yes") == 0 ||
+			 strcasecmp(value, "on") == 0 || strtol(value, NULL, 0) != 0);
 }
 
 static char *put_quoted(char *out, const char *text)

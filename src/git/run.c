@@ -1,0 +1,218 @@
+#include "git/run.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "policy/place.h"
+
+enum {
+	/* A pipe planted among a repository's files would keep git waiting. */
+	DEFAULT_SECONDS = 600,
+	SETTINGS_SECONDS = 10,
+	MAX_OUTPUT_BYTES = 1 << 30,
+	MAX_QUOTED_BYTES = 500,
+};
+
+static bool is_beyond_jails(struct pool *pool, const struct strings *territory, const char *path)
+{
+	struct resolved found;
+	struct error missing;
+	return path[0] == '/' && path_resolve(pool, path, &found, &missing) == 0 &&
+	       !place_planted_link(territory, &found.links) &&
+	       !place_in_territory(territory, found.path);
+}
+
+int git_find(struct pool *pool, const struct policy *policy, struct git_program *git,
+	     struct error *err)
+{
+	struct strings territory, dirs = { 0 };
+	if (place_territory(pool, policy, &territory, err) < 0)
+		return -1;
+	const char *const own = getenv("PATH");
+	char *rest = pool_printf(pool, "%s:/usr/local/bin:/usr/bin:/bin", own ? own : "");
+	*git = (struct git_program){ 0 };
+	for (const char *dir; (dir = strsep(&rest, ":"));) {
+		if (!is_beyond_jails(pool, &territory, dir))
+			continue;
+		VECTOR_PUSH(pool, &dirs, dir);
+		const char *const path = path_join(pool, dir, "git");
+		struct stat info;
+		if (!git->path && stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+		    access(path, X_OK) == 0 && is_beyond_jails(pool, &territory, path))
+			git->path = path;
+	}
+	git->search_path = text_list(pool, &dirs, ":");
+	if (git->path)
+		return 0;
+	return error_set(err, 0, "the PATH has no git that a jail cannot write; install git");
+}
+
+/* What a hook or "git rebase --exec" that started sbxrun has set for its own repository. */
+static bool chooses_repository(const char *name)
+{
+	return text_has_word(
+		"GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR "
+		"GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES "
+		"GIT_QUARANTINE_PATH GIT_CONFIG GIT_NAMESPACE GIT_PREFIX GIT_GRAFT_FILE "
+		"GIT_SHALLOW_FILE GIT_REPLACE_REF_BASE GIT_REFERENCE_BACKEND",
+		name);
+}
+
+/* Adds each variable whose name is not there yet. */
+static void add_variables(struct pool *pool, struct strings *list, const char *const *variables,
+			  bool are_inherited)
+{
+	const size_t earlier = list->count;
+	for (; variables && *variables; variables++) {
+		const size_t length = strcspn(*variables, "=");
+		bool skips =
+			are_inherited && chooses_repository(pool_strndup(pool, *variables, length));
+		for (size_t i = 0; i < earlier; i++)
+			skips |= strncmp(list->items[i], *variables, length + 1) == 0;
+		if (!skips)
+			VECTOR_PUSH(pool, list, *variables);
+	}
+}
+
+static struct strings make_environment(struct pool *pool, const struct git_program *git,
+				       const struct git_command *command)
+{
+	static const char *const alone[] = { "GIT_CONFIG_NOSYSTEM=1",
+					     "GIT_ATTR_NOSYSTEM=1",
+					     "GIT_NO_REPLACE_OBJECTS=1",
+					     "PATH=/nonexistent",
+					     "LC_ALL=C",
+					     NULL };
+	const char *const as_user[] = { pool_printf(pool, "PATH=%s", git->search_path), NULL };
+	struct strings list = { 0 };
+	add_variables(pool, &list, command->variables, false);
+	add_variables(pool, &list, command->as_user ? as_user : alone, false);
+	if (command->as_user)
+		add_variables(pool, &list, (const char *const *)environ, true);
+	VECTOR_PUSH(pool, &list, NULL);
+	return list;
+}
+
+static unsigned seconds_for(const struct git_command *command)
+{
+	return command->max_seconds ? command->max_seconds : DEFAULT_SECONDS;
+}
+
+static _Noreturn void become_git(const struct git_program *git, const struct git_command *command,
+				 int stdout_fd, int stderr_fd)
+{
+	struct pool pool = { 0 };
+	struct strings words = { 0 };
+	VECTOR_PUSH(&pool, &words, git->path);
+	for (const char *const *word = command->words; *word; word++)
+		VECTOR_PUSH(&pool, &words, *word);
+	VECTOR_PUSH(&pool, &words, NULL);
+	const struct strings environment = make_environment(&pool, git, command);
+	const int fds[] = { command->stdin_fd ? command->stdin_fd
+					      : open("/dev/null", O_RDONLY | O_CLOEXEC),
+			    stdout_fd, stderr_fd };
+	bool is_ready = (command->dir ? chdir(command->dir) : fchdir(command->dir_fd)) == 0 &&
+			process_reset_signals() == 0;
+
+	/* By way of higher numbers, in case one of the three is itself below 3. */
+	int moved[3];
+	for (int i = 0; i < 3; i++)
+		moved[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 3);
+	for (int i = 0; i < 3; i++)
+		is_ready &= moved[i] >= 0 && dup2(moved[i], i) == i;
+	alarm(seconds_for(command));
+	if (is_ready)
+		execve(git->path, (char *const *)words.items, (char *const *)environment.items);
+	dprintf(STDERR_FILENO, "cannot start it: %s", strerror(errno));
+	_exit(EXIT_NOT_EXECUTABLE);
+}
+
+/* The first word that is neither an option nor the value of -c or -C. */
+static const char *name_of(const struct git_command *command)
+{
+	const char *const *word = command->words;
+	while (word[1] &&
+	       (word[0][0] == '-' || (word > command->words && text_has_word("-c -C", word[-1]))))
+		word++;
+	return *word;
+}
+
+static int explain_failure(const struct git_command *command, int wait_status, int stderr_fd,
+			   struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	char said[MAX_QUOTED_BYTES + 1] = "";
+	if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGALRM)
+		return error_set(err, 0, "git %s took more than %u seconds", name_of(command),
+				 seconds_for(command));
+	for (ssize_t end = pread(stderr_fd, said, MAX_QUOTED_BYTES, 0);
+	     end > 0 && said[end - 1] == '\n'; end--)
+		said[end - 1] = '\0';
+	return error_set(err, 0, "git %s failed with status %d: %s", name_of(command),
+			 process_shell_status(wait_status), text_escape(&pool, said));
+}
+
+int git_run(const struct git_program *git, const struct git_command *command, struct error *err)
+{
+	AUTO_CLOSE int stdout_fd = memfd_create("stdout", MFD_CLOEXEC);
+	AUTO_CLOSE int stderr_fd = memfd_create("stderr", MFD_CLOEXEC);
+	const pid_t pid = stdout_fd < 0 || stderr_fd < 0 ? -1 : process_fork_bound();
+	if (pid == 0)
+		become_git(git, command, stdout_fd, stderr_fd);
+	const int status = pid < 0 ? -1 : process_reap(pid);
+	if (status < 0 || lseek(stdout_fd, 0, SEEK_SET) < 0)
+		return error_set(err, errno, "cannot run %s", git->path);
+	if (command->status && WIFEXITED(status))
+		*command->status = WEXITSTATUS(status);
+	else if (status != 0)
+		return explain_failure(command, status, stderr_fd, err);
+	return fd_take(&stdout_fd);
+}
+
+int git_read(struct pool *pool, const struct git_program *git, const struct git_command *command,
+	     struct bytes *out, struct error *err)
+{
+	AUTO_CLOSE int fd = git_run(git, command, err);
+	return fd < 0 ? -1 : file_read_fd(pool, fd, "git's output", MAX_OUTPUT_BYTES, out, err);
+}
+
+/* Takes "section.subsection.key\nvalue" apart in place. The subsection may hold dots. */
+static struct git_setting split_setting(char *text, const char *scope)
+{
+	char *const name = strsep(&text, "\n");
+	char *const first = strchr(name, '.'), *const last = strrchr(name, '.');
+	if (first)
+		*first = *last = '\0';
+	return (struct git_setting){ .section = first ? name : "",
+				     .subsection = first == last ? NULL : first + 1,
+				     .key = first ? last + 1 : name,
+				     .value = text ? text : "true",
+				     .scope = scope };
+}
+
+int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
+		      struct git_settings *settings, struct error *err)
+{
+	static const char *const words[] = { "config", "--list", "--show-scope", "-z", NULL };
+	const struct git_command command = {
+		.words = words, .dir = dir, .as_user = true, .max_seconds = SETTINGS_SECONDS
+	};
+	struct bytes list;
+	if (git_read(pool, git, &command, &list, err) < 0)
+		return -1;
+	*settings = (struct git_settings){ 0 };
+	const char *const end = list.data + list.size;
+	for (char *scope = list.data, *text;
+	     scope < end && (text = strchr(scope, '\0') + 1) < end;) {
+		char *const next = strchr(text, '\0') + 1;
+		VECTOR_PUSH(pool, settings, split_setting(text, scope));
+		scope = next;
+	}
+	return 0;
+}

@@ -1,0 +1,49 @@
+/*
+ * Runs the host's git, outside any jail. Git obeys the repository that it runs in, so run it only
+ * in one that no jail can have written: the user's own, or a git dir that sbxrun has made.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "git/config.h"
+#include "policy/policy.h"
+
+struct git_program {
+	const char *path;
+	const char *search_path; /* the caller's PATH, without the folders that a jail can write */
+};
+
+/* The first git on the caller's PATH, or in a usual place, that no jail of this policy can write.
+ */
+int git_find(struct pool *pool, const struct policy *policy, struct git_program *git,
+	     struct error *err);
+
+struct git_command {
+	const char *const *words;     /* after "git"; ends with NULL */
+	const char *const *variables; /* NAME=VALUE, which win; ends with NULL, or is NULL */
+	const char *dir;	      /* where it runs, or NULL for `dir_fd` */
+	int dir_fd;
+	int stdin_fd; /* 0 for no input */
+	/*
+	 * If set, git gets the caller's environment and so the user's settings, but no variable
+	 * that chooses a repository. If not, it reads only the repository's, and finds no other
+	 * program.
+	 */
+	bool as_user;
+	unsigned max_seconds; /* 0 for ten minutes */
+	int *status;	      /* if set, it gets the exit status, and none is an error */
+};
+
+/* Returns a file in memory with what git printed. An error quotes what git said. */
+int git_run(const struct git_program *git, const struct git_command *command, struct error *err);
+
+/* The same, with the output in `out`. More than 1 GiB is an error. */
+int git_read(struct pool *pool, const struct git_program *git, const struct git_command *command,
+	     struct bytes *out, struct error *err);
+
+/*
+ * Every setting that counts for the user in the folder `dir`, in git's order and with includes
+ * followed. They hold credentials and commands, so they are not for a jail.
+ */
+int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
+		      struct git_settings *settings, struct error *err);
