@@ -26,7 +26,6 @@ libsbxrun_a_SOURCES += \
 	src/jail/git.h \
 	src/jail/gitbox.c \
 	src/jail/gitbox.h \
-	src/jail/gitconfig.c \
 	src/jail/gitconfig.h \
 	src/jail/gitdir.c \
 	src/jail/gitdir.h \
