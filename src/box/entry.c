@@ -41,6 +41,7 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 	narrower->limits.output_bytes = box->policy.limits.output_bytes;
 
 	narrower->box_dir = box->dir;
+	narrower->start_dir = NULL;
 	return 0;
 }
 

@@ -130,9 +130,11 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 	errand->box.cgroup_dir = request->cgroup_dir;
 	if (!is_open)
 		result_set_error(pool, &errand->result, OUTCOME_REFUSED, &err);
+	errand->policy = errand->box.policy;
+	errand->policy.start_dir = request->most->start_dir;
 	const bool is_accepted =
 		is_open && (!policy_is_flow(&errand->box.policy) ||
-			    flow_admit(pool, &errand->box.policy,
+			    flow_admit(pool, &errand->policy,
 				       flow_text_of(pool, request->style, request->words),
 				       &errand->box.audit, &errand->result));
 	if (!is_accepted || !entry_admit(&errand->box, true, &errand->pass, &errand->result)) {
@@ -141,7 +143,6 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 		return false;
 	}
 	box_unlock(&errand->box);
-	errand->policy = errand->box.policy;
 	lower(&errand->policy.limits.time_ms, request->time_ms);
 	lower(&errand->policy.limits.output_bytes, request->output_bytes);
 	lower(&errand->policy.limits.time_ms, request->most->limits.time_ms.value);
@@ -150,6 +151,7 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 	errand->time_limit = is_short ? LIMIT_TOTAL_TIME : LIMIT_TIME;
 	errand->call = (struct call){ .style = request->style,
 				      .words = request->words,
+				      .start_dir = errand->policy.start_dir,
 				      .time_ms = is_short ? errand->pass.time_left_ms
 							  : errand->policy.limits.time_ms.value };
 	errand->started_us = clock_now_us();

@@ -12,7 +12,7 @@
 
 /* A warden hangs up on any other version, and is then restarted. */
 enum {
-	TICKET_VERSION = 1
+	TICKET_VERSION = 2
 };
 
 enum ticket_kind {

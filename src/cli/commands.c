@@ -21,7 +21,7 @@ int command_preview(struct pool *pool, const struct options *options, struct pol
 	const int found = options->box ? box_peek(pool, options->box, &box, err) : 0;
 	if (found <= 0)
 		return found < 0 ? -1 : options_compose(pool, options, policy, err);
-	if (options_compose_over(pool, options, &box.policy, policy, err) < 0)
+	if (options_compose_in_box(pool, options, &box.policy, policy, err) < 0)
 		return -1;
 	policy->box_dir = NULL;
 	return policy_within(pool, policy, &box.policy, err) < 0

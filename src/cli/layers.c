@@ -1,9 +1,14 @@
 /* From options to a policy: the profile, the flags over it, and the ceilings of --within. */
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/options.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
 #include "policy/ratchet.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
 
 static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
 		     struct error *err)
@@ -155,6 +160,10 @@ static int compose(struct pool *pool, const struct options *options, const struc
 	if (is_from_base)
 		policy_move(pool, policy, dir);
 	policy->task_dir = dir;
+	/* The box's own profile may grant more than it did in the release that made the box. */
+	if (base && base->lacks_keys && options->profile &&
+	    text_equal(options->profile, base->profile))
+		policy_fit(pool, policy, base);
 	if ((options->ceilings.count
 		     ? compose_within(pool, options, !base && !options->profile, policy, err)
 		     : apply_own(pool, options, policy, err)) < 0)
@@ -176,6 +185,41 @@ int options_compose_over(struct pool *pool, const struct options *options,
 	policy->box_dir = base->box_dir;
 	if (options->profile || options->dir || options->settings.count)
 		return policy_inherit(pool, policy, base, err);
+	return 0;
+}
+
+/*
+ * Box names are shared by all of a user's projects, so without this a call in one project could
+ * change the files of another.
+ */
+static int find_start(struct pool *pool, const char *name, const char *task_dir,
+		      const char **start_dir, struct error *err)
+{
+	char cwd[PATH_MAX];
+	if (!getcwd(cwd, sizeof(cwd)))
+		error_format(err, errno,
+			     "box %s belongs to %s, and the current folder cannot be found", name,
+			     task_dir);
+	else if (!path_within(cwd, task_dir))
+		error_format(err, 0, "box %s belongs to %s, and this call comes from outside it",
+			     name, task_dir);
+	else {
+		const char *const below = cwd + strlen(task_dir);
+		*start_dir = *below ? pool_strdup(pool, below + (*below == '/')) : NULL;
+		return 0;
+	}
+	return error_fix(err, "use another name for a box here, or pass --dir %s to work there",
+			 text_shell_quote(pool, task_dir));
+}
+
+int options_compose_in_box(struct pool *pool, const struct options *options,
+			   const struct policy *box, struct policy *policy, struct error *err)
+{
+	const char *start_dir = NULL;
+	if ((!options->dir && find_start(pool, options->box, box->task_dir, &start_dir, err) < 0) ||
+	    options_compose_over(pool, options, box, policy, err) < 0)
+		return -1;
+	policy->start_dir = policy->fs.task.value == TASK_NONE ? NULL : start_dir;
 	return 0;
 }
 

@@ -81,11 +81,15 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 		    struct error *err);
 
 /*
- * The same for a later call into a box: the settings go over the box's policy, or over the profile
- * if one is named. The task dir is the box's unless --dir is given. Only --within is checked here.
+ * The same over a box's or a jail's policy: the settings go over that, or over the profile if one
+ * is named. The task dir stays unless --dir is given. Only --within is checked here.
  */
 int options_compose_over(struct pool *pool, const struct options *options,
 			 const struct policy *base, struct policy *policy, struct error *err);
+
+/* The same, for a call that comes from the box's task dir or names it with --dir. */
+int options_compose_in_box(struct pool *pool, const struct options *options,
+			   const struct policy *box, struct policy *policy, struct error *err);
 
 /* The same inside a jail, where only a shorter time or output can be applied. */
 int options_compose_in_jail(struct pool *pool, const struct options *options,

@@ -64,7 +64,8 @@ static int enter_box(struct pool *pool, const struct options *options, struct ta
 	if (found <= 0)
 		return found;
 	box->cgroup_dir = options->cgroup;
-	return options_compose_over(pool, options, &box->policy, &target->policy, err) < 0 ? -1 : 1;
+	return options_compose_in_box(pool, options, &box->policy, &target->policy, err) < 0 ? -1
+											     : 1;
 }
 
 static int find(struct pool *pool, const struct options *options, const char *box_prefix,

@@ -310,7 +310,7 @@ static void add_variables(struct checker *checker)
 		if (i != VARIABLE_PWD && check_is_passed(facts->policy, name))
 			variable.label = checker_source(checker, 0, "the caller's $", name);
 		else if (i < VARIABLE_PIPEFAIL)
-			variable.constant = i == VARIABLE_HOME ? facts->home : facts->task_dir;
+			variable.constant = i == VARIABLE_HOME ? facts->home : facts->start_dir;
 		VECTOR_EACH(entry, &facts->policy->env.set)
 			if (i < VARIABLE_PWD && route_value(entry, name))
 				variable.constant = NULL;

@@ -12,7 +12,7 @@ enum {
 struct facts {
 	const struct policy *policy;
 	const struct zones *zones;
-	const char *task_dir, *home; /* as a jail sees them */
+	const char *start_dir, *home; /* as a jail sees them */
 };
 
 /* Returns whether the program is accepted. Only then do its grants hold. */

@@ -34,7 +34,9 @@ int flow_analyse(struct pool *pool, const struct policy *policy, struct bytes te
 	if (plan_sketch(pool, policy, &plan, err) < 0)
 		return -1;
 	check_program(pool,
-		      &(struct facts){ policy, &plan.zones, plan.view.task_target, plan.view.home },
+		      &(struct facts){ policy, &plan.zones,
+				       plan_start_dir(pool, &plan, policy->start_dir),
+				       plan.view.home },
 		      &analysis->program, &analysis->rejection);
 	return 0;
 }

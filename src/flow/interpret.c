@@ -6,13 +6,14 @@
 #include "flow/parse.h"
 #include "flow/shell.h"
 #include "jail/channel.h"
+#include "jail/command.h"
 
 /* The grants are made here, from this jail's own zones, whatever the caller has checked. */
 static int prepare(struct pool *pool, struct shell *shell, const struct call *call,
 		   struct program *program, struct error *err)
 {
 	const struct plan *const plan = shell->plan;
-	const struct facts facts = { plan->policy, &plan->zones, plan->view.task_target,
+	const struct facts facts = { plan->policy, &plan->zones, shell->start_dir,
 				     plan->view.home };
 	struct rejection rejection;
 	if (call->style == CALL_SHELL)
@@ -22,6 +23,8 @@ static int prepare(struct pool *pool, struct shell *shell, const struct call *ca
 	    !check_program(pool, &facts, program, &rejection))
 		return error_set(err, 0, "E_FLOW(%s): program rejected; nothing was run: %.800s",
 				 rejection.code, rejection.sink);
+	if (call->start_dir && cell_enter_folder(shell->start_dir) < 0)
+		return command_refuse_start(call, err);
 	for (const char *const *word = call->words + 1; call->style == CALL_SCRIPT && *word; word++)
 		VECTOR_PUSH(pool, &shell->arguments, *word);
 	return shell_open(shell, err);
@@ -31,9 +34,11 @@ int flow_interpret(const struct plan *plan, const struct call *call, int monitor
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct program program;
-	struct shell shell = {
-		.plan = plan, .program = &program, .monitor_fd = monitor_fd, .fds = { 0, 1, 2 }
-	};
+	struct shell shell = { .plan = plan,
+			       .start_dir = plan_start_dir(&pool, plan, call->start_dir),
+			       .program = &program,
+			       .monitor_fd = monitor_fd,
+			       .fds = { 0, 1, 2 } };
 	struct message failed = { .kind = MESSAGE_FAILED };
 	if (prepare(&pool, &shell, call, &program, &failed.error) < 0) {
 		error_in_step(&failed.error, "flow");

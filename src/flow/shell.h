@@ -30,6 +30,7 @@ struct run {
 
 struct shell {
 	const struct plan *plan;
+	const char *start_dir;
 	const struct program *program;
 	struct run *run;
 	pid_t top_pid;

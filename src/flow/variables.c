@@ -36,7 +36,7 @@ void variables_load(struct pool *pool, struct shell *shell, const char *const *e
 		VECTOR_EACH(name, &usual)
 			variable->is_in_environment |= text_equal(*name, names->items[i]);
 		variables_set(shell, i,
-			      i == VARIABLE_PWD ? shell->plan->view.task_target
+			      i == VARIABLE_PWD ? shell->start_dir
 						: environment_get(environment, names->items[i]),
 			      false);
 		variable->is_passed = check_is_passed(policy, names->items[i]);

@@ -31,6 +31,7 @@ struct call {
 	/* In a box, other calls share the jail, and a call that ends well may leave processes. */
 	bool is_in_box;
 	const char *const *environment; /* or NULL for the plan's */
+	const char *start_dir;		/* below the task dir, or NULL for its top */
 	struct standby *standby;	/* or NULL */
 	/* For the command of a cell. */
 	bool is_in_cell, keeps_group, has_fd_3, has_tripwire;

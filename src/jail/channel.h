@@ -41,7 +41,7 @@ enum ready_fd {
 	READY_FD_COUNT,
 };
 
-/* The text holds the words and then the variables, each with a NUL after it. */
+/* The text holds the folder to start in, the words and the variables, each with a NUL after it. */
 struct call_message {
 	uint32_t style, word_count, umask;
 	int32_t stdio[3]; /* an index into the descriptors, CALL_TERMINAL or CALL_NULL */

@@ -147,8 +147,8 @@ static int confine_standby(void *argument)
 static pid_t spawn(struct launch *launch)
 {
 	struct standby *const standby = launch->call->standby;
-	/* A process has the controlling terminal that its session had when it was made. */
-	if (standby && launch->terminal_fd >= 0)
+	/* A process keeps the controlling terminal and the current folder that it was made with. */
+	if (standby && (launch->terminal_fd >= 0 || launch->call->start_dir))
 		standby_dismiss(standby);
 	const pid_t pid = standby ? standby_use(standby, confine_standby, launch) : 0;
 	return pid ? pid : process_borrow(confine_and_exec, launch, 0);
@@ -210,7 +210,8 @@ static void choose_program(struct pool *pool, struct launch *launch, char *found
 	/* bash makes a relative path absolute, which a script sees in $0. */
 	const char *const *const as_from_bash =
 		code == 0 && found[0] == '/'
-			? shortcut_environment(pool, environment, launch->plan->view.task_target)
+			? shortcut_environment(pool, environment,
+					       plan_start_dir(pool, launch->plan, call->start_dir))
 			: NULL;
 	if (as_from_bash)
 		launch->shortcut = (struct program){ found, call->words, as_from_bash };
@@ -268,6 +269,13 @@ static int start_interpreter(struct launch *launch, struct error *err)
 	return command->pid < 0 ? error_set(err, errno, "cannot start the interpreter") : 0;
 }
 
+int command_refuse_start(const struct call *call, struct error *err)
+{
+	error_format(err, errno, "cannot start in the box's %s", call->start_dir);
+	error_add_fix(err, "call from the top of the task dir");
+	return error_refuse(err);
+}
+
 int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
 		  struct command *command, struct error *err)
 {
@@ -283,6 +291,8 @@ int command_start(const struct plan *plan, const struct call *call, int terminal
 	*command = (struct command){ .listener_fd = -1, .interpreter_fd = -1 };
 	if (policy_is_flow(plan->policy) && !call->is_in_cell)
 		return start_interpreter(&launch, err);
+	if (call->start_dir && chdir(call->start_dir) < 0)
+		return command_refuse_start(call, err);
 	choose_program(&pool, &launch, found);
 	command->pid = spawn(&launch);
 	if (command->pid < 0)

@@ -105,6 +105,12 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	return 0;
 }
 
+const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir)
+{
+	const char *const top = plan->view.task_target;
+	return start_dir ? path_join(pool, top, start_dir) : top;
+}
+
 void plan_release(struct plan *plan)
 {
 	idmap_close_trees(&plan->view);

@@ -53,5 +53,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err);
 
+/* Where the jail sees `start_dir`, which is below the task dir or NULL. */
+const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir);
+
 /* Closes the plan's descriptors. Init has its own once it is started. */
 void plan_release(struct plan *plan);

@@ -34,9 +34,10 @@ int serve_send_call(int channel_fd, const struct call *call, const struct string
 					     .size = call->size } };
 	umask(message.call.umask);
 	struct strings all = { 0 };
+	VECTOR_PUSH(&pool, &all, call->start_dir ? call->start_dir : "");
 	for (const char *const *word = call->words; *word; word++)
 		VECTOR_PUSH(&pool, &all, *word);
-	message.call.word_count = (uint32_t)all.count;
+	message.call.word_count = (uint32_t)all.count - 1;
 	VECTOR_EACH(variable, variables)
 		VECTOR_PUSH(&pool, &all, *variable);
 
@@ -67,7 +68,7 @@ static int receive_call(struct pool *pool, const struct plan *plan, int channel_
 		return -1;
 
 	struct strings words = { 0 }, variables = { 0 };
-	for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1) {
+	for (size_t at = strlen(text.data) + 1; at < text.size; at += strlen(text.data + at) + 1) {
 		struct strings *const list =
 			words.count < message.call.word_count ? &words : &variables;
 		VECTOR_PUSH(pool, list, text.data + at);
@@ -81,6 +82,7 @@ static int receive_call(struct pool *pool, const struct plan *plan, int channel_
 		.size = message.call.size,
 		.time_ms = message.call.time_ms,
 		.is_in_box = true,
+		.start_dir = text.data[0] ? text.data : NULL,
 		.environment = environment_update(pool, plan->environment, variables.items),
 	};
 	for (int i = 0; i < 3; i++) {

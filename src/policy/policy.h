@@ -56,13 +56,16 @@ struct policy_programs {
 
 /* No list holds an entry twice, and no variable is in both env.keep and env.set. */
 struct policy {
-	const char *profile;	      /* as the caller named it */
-	const char *task_dir;	      /* as the caller named it; "." by default */
-	const char *box_dir;	      /* the state folder of the box that runs it, or NULL */
+	const char *profile;	 /* as the caller named it */
+	const char *task_dir;	 /* as the caller named it; "." by default */
+	const char *box_dir;	 /* the state folder of the box that runs it, or NULL */
+	const char *start_dir;	 /* where a call into a box starts, below the task dir; or NULL */
+	const char *report_file; /* a report in a folder that the jail can write, or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
-	bool is_partial;	      /* salvaged for a refusal: jails may write more */
+	bool lacks_keys; /* stored by an earlier release; newer keys have their defaults */
+	bool is_partial; /* salvaged for a refusal: jails may write more */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
 	struct {

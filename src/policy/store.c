@@ -214,6 +214,7 @@ static int fill_missing(struct pool *pool, struct policy *policy, const bool *se
 		if (!defaults.profile && profile_load_defaults(pool, &defaults, err) < 0)
 			return -1;
 		compose_copy(pool, policy, key, &defaults);
+		policy->lacks_keys = true;
 	}
 	return 0;
 }

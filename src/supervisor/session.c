@@ -13,6 +13,7 @@ int session_open(struct session *session, struct pool *pool, const struct reques
 		.request = request,
 		.call = { .style = request->style,
 			  .words = request->words,
+			  .start_dir = request->policy->start_dir,
 			  .stdio = { CALL_NULL, CALL_NULL, CALL_NULL },
 			  .time_ms = time_left_ms < time_ms ? time_left_ms : time_ms },
 		.time_limit = time_left_ms < time_ms ? LIMIT_TOTAL_TIME : LIMIT_TIME,

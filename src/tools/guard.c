@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "jail/inside.h"
 
 enum {
 	LINKS_MAX = 40
@@ -25,12 +26,21 @@ static const char *relative_to(const char *dir, const char *path)
 	return *path == '/' ? path + 1 : *path ? path : ".";
 }
 
+/* In a jail, a relative path means what it does to every other command. */
+static const char *find_base(struct pool *pool, const char *task_dir)
+{
+	char cwd[PATH_MAX];
+	return inside_is_jail() && getcwd(cwd, sizeof(cwd)) && path_within(cwd, task_dir)
+		       ? pool_strdup(pool, cwd)
+		       : task_dir;
+}
+
 int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
 		  struct error *err)
 {
 	if (!path[0] || strlen(path) >= PATH_MAX)
 		return error_set(err, 0, "the path is %s", path[0] ? "too long" : "empty");
-	const char *done = path[0] == '/' ? "/" : task_dir;
+	const char *done = path[0] == '/' ? "/" : find_base(pool, task_dir);
 	char *rest = pool_strdup(pool, path);
 	int links = 0;
 	for (const char *name; (name = strsep(&rest, "/"));) {
