@@ -8,6 +8,10 @@
 #include "base/file.h"
 #include "base/pool.h"
 
+enum {
+	GITCONFIG_MAX_BYTES = 4 << 20
+};
+
 struct git_setting {
 	const char *section;	/* lower case */
 	const char *subsection; /* or NULL */

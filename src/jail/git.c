@@ -6,7 +6,35 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "git/read.h"
+#include "git/walk.h"
 #include "jail/gitdir.h"
+
+enum {
+	MAX_NESTED = 1000
+};
+
+/* With a "commondir" file, the settings and hooks of another git dir count for this one. */
+static int add_git_dir(struct repository *repo, const struct resolved *git_dir,
+		       const char *work_tree, struct error *err)
+{
+	struct pool *const pool = repo->reader.pool;
+	const char *const file = path_join(pool, git_dir->path, "commondir"), *named = NULL;
+	struct resolved common;
+	const bool has_common = access(file, F_OK) == 0 &&
+				gitfiles_follow(&repo->reader, file, "", &named, &common) &&
+				gitread_is_git_dir(pool, common.path);
+	if (named)
+		view_seal(
+			pool, repo->reader.view, named,
+			pool_printf(pool,
+				    "%s names the missing git dir %s, which the jail could create; "
+				    "remove the file",
+				    file, named));
+	if (has_common && gitdir_add_stand_in(repo, &common, work_tree, err) < 0)
+		return -1;
+	return gitdir_add_stand_in(repo, git_dir, work_tree, err);
+}
 
 /*
  * The folder to show for a git dir that a .git file names, if that dir names the work tree in turn.
@@ -69,7 +97,7 @@ static int add_git_file(struct repository *repo, const struct resolved *file, bo
 	if (!points_back)
 		common = git_dir;
 	const bool is_linked = !text_equal(common.path, git_dir.path);
-	if (gitdir_add_stand_in(repo, &common, is_linked ? NULL : repo->work_tree, err) < 0)
+	if (add_git_dir(repo, &common, is_linked ? NULL : repo->work_tree, err) < 0)
 		return -1;
 	if (!points_back || !may_show)
 		return 0;
@@ -112,7 +140,7 @@ static int add_repository(struct repository *repo, const char *work_tree, bool m
 			"%s is a %s, which cannot be kept read-only; make it a folder, or a "
 			"file with a \"gitdir:\" line",
 			dot_git.path, S_ISLNK(dot_git.info.st_mode) ? "symlink" : "special file");
-	return gitdir_add_stand_in(repo, &dot_git, work_tree, err) < 0 ? -1 : 1;
+	return add_git_dir(repo, &dot_git, work_tree, err) < 0 ? -1 : 1;
 }
 
 /* A broken file matters only where there is a repository to protect. */
@@ -176,6 +204,107 @@ static int add_other_submodules(struct repository *repo, const char *work_tree, 
 	return 0;
 }
 
+static int add_nested_dot_git(struct repository *repo, const char *folder, struct error *err)
+{
+	struct pool *const pool = repo->reader.pool;
+	const char *const dot_git = path_join(pool, folder, ".git"), *named;
+	struct resolved found;
+	struct stat info;
+	VECTOR_EACH(dir, &repo->dirs)
+		if (dir->work_tree && text_equal(dir->work_tree, folder))
+			return 0;
+	if (lstat(dot_git, &info) < 0)
+		return path_is_unusable(errno) ? 0
+					       : error_set(err, errno, "cannot use %s", dot_git);
+	const bool is_readable = access(dot_git, R_OK) == 0;
+	if (is_readable && S_ISDIR(info.st_mode))
+		return add_repository(repo, folder, false, err);
+	/* Git enters nothing by a file that names no git dir. Caches have an empty one. */
+	if (is_readable && S_ISREG(info.st_mode))
+		return gitread_pointer(pool, dot_git, "gitdir: ", &named, err) == 0 && !named
+			       ? 0
+			       : add_repository(repo, folder, false, err);
+
+	view_seal(pool, repo->reader.view, dot_git,
+		  pool_printf(pool,
+			      "%s leads to a missing git dir, which the jail could create; "
+			      "remove it",
+			      dot_git));
+	const char *const git_dir = is_readable ? gitread_git_dir(pool, folder) : NULL;
+	if (!git_dir || !gitread_is_git_dir(pool, git_dir))
+		return 0;
+	repo->work_tree = folder;
+	return path_resolve(pool, git_dir, &found, err) < 0
+		       ? -1
+		       : add_git_dir(repo, &found, folder, err);
+}
+
+static int add_bare(struct repository *repo, const char *folder, struct error *err)
+{
+	struct resolved found;
+	if (!gitread_is_git_dir(repo->reader.pool, folder))
+		return 0;
+	repo->work_tree = folder;
+	return path_resolve(repo->reader.pool, folder, &found, err) < 0
+		       ? -1
+		       : add_git_dir(repo, &found, NULL, err);
+}
+
+static bool is_hidden(const struct view *view, const char *path)
+{
+	VECTOR_EACH(guard, &view->guards)
+		if (guard->kind == GUARD_HIDE && path_within(path, guard->path))
+			return true;
+	return false;
+}
+
+static bool is_made_by_box(struct pool *pool, const struct strings *marks, const char *folder)
+{
+	const char *const mark = marks->count ? gitfacts_mark(pool, folder) : "";
+	VECTOR_EACH(known, marks)
+		if (text_equal(*known, mark))
+			return true;
+	return false;
+}
+
+/* The repositories below the top that git on the host would enter. */
+static int add_nested(struct repository *repo, const struct policy *policy, struct strings *weaker,
+		      struct error *err)
+{
+	struct pool *const pool = repo->reader.pool;
+	AUTO_WALK struct git_walk walk = { .pool = pool, .top = repo->reader.view->task_source };
+	struct strings marks = { 0 };
+	if (gitwalk_start(&walk, err) < 0 ||
+	    (policy->box_dir && gitfacts_load_marks(pool, policy->box_dir, &marks, err) < 0))
+		return -1;
+	for (size_t i = 0; i < walk.folders.count; i++) {
+		const char *const folder = walk.folders.items[i];
+		const bool is_top = text_equal(folder, walk.top);
+		if (walk.folders.count > MAX_NESTED)
+			return error_set(err, 0,
+					 "%s holds more than %d repositories to keep read-only; "
+					 "run in the one that the job needs",
+					 walk.top, MAX_NESTED);
+		if (!is_top &&
+		    (is_hidden(repo->reader.view, folder) || is_made_by_box(pool, &marks, folder)))
+			continue;
+		repo->reader.files_read = 0;
+		if ((!is_top && (add_nested_dot_git(repo, folder, err) < 0 ||
+				 add_bare(repo, folder, err) < 0)) ||
+		    gitwalk_enter(&walk, folder, err) < 0)
+			return -1;
+	}
+	if (policy->fs.task.value >= TASK_REVIEW)
+		VECTOR_EACH(git_dir, &walk.unread)
+			VECTOR_PUSH(
+				pool, weaker,
+				pool_printf(pool,
+					    "%s/index is not a valid index, so repositories that "
+					    "only it names are not kept read-only",
+					    *git_dir));
+	return 0;
+}
+
 static int add_granted_repositories(struct repository *repo, struct error *err)
 {
 	const struct view *const view = repo->reader.view;
@@ -197,8 +326,14 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 	if (repo.global.author.count)
 		summary->author_config = gitconfig_format(pool, &repo.global.author);
 
+	VECTOR_EACH(path, &repo.global.hook_paths)
+		if (!strchr("/~", **path))
+			VECTOR_PUSH(pool, &summary->programs, *path);
+
 	const char *dir = view->task_source;
-	if (view_grants(view, dir, true) && (text_ends(dir, "/.git") || strstr(dir, "/.git/")))
+	if (view_grants(view, dir, true) &&
+	    (text_ends(dir, "/.git") || strstr(dir, "/.git/") ||
+	     (gitread_is_git_dir(pool, dir) && !gitread_git_dir(pool, dir))))
 		return error_set(
 			err, 0,
 			"the task dir %s is git data, which is never writable from a jail; "
@@ -214,6 +349,8 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 						       repo.dirs, policy_guards };
 		if (shown &&
 		    add_other_submodules(&repo, dir, policy->fs.task.value == TASK_WRITE, err) < 0)
+			return error_prefix(err, "git");
+		if (add_nested(&repo, policy, &summary->weaker, err) < 0)
 			return error_prefix(err, "git");
 	}
 	if (add_granted_repositories(&repo, err) < 0)
@@ -231,4 +368,22 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 		view_note_failure(pool, view, err);
 	}
 	return 0;
+}
+
+struct git_facts git_gather_facts(struct pool *pool, const struct policy *policy,
+				  const struct view *view, const struct git_summary *summary)
+{
+	struct git_facts facts = { .box_dir = policy->box_dir, .programs = summary->programs };
+	VECTOR_EACH(entry, &view->entries) {
+		if (entry->kind != ENTRY_HOST || entry->is_own)
+			continue;
+		const bool writes_host = entry->writable && !entry->is_layered;
+		VECTOR_PUSH(pool, writes_host ? &facts.writable : &facts.read_only, entry->source);
+		if (writes_host && path_within(entry->source, view->task_source))
+			facts.task_dir = view->task_source;
+	}
+	VECTOR_EACH(guard, &view->guards)
+		if (guard->kind != GUARD_WATCH)
+			VECTOR_PUSH(pool, &facts.read_only, guard->path);
+	return facts;
 }

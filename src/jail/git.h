@@ -2,6 +2,7 @@
  * credentials. */
 #pragma once
 
+#include "git/facts.h"
 #include "jail/view.h"
 #include "policy/policy.h"
 
@@ -24,8 +25,14 @@ struct git_summary {
 	bool is_private;	   /* the jail writes to a box's own git dir (gitbox.h) */
 	bool is_shown;		   /* the task dir is a repository that the jail can read */
 	const char *author_config; /* the caller's name and email as git configuration, or NULL */
+	struct strings programs;   /* as in struct git_facts */
+	struct strings weaker;	   /* a sentence for each protection that falls short */
 };
 
 /* Call it after the grants are in the view. */
 int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 	    struct git_summary *summary, struct error *err);
+
+/* For git_disarm(). Call it after view_finish(). */
+struct git_facts git_gather_facts(struct pool *pool, const struct policy *policy,
+				  const struct view *view, const struct git_summary *summary);

@@ -92,7 +92,7 @@ static int queue_subdirs(struct repository *repo, const struct subdir *dir, cons
 	struct pool *const pool = repo->reader.pool;
 	const char *const prefix = pool_printf(pool, "%s%s", dir->name, folder);
 	struct git_names names = { 0 };
-	if (gitfiles_list(pool, host_path(repo, prefix, ""), &names, err) < 0)
+	if (gitread_folder(pool, host_path(repo, prefix, ""), &names, err) < 0)
 		return -1;
 	VECTOR_EACH(item, &names) {
 		struct subdir next = { .name = pool_printf(pool, "%s%s/", prefix, item->name) };
@@ -103,7 +103,8 @@ static int queue_subdirs(struct repository *repo, const struct subdir *dir, cons
 			const char *named;
 			if (!gitfiles_follow(&repo->reader, host_path(repo, next.name, "gitdir"),
 					     "", &named, &file) ||
-			    !path_within(file.path, repo->work_tree))
+			    (!path_within(file.path, repo->work_tree) &&
+			     !path_within(file.path, repo->reader.view->task_source)))
 				continue;
 			next.work_tree = path_parent(pool, file.path);
 			VECTOR_EACH(path, &dir->config.hook_paths)
@@ -134,7 +135,7 @@ static int add_git_dir(struct repository *repo, struct subdir dir, struct error 
 {
 	struct pool *const pool = repo->reader.pool;
 	struct git_names names = { 0 };
-	if (gitfiles_list(pool, host_path(repo, dir.name, ""), &names, err) < 0)
+	if (gitread_folder(pool, host_path(repo, dir.name, ""), &names, err) < 0)
 		return -1;
 
 	/* A submodule's name may have slashes, so a folder under modules/ may only hold others. */
@@ -190,6 +191,10 @@ int gitdir_add_stand_in(struct repository *repo, const struct resolved *git_dir,
 	for (size_t i = 0; i < repo->subdirs.count; i++)
 		if (add_git_dir(repo, repo->subdirs.items[i], err) < 0)
 			return -1;
+	/* A repository and its linked worktree may both be in the task dir. */
+	VECTOR_EACH(guard, &view->guards)
+		if (guard->kind == GUARD_REPLACE && text_equal(guard->path, git_dir->path))
+			return 0;
 	VECTOR_PUSH(pool, &view->guards, repo->stand_in);
 	return 0;
 }

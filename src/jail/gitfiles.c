@@ -15,21 +15,7 @@ enum {
 	MAX_CONFIG_BYTES = 4 << 20,
 	MAX_CONFIG_FILES = 2000,
 	MAX_INCLUDE_DEPTH = 10, /* git's own */
-	MAX_NAMES = 10000,
 };
-
-/* Opens only a regular file with content: opening a device, or reading /proc, can have effects. */
-static int read_plain(struct pool *pool, const struct resolved *file, size_t max_size,
-		      struct bytes *text, struct error *err)
-{
-	*text = (struct bytes){ pool_strdup(pool, ""), 0 };
-	if (!S_ISREG(file->info.st_mode) || file->info.st_size == 0)
-		return 0;
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0)
-		return error_set(err, errno, "cannot read %s", file->path);
-	return file_read_fd(pool, fd, file->path, max_size, text, err);
-}
 
 /* As git does it: "~/" and "~user/" are homes. NULL if it cannot be told whether there is one. */
 static const char *expand(struct git_reader *reader, const char *dir, const char *path,
@@ -70,7 +56,7 @@ static int read_config(struct git_reader *reader, struct pending file, struct gi
 		return path_is_unusable(err->code) ? 0 : -1;
 	if (file.depth > MAX_INCLUDE_DEPTH || ++reader->files_read > MAX_CONFIG_FILES)
 		return error_set(err, 0, "%s: too many nested git includes", file.path);
-	if (read_plain(pool, &resolved, MAX_CONFIG_BYTES, &text, err) < 0)
+	if (gitread_file(pool, &resolved, MAX_CONFIG_BYTES, &text, err) < 0)
 		return -1;
 	if (gitconfig_parse(pool, text, &settings, err) < 0)
 		return error_prefix(err, "%s", file.path);
@@ -129,7 +115,7 @@ int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error
 	if (view_resolve(reader->pool, reader->view, dir, &resolved, err) < 0 ||
 	    !S_ISDIR(resolved.info.st_mode))
 		return 0;
-	if (gitfiles_list(reader->pool, resolved.path, &hooks, err) < 0)
+	if (gitread_folder(reader->pool, resolved.path, &hooks, err) < 0)
 		return -1;
 	VECTOR_EACH(hook, &hooks)
 		if (hook->type == S_IFLNK)
@@ -159,7 +145,7 @@ bool gitfiles_follow(struct git_reader *reader, const char *file, const char *pr
 	struct pool *const pool = reader->pool;
 	*named = NULL;
 	if (path_resolve(pool, file, &resolved, &unusable) < 0 ||
-	    read_plain(pool, &resolved, (size_t)2 * PATH_MAX, &text, &unusable) < 0) {
+	    gitread_file(pool, &resolved, (size_t)2 * PATH_MAX, &text, &unusable) < 0) {
 		view_note_failure(pool, reader->view, &unusable);
 		return false;
 	}
@@ -171,29 +157,4 @@ bool gitfiles_follow(struct git_reader *reader, const char *file, const char *pr
 		return false;
 	*named = path_join(pool, path_parent(pool, file), text.data + strlen(prefix));
 	return view_resolve(pool, reader->view, *named, out, &unusable) == 0;
-}
-
-int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, struct error *err)
-{
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, dir, O_RDONLY | O_DIRECTORY);
-	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
-		return 0;
-	AUTO_CLOSEDIR DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-	if (!stream)
-		return error_set(err, errno, "cannot list %s", dir);
-	fd_take(&fd);
-
-	for (const struct dirent *item; (item = file_next_entry(stream));) {
-		mode_t type;
-		if (file_entry_type(stream, item, &type) < 0) {
-			if (path_is_unusable(errno))
-				continue;
-			return error_set(err, errno, "cannot examine %s/%s", dir, item->d_name);
-		}
-		if (names->count == MAX_NAMES)
-			return error_set(err, 0, "%s has more than %d entries", dir, MAX_NAMES);
-		VECTOR_PUSH(pool, names,
-			    (struct git_name){ pool_strdup(pool, item->d_name), type });
-	}
-	return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "git/config.h"
+#include "git/read.h"
 #include "jail/view.h"
 
 struct git_reader {
@@ -32,13 +33,3 @@ int gitfiles_seal_hooks(struct git_reader *reader, const char *dir, struct error
 /* Resolves the path that a one-line file holds after `prefix`. False if there is none. */
 bool gitfiles_follow(struct git_reader *reader, const char *file, const char *prefix,
 		     const char **named, struct resolved *out);
-
-struct git_name {
-	const char *name;
-	mode_t type; /* S_IFDIR and so on */
-};
-
-struct git_names VECTOR(struct git_name);
-
-/* Lists a folder that is reached through no symlink. A missing one is empty. */
-int gitfiles_list(struct pool *pool, const char *dir, struct git_names *names, struct error *err);

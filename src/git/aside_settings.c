@@ -1,0 +1,129 @@
+/* aside_settings(): which of a jail's settings git on the host may obey. */
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/allowed.h"
+#include "git/aside.h"
+#include "git/index.h"
+#include "git/read.h"
+
+/* A push to a folder runs that repository's hooks, so it must be one that is disarmed too. */
+static bool is_harmless_folder(struct disarming *work, const struct config_place *place,
+			       const char *path)
+{
+	struct pool *const pool = work->pool;
+	const char *const top = work->facts->task_dir;
+	struct resolved found;
+	struct error missing;
+	path = path_join(pool, place->work_tree ? place->work_tree : place->git_dir, path);
+	if (aside_resolve(work, path, &found, &missing) < 0)
+		return missing.code == ENOENT && !gitfacts_is_writable(work->facts, found.path);
+	const char *const folder =
+		text_ends(found.path, "/.git") ? path_parent(pool, found.path) : found.path;
+	return !gitfacts_is_writable(work->facts, found.path) || text_equal(folder, top) ||
+	       text_equal(path_parent(pool, folder), top);
+}
+
+static bool is_harmless_address(struct disarming *work, const struct config_place *place,
+				const struct git_setting *setting)
+{
+	const char *const address = setting->value;
+	const size_t length = strcspn(address, ":/");
+	if (text_starts(address, "file:///"))
+		return !strchr(address, '%') &&
+		       is_harmless_folder(work, place, address + strlen("file://"));
+	/* Any other scheme, and "NAME::", start the program git-remote-NAME. */
+	if (text_starts(address + length, "://"))
+		return text_has_word("https http ssh git",
+				     pool_strndup(work->pool, address, length));
+	if (address[length] == ':')
+		return address[length + 1] != ':';
+	const bool is_remote_name = !text_ends(setting->key, "url") && !address[length];
+	return is_remote_name || (address[0] != '~' && is_harmless_folder(work, place, address));
+}
+
+/* A checkout writes to the work tree, so that must not be just any folder. */
+static bool is_own_work_tree(struct disarming *work, const struct config_place *place,
+			     const char *value)
+{
+	struct resolved found;
+	struct error missing;
+	if (aside_resolve(work, path_join(work->pool, place->git_dir, value), &found, &missing) < 0)
+		return false;
+	if (!place->may_name_work_tree)
+		return place->work_tree && text_equal(found.path, place->work_tree);
+	const char *const back = gitread_git_dir(work->pool, found.path);
+	return back && text_equal(back, place->git_dir) &&
+	       gitfacts_is_writable(work->facts, found.path);
+}
+
+/* Where a submodule's git dir is. Those below "modules" are disarmed with this one. */
+static bool is_own_module(struct disarming *work, const struct config_place *place,
+			  const char *value)
+{
+	const char *const base = place->work_tree ? place->work_tree : place->git_dir;
+	return !strstr(value, "..") &&
+	       path_within(path_join(work->pool, base, value),
+			   path_join(work->pool, place->git_dir, "modules"));
+}
+
+static bool is_harmless(struct disarming *work, const struct config_place *place,
+			const struct git_setting *setting)
+{
+	if (gitconfig_is(setting, "core", "worktree"))
+		return is_own_work_tree(work, place, setting->value);
+	if (text_equal(setting->section, "submodule") && text_equal(setting->key, "gitdir"))
+		return is_own_module(work, place, setting->value);
+	if (gitallowed_is_address(setting))
+		return is_harmless_address(work, place, setting);
+	return gitallowed_is_plain(setting);
+}
+
+static void write_back(struct disarming *work, const struct resolved *old,
+		       const struct git_settings *kept)
+{
+	const char *const text = gitconfig_format(work->pool, kept);
+	struct error err;
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, old->path, O_WRONLY | O_CREAT | O_EXCL);
+	/* Root's jail ran as the folder's owner, whose git must still read the file. */
+	if (fd >= 0 && fchmod(fd, (old->info.st_mode & 0666) | S_IRUSR) == 0 &&
+	    (geteuid() != 0 || fchown(fd, old->info.st_uid, old->info.st_gid) == 0) &&
+	    file_write_all(fd, text, strlen(text)) == 0)
+		return;
+	error_format(&err, errno, "%s is set aside, and its harmless settings cannot be put back",
+		     old->path);
+	aside_note_failure(work, &err);
+}
+
+size_t aside_settings(struct disarming *work, const struct config_place *place, const char *name)
+{
+	struct pool *const pool = work->pool;
+	struct resolved file = { .path = path_join(pool, place->git_dir, name) };
+	struct git_settings all = { 0 }, kept = { 0 };
+	struct bytes text = { 0 };
+	struct error err;
+	if (lstat(file.path, &file.info) < 0 || !S_ISREG(file.info.st_mode))
+		return GITINDEX_SHA1_BYTES;
+	aside_unlock(work, file.path);
+
+	/* Git ends a name at a NUL, and so can read a harmless-looking key as another one. */
+	const char *reason = file.info.st_nlink > 1 ? ASIDE_HARD_LINK : NULL;
+	if (gitread_file(pool, &file, GITCONFIG_MAX_BYTES, &text, &err) < 0 ||
+	    gitconfig_parse(pool, text, &all, &err) < 0 || strlen(text.data) != text.size)
+		reason = "it cannot be read as git's settings";
+	VECTOR_EACH(setting, &all) {
+		if (is_harmless(work, place, setting))
+			VECTOR_PUSH(pool, &kept, *setting);
+		else if (!reason)
+			reason = pool_printf(
+				pool,
+				"git on the host would obey settings such as %.40s.%.40s, "
+				"which are not known to be harmless (the others are kept)",
+				setting->section, setting->key);
+	}
+	if (reason && aside_move(work, file.path, reason))
+		write_back(work, &file, &kept);
+	const char *const format = gitconfig_get(&kept, "extensions", NULL, "objectformat");
+	return format && text_equal(format, "sha256") ? GITINDEX_SHA256_BYTES : GITINDEX_SHA1_BYTES;
+}

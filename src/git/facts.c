@@ -1,0 +1,72 @@
+#include "git/facts.h"
+
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/cache.h"
+#include "git/read.h"
+
+#define MARKS_FILE "own-repositories"
+
+enum {
+	MAX_MARKS_BYTES = 1 << 30
+};
+
+static size_t longest_holder(const struct strings *dirs, const char *path)
+{
+	size_t longest = 0;
+	VECTOR_EACH(dir, dirs)
+		if (path_within(path, *dir) && strlen(*dir) > longest)
+			longest = strlen(*dir);
+	return longest;
+}
+
+bool gitfacts_is_writable(const struct git_facts *facts, const char *path)
+{
+	const size_t writable = longest_holder(&facts->writable, path);
+	return writable && writable >= longest_holder(&facts->read_only, path);
+}
+
+static const char *stamp_of(struct pool *pool, const char *dir, const char *name)
+{
+	struct stat info;
+	return lstat(path_join(pool, dir, name), &info) < 0 ? "-" : gitcache_stamp(pool, &info);
+}
+
+const char *gitfacts_mark(struct pool *pool, const char *folder)
+{
+	const char *const found = gitread_git_dir(pool, folder);
+	const char *const git_dir = found ? found : folder;
+	return pool_printf(pool, "%s %s %s", stamp_of(pool, git_dir, "config"),
+			   stamp_of(pool, git_dir, "hooks"), folder);
+}
+
+int gitfacts_load_marks(struct pool *pool, const char *box_dir, struct strings *marks,
+			struct error *err)
+{
+	struct bytes text;
+	*marks = (struct strings){ 0 };
+	if (file_read_regular(pool, AT_FDCWD, path_join(pool, box_dir, MARKS_FILE), MAX_MARKS_BYTES,
+			      &text, err) < 0)
+		return err->code == ENOENT ? 0 : -1;
+	*marks = gitread_strings(pool, text);
+	return 0;
+}
+
+int gitfacts_store_marks(struct pool *pool, const char *box_dir, const struct strings *marks,
+			 struct error *err)
+{
+	struct strings stored;
+	if (gitfacts_load_marks(pool, box_dir, &stored, err) < 0)
+		return -1;
+	const struct bytes old = text_join(pool, &stored, "", '\0');
+	const struct bytes new = text_join(pool, marks, "", '\0');
+	if (old.size == new.size && memcmp(old.data, new.data, new.size) == 0)
+		return 0;
+	/* A box that was removed meanwhile needs none. */
+	return file_replace(pool, AT_FDCWD, path_join(pool, box_dir, MARKS_FILE), new, err) == 0 ||
+			       err->code == ENOENT
+		       ? 0
+		       : -1;
+}

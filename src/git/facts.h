@@ -1,0 +1,27 @@
+/* What git_disarm() needs to know from the start of a jail. */
+#pragma once
+
+#include "base/error.h"
+#include "base/pool.h"
+
+/* All paths are the host's, and resolved. */
+struct git_facts {
+	const char *task_dir; /* NULL if the jail can write none of it */
+	const char *box_dir;  /* the state folder of the box, or NULL */
+	/* The innermost of these that holds a path says whether the jail could write it. */
+	struct strings writable, read_only;
+	/* What the user's own settings make git run in any work tree, relative to that. */
+	struct strings programs;
+};
+
+bool gitfacts_is_writable(const struct git_facts *facts, const char *path);
+
+/*
+ * A repository that a box has made stays writable when the box starts again, until the host
+ * changes its settings or hooks. The box's state folder has a mark for each.
+ */
+const char *gitfacts_mark(struct pool *pool, const char *folder);
+int gitfacts_load_marks(struct pool *pool, const char *box_dir, struct strings *marks,
+			struct error *err);
+int gitfacts_store_marks(struct pool *pool, const char *box_dir, const struct strings *marks,
+			 struct error *err);

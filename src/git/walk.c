@@ -1,0 +1,231 @@
+#include "git/walk.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <search.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/cache.h"
+#include "git/index.h"
+#include "git/read.h"
+
+enum {
+	/* Up to this size, a folder is listed about as fast as the cache is read. */
+	SMALL_FOLDER_BYTES = 4096,
+};
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+bool gitwalk_is_new(struct git_walk *walk, const char *text)
+{
+	if (tfind(text, &walk->seen, compare_texts))
+		return false;
+	/* Without memory it is not noted, and at worst is looked at again. */
+	tsearch(text, &walk->seen, compare_texts);
+	return true;
+}
+
+static void keep_text(void *text)
+{
+	(void)text;
+}
+
+void gitwalk_free(struct git_walk *walk)
+{
+	tdestroy(walk->seen, keep_text);
+	walk->seen = NULL;
+}
+
+bool gitwalk_is_too_deep(const char *path)
+{
+	return strlen(path) > PATH_MAX - 2 * NAME_MAX;
+}
+
+/* Returns 0 if the folder has a ".git" or a "HEAD", or else an errno. */
+static int look_into(int dir_fd, const char *folder)
+{
+	static const char *const signs[] = { "/.git", "/HEAD" };
+	char path[PATH_MAX];
+	struct stat info;
+	if (gitwalk_is_too_deep(folder))
+		return ENAMETOOLONG;
+	char *const end = stpcpy(path, folder);
+	for (size_t i = 0; i < ARRAY_SIZE(signs); i++) {
+		memcpy(end, signs[i], strlen(signs[i]) + 1);
+		if (fstatat(dir_fd, path, &info, AT_SYMLINK_NOFOLLOW) == 0)
+			return 0;
+		if (errno != ENOENT)
+			break;
+	}
+	return errno;
+}
+
+int gitwalk_add(struct git_walk *walk, const char *folder, struct error *err)
+{
+	if (!path_within(folder, walk->top))
+		return 0;
+	int code = look_into(AT_FDCWD, folder);
+	if (code == EACCES && walk->unlock) {
+		walk->unlock(walk->context, folder);
+		code = look_into(AT_FDCWD, folder);
+	}
+	if (!code && gitwalk_is_new(walk, folder))
+		VECTOR_PUSH(walk->pool, &walk->folders, folder);
+	/* A file system whose server has gone is as closed to git and to the jail. */
+	return !code || path_is_unusable(code) || code == ENOTCONN || code == ESTALE
+		       ? 0
+		       : error_set(err, code, "cannot look for a repository in %s", folder);
+}
+
+static int list_subfolders(struct git_walk *walk, const char *dir, struct strings *names,
+			   struct error *err)
+{
+	AUTO_POOL struct pool listing = { 0 };
+	struct git_names all = { 0 };
+	int result = gitread_folder(&listing, dir, &all, err);
+	if (result < 0 && err->code == EACCES && walk->unlock) {
+		walk->unlock(walk->context, dir);
+		result = gitread_folder(&listing, dir, &all, err);
+	}
+	*names = (struct strings){ 0 };
+	VECTOR_EACH(item, &all)
+		if (item->type == S_IFDIR)
+			VECTOR_PUSH(walk->pool, names, pool_strdup(walk->pool, item->name));
+	return result < 0 && !path_is_unusable(err->code) ? -1 : 0;
+}
+
+/* On these file systems a folder has two links, and one more for each subfolder. */
+static bool are_all_subfolders(int dir_fd, const struct stat *dir, const struct strings *names)
+{
+	struct statfs fs;
+	struct stat info;
+	if (dir->st_nlink != names->count + 2 || fstatfs(dir_fd, &fs) < 0 ||
+	    (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
+	     fs.f_type != TMPFS_MAGIC))
+		return false;
+	VECTOR_EACH(name, names)
+		if (fstatat(dir_fd, *name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+		    !S_ISDIR(info.st_mode))
+			return false;
+	return true;
+}
+
+/* The subfolders of the top, without reading a large one again when only its files have changed. */
+static int find_subfolders(struct git_walk *walk, int top_fd, struct strings *names,
+			   struct error *err)
+{
+	struct stat info;
+	if (fstat(top_fd, &info) < 0)
+		return error_set(err, errno, "cannot use %s", walk->top);
+	if (info.st_size <= SMALL_FOLDER_BYTES)
+		return list_subfolders(walk, walk->top, names, err);
+
+	const char *const stamp = gitcache_stamp(walk->pool, &info);
+	const struct gitcache_entry known = gitcache_load(walk->pool, "subfolders", walk->top);
+	*names = known.items;
+	if (text_equal(known.stamp, stamp) || are_all_subfolders(top_fd, &info, names))
+		return 0;
+	const bool is_settled = gitcache_is_settled(&info);
+	if (list_subfolders(walk, walk->top, names, err) < 0)
+		return -1;
+	gitcache_store(walk->pool, "subfolders", walk->top,
+		       &(struct gitcache_entry){ is_settled ? stamp : "", *names });
+	return 0;
+}
+
+/* Adds a folder and every folder below it. Returns 1, or 0 if they lead too deep. */
+static int add_tree(struct git_walk *walk, const char *top, struct error *err)
+{
+	struct strings stack = { 0 }, names;
+	VECTOR_PUSH(walk->pool, &stack, top);
+	while (stack.count) {
+		const char *const dir = stack.items[--stack.count];
+		if (gitwalk_is_too_deep(dir))
+			return 0;
+		if (!gitwalk_is_new(walk, pool_printf(walk->pool, "tree %s", dir)))
+			continue;
+		if (gitwalk_add(walk, dir, err) < 0 || list_subfolders(walk, dir, &names, err) < 0)
+			return -1;
+		VECTOR_EACH(name, &names)
+			if (!text_equal(*name, ".git"))
+				VECTOR_PUSH(walk->pool, &stack, path_join(walk->pool, dir, *name));
+	}
+	return 1;
+}
+
+static int add_gitlink(struct git_walk *walk, const char *work_tree, const char *path,
+		       struct error *err)
+{
+	const struct resolved base = { .path = work_tree };
+	const char *const spelled = path_join(walk->pool, work_tree, path);
+	struct resolved found;
+	if (gitwalk_is_too_deep(spelled))
+		return 0;
+	int result = path_resolve_below(walk->pool, &base, path, &found, err);
+	if (result < 0 && err->code == EACCES && walk->unlock) {
+		walk->unlock(walk->context, spelled);
+		result = path_resolve_below(walk->pool, &base, path, &found, err);
+	}
+	if (result < 0)
+		return path_is_unusable(err->code) ? 1 : -1;
+	/* Git expands a sparse folder once it is on the disk, and any path in it may be a gitlink.
+	 */
+	if (text_ends(path, "/") && path_within(walk->top, found.path))
+		return add_tree(walk, walk->top, err);
+	if (text_ends(path, "/") && path_within(found.path, walk->top))
+		return add_tree(walk, found.path, err);
+	return gitwalk_add(walk, found.path, err) < 0 ? -1 : 1;
+}
+
+int gitwalk_add_gitlinks(struct git_walk *walk, const char *git_dir, const char *work_tree,
+			 size_t hash_bytes, struct error *err)
+{
+	struct strings paths;
+	int result = gitindex_read(walk->pool, git_dir, hash_bytes, &paths, err);
+	VECTOR_EACH(path, &paths) {
+		const int added = add_gitlink(walk, work_tree, *path, err);
+		if (added < 0)
+			return -1;
+		result &= added;
+	}
+	return result;
+}
+
+int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *err)
+{
+	const char *const git_dir = gitread_git_dir(walk->pool, work_tree);
+	const int result = git_dir ? gitwalk_add_gitlinks(walk, git_dir, work_tree, 0, err) : 1;
+	if (result == 0)
+		VECTOR_PUSH(walk->pool, &walk->unread, git_dir);
+	return result < 0 ? -1 : 0;
+}
+
+int gitwalk_start(struct git_walk *walk, struct error *err)
+{
+	struct strings names;
+	if (gitwalk_add(walk, walk->top, err) < 0)
+		return -1;
+	AUTO_CLOSE int top_fd = path_open_exact(AT_FDCWD, walk->top, O_PATH | O_DIRECTORY);
+	if (top_fd < 0)
+		return errno == ENOENT ? 0 : error_set(err, errno, "cannot use %s", walk->top);
+	if (find_subfolders(walk, top_fd, &names, err) < 0)
+		return -1;
+	VECTOR_EACH(name, &names)
+		if (!text_equal(*name, ".git") && look_into(top_fd, *name) != ENOENT &&
+		    gitwalk_add(walk, path_join(walk->pool, walk->top, *name), err) < 0)
+			return -1;
+
+	for (const char *dir = walk->top; dir[1];) {
+		dir = path_parent(walk->pool, dir);
+		if (gitwalk_enter(walk, dir, err) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,47 @@
+/*
+ * The folders of a task dir in which git on the host would find a repository: the top, its direct
+ * subfolders, and the gitlinks of each index on the way. It costs two look-ups for each direct
+ * subfolder, and nothing for each file.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/pool.h"
+
+struct git_walk {
+	struct pool *pool;
+	const char *top; /* resolved */
+	/* If set, it is called for a path that a mode keeps closed, before a second try. */
+	void (*unlock)(void *context, const char *path);
+	void *context;
+
+	struct strings folders; /* found so far: each has a ".git" or a "HEAD", and is there once */
+	struct strings unread;	/* the git dirs whose index is not a valid one */
+	void *seen;
+};
+
+#define AUTO_WALK __attribute__((cleanup(gitwalk_free)))
+
+/* Finds the top and its subfolders, and the gitlinks that an enclosing repository has in them. */
+int gitwalk_start(struct git_walk *walk, struct error *err);
+
+/*
+ * Adds the gitlinks of an index. Returns 1, or 0 if the index is not valid or leads too deep to
+ * follow. For `hash_bytes` see gitindex_read().
+ */
+int gitwalk_add_gitlinks(struct git_walk *walk, const char *git_dir, const char *work_tree,
+			 size_t hash_bytes, struct error *err);
+
+/* The same for the repository in `work_tree`, if there is one, whose index no jail can write. */
+int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *err);
+
+/* Adds a resolved folder, if it is within the top and may hold a repository. */
+int gitwalk_add(struct git_walk *walk, const char *folder, struct error *err);
+
+/* Whether the walk is given this text for the first time. It keeps the pointer. */
+bool gitwalk_is_new(struct git_walk *walk, const char *text);
+
+/* Whether a path leaves too little of PATH_MAX for the names in a git dir. */
+bool gitwalk_is_too_deep(const char *path);
+
+void gitwalk_free(struct git_walk *walk);
