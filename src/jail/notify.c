@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "jail/bpf.h"
+#include "jail/rename.h"
 #include "jail/tripwire.h"
 
 enum {
@@ -114,30 +115,41 @@ static void respond(int listener_fd, const struct seccomp_notif_resp *response)
 			break;
 }
 
-bool notify_answer(int listener_fd, const struct plan *watched, struct denial_message *denial)
+void notify_continue(int listener_fd, uint64_t id)
+{
+	respond(listener_fd, &(struct seccomp_notif_resp){
+				     .id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+}
+
+void notify_finish(int listener_fd, uint64_t id, int code)
+{
+	respond(listener_fd, &(struct seccomp_notif_resp){ .id = id, .error = -code });
+}
+
+bool notify_answer(int listener_fd, const struct plan *plan, bool has_tripwire,
+		   struct denial_message *denial)
 {
 	/* This fails if the caller was interrupted, and then there is nothing to answer. */
 	struct seccomp_notif request = { 0 };
 	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return false;
 
-	/* The filter's own verdict rests on registers alone, so letting the call go on is no race.
-	 */
-	if (watched && bpf_run(watched->filter.code, watched->filter.length, &request.data) ==
-			       SECCOMP_RET_ALLOW) {
+	/* The verdict rests on registers alone, so letting an allowed call go on is no race. */
+	const uint32_t verdict = bpf_run(plan->filter.code, plan->filter.length, &request.data);
+	if (verdict == FILTER_RENAME || (has_tripwire && verdict == SECCOMP_RET_ALLOW)) {
 		AUTO_CLOSE int process_fd = open_caller(&request);
-		const bool is_attempt =
-			tripwire_examine(&watched->zones, process_fd, &request.data, denial);
-		respond(listener_fd,
-			&(struct seccomp_notif_resp){ .id = request.id,
-						      .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+		const bool is_attempt = has_tripwire && tripwire_examine(&plan->zones, process_fd,
+									 &request.data, denial);
+		if (verdict == FILTER_RENAME)
+			rename_answer(listener_fd, &request, process_fd, plan);
+		else
+			notify_continue(listener_fd, request.id);
 		return is_attempt;
 	}
 
 	errno = 0;
 	const int code = chmod_folder(listener_fd, &request);
-	respond(listener_fd, &(struct seccomp_notif_resp){
-				     .id = request.id, .error = code == DENIED ? -EPERM : -code });
+	notify_finish(listener_fd, request.id, code == DENIED ? EPERM : code);
 	denial->number = request.data.nr;
 	memcpy(denial->arguments, request.data.args, sizeof(denial->arguments));
 	return code == DENIED;
