@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "jail/command.h"
 #include "jail/notify.h"
+#include "jail/rename.h"
 
 enum {
 	/* A flood of denied calls is slowed to one a millisecond, after a burst. */
@@ -173,8 +174,8 @@ static int send_denial(struct monitor *monitor, const struct message *message, s
 static int answer_denial(struct monitor *monitor, struct error *err)
 {
 	struct message message = { .kind = MESSAGE_DENIAL };
-	const struct plan *const watched = monitor->has_tripwire ? monitor->plan : NULL;
-	return notify_answer(monitor->command.listener_fd, watched, &message.denial)
+	return notify_answer(monitor->command.listener_fd, monitor->plan, monitor->has_tripwire,
+			     &message.denial)
 		       ? send_denial(monitor, &message, err)
 		       : 0;
 }
@@ -262,6 +263,7 @@ static void kill_the_rest(struct monitor *monitor)
 		if (monitor->has_children)
 			usleep(REKILL_US);
 	}
+	rename_settle();
 }
 
 static void finish(struct monitor *monitor)

@@ -14,6 +14,7 @@
 #include "jail/cell.h"
 #include "jail/environment.h"
 #include "jail/notify.h"
+#include "jail/rename.h"
 #include "jail/serve.h"
 
 enum {
@@ -133,7 +134,7 @@ static bool discard(int fd)
 }
 
 /* Without a reader, a server that the call left running would die of its next line of output. */
-static void linger(int channel_fd, int listener_fd)
+static void linger(const struct plan *plan, int channel_fd, int listener_fd)
 {
 	struct error ignored;
 	struct denial_message denial;
@@ -149,7 +150,7 @@ static void linger(int channel_fd, int listener_fd)
 		if (fds[LINGER_CHILDREN].revents)
 			discard(fds[LINGER_CHILDREN].fd);
 		if (fds[LINGER_LISTENER].revents & POLLIN)
-			notify_answer(listener_fd, NULL, &denial);
+			notify_answer(listener_fd, plan, false, &denial);
 		else if (fds[LINGER_LISTENER].revents)
 			fd_close(&fds[LINGER_LISTENER].fd);
 		for (size_t i = LINGER_OUTPUT; i < LINGER_COUNT; i++)
@@ -188,6 +189,7 @@ int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare)
 	/* The caller may be waiting for this core to hear the result, and an exit takes a while. */
 	if (plan->policy->limits.pids.value >= MIN_PIDS_TO_YIELD)
 		sched_yield();
-	linger(channel_fd, listener_fd);
+	linger(plan, channel_fd, listener_fd);
+	rename_settle();
 	return 0;
 }

@@ -68,6 +68,10 @@ libsbxrun_a_SOURCES += \
 	src/jail/procfs.h \
 	src/jail/programs.c \
 	src/jail/programs.h \
+	src/jail/rename.c \
+	src/jail/rename.h \
+	src/jail/rename_lift.c \
+	src/jail/rename_lift.h \
 	src/jail/seal.c \
 	src/jail/seal.h \
 	src/jail/serve.c \
