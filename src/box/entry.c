@@ -175,6 +175,8 @@ bool entry_admit(struct box *box, bool is_counted, struct pass *pass, struct res
 		return false;
 	}
 	pass->time_left_ms = answer.time_left_ms;
+	pass->search_path = pool_strndup(box->pool, answer.search_path,
+					 strnlen(answer.search_path, sizeof(answer.search_path)));
 	result->enforcement = answer.enforcement;
 	char *rest = pool_strdup(box->pool, answer.text);
 	for (const char *line; (line = strsep(&rest, "\n")) && line[0];)

@@ -7,7 +7,8 @@
 struct pass {
 	int ticket_fd, channel_fd;
 	uint64_t time_left_ms;
-	bool is_tidy; /* the caller's to set, for TICKET_DONE_TIDY */
+	const char *search_path; /* the box's PATH */
+	bool is_tidy;		 /* the caller's to set, for TICKET_DONE_TIDY */
 };
 
 #define PASS_NONE ((struct pass){ .ticket_fd = -1, .channel_fd = -1 })

@@ -155,8 +155,11 @@ bool errand_begin(struct pool *pool, struct errand *errand, const struct errand_
 				      .time_ms = is_short ? errand->pass.time_left_ms
 							  : errand->policy.limits.time_ms.value };
 	errand->started_us = clock_now_us();
-	if (send_call(errand, request->input, &err) == 0)
+	if (send_call(errand, request->input, &err) == 0) {
+		errand->result.note = hints_other_program(pool, &errand->policy, &errand->call,
+							  errand->pass.search_path);
 		return true;
+	}
 	errand->error = err;
 	end(errand);
 	return false;

@@ -49,7 +49,10 @@ struct ticket_message {
 	enum ticket_verdict verdict;
 	enum limit_kind limit;
 	uint64_t memory_peak_bytes, ai_spend;
-	struct ticket_denials denials;
+	union {
+		struct ticket_denials denials;
+		char search_path[sizeof(struct ticket_denials)]; /* on admission: the box's PATH */
+	};
 	char text[2048]; /* on admission a line for each weaker protection; else the verdict's
 			    message */
 };

@@ -122,6 +122,7 @@ int visit_run(struct box *box, bool is_new, const struct request *request)
 	session->result = admission;
 	session->channel_fd = pass.channel_fd;
 	session->box_fd = pass.ticket_fd;
+	session->search_path = pass.search_path;
 
 	const bool is_sound = send_call(session, &err) == 0 && session_loop(session, &err) == 0;
 	end(session, &pass, is_sound ? NULL : &err);

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "jail/environment.h"
 #include "review/review.h"
 
 enum {
@@ -118,10 +119,15 @@ static void note_denial(struct ticket_denials *denials, const struct denial *den
 /* The gate cannot tell the calls apart, so each that runs hears of it. */
 static void tell_guests(void *context, const struct denial *denial)
 {
-	const struct warden *const warden = context;
-	VECTOR_EACH(guest, &warden->guests)
-		if (guest->is_admitted)
+	struct warden *const warden = context;
+	bool is_told = false;
+	VECTOR_EACH(guest, &warden->guests) {
+		if (guest->is_admitted && guest->fd >= 0)
 			note_denial(&guest->denials, denial);
+		is_told |= guest->is_counted;
+	}
+	if (!is_told && text_equal(denial->kind, SWEEP_KIND))
+		note_denial(&warden->untold, denial);
 }
 
 struct gateway_owner warden_gateway_owner(struct warden *warden)
@@ -201,7 +207,7 @@ static void dismiss(struct warden *warden, struct guest *guest, struct ticket_me
 }
 
 /* Returns the channel to it. */
-static int order_monitor(const struct warden *warden, enum message_kind kind, struct error *err)
+static int order_monitor(struct warden *warden, enum message_kind kind, struct error *err)
 {
 	int ends[2];
 	if (packet_pair(ends, err) < 0)
@@ -211,6 +217,7 @@ static int order_monitor(const struct warden *warden, enum message_kind kind, st
 	if (channel_send(warden->hold.jail.channel_fd, &(struct message){ .kind = kind },
 			 &(struct packet_fds){ { monitor_fd }, 1 }, err) < 0)
 		return -1;
+	warden->channels++;
 	return fd_take(&caller_fd);
 }
 
@@ -256,6 +263,8 @@ static int open_call(struct warden *warden, const struct guest *guest, struct er
 		.enforcement = hold_enforcement(&warden->hold),
 		.time_left_ms = guest->is_counted ? left_us / 1000 + 1 : UNLIMITED,
 	};
+	snprintf(admitted.search_path, sizeof(admitted.search_path), "%s",
+		 environment_get(warden->hold.plan.environment, "PATH"));
 	size_t used = 0;
 	VECTOR_EACH(sentence, &warden->hold.weaker)
 		if (used < sizeof(admitted.text))
@@ -276,6 +285,11 @@ static void admit(struct warden *warden, struct guest *guest, bool is_counted)
 	}
 	guest->is_admitted = true;
 	guest->is_counted = is_counted;
+	warden->hold.is_empty = false;
+	if (is_counted) {
+		guest->denials = warden->untold;
+		warden->untold = (struct ticket_denials){ .count = 0 };
+	}
 	warden->ledger.calls += is_counted;
 	if (save(warden) && open_call(warden, guest, &err) < 0)
 		dismiss(warden, guest, make_verdict(VERDICT_FAILED, err.text));
@@ -300,10 +314,19 @@ static void begin_stop(struct warden *warden, const char *why)
 /* A jail that started now would have a guard that this one lacks. */
 static void check_vacancies(struct warden *warden)
 {
+	bool has_appeared = warden->hold.is_empty && sweep_finds(&warden->hold.sweep);
 	VECTOR_EACH(path, &warden->hold.plan.view.vacancies)
-		if (access(*path, F_OK) == 0)
-			begin_stop(warden, "the box was stopped, because a path that it has to "
-					   "guard has appeared");
+		has_appeared |= access(*path, F_OK) == 0;
+	if (has_appeared)
+		begin_stop(warden,
+			   "the box was stopped, because a path that it has to guard has appeared");
+}
+
+static void sweep(struct warden *warden)
+{
+	struct error err;
+	if (!warden->hold.is_empty && hold_sweep(&warden->hold, &err) < 0)
+		fail(warden, &err);
 }
 
 static void hear(struct warden *warden, struct guest *guest)
@@ -319,6 +342,7 @@ static void hear(struct warden *warden, struct guest *guest)
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
 		gateway_flush(&warden->hold.gateway);
+		sweep(warden);
 		warden->owes_sample = has_spoken && message.kind == TICKET_DONE_TIDY;
 		check(warden, no_events, warden->owes_sample ? HOLD_KNOWN : HOLD_ALL);
 		warden->needs_checkpoint = true;
@@ -332,7 +356,6 @@ static void hear(struct warden *warden, struct guest *guest)
 	}
 }
 
-/* Init says nothing while all is well. */
 static void lose_init(struct warden *warden)
 {
 	struct error err;
@@ -342,6 +365,22 @@ static void lose_init(struct warden *warden)
 		end_with(warden, make_limit(warden, hit));
 	hold_explain_loss(status, "", &err);
 	fail(warden, &err);
+}
+
+/* Returns whether init is still there. */
+static bool hear_init(struct warden *warden)
+{
+	struct message message;
+	struct error err;
+	if (channel_receive(warden->hold.jail.channel_fd, &message, NULL, &err) <= 0 ||
+	    message.kind != MESSAGE_EMPTY)
+		return false;
+	/* A call that was admitted since init spoke is not among those that have ended. */
+	if (message.calls_ended >= warden->channels - (warden->spare_fd >= 0)) {
+		sweep(warden);
+		warden->hold.is_empty = true;
+	}
+	return true;
 }
 
 static uint64_t idle_deadline_us(const struct warden *warden)
@@ -413,7 +452,7 @@ static void turn(struct warden *warden)
 		check(warden, fds + POLL_HOLD, HOLD_ALL);
 		begin_stop(warden, "the box was stopped");
 	}
-	if (fds[POLL_CHANNEL].revents)
+	if (fds[POLL_CHANNEL].revents && !hear_init(warden))
 		lose_init(warden);
 	else
 		keep_time(warden, fds + POLL_HOLD);
@@ -440,6 +479,7 @@ static void close_down(struct warden *warden)
 	struct error ignored;
 	fd_close(&warden->listen_fd);
 	hold_kill(&warden->hold);
+	sweep(warden);
 	review_checkpoint(&warden->box->policy, &ignored);
 	audit_write(&warden->box->audit, "stop", is_limit ? limits_name(ending->limit) : NULL,
 		    ending->verdict == VERDICT_STOPPED, ending->text, &ignored);
@@ -459,6 +499,7 @@ void warden_serve(struct warden *warden)
 	if (warden->earlier_cpu_us < cpu_limit_us)
 		warden->hold.limits.earlier_cpu_us = warden->earlier_cpu_us;
 	warden->ending = make_verdict(VERDICT_FINE, "");
+	warden->hold.is_empty = true;
 	warden->counted_us = clock_now_us();
 	/* The caller that started the box is on its way, however short box.idle is. */
 	warden->next_beat_us = warden->idle_since_us = clock_after_ms(warden->counted_us, BEAT_MS);

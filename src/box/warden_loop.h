@@ -20,6 +20,8 @@ struct warden {
 	int leaver_fd; /* the ticket of the last call to end, until its caller hangs up; or -1 */
 	struct ledger ledger;
 	uint64_t earlier_cpu_us;
+	uint64_t channels;	      /* how many init has been given, one for each call */
+	struct ticket_denials untold; /* what was set aside between calls */
 	struct VECTOR(struct guest) guests;
 	uint64_t counted_us; /* the moment up to which the ledger has the time of the running calls
 			      */

@@ -78,10 +78,12 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 	return supervisor_conclude(pool, request, &result);
 }
 
-static int open_report(struct pool *pool, const struct options *options,
-		       const struct target *target, struct report *report, struct error *err)
+static int open_report(struct pool *pool, const struct options *options, struct target *target,
+		       struct report *report, struct error *err)
 {
-	struct hazard hazard = { .is_partial = target->policy.is_partial };
+	const bool is_partial = target->policy.is_partial;
+	struct hazard hazard = { .policy = is_partial ? NULL : &target->policy,
+				 .is_partial = is_partial };
 	/* In a jail we have no right that the command lacks, so no path is a trap for us. */
 	const bool has_gap = options->report_path && !target->is_inside &&
 			     place_territory(pool, &target->policy, &hazard.territory, err) < 0;
@@ -89,6 +91,17 @@ static int open_report(struct pool *pool, const struct options *options,
 	struct error later;
 	const int result = report_open(pool, report, options->report_path, options->report_fd,
 				       &hazard, has_gap ? &later : err);
+	if (result == 0 && report->file.is_exposed) {
+		/* A box's jail is built once, and cannot take a guard for each call's report. */
+		if (target->policy.box_dir)
+			return error_set(
+				err, 0,
+				"--report: any process in the box could forge %s; name a file "
+				"that the box cannot write, such as one in /tmp, or use "
+				"--report-fd",
+				report->file.path);
+		target->policy.report_file = report->file.path;
+	}
 	return has_gap ? error_prefix(err, "--report") : result;
 }
 

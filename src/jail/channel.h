@@ -24,6 +24,7 @@ enum message_kind {
 	/* From init. */
 	MESSAGE_READY,	  /* the jail is built; carries the descriptors of enum ready_fd */
 	MESSAGE_SERVING,  /* a box takes calls */
+	MESSAGE_EMPTY,	  /* a box's last process has ended */
 	MESSAGE_TERMINAL, /* carries the pty's master */
 	MESSAGE_STARTED,
 	MESSAGE_DENIAL,
@@ -89,6 +90,8 @@ struct message {
 	uint32_t kind; /* enum message_kind */
 	union {
 		int32_t signal;
+		uint64_t calls_ended; /* with MESSAGE_EMPTY: of all the channels that init was given
+				       */
 		struct call_message call;
 		struct started_message started;
 		struct denial_message denial;

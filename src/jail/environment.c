@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "jail/inside.h"
+#include "jail/makeflags.h"
 #include "policy/route.h"
 
 #define OWN_VARIABLES "PATH HOME USER LOGNAME TERM LANG TASK_DIR"
@@ -48,8 +49,8 @@ static const char *visible_path(struct pool *pool, const struct view *view)
 		kept = kept ? pool_printf(pool, "%s:%s", kept, dir) : dir;
 	}
 	if (!kept)
-		return ENVIRONMENT_DEFAULT_PATH ":" INSIDE_BIN;
-	return pool_printf(pool, "%s%s:" INSIDE_BIN, kept,
+		return INSIDE_BIN ":" ENVIRONMENT_DEFAULT_PATH;
+	return pool_printf(pool, INSIDE_BIN ":%s%s", kept,
 			   has_system ? "" : ":" ENVIRONMENT_DEFAULT_PATH);
 }
 
@@ -69,6 +70,14 @@ static void put_routes(struct pool *pool, struct strings *variables, const struc
 		put_value(pool, variables, is_openai ? "OPENAI_API_KEY" : "ANTHROPIC_API_KEY",
 			  "sbxrun-adds-the-key");
 	}
+}
+
+static void put_make_variables(struct pool *pool, struct strings *variables,
+			       const struct policy *policy)
+{
+	const struct strings passed = makeflags_pass(pool, policy);
+	VECTOR_EACH(assignment, &passed)
+		put(pool, variables, *assignment);
 }
 
 /* They are for the interpreter, which keeps them from every cell's environment. */
@@ -97,8 +106,11 @@ const char *const *environment_build(struct pool *pool, const struct policy *pol
 		put_value(pool, &variables, name->text, getenv(name->text));
 	VECTOR_EACH(assignment, &policy->env.set)
 		put(pool, &variables, pool_strdup(pool, assignment->text));
-	if (!policy->box_dir)
+	/* In a box each call brings its own. */
+	if (!policy->box_dir) {
+		put_make_variables(pool, &variables, policy);
 		put_secrets(pool, &variables, policy);
+	}
 	VECTOR_PUSH(pool, &variables, NULL);
 	return variables.items;
 }
@@ -133,6 +145,7 @@ struct strings environment_of_caller(struct pool *pool, const struct policy *pol
 		else if (!text_has_word(OWN_VARIABLES, name->text))
 			VECTOR_PUSH(pool, &changes, name->text);
 	}
+	put_make_variables(pool, &changes, policy);
 	put_secrets(pool, &changes, policy);
 	return changes;
 }

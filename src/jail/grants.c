@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "jail/toolchains.h"
 #include "policy/place.h"
 
 struct granting {
@@ -219,6 +220,19 @@ static int add_grants(const struct granting *granting, const struct policy_list 
 	return 0;
 }
 
+static void add_toolchains(const struct granting *granting)
+{
+	const struct toolchain_paths paths =
+		toolchains_find(granting->pool, granting->view->task_source, &granting->territory);
+	VECTOR_EACH(path, &paths)
+		if (!why_ungrantable(path->path, false) &&
+		    (S_ISDIR(path->info.st_mode) || S_ISREG(path->info.st_mode)))
+			view_add_host(granting->pool, granting->view, path,
+				      (struct entry){ .kind = ENTRY_HOST,
+						      .rank = RANK_READ_GRANT,
+						      .as_owner = !is_public(&path->info) });
+}
+
 static int add_guards(const struct granting *granting, const struct policy_list *list,
 		      enum guard_kind kind, struct error *err)
 {
@@ -286,6 +300,8 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	    add_guards(&granting, &policy->fs.hide, GUARD_HIDE, err) < 0 ||
 	    add_guards(&granting, &policy->fs.protect, GUARD_PROTECT, err) < 0)
 		return -1;
+	if (policy->fs.toolchains.value == TOOLCHAINS_PATH)
+		add_toolchains(&granting);
 	cover_moved_task(&granting, &task);
 	return 0;
 }

@@ -4,7 +4,7 @@
 #include "jail/view.h"
 #include "policy/policy.h"
 
-/* The last entry of the jail's PATH. */
+/* The first entry of the jail's PATH, so that no other installed release is found. */
 #define INSIDE_BIN VIEW_OWN_DIR "/bin"
 #define INSIDE_PROGRAM INSIDE_BIN "/sbxrun"
 #define INSIDE_POLICY VIEW_OWN_DIR "/policy"

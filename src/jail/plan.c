@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "jail/autorun.h"
 #include "jail/environment.h"
 #include "jail/gitbox.h"
 #include "jail/grants.h"
@@ -83,6 +84,9 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
 		return -1;
 	trace_lap(&watch, "git");
+	autorun_add(pool, policy, view);
+	seal_list_log(pool, policy, view, &plan->weaker);
+	trace_lap(&watch, "autorun");
 
 	if (overlay_add(pool, policy, view, &plan->overlay, err) < 0)
 		return -1;
@@ -103,6 +107,15 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 		return -1;
 	trace_lap(&watch, "environment");
 	return 0;
+}
+
+bool plan_writes_host(const struct plan *plan)
+{
+	VECTOR_EACH(entry, &plan->view.entries)
+		if (entry->kind == ENTRY_HOST && entry->writable && !entry->is_layered &&
+		    !entry->is_own)
+			return true;
+	return false;
 }
 
 const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir)

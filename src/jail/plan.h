@@ -53,6 +53,9 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err);
 
+/* Whether anything that the jail writes reaches the host's folders at once. */
+bool plan_writes_host(const struct plan *plan);
+
 /* Where the jail sees `start_dir`, which is below the task dir or NULL. */
 const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir);
 

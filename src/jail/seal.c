@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "jail/logs.h"
 
 static bool is_normal(const char *path)
 {
@@ -53,6 +54,36 @@ static void seal_log(struct pool *pool, struct view *view, const char *path)
 				      "the jail could create the audit log %s; create it first "
 				      "(touch %s), and it stays read-only",
 				      path, text_shell_quote(pool, path)));
+}
+
+static int seal_other_logs(struct pool *pool, struct view *view, struct error *err)
+{
+	struct strings logs;
+	struct resolved log;
+	if (logs_list(pool, &logs, err) < 0)
+		return -1;
+	VECTOR_EACH(path, &logs)
+		if (view_grants(view, *path, true) && logs_is_log(*path) &&
+		    view_resolve(pool, view, *path, &log, &(struct error){ 0 }) == 0)
+			view_guard(pool, view, &log, GUARD_PROTECT);
+	return 0;
+}
+
+void seal_list_log(struct pool *pool, const struct policy *policy, const struct view *view,
+		   struct strings *weaker)
+{
+	struct resolved log;
+	struct error why;
+	const char *const path = policy->audit.log.text;
+	if (path && (path_resolve(pool, path, &log, &why) < 0 ||
+		     (logs_add(pool, log.path, &why) < 0 && view_grants(view, log.path, true))))
+		VECTOR_PUSH(
+			pool, weaker,
+			pool_printf(
+				pool,
+				"a later run that does not name the audit log can write it: %s; "
+				"set XDG_STATE_HOME, or keep the log outside the task dir",
+				why.text));
 }
 
 /* Root must not leave a folder of its own in another user's home. */
@@ -106,6 +137,12 @@ int seal_add(struct pool *pool, const struct policy *policy, struct view *view, 
 	seal_profiles(pool, view, &policy->profile_files);
 	seal_profiles(pool, view, &policy->profile_dirs);
 	seal_log(pool, view, policy->audit.log.text);
+	if (policy->report_file)
+		view_seal(pool, view, policy->report_file,
+			  pool_printf(pool, "the report %s was removed as the run began",
+				      policy->report_file));
+	if (seal_other_logs(pool, view, err) < 0)
+		return -1;
 
 	const char *const chosen = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
 	if (chosen && hide_state(pool, view, path_join(pool, chosen, "sbxrun"), err) < 0)

@@ -5,8 +5,13 @@
 #include "policy/policy.h"
 
 /*
- * Makes the profiles and the audit log read-only, and hides the state folder, wherever the view
- * shows them. Call it after the grants are in the view and the audit log has been opened. If the
- * view shows the place of a state folder that is missing, it makes that folder.
+ * Makes the profiles, the report and the audit logs read-only, and hides the state folder, wherever
+ * the view shows them. Call it after the grants are in the view and the audit log has been opened.
+ * If the view shows the place of a state folder that is missing, it makes that folder.
  */
 int seal_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err);
+
+/* Has later runs keep the policy's audit log read-only too. If they will not, says so in `weaker`.
+ */
+void seal_list_log(struct pool *pool, const struct policy *policy, const struct view *view,
+		   struct strings *weaker);

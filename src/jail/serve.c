@@ -15,6 +15,7 @@ struct server {
 	int channel_fd;
 	int ahead_fd; /* the channel of a call to come, which has no monitor yet; or -1 */
 	uint64_t end_us;
+	uint64_t channels, calls_told; /* how many it was given, and has said to be over */
 };
 
 /* Takes the descriptor. */
@@ -56,6 +57,7 @@ static int obey(struct server *server, struct error *err)
 	const int received = channel_receive(server->channel_fd, &message, &fds, err);
 	if (received <= 0)
 		return received < 0 ? -1 : error_set(err, 0, "the supervisor is gone");
+	server->channels += fds.count;
 	if (message.kind == MESSAGE_OPEN && fds.count == 1) {
 		open_call(server, &fds.fds[0], false);
 	} else if (message.kind == MESSAGE_OPEN_AHEAD && fds.count == 1) {
@@ -71,13 +73,25 @@ static int obey(struct server *server, struct error *err)
 	return 0;
 }
 
+static int tell_empty(struct server *server, struct error *err)
+{
+	const struct message empty = { .kind = MESSAGE_EMPTY,
+				       .calls_ended = server->channels - (server->ahead_fd >= 0) };
+	if (empty.calls_ended == server->calls_told)
+		return 0;
+	server->calls_told = empty.calls_ended;
+	return channel_send(server->channel_fd, &empty, NULL, err);
+}
+
 int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
 {
 	AUTO_CLOSE int children_fd = call_watch_children(err);
 	if (children_fd < 0 ||
 	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_SERVING }, NULL, err) < 0)
 		return -1;
-	struct server server = { plan, channel_fd, -1, CLOCK_NEVER };
+	struct server server = {
+		.plan = plan, .channel_fd = channel_fd, .ahead_fd = -1, .end_us = CLOCK_NEVER
+	};
 	while (clock_now_us() < server.end_us) {
 		struct pollfd fds[] = { { server.ahead_fd, POLLIN, 0 },
 					{ channel_fd, POLLIN, 0 },
@@ -95,6 +109,8 @@ int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
 			continue;
 		if (server.end_us != CLOCK_NEVER)
 			break;
+		if (tell_empty(&server, err) < 0)
+			return -1;
 		/* Only in an empty box: a spare would take pids from a job, and a job could change
 		 * its limits. */
 		open_call(&server, &server.ahead_fd, true);

@@ -1,4 +1,6 @@
 libsbxrun_a_SOURCES += \
+	src/jail/autorun.c \
+	src/jail/autorun.h \
 	src/jail/bpf.c \
 	src/jail/bpf.h \
 	src/jail/bpf_chain.c \
@@ -52,6 +54,10 @@ libsbxrun_a_SOURCES += \
 	src/jail/layer.h \
 	src/jail/layer_lease.c \
 	src/jail/layout.c \
+	src/jail/logs.c \
+	src/jail/logs.h \
+	src/jail/makeflags.c \
+	src/jail/makeflags.h \
 	src/jail/mounts.c \
 	src/jail/mounts.h \
 	src/jail/network.c \
@@ -85,6 +91,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/syscalls.h \
 	src/jail/system.c \
 	src/jail/system.h \
+	src/jail/toolchains.c \
+	src/jail/toolchains.h \
 	src/jail/tree.c \
 	src/jail/tree.h \
 	src/jail/tripwire.c \

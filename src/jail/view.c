@@ -30,7 +30,7 @@ void view_add_host(struct pool *pool, struct view *view, const struct resolved *
 	view_add_links(pool, view, &resolved->links);
 }
 
-static void protect_links(struct pool *pool, struct view *view, const struct path_links *links)
+void view_protect_links(struct pool *pool, struct view *view, const struct path_links *links)
 {
 	VECTOR_EACH(link, links) {
 		/* If it has gone, the zeroed identity makes the supervisor stop the jail. */
@@ -44,7 +44,7 @@ static void protect_links(struct pool *pool, struct view *view, const struct pat
 void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,
 		enum guard_kind kind)
 {
-	protect_links(pool, view, &resolved->links);
+	view_protect_links(pool, view, &resolved->links);
 	VECTOR_PUSH(pool, &view->guards,
 		    (struct guard){ .kind = kind, .path = resolved->path, .info = resolved->info });
 }
@@ -88,7 +88,7 @@ void view_seal(struct pool *pool, struct view *view, const char *path, const cha
 		view_guard(pool, view, &resolved, GUARD_PROTECT);
 		return;
 	}
-	protect_links(pool, view, &resolved.links);
+	view_protect_links(pool, view, &resolved.links);
 	VECTOR_PUSH(pool, &view->absences, (struct absence){ resolved.path, refusal });
 }
 

@@ -77,14 +77,21 @@ struct absence {
 	const char *refusal; /* the error if the view would let the jail make it */
 };
 
+/* A file that must not stay on the host if the jail makes it. */
+struct missing_file {
+	const char *top;  /* a host folder that the jail can write, but not move */
+	const char *name; /* the way from there */
+};
+
 struct view {
 	struct entries entries; /* after view_finish(): each folder before what is in it */
 	struct guards guards;	/* the same order; mounted after all entries */
 	struct strings pins;	/* folders above a guard, which must keep their names */
 	struct absences VECTOR(struct absence) absences;
 	struct strings vacancies; /* missing host paths that would have got a guard */
-	const char *failure;	  /* the first look-up that failed, leaving a gap; or NULL */
-	const char *task_source;  /* on the host */
+	struct VECTOR(struct missing_file) missing_autoruns;
+	const char *failure;	 /* the first look-up that failed, leaving a gap; or NULL */
+	const char *task_source; /* on the host */
 	const char *task_target;
 	bool shows_task; /* false if a scratch folder stands in for it */
 	const char *home;
@@ -99,6 +106,9 @@ void view_add(struct pool *pool, struct view *view, struct entry entry);
 void view_add_host(struct pool *pool, struct view *view, const struct resolved *resolved,
 		   struct entry entry);
 void view_add_links(struct pool *pool, struct view *view, const struct path_links *links);
+
+/* Keeps each of these symlinks as it is. */
+void view_protect_links(struct pool *pool, struct view *view, const struct path_links *links);
 
 /* Guards a host path, and protects the symlinks that lead to it. */
 void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,

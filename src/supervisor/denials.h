@@ -5,7 +5,7 @@
 #include "policy/policy.h"
 
 struct denial {
-	const char *kind; /* "syscall", "write", "net", "fetch", "ai" or "gate" */
+	const char *kind; /* "syscall", "write", "net", "fetch", "ai", "gate" or "autorun" */
 	const char *what, *hint;
 	uint64_t count;
 	bool is_unlogged; /* the gate logs its own as they happen */

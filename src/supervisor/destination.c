@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/place.h"
+#include "policy/reach.h"
 
 enum {
 	CREATE_ATTEMPTS = 100
@@ -73,14 +74,50 @@ static int open_outside(struct destination *destination, const struct hazard *ha
 	return destination->fd < 0 ? -1 : empty(destination);
 }
 
+static int open_folder(struct pool *pool, const struct destination *destination)
+{
+	return path_open_exact(AT_FDCWD, path_parent(pool, destination->path),
+			       O_PATH | O_DIRECTORY);
+}
+
 /* Whatever a jail left under the name (a symlink, a hard link, a FIFO) is removed, not opened. */
 static int clear_inside(struct pool *pool, const struct destination *destination)
 {
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path_parent(pool, destination->path),
-					    O_PATH | O_DIRECTORY);
+	AUTO_CLOSE int fd = open_folder(pool, destination);
 	if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
 		return -1;
 	return unlinkat(fd, path_name(destination->path), 0) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+/* Runs that share the file may race here; the last one wins. */
+static int create_inside(struct pool *pool, const struct destination *destination)
+{
+	AUTO_CLOSE int dir_fd = open_folder(pool, destination);
+	for (int attempt = 0; dir_fd >= 0 && attempt < CREATE_ATTEMPTS; attempt++) {
+		const int fd = path_open_exact(dir_fd, path_name(destination->path),
+					       O_WRONLY | O_CREAT | O_EXCL);
+		if (fd >= 0 || errno != EEXIST || clear_inside(pool, destination) < 0)
+			return fd;
+	}
+	return -1;
+}
+
+/*
+ * The jail gets the file read-only, so it has to be there from the start. A plain one is kept:
+ * another run may share it, and that run's jail would be stopped if it were replaced.
+ */
+static int hold_inside(struct pool *pool, struct destination *destination)
+{
+	struct stat info;
+	destination->fd = path_open_exact(AT_FDCWD, destination->path,
+					  O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY);
+	if (destination->fd < 0 || fstat(destination->fd, &info) < 0 || !S_ISREG(info.st_mode) ||
+	    info.st_nlink > 1) {
+		fd_close(&destination->fd);
+		destination->fd = create_inside(pool, destination);
+	}
+	destination->is_own = true;
+	return destination->fd < 0 ? -1 : empty(destination);
 }
 
 /* The caller's own symlink at `path` may lead into the territory, or to one of our descriptors. */
@@ -135,6 +172,12 @@ static int locate(struct pool *pool, struct destination *destination, const stru
 	return 0;
 }
 
+static bool jail_can_write(struct pool *pool, const struct policy *policy, const char *path)
+{
+	const struct reach reach = reach_of(pool, policy);
+	return reach_access(&reach, path) == TASK_WRITE;
+}
+
 int destination_prepare(struct pool *pool, struct destination *destination, const char *path,
 			const struct hazard *hazard, struct error *err)
 {
@@ -145,7 +188,11 @@ int destination_prepare(struct pool *pool, struct destination *destination, cons
 	if (path_absolute(pool, path, &destination->path, err) < 0 ||
 	    locate(pool, destination, hazard, &named_fd, err) < 0)
 		return -1;
-	if (named_fd >= 0)
+	destination->is_exposed = named_fd < 0 && destination->root && hazard->policy &&
+				  jail_can_write(pool, hazard->policy, destination->path);
+	if (destination->is_exposed)
+		result = hold_inside(pool, destination);
+	else if (named_fd >= 0)
 		result = destination->fd = fcntl(named_fd, F_DUPFD_CLOEXEC, 3);
 	else
 		result = destination->root ? clear_inside(pool, destination)
@@ -153,68 +200,11 @@ int destination_prepare(struct pool *pool, struct destination *destination, cons
 	return result < 0 ? error_set(err, errno, "cannot write %s", destination->path) : 0;
 }
 
-static int move_aside(struct pool *pool, int dir_fd, const char *name)
-{
-	return renameat(dir_fd, name, dir_fd,
-			pool_printf(pool, "%.200s.%" PRIu64, name, clock_now_us()));
-}
-
-static int regain_access(int dir_fd, int wanted)
-{
-	struct stat info;
-	const struct fd_path path = path_of_fd(dir_fd);
-	if (faccessat(AT_FDCWD, path.text, wanted, AT_EACCESS) == 0)
-		return 0;
-	return errno != EACCES || fstat(dir_fd, &info) < 0
-		       ? -1
-		       : chmod(path.text, (info.st_mode & 07777) | S_IRWXU);
-}
-
-/* The folder was there before the run. If the jail has removed or replaced it, it is made again. */
-static int regain_folder(struct pool *pool, int dir_fd, const char *name)
-{
-	if (regain_access(dir_fd, X_OK) < 0)
-		return -1;
-	const int fd = path_open_exact(dir_fd, name, O_PATH | O_DIRECTORY);
-	if (fd >= 0)
-		return fd;
-	const bool is_missing = errno == ENOENT;
-	if ((!is_missing && errno != ELOOP && errno != ENOTDIR) ||
-	    regain_access(dir_fd, W_OK) < 0 ||
-	    (!is_missing && move_aside(pool, dir_fd, name) < 0) || mkdirat(dir_fd, name, 0777) < 0)
-		return -1;
-	return path_open_exact(dir_fd, name, O_PATH | O_DIRECTORY);
-}
-
-/* A jail that could block the file could also leave a forged one under its name. */
-static int create_inside(struct pool *pool, const struct destination *destination)
-{
-	AUTO_CLOSE int dir_fd = path_open_exact(AT_FDCWD, destination->root, O_PATH | O_DIRECTORY);
-	char *rest = pool_strdup(pool, destination->path + strlen(destination->root) + 1);
-	const char *name = strsep(&rest, "/");
-	for (; rest && dir_fd >= 0; name = strsep(&rest, "/")) {
-		AUTO_CLOSE int parent_fd = dir_fd;
-		dir_fd = regain_folder(pool, parent_fd, name);
-	}
-	if (dir_fd < 0 || regain_access(dir_fd, W_OK | X_OK) < 0)
-		return -1;
-
-	/* Runs that share the file may race here; the last one wins. */
-	for (int attempt = 0; attempt < CREATE_ATTEMPTS; attempt++) {
-		const int fd = path_open_exact(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL);
-		if (fd >= 0 || errno != EEXIST)
-			return fd;
-		if (unlinkat(dir_fd, name, 0) < 0 && errno == EISDIR)
-			move_aside(pool, dir_fd, name);
-	}
-	return -1;
-}
-
 int destination_open(struct pool *pool, struct destination *destination, struct error *err)
 {
-	/* The file itself may have been granted. */
+	/* Another run may share the file. */
 	const int fd = destination->is_own && empty(destination) < 0 ? -1
-		       : destination->root ? create_inside(pool, destination)
-					   : fd_take(&destination->fd);
+		       : destination->fd < 0 ? create_inside(pool, destination)
+					     : fd_take(&destination->fd);
 	return fd < 0 ? error_set(err, errno, "cannot write %s", destination->path) : fd;
 }

@@ -5,17 +5,20 @@
 
 #include "base/error.h"
 #include "base/pool.h"
+#include "policy/policy.h"
 
 struct destination {
 	const char *path; /* absolute */
 	const char *root; /* the jail-writable folder that holds it, or NULL */
-	bool is_own;	  /* opened by its name, outside the territory */
-	int fd;		  /* the file, if no jail can reach it; else -1 */
+	bool is_own;	  /* opened by its name */
+	bool is_exposed;  /* the jail could write it, so the view has to keep it read-only */
+	int fd;		  /* or -1 if it is made only at the end */
 };
 
 struct hazard {
-	struct strings territory; /* the folders that jails can write */
-	bool is_partial;	  /* there may be others */
+	struct strings territory;    /* the folders that jails can write */
+	const struct policy *policy; /* of the jail that is about to run, or NULL */
+	bool is_partial;	     /* there may be others */
 };
 
 /* Before the run: checks that it can be written and empties it. */

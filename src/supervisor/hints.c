@@ -8,6 +8,9 @@
 #include "base/text.h"
 #include "jail/environment.h"
 
+#define PREFIXES "! { command do elif else env exec if then time until while"
+#define BUILTINS ": [ cd echo exit export false kill printf pwd set test true"
+
 enum {
 	MAX_SCRIPT_COMMANDS = 64
 };
@@ -38,31 +41,99 @@ static const char *explain_unseen(struct pool *pool, const struct plan *plan, co
 			   found, flags[0] ? "; grant it with" : "", flags);
 }
 
-/* A guess, good enough for a hint: the first word after each separator. */
-static const char *explain_script(struct pool *pool, const struct plan *plan, const char *script)
+/* The programs that a call names. For a script it is a guess: the first word after each separator.
+ */
+static struct strings name_programs(struct pool *pool, const struct call *call)
 {
-	char *rest = pool_strdup(pool, script);
+	struct strings names = { 0 };
+	if (call->style == CALL_PROGRAM || call->style == CALL_NO_SHELL)
+		VECTOR_PUSH(pool, &names, call->words[0]);
+	if (call->style != CALL_SCRIPT && (call->style != CALL_PROGRAM || call->words[1]))
+		return names;
+
+	char *rest = pool_strdup(pool, call->words[0]);
 	for (int count = 0; rest && count < MAX_SCRIPT_COMMANDS; count++) {
-		char *word = strsep(&rest, ";&|()\n");
-		word += strspn(word, " \t");
-		word[strcspn(word, " \t<>")] = '\0';
-		const char *const hint = word[0] ? explain_unseen(pool, plan, word) : NULL;
-		if (hint)
-			return hint;
+		char *command = strsep(&rest, ";&|()`\n");
+		const char *word;
+		do
+			word = strsep(&command, " \t<>");
+		while (word && (!word[0] || strchr(word, '=') || text_has_word(PREFIXES, word)));
+		if (word && !text_has_word(BUILTINS, word))
+			VECTOR_PUSH(pool, &names, word);
 	}
-	return NULL;
+	return names;
 }
 
 static const char *explain_not_found(struct pool *pool, const struct plan *plan,
 				     const struct call *call)
 {
-	if (call->style == CALL_SHELL)
+	const struct strings names = name_programs(pool, call);
+	const char *hint = NULL;
+	VECTOR_EACH(name, &names)
+		hint = hint ? hint : explain_unseen(pool, plan, *name);
+	return hint;
+}
+
+/* The file that a name on this PATH comes to, or NULL. With a view, only one that the jail sees. */
+static const char *find_real(struct pool *pool, const char *search_path, const struct view *view,
+			     const char *name, const char **found)
+{
+	char *const path = pool_alloc(pool, PATH_MAX);
+	char *rest = pool_strdup(pool, search_path);
+	struct resolved real;
+	struct error missing;
+	for (const char *dir; (dir = strsep(&rest, ":"));)
+		if (environment_find_program(dir, name, path) == 0 &&
+		    path_absolute(pool, path, found, &missing) == 0 &&
+		    path_resolve(pool, *found, &real, &missing) == 0 &&
+		    (!view || view_shows(pool, view, *found)))
+			return real.path;
+	return NULL;
+}
+
+static const char *explain_other(struct pool *pool, const struct policy *policy,
+				 const char *jail_path, const char *name)
+{
+	const char *outside, *inside;
+	const char *const callers = find_real(pool, getenv("PATH"), NULL, name, &outside);
+	if (!callers || text_equal(name, "sbxrun"))
 		return NULL;
-	const char *const hint =
-		call->style == CALL_SCRIPT ? NULL : explain_unseen(pool, plan, call->words[0]);
-	const bool may_be_script =
-		call->style == CALL_SCRIPT || (call->style == CALL_PROGRAM && !call->words[1]);
-	return hint || !may_be_script ? hint : explain_script(pool, plan, call->words[0]);
+	/* Every jail sees /usr, so the usual case needs no view. */
+	const char *jails = find_real(pool, jail_path, NULL, name, &inside);
+	if (!jails || (text_equal(jails, callers) && path_within(callers, "/usr")))
+		return NULL;
+
+	struct plan plan;
+	if (plan_sketch(pool, policy, &plan, &(struct error){ 0 }) < 0 ||
+	    (policy->fs.mount_at.text && path_within(outside, plan.view.task_source)))
+		return NULL;
+	jails = find_real(pool, jail_path, &plan.view, name, &inside);
+	if (!jails || text_equal(jails, callers))
+		return NULL;
+	return pool_printf(
+		pool, "%s is %s in the jail, but %s in your shell; %s", name, inside, outside,
+		policy->fs.toolchains.value == TOOLCHAINS_SYSTEM && !policy->box_dir &&
+				!view_shows(pool, &plan.view, outside)
+			? "--set fs.toolchains=path or --profile dev runs yours"
+		: policy->box_dir ? "a box has the toolchains that it was made and started with"
+				  : "call it by its path, and grant that with --ro");
+}
+
+const char *hints_other_program(struct pool *pool, const struct policy *policy,
+				const struct call *call, const char *jail_path)
+{
+	VECTOR_EACH(entry, &policy->env.set)
+		if (text_starts(entry->text, "PATH="))
+			return NULL;
+	if (!jail_path || !getenv("PATH"))
+		return NULL;
+
+	const struct strings names = name_programs(pool, call);
+	const char *hint = NULL;
+	VECTOR_EACH(name, &names)
+		if (!hint && !strchr(*name, '/'))
+			hint = explain_other(pool, policy, jail_path, *name);
+	return hint;
 }
 
 const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,

@@ -17,6 +17,8 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .jail = JAIL_NONE,
 			       .gateway = GATEWAY_NONE,
 			       .desk = DESK_NONE,
+			       .sweep.plan = &hold->plan,
+			       .next_sweep_us = CLOCK_NEVER,
 			       .next_watch_us = CLOCK_NEVER };
 	if (plan_make(pool, policy, trace, &hold->plan, err) < 0)
 		return error_refuse(err);
@@ -89,7 +91,8 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 		*variable = pool_strdup(hold->pool, *variable);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
-	if (jail_release(&hold->jail, &hold->plan, err) < 0)
+	if (jail_release(&hold->jail, &hold->plan, err) < 0 ||
+	    sweep_start_backup(&hold->sweep, hold->jail.pid, err) < 0)
 		return -1;
 	trace_lap(&watch, "id-maps");
 	plan_release(&hold->plan);
@@ -114,6 +117,8 @@ int hold_watch(struct hold *hold, struct packet_fds *fds, struct error *err)
 	limits_watch(&hold->limits, hold->watch.fds[READY_ROOT], hold->watch.fds[READY_SEGMENTS]);
 	if (hold->plan.view.guards.count)
 		hold->next_watch_us = 0;
+	if (hold->plan.view.missing_autoruns.count)
+		hold->next_sweep_us = clock_after_ms(clock_now_us(), WATCH_INTERVAL_MS);
 	AUTO_CLOSE int network_fd = fd_take(&hold->watch.fds[READY_NETWORK]);
 	if (!hold->gateway.pid)
 		return 0;
@@ -143,7 +148,28 @@ void hold_poll(const struct hold *hold, struct pollfd *fds)
 
 uint64_t hold_wake_us(const struct hold *hold)
 {
-	return clock_earlier(hold->next_watch_us, hold->limits.next_check_us);
+	return clock_earlier(clock_earlier(hold->next_watch_us, hold->limits.next_check_us),
+			     hold->is_empty ? CLOCK_NEVER : hold->next_sweep_us);
+}
+
+static int sweep_and_tell(struct hold *hold, bool is_tick, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct denials done = { 0 };
+	int result = is_tick ? sweep_tick(&pool, &hold->sweep, &done, err)
+			     : sweep_run(&pool, &hold->sweep, &done, err);
+	VECTOR_EACH(denial, &done) {
+		hold->owner.deny(hold->owner.context, denial);
+		if (hold->owner.audit && audit_write(hold->owner.audit, "aside", denial->what,
+						     false, denial->hint, err) < 0)
+			result = -1;
+	}
+	return result;
+}
+
+int hold_sweep(struct hold *hold, struct error *err)
+{
+	return sweep_and_tell(hold, false, err);
 }
 
 int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth depth,
@@ -160,6 +186,12 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
 			return -1;
 	}
+	if (!hold->is_empty && now_us >= hold->next_sweep_us) {
+		hold->next_sweep_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
+		if (sweep_and_tell(hold, true, err) < 0)
+			return -1;
+	}
+
 	bool is_due = depth == HOLD_ALL || now_us >= hold->limits.next_check_us;
 	for (size_t i = 0; i < LIMITS_POLL_COUNT; i++)
 		is_due |= fds[HOLD_POLL_LIMITS + i].revents != 0;
@@ -185,6 +217,7 @@ int hold_explain_loss(int init_status, const char *when, struct error *err)
 void hold_release(struct hold *hold)
 {
 	plan_release(&hold->plan);
+	sweep_close(&hold->sweep);
 	gateway_stop(&hold->gateway);
 	desk_close(&hold->desk);
 	packet_close_fds(&hold->watch);

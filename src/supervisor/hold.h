@@ -6,6 +6,7 @@
 #include "jail/jail.h"
 #include "supervisor/desk.h"
 #include "supervisor/result.h"
+#include "supervisor/sweep.h"
 
 struct hold {
 	struct pool *pool;
@@ -18,9 +19,11 @@ struct hold {
 	struct gateway gateway;
 	struct desk desk; /* in place of that, with flow.mode = required */
 	struct strings gate_environment;
+	struct sweep sweep;
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
-	uint64_t next_watch_us;
+	uint64_t next_watch_us, next_sweep_us;
+	bool is_empty; /* a box in which nothing runs, so that a new file is the host's */
 };
 
 /* After it, also on failure, call hold_release(). */
@@ -58,6 +61,9 @@ enum hold_depth {
 /* Makes the checks that are due. */
 int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth depth,
 	       enum limit_kind *hit, struct error *err);
+
+/* Sets aside what the jail has armed, and tells the owner of each. */
+int hold_sweep(struct hold *hold, struct error *err);
 
 /* Kills the jail and waits for its end. Returns init's wait status, or -1. */
 int hold_kill(struct hold *hold);

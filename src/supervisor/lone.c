@@ -1,5 +1,6 @@
 /* supervisor_run(): one call in a jail of its own. */
 #include "base/clock.h"
+#include "jail/environment.h"
 #include "supervisor/session.h"
 #include "supervisor/watch.h"
 
@@ -25,6 +26,7 @@ static int launch(struct session *session, struct error *err)
 	if (request->audit && audit_call(request->audit, request->words, err) < 0)
 		return error_refuse(err);
 	trace_lap(&watch, "stdio");
+	session->search_path = environment_get(hold->plan.environment, "PATH");
 	hold->plan.interpret = request->interpret;
 	hold->owner = (struct gateway_owner){ .audit = request->audit,
 					      .context = session,
@@ -119,6 +121,8 @@ static void end(struct session *session, const struct error *err)
 		err = &late;
 	if (!result->has_started && session->hit != LIMIT_NONE)
 		err = NULL;
+	if (has_run && hold_sweep(session->hold, &late) < 0)
+		err = &late;
 	if (has_run && !err && find_error(session, init_status, &late) < 0)
 		err = &late;
 	record_usage(session);

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "jail/command.h"
+#include "supervisor/hints.h"
 #include "supervisor/session.h"
 
 enum {
@@ -221,6 +222,9 @@ int session_loop(struct session *session, struct error *err)
 	session->started_us = clock_now_us();
 	session->deadline_us = clock_after_ms(session->started_us, time_ms < 5000 ? 5000 : time_ms);
 	session->grace_deadline_us = CLOCK_NEVER;
+	/* Now, while there is only waiting to do. */
+	session->result.note = hints_other_program(session->pool, session->request->policy,
+						   &session->call, session->search_path);
 	while (!session->has_exited && !session->has_lost_init && !session->is_grace_over &&
 	       !session->has_box_spoken && session->hit == LIMIT_NONE)
 		if (turn(session, err) < 0)

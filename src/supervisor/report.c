@@ -65,13 +65,14 @@ json_t *report_json(struct pool *pool, const struct result *result)
 	VECTOR_EACH(sentence, &result->weaker)
 		json_array_append_new(weaker, json_string(text_escape(pool, *sentence)));
 
-	return json_pack("{si ss si so ss? ss? s{sI sI sI sI sf} so so so sI ss? so*}",
+	return json_pack("{si ss si so ss? ss? ss? s{sI sI sI sI sf} so so so sI ss? so*}",
 		"version", REPORT_VERSION,
 		"outcome", report_outcome(result),
 		"exit_code", result->exit_code,
 		"signal", result->signal ? json_integer(result->signal) : json_null(),
 		"limit", limits_name(result->limit),
 		"message", result->message ? text_escape(pool, result->message) : NULL,
+		"note", result->note ? text_escape(pool, result->note) : NULL,
 		"usage",
 			"wall_ms", (json_int_t)(result->wall_us / 1000),
 			"cpu_ms", (json_int_t)(result->cpu_us / 1000),

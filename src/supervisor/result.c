@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "jail/host.h"
+#include "supervisor/sweep.h"
 
 enum {
 	MAX_DENIAL_LINES = 3
@@ -58,12 +59,19 @@ const char *result_describe(struct pool *pool, const struct result *result, bool
 		lines = pool_printf(pool, "sbxrun: %s\n%s", text_escape(pool, result->message),
 				    result->details ? result->details : "");
 
+	if (result->note && result->has_started && !quiet)
+		lines = pool_printf(pool, "%ssbxrun: %s\n", lines, text_escape(pool, result->note));
+
 	/* Many programs try a denied call and do well without it; it matters if they then fail. */
 	const bool has_failed = result->exit_code != 0 && (result->outcome == OUTCOME_EXITED ||
 							   result->outcome == OUTCOME_SIGNALED);
 	size_t shown = 0;
 	VECTOR_EACH(denial, &result->denials)
-		if (has_failed && !quiet && shown++ < MAX_DENIAL_LINES)
+		if (text_equal(denial->kind, SWEEP_KIND))
+			lines = quiet ? lines
+				      : pool_printf(pool, "%ssbxrun: set aside %s: %s\n", lines,
+						    denial->what, denial->hint);
+		else if (has_failed && !quiet && shown++ < MAX_DENIAL_LINES)
 			lines = pool_printf(pool, "%ssbxrun: denied %s%s: %s\n", lines,
 					    text_equal(denial->kind, "syscall") ? "the system call "
 										: "",

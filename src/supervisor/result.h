@@ -26,6 +26,7 @@ struct result {
 	int signal; /* that ended the command, or 0 */
 	enum limit_kind limit;
 	const char *message; /* or NULL; not yet escaped */
+	const char *note;    /* the same, for what is worth knowing whatever the outcome */
 	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
 	uint64_t ai_spend; /* nanodollars; in a box, of its whole life */
 	bool has_started;  /* the command; only then does `enforcement` hold */

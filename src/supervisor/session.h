@@ -11,6 +11,7 @@ struct session {
 	struct signals signals;
 	struct call call;
 	enum limit_kind time_limit; /* the one behind call.time_ms */
+	const char *search_path;    /* the jail's PATH */
 	struct streams streams;
 	struct hold *hold; /* NULL in a box, whose own supervisor has it */
 	int channel_fd;	   /* borrowed: to init, or to the call's monitor */

@@ -41,6 +41,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/streams.h \
 	src/supervisor/supervisor.c \
 	src/supervisor/supervisor.h \
+	src/supervisor/sweep.c \
+	src/supervisor/sweep.h \
 	src/supervisor/terminal.c \
 	src/supervisor/terminal.h \
 	src/supervisor/watch.c \

@@ -312,6 +312,8 @@ json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *erran
 			&pool,
 			"%s[denied by the sandbox: %s %s. Only its operator can change that: %s]\n",
 			notes, denial->kind, denial->what, denial->hint);
+	if (result->note)
+		notes = pool_printf(&pool, "%s[%s]\n", notes, text_escape(&pool, result->note));
 	if (!tool->words[0])
 		notes = pool_printf(&pool, "%s[exit code %d]", notes, result->exit_code);
 

@@ -110,9 +110,9 @@ assert_strict_json() {
 @test "a symlink planted where the report goes is replaced, not followed" {
 	echo secret >"$WORK/canary"
 	REPORT=$TASK/report.json
-	run -0 jail -- ln -sf "$WORK/canary" report.json
+	run -1 jail -- ln -sf "$WORK/canary" report.json
 	[ ! -L report.json ]
-	assert_outcome exited 0
+	assert_outcome exited 1
 	ln -sf "$WORK/canary" report.json
 	run -4 jail -c 'exit 4'
 	assert_outcome exited 4
@@ -224,4 +224,67 @@ assert_strict_json() {
 			[ /dev/null -ef /proc/self/fd/7 ]' - "$option" "$REPORT"
 		assert_outcome refused 125
 	done
+}
+
+@test "a jail cannot forge its report, even if sbxrun is then killed" {
+	for REPORT in "$TASK/report.json" "$TASK/out/report.json" "$WORK/shelf/report.json"; do
+		mkdir -p out "$WORK/shelf"
+		rm -rf ready old
+		echo '{"outcome":"stale"}' >"$REPORT"
+		start_jail --rw "$WORK/shelf" -c 'forge() { mkdir -p "${1%/*}"; echo forged >"$1"; }
+			forge "$1"; rm -f "$1"; forge "$1"; mv "$1" moved; forge "$1"; mv out old; forge "$1"
+			forge "$1.beside"'"; $PAUSE" -- "$REPORT"
+		wait_for_file ready
+		kill -KILL "$PID"
+		finish 137
+		assert_file "$REPORT" ""
+		assert_file "$REPORT.beside" forged
+	done
+}
+
+@test "runs that share a report in the task dir do not stop each other" {
+	REPORT=$TASK/report.json
+	start_jail -c "$PAUSE; exit 3"
+	wait_for_file ready
+	run -4 jail -c 'exit 4'
+	assert_outcome exited 4
+	touch go
+	finish 3
+	assert_outcome exited 3
+}
+
+@test "a report that a box's processes could forge is refused, and any other is written" {
+	mkdir kept
+	REPORT=$TASK/report.json
+	refused "any process in the box could forge $REPORT" --box b
+	assert_outcome refused 125
+	jail --box held --task review -c 'echo forged >report.json'
+	assert_outcome exited 0
+	REPORT=$TASK/kept/report.json
+	run -1 in_box --protect kept -c 'echo forged >kept/report.json'
+	assert_outcome exited 1
+}
+
+@test "an audit log is read-only to later runs that do not name it" {
+	mkdir sub
+	"$SBXRUN" --audit a.log -- true
+	"$SBXRUN" --dir sub --audit b.log -- true
+	cat a.log b.log >"$WORK/before"
+	run -0 jail -c 'for log in a.log b.log; do echo forged >$log; rm -f $log; mv $log x; done; echo ok >c.log'
+	run -1 in_box -c 'echo forged >>a.log'
+	cat a.log b.log | cmp - "$WORK/before"
+	assert_file c.log ok
+
+	# Another file that takes the name is nobody's log.
+	rm a.log
+	echo notes >a.log
+	jail -c 'echo more >>a.log'
+}
+
+@test "an audit log that later runs will not know of is reported as weaker" {
+	touch "$WORK/file"
+	XDG_STATE_HOME=$WORK/file/state jail --audit a.log -- true
+	assert_report '.weaker | any(test("does not name the audit log"))'
+	jail --audit a.log -- true
+	assert_report '.weaker | any(test("audit log")) | not'
 }

@@ -1,0 +1,84 @@
+#include "jail/autorun.h"
+
+#include "base/text.h"
+#include "policy/place.h"
+
+#include <errno.h>
+
+/* The outermost folder above `path` where what the jail writes reaches the host at once, or NULL.
+ */
+static const char *find_top(const struct policy *policy, const struct view *view, const char *path)
+{
+	const char *top = NULL;
+	VECTOR_EACH(entry, &view->entries)
+		if (entry->kind == ENTRY_HOST && entry->writable &&
+		    path_within(path, entry->source) &&
+		    (entry->rank != RANK_TASK || policy->fs.task.value == TASK_WRITE) &&
+		    (!top || path_within(top, entry->source)))
+			top = entry->source;
+	return top;
+}
+
+static void expect_missing(struct pool *pool, const struct policy *policy, struct view *view,
+			   const char *path)
+{
+	const char *const top = find_top(policy, view, path);
+	if (top && !text_equal(top, path))
+		VECTOR_PUSH(pool, &view->missing_autoruns,
+			    (struct missing_file){ top, path + strlen(top) + 1 });
+}
+
+/* For an entry that exists at least in part, and so may lead through symlinks. */
+static void add_entry(struct pool *pool, const struct policy *policy, struct view *view,
+		      const char *path)
+{
+	struct resolved found;
+	struct error missing;
+	if (view_resolve(pool, view, path, &found, &missing) == 0) {
+		view_guard(pool, view, &found, GUARD_PROTECT);
+		return;
+	}
+	view_protect_links(pool, view, &found.links);
+	/* Behind a dangling symlink, only the first missing part is known. */
+	const char *const whole = found.links.count ? place_find(pool, "/", path).path : path;
+	expect_missing(pool, policy, view, whole ? whole : found.path);
+}
+
+static void add_entries(struct pool *pool, const struct policy *policy, struct view *view,
+			const char *dir)
+{
+	/* Most folders have few of these, so one look-up settles all that share a first part. */
+	const char *first = "";
+	bool is_first_missing = false;
+	VECTOR_EACH(entry, &policy->fs.autorun) {
+		const char *const path = path_join(pool, dir, entry->text);
+		const size_t length = strlen(dir) + 1 + strcspn(entry->text, "/");
+		if (strlen(first) != length || strncmp(first, path, length) != 0) {
+			struct stat info;
+			first = pool_strndup(pool, path, length);
+			is_first_missing = lstat(first, &info) < 0 && errno == ENOENT;
+		}
+		if (is_first_missing)
+			expect_missing(pool, policy, view, path);
+		else
+			add_entry(pool, policy, view, path);
+	}
+}
+
+void autorun_add(struct pool *pool, const struct policy *policy, struct view *view)
+{
+	struct strings dirs = { 0 };
+	if (policy->fs.task.value == TASK_REVIEW || find_top(policy, view, view->task_source))
+		VECTOR_PUSH(pool, &dirs, view->task_source);
+	VECTOR_EACH(entry, &view->entries) {
+		if (entry->rank != RANK_WRITE_GRANT || entry->kind != ENTRY_HOST)
+			continue;
+		/* A grant inside a read-only task dir can hold one of the task dir's entries. */
+		if (!dirs.count && path_within(entry->source, view->task_source))
+			VECTOR_PUSH(pool, &dirs, view->task_source);
+		if (S_ISDIR(entry->info.st_mode) && !path_within(entry->source, view->task_source))
+			VECTOR_PUSH(pool, &dirs, entry->source);
+	}
+	VECTOR_EACH(dir, &dirs)
+		add_entries(pool, policy, view, *dir);
+}

@@ -1,0 +1,97 @@
+#include "jail/logs.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/home.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* Each path has a NUL after it. */
+#define LIST "audit-logs"
+#define LOG_START "{\"time\":\""
+
+enum {
+	LIST_BYTES_MAX = 64 << 20
+};
+
+static const char *state_dir(struct pool *pool)
+{
+	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
+	return state ? path_join(pool, state, "sbxrun") : NULL;
+}
+
+int logs_list(struct pool *pool, struct strings *paths, struct error *err)
+{
+	const char *const dir = state_dir(pool);
+	struct bytes list = { 0 };
+	*paths = (struct strings){ 0 };
+	if (dir && file_read_regular(pool, AT_FDCWD, path_join(pool, dir, LIST), LIST_BYTES_MAX,
+				     &list, err) < 0)
+		return path_is_unusable(err->code) ? 0 : -1;
+	for (size_t at = 0; at < list.size; at += strlen(list.data + at) + 1)
+		if (list.data[at] == '/')
+			VECTOR_PUSH(pool, paths, list.data + at);
+	return 0;
+}
+
+bool logs_is_log(const char *path)
+{
+	char start[sizeof(LOG_START)] = "";
+	struct stat info;
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return !path_is_unusable(errno) || errno == EACCES;
+	return S_ISREG(info.st_mode) &&
+	       (read(fd, start, sizeof(start) - 1) <= 0 || text_starts(LOG_START, start));
+}
+
+static bool holds(const struct strings *paths, const char *path)
+{
+	VECTOR_EACH(known, paths)
+		if (text_equal(*known, path))
+			return true;
+	return false;
+}
+
+/* Root must not leave a folder of its own in another user's home. */
+static int open_state_dir(struct pool *pool, const char *dir)
+{
+	struct stat above;
+	const char *nearest = dir;
+	while (stat(nearest, &above) < 0) {
+		if (errno != ENOENT)
+			return -1;
+		nearest = path_parent(pool, nearest);
+	}
+	errno = EACCES;
+	if ((above.st_uid != geteuid() && !(above.st_mode & S_ISVTX)) ||
+	    path_make_parents(AT_FDCWD, path_join(pool, dir, LIST), 0700) < 0)
+		return -1;
+	return open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int logs_add(struct pool *pool, const char *path, struct error *err)
+{
+	const char *const dir = state_dir(pool);
+	struct strings paths, kept = { 0 };
+	if (!dir)
+		return error_set(err, 0, "there is no state folder");
+	if (logs_list(pool, &paths, err) < 0)
+		return -1;
+	if (holds(&paths, path))
+		return 0;
+
+	AUTO_CLOSE int dir_fd = open_state_dir(pool, dir);
+	if (dir_fd < 0 || TEMP_FAILURE_RETRY(flock(dir_fd, LOCK_EX)) < 0)
+		return error_set(err, errno, "cannot write in %s", dir);
+	if (logs_list(pool, &paths, err) < 0)
+		return -1;
+	VECTOR_EACH(known, &paths)
+		if (!text_equal(*known, path) && logs_is_log(*known))
+			VECTOR_PUSH(pool, &kept, *known);
+	VECTOR_PUSH(pool, &kept, path);
+	return file_replace(pool, dir_fd, LIST, text_join(pool, &kept, "", '\0'), err);
+}
