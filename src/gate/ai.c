@@ -5,8 +5,10 @@
 #include <event2/keyvalq_struct.h>
 #include <strings.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "gate/ai_call.h"
+#include "gate/inference.h"
 #include "policy/value.h"
 
 enum {
@@ -20,14 +22,23 @@ enum {
 
 static const char *method_of(const struct evhttp_request *client)
 {
-	const enum evhttp_cmd_type type = evhttp_request_get_command(client);
-	return type == EVHTTP_REQ_GET	   ? "GET"
-	       : type == EVHTTP_REQ_POST   ? "POST"
-	       : type == EVHTTP_REQ_DELETE ? "DELETE"
-					   : "OTHER";
+	static const struct {
+		enum evhttp_cmd_type type;
+		const char *name;
+	} methods[] = {
+		{ EVHTTP_REQ_GET, "GET" },	   { EVHTTP_REQ_POST, "POST" },
+		{ EVHTTP_REQ_HEAD, "HEAD" },	   { EVHTTP_REQ_PUT, "PUT" },
+		{ EVHTTP_REQ_DELETE, "DELETE" },   { EVHTTP_REQ_PATCH, "PATCH" },
+		{ EVHTTP_REQ_OPTIONS, "OPTIONS" }, { EVHTTP_REQ_TRACE, "TRACE" },
+		{ EVHTTP_REQ_CONNECT, "CONNECT" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (methods[i].type == evhttp_request_get_command(client))
+			return methods[i].name;
+	return "OTHER";
 }
 
-/* Nothing that chooses an account, a host or an encoding gets through. */
+/* Nothing that chooses an account, a host, a method or an encoding gets through. */
 static struct strings choose_fields(struct ai_call *call)
 {
 	struct pool *const pool = &call->pool;
@@ -37,13 +48,12 @@ static struct strings choose_fields(struct ai_call *call)
 	{
 		const char *const name = value_lower(pool, field->key);
 		if (text_equal(text_escape(pool, field->value), field->value) &&
-		    text_has_word("accept anthropic-beta anthropic-version content-type "
+		    text_has_word("accept anthropic-beta anthropic-version "
 				  "idempotency-key openai-beta user-agent",
-				  name) &&
-		    (!call->quote.price || !text_equal(name, "content-type")))
+				  name))
 			VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s: %s", name, field->value));
 	}
-	if (call->quote.price)
+	if (call->request.body.size)
 		VECTOR_PUSH(pool, &fields, "content-type: application/json");
 	if (call->key)
 		VECTOR_PUSH(pool, &fields,
@@ -67,8 +77,12 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 	if (url_parse(pool, pool_printf(pool, "%s%s", url_format(pool, &route->url), target),
 		      URL_REQUEST, url, err) < 0)
 		return -1;
-	if (text_equal(method, "OTHER"))
-		return error_set(err, 0, "a route takes only GET, POST and DELETE");
+	const char *const encoding = evhttp_find_header(
+		evhttp_request_get_input_headers(call->client), "content-encoding");
+	if (encoding && strcasecmp(encoding, "identity") != 0)
+		return error_set(err, 0,
+				 "a compressed request cannot be checked; turn compression off in "
+				 "the client");
 	if (call->ai->calls >= CALLS_MAX)
 		return error_set(err, 0, "more than %d calls are open at once", CALLS_MAX);
 
@@ -79,10 +93,9 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 	else
 		body.size = 0;
 	if (quote_make(pool, route, has_budget, method, path, body, &call->quote, err) < 0)
-		return error_prefix(err, "under ai.budget it cannot be metered");
-	if (has_budget && call->quote.price && url->query[0] &&
-	    !text_equal(url->query, "?beta=true"))
-		return error_set(err, 0, "under ai.budget it cannot be metered: it has a query");
+		return -1;
+	if (inference_check_query(url->query, err) < 0)
+		return error_prefix(err, INFERENCE_ONLY);
 	if (call->quote.price)
 		call->what = pool_printf(pool, "%s %s", call->what, call->quote.price->model);
 	call->key = route->key_variable ? getenv(route->key_variable) : NULL;
@@ -102,7 +115,7 @@ static void on_request(struct evhttp_request *client, void *context)
 	const size_t length = strcspn(name, "/");
 	struct error err;
 	call->client = client;
-	call->what = "an unknown route";
+	call->what = pool_printf(&call->pool, "%s on an unknown route", method_of(client));
 	call->route = route_find(&ai->gate->rules.routes, pool_strndup(&call->pool, name, length));
 	if (!call->route)
 		error_format(&err, 0, "the policy has no such [ai.NAME]");

@@ -166,6 +166,8 @@ static struct verdict decide_url(struct pool *pool, const struct rules *rules,
 				   .what = url_format(pool, url),
 				   .address = url->address,
 				   .port = url->host.port };
+	if (question->purpose == PURPOSE_AI)
+		verdict.what = pool_printf(pool, "%s %s", question->method, verdict.what);
 	bool is_granted = false;
 	VECTOR_EACH(prefix, &rules->prefixes)
 		is_granted |= question->purpose == PURPOSE_FETCH && url_within(url, prefix);

@@ -17,6 +17,7 @@ struct question {
 	const char *name;      /* for PURPOSE_NAME and PURPOSE_TCP: as the jail wrote it */
 	uint16_t port;	       /* unless there is a URL */
 	const struct url *url; /* for PURPOSE_FETCH and PURPOSE_AI */
+	const char *method;    /* for PURPOSE_AI */
 };
 
 /* The host's own proxy. */

@@ -66,7 +66,9 @@ static void open_name(struct gate *gate, const char *name, in_addr_t address)
 	VECTOR_EACH(port, &ports) {
 		struct error err;
 		if (open_door(gate, address, *port,
-			      (struct question){ PURPOSE_TCP, name, *port, NULL }, &err) < 0)
+			      (struct question){
+				      .purpose = PURPOSE_TCP, .name = name, .port = *port },
+			      &err) < 0)
 			gate_deny(gate, SERVICE_NET, pool_printf(&pool, "%s:%u", name, *port),
 				  err.text);
 	}
@@ -139,11 +141,11 @@ static void on_attempt(int fd, short what, void *context)
 	const uint32_t index = ntohl(packet.ip.daddr) - PORTER_NAMES_FIRST;
 	if (index >= doors->names.count)
 		return;
-	const struct verdict verdict =
-		decide(&pool, &doors->gate->rules,
-		       &(struct question){ PURPOSE_TCP, doors->names.items[index],
-					   ntohs(packet.tcp.dest), NULL },
-		       NULL);
+	const struct verdict verdict = decide(&pool, &doors->gate->rules,
+					      &(struct question){ .purpose = PURPOSE_TCP,
+								  .name = doors->names.items[index],
+								  .port = ntohs(packet.tcp.dest) },
+					      NULL);
 	if (verdict.ruling == RULING_DENY)
 		gate_deny(doors->gate, SERVICE_NET, verdict.what, verdict.hint);
 }

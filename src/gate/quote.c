@@ -1,47 +1,34 @@
 #include "gate/quote.h"
 
-#include <jansson.h>
-
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "gate/inference.h"
 
 enum {
 	/* A token is at least a byte of the request. These are what a request does not show. */
 	FRAMING_TOKENS = 64,
 	TOOL_TOKENS = 1024,
+	COMPUTER_TOKENS = 2048,
 	IMAGE_TOKENS = 50000,
 	DEFAULT_OUTPUT_TOKENS = 16384,
 	DEFAULT_COMPLETION_TOKENS = 16,
 };
 
-#define OPENAI_MEMBERS                                                                             \
-	"model stream stream_options temperature top_p top_k min_p seed stop user metadata store " \
-	"service_tier safety_identifier prompt_cache_key prompt_cache_options "                    \
-	"prompt_cache_retention "                                                                  \
-	"tools tool_choice parallel_tool_calls top_logprobs "
-#define SAMPLING_MEMBERS \
-	"n max_tokens frequency_penalty presence_penalty repetition_penalty logit_bias logprobs "
-
-/* Any other member could bring a cost that the request's size and bounds do not show. */
+/* All that a route takes by POST. */
 static const struct kind {
 	enum route_api api;
 	enum endpoint endpoint;
-	const char *path, *bounds, *members;
+	const char *path;
+	const char *bounds; /* the members that bound the output */
 } kinds[] = {
-	{ API_OPENAI, ENDPOINT_CHAT, "/chat/completions", "max_completion_tokens max_tokens",
-	  OPENAI_MEMBERS SAMPLING_MEMBERS "messages max_completion_tokens functions function_call "
-					  "reasoning_effort response_format verbosity" },
-	{ API_OPENAI, ENDPOINT_COMPLETIONS, "/completions", "max_tokens",
-	  OPENAI_MEMBERS SAMPLING_MEMBERS "prompt suffix echo best_of" },
-	{ API_OPENAI, ENDPOINT_EMBEDDINGS, "/embeddings", "",
-	  "model input dimensions encoding_format user" },
-	{ API_OPENAI, ENDPOINT_RESPONSES, "/responses", "max_output_tokens",
-	  OPENAI_MEMBERS "input instructions include max_output_tokens reasoning text truncation" },
-	{ API_ANTHROPIC, ENDPOINT_MESSAGES, "/v1/messages", "max_tokens",
-	  "model messages max_tokens system stream temperature top_p top_k stop_sequences metadata "
-	  "thinking "
-	  "tools tool_choice cache_control output_config output_format service_tier speed "
-	  "inference_geo" },
+	{ API_OPENAI, ENDPOINT_CHAT, "/chat/completions", "max_completion_tokens max_tokens" },
+	{ API_OPENAI, ENDPOINT_COMPLETIONS, "/completions", "max_tokens" },
+	{ API_OPENAI, ENDPOINT_EMBEDDINGS, "/embeddings", "" },
+	{ API_OPENAI, ENDPOINT_RESPONSES, "/responses", "max_output_tokens" },
+	{ API_OPENAI, ENDPOINT_UNMETERED, "/responses/compact", "" },
+	{ API_OPENAI, ENDPOINT_FREE, "/responses/input_tokens", "" },
+	{ API_ANTHROPIC, ENDPOINT_MESSAGES, "/v1/messages", "max_tokens" },
+	{ API_ANTHROPIC, ENDPOINT_FREE, "/v1/messages/count_tokens", "" },
 };
 
 uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths)
@@ -54,69 +41,63 @@ uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths)
 	return cost > most ? most : (uint64_t)cost;
 }
 
-static const char *text_of(const json_t *object, const char *name)
+/* Clearing old turns is free. Compacting them is a pass of the model that the usage leaves out. */
+static bool only_clears(const json_t *management)
 {
-	const char *const text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
+	const json_t *const edits = json_object_get(management, "edits");
+	for (size_t i = 0; i < json_array_size(edits); i++)
+		if (!text_starts(document_text(json_array_get(edits, i), "type"), "clear_"))
+			return false;
+	return json_is_array(edits) && json_object_size(management) == 1;
 }
 
-static int check_tools(const json_t *tools, struct error *err)
+static bool is_only_text(const json_t *modalities)
 {
-	for (size_t i = 0; i < json_array_size(tools); i++) {
-		const char *const type = text_of(json_array_get(tools, i), "type");
-		if (type[0] && !text_has_word("function custom local_shell apply_patch", type) &&
-		    !text_starts(type, "bash_") && !text_starts(type, "text_editor_") &&
-		    !text_starts(type, "memory_"))
-			return error_set(err, 0, "the tool %.60s runs at the provider", type);
-	}
-	return 0;
+	const char *const first = json_string_value(json_array_get(modalities, 0));
+	return json_array_size(modalities) == 1 && first && text_equal(first, "text");
 }
 
-static int check_members(const struct kind *kind, json_t *request, struct error *err)
+static int check_members(json_t *request, struct error *err)
 {
 	const char *name;
 	json_t *value;
 	json_object_foreach(request, name, value) {
-		if (json_is_null(value))
+		if (!document_has(request, name))
 			continue;
-		if (!text_has_word(kind->members, name))
-			return error_set(
-				err, 0,
-				"the request's %.60s has a cost that is not known beforehand",
-				name);
+		if (text_has_word(INFERENCE_UNMETERED_MEMBERS, name) ||
+		    (text_equal(name, "context_management") && !only_clears(value)) ||
+		    (text_equal(name, "modalities") && !is_only_text(value)))
+			return error_set(err, 0,
+					 "the request's %s has a cost that is not known beforehand",
+					 name);
 		if (text_has_word("service_tier speed inference_geo", name) &&
 		    !text_has_word("auto default flex standard standard_only global",
-				   text_of(request, name)))
+				   document_text(request, name)))
 			return error_set(err, 0, "the request's %s has prices of its own", name);
 	}
-	return check_tools(json_object_get(request, "tools"), err);
+	return 0;
 }
 
-static bool is_inline_image(const json_t *part)
+/* Whether all that the model reads of it is text in the request. */
+static bool is_text(const json_t *part)
 {
-	const json_t *const url = json_object_get(part, "image_url");
-	if (text_equal(text_of(part, "type"), "image"))
-		return !url &&
-		       text_equal(text_of(json_object_get(part, "source"), "type"), "base64");
-	return text_starts(json_is_string(url) ? json_string_value(url) : text_of(url, "url"),
-			   "data:");
-}
-
-static bool has(const json_t *part, const char *name)
-{
-	const json_t *const value = json_object_get(part, name);
-	return value && !json_is_null(value);
-}
-
-/* Whether it names something that the provider has stored, or would have to fetch. */
-static bool is_reference(const json_t *part)
-{
-	const char *const type = text_of(part, "type");
+	const char *const type = document_text(part, "type");
+	if (document_has(part, "file") || document_has(part, "audio") ||
+	    document_has(part, "image_url"))
+		return false;
+	if (!type[0])
+		return document_has(part, "role") || json_object_get(part, "stdout");
 	if (text_equal(type, "reasoning"))
-		return has(part, "id") && !has(part, "encrypted_content");
-	return has(part, "file_id") || has(part, "file") || has(part, "audio") ||
-	       (!type[0] && (!has(part, "role") || has(part, "image_url") ||
-			     (has(part, "id") && !has(part, "content"))));
+		return !document_has(part, "id") || document_has(part, "encrypted_content");
+	return text_has_word(
+		"text input_text output_text refusal message reasoning_text thinking "
+		"redacted_thinking tool_use tool_result tool_reference search_result "
+		"mid_conv_system additional_tools function_call function_call_output "
+		"custom_tool_call custom_tool_call_output local_shell_call "
+		"local_shell_call_output shell_call shell_call_output apply_patch_call "
+		"apply_patch_call_output computer_call computer_call_output "
+		"tool_search_call tool_search_output",
+		type);
 }
 
 /* Counts the images of a conversation, and refuses the parts whose size it does not show. */
@@ -130,21 +111,10 @@ static int check_parts(struct pool *pool, json_t *top, uint64_t *images, struct 
 			VECTOR_PUSH(pool, &stack, json_array_get(part, i));
 		if (!json_is_object(part))
 			continue;
-		const char *const type = text_of(part, "type");
-		const bool is_image = text_has_word("image image_url input_image", type);
-
-		if (is_reference(part) ||
-		    (is_image ? !is_inline_image(part)
-			      : type[0] &&
-					!text_has_word(
-						"text input_text output_text refusal message "
-						"reasoning reasoning_text thinking "
-						"redacted_thinking tool_use tool_result "
-						"search_result function_call function_call_output "
-						"custom_tool_call custom_tool_call_output "
-						"local_shell_call local_shell_call_output "
-						"apply_patch_call apply_patch_call_output",
-						type)))
+		const char *const type = document_text(part, "type");
+		const bool is_image =
+			text_has_word("image image_url input_image computer_screenshot", type);
+		if (!is_image && !is_text(part))
 			return error_set(err, 0,
 					 "a part of type \"%.60s\" has a size that the request "
 					 "does not show",
@@ -175,8 +145,9 @@ static json_int_t largest(struct pool *pool, const json_t *request, const char *
 struct quoting {
 	struct pool *pool;
 	const struct kind *kind;
-	bool has_budget, is_changed;
+	bool has_budget;
 	json_t *request;
+	json_t *changes; /* the members to send in place of the request's own */
 };
 
 static int bound_output(struct quoting *work, uint64_t *tokens, struct error *err)
@@ -190,10 +161,9 @@ static int bound_output(struct quoting *work, uint64_t *tokens, struct error *er
 	if (!bound && kind->bounds[0]) {
 		bound = kind->endpoint == ENDPOINT_COMPLETIONS ? DEFAULT_COMPLETION_TOKENS
 							       : DEFAULT_OUTPUT_TOKENS;
-		work->is_changed |= work->has_budget;
 		if (work->has_budget)
 			json_object_set_new(
-				work->request,
+				work->changes,
 				pool_strndup(work->pool, kind->bounds, strcspn(kind->bounds, " ")),
 				json_integer(bound));
 	}
@@ -212,19 +182,21 @@ static void ask_for_usage(struct quoting *work, struct quote *quote)
 	    json_is_true(
 		    json_object_get(json_object_get(request, "stream_options"), "include_usage")))
 		return;
-	if (!json_is_object(json_object_get(request, "stream_options")))
-		json_object_set_new(request, "stream_options", json_object());
-	json_object_set_new(json_object_get(request, "stream_options"), "include_usage",
-			    json_true());
-	work->is_changed = quote->hides_usage = true;
+	json_t *const options = json_object();
+	json_object_update(options, json_object_get(request, "stream_options"));
+	json_object_set_new(options, "include_usage", json_true());
+	json_object_set_new(work->changes, "stream_options", options);
+	quote->hides_usage = true;
 }
 
 static int price_request(struct quoting *work, const struct route *route, struct quote *quote,
 			 struct error *err)
 {
 	json_t *const request = work->request;
-	const char *const model = text_of(request, "model");
+	const char *const model = document_text(request, "model");
 	uint64_t images = 0, output = 0;
+	if (quote->endpoint == ENDPOINT_UNMETERED)
+		return error_set(err, 0, "%s takes no bound on its output", work->kind->path);
 	quote->price = route_price(route, model);
 	if (!quote->price)
 		return error_set(
@@ -234,7 +206,7 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	json_t *const parts =
 		json_pack("[O*O*O*]", json_object_get(request, "messages"),
 			  json_object_get(request, "system"), json_object_get(request, "input"));
-	const bool is_bounded = check_members(work->kind, request, err) == 0 &&
+	const bool is_bounded = check_members(request, err) == 0 &&
 				check_parts(work->pool, parts, &images, err) == 0;
 	json_decref(parts);
 	if ((!is_bounded && work->has_budget) || bound_output(work, &output, err) < 0)
@@ -247,25 +219,43 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	const size_t tools = json_array_size(json_object_get(request, "tools"));
 	const uint64_t input = strlen(plain) + FRAMING_TOKENS +
 			       (tools ? TOOL_TOKENS + tools * FRAMING_TOKENS : 0) +
+			       (strstr(plain, "\"type\":\"computer") ? COMPUTER_TOKENS : 0) +
 			       images * IMAGE_TOKENS;
 	const unsigned share = route->api == API_OPENAI		    ? CACHE_WRITE_SHORT
 			       : strstr(plain, "\"cache_control\"") ? CACHE_WRITE_LONG
 								    : 100;
 	quote->most = quote_cost(input, quote->price->input, share) +
 		      quote_cost(output, quote->price->output, 100);
-	if (work->is_changed)
-		quote->body = text_bytes(pool_strdup(work->pool, plain));
 	return 0;
 }
 
-static bool is_free(const struct route *route, const char *method, const char *path)
+static bool asks_for_models(const struct route *route, const char *method, const char *path)
 {
 	const char *const models = route->api == API_OPENAI ? "/models" : "/v1/models";
-	if (text_equal(method, "GET"))
-		return text_starts(path, models) &&
-		       (!path[strlen(models)] || path[strlen(models)] == '/');
-	return route->api == API_ANTHROPIC && text_equal(method, "POST") &&
-	       text_equal(path, "/v1/messages/count_tokens");
+	return text_equal(method, "GET") && text_starts(path, models) &&
+	       (!path[strlen(models)] || path[strlen(models)] == '/');
+}
+
+static int quote_request(struct quoting *work, const struct route *route, struct quote *quote,
+			 struct error *err)
+{
+	const struct bytes body = quote->body;
+	if (inference_check_request(work->request, err) < 0)
+		return error_prefix(err, INFERENCE_ONLY);
+	quote->endpoint = work->kind->endpoint;
+	/* A response is stored unless the request says otherwise. */
+	if (document_has(work->request, "store") ||
+	    (quote->endpoint == ENDPOINT_RESPONSES &&
+	     !json_is_false(json_object_get(work->request, "store"))))
+		json_object_set_new(work->changes, "store", json_false());
+
+	if (quote->endpoint != ENDPOINT_FREE && price_request(work, route, quote, err) < 0) {
+		if (work->has_budget)
+			return error_prefix(err, "under ai.budget it cannot be metered");
+		*quote = (struct quote){ .endpoint = ENDPOINT_UNMETERED };
+	}
+	quote->body = document_change(work->pool, body, work->request, work->changes);
+	return quote->body.data ? 0 : error_set(err, ENOMEM, "cannot write the request");
 }
 
 int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
@@ -273,29 +263,23 @@ int quote_make(struct pool *pool, const struct route *route, bool has_budget, co
 {
 	struct quoting work = { .pool = pool, .has_budget = has_budget };
 	*quote = (struct quote){ .endpoint = ENDPOINT_FREE, .body = body };
-	if (is_free(route, method, path))
+	if (asks_for_models(route, method, path))
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		if (kinds[i].api == route->api && text_equal(method, "POST") &&
 		    text_equal(path, kinds[i].path))
 			work.kind = &kinds[i];
+	if (!work.kind)
+		return error_set(err, 0, INFERENCE_ONLY ": %s %.100s is no endpoint of a model",
+				 method, path);
 
-	int result = error_set(err, 0, "%s %.100s is no endpoint whose cost the gate knows", method,
-			       path);
-	if (work.kind) {
-		/* With two members of one name, the provider might read the other. */
-		quote->endpoint = work.kind->endpoint;
-		work.request = json_loadb(body.data ? body.data : "", body.size,
-					  JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
-		const json_t *const model = json_object_get(work.request, "model");
-		result = json_is_string(model) && strlen(json_string_value(model)) ==
-							  json_string_length(model)
-				 ? price_request(&work, route, quote, err)
-				 : error_set(err, 0,
-					     "the request is not a JSON object with a model");
-		json_decref(work.request);
-	}
-	if (result < 0)
-		*quote = (struct quote){ .endpoint = ENDPOINT_UNMETERED, .body = body };
-	return has_budget ? result : 0;
+	work.request = document_read(body, err);
+	if (!work.request)
+		return -1;
+	work.changes = json_object();
+	const int result = work.changes ? quote_request(&work, route, quote, err)
+					: error_set(err, ENOMEM, "cannot read the request");
+	json_decref(work.request);
+	json_decref(work.changes);
+	return result;
 }

@@ -17,13 +17,13 @@ struct quote {
 	enum endpoint endpoint;
 	const struct price *price; /* NULL if nothing is charged */
 	uint64_t most;		   /* nanodollars */
-	struct bytes body;	   /* to send, which may have gained a bound or a wish for usage */
-	bool hides_usage;	   /* the client did not ask for the stream's usage chunk */
+	struct bytes body; /* to send; it may have gained a bound, a wish for usage or "store" */
+	bool hides_usage;  /* the client did not ask for the stream's usage chunk */
 };
 
 /*
- * `path` follows the route's URL, and has no query. Under a budget, an error says what cannot be
- * metered.
+ * `path` follows the route's URL, and has no query. An error says why the request is not inference
+ * or, under a budget, why it cannot be metered.
  */
 int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
 	       const char *path, struct bytes body, struct quote *quote, struct error *err);

@@ -14,6 +14,8 @@ libgate_a_SOURCES = \
 	src/gate/decide.h \
 	src/gate/dial.c \
 	src/gate/dial.h \
+	src/gate/document.c \
+	src/gate/document.h \
 	src/gate/doors.c \
 	src/gate/doors.h \
 	src/gate/fetch.c \
@@ -23,6 +25,8 @@ libgate_a_SOURCES = \
 	src/gate/gate.h \
 	src/gate/hello.c \
 	src/gate/hello.h \
+	src/gate/inference.c \
+	src/gate/inference.h \
 	src/gate/lookup.c \
 	src/gate/lookup.h \
 	src/gate/meter.c \

@@ -266,9 +266,11 @@ struct transfer *transfer_start(struct gate *gate, const struct transfer_request
 	transfer->gate = gate;
 	transfer->request = *request;
 	transfer->fd = -1;
-	transfer->passage = passage_open(
-		gate, &(struct question){ .purpose = request->purpose, .url = &request->url },
-		on_passage, transfer);
+	transfer->passage = passage_open(gate,
+					 &(struct question){ .purpose = request->purpose,
+							     .url = &request->url,
+							     .method = request->method },
+					 on_passage, transfer);
 	return transfer;
 }
 

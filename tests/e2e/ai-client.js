@@ -20,7 +20,6 @@ const ways = {
 	'responses-stream': () => join(openai().responses.create({ model, input: 'x', stream: true, user: signal }),
 		event => event.delta),
 	embeddings: async () => (await openai().embeddings.create({ model, input: 'x'.repeat(1000) })) && 'one two',
-	batch: async () => (await openai().batches.create({})) && 'one two',
 	messages: async () => (await anthropic().messages.create({ model, messages, max_tokens: 200 })).content[0].text,
 	'messages-stream': () => join(
 		anthropic().messages.stream({ model, messages, max_tokens: 200, metadata: { user_id: signal } }),

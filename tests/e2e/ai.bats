@@ -117,12 +117,10 @@ assert_spent() {
 	assert_contains "$output" insufficient_quota
 }
 
-@test "under a budget, what cannot be metered is refused; without one it passes" {
+@test "under a budget, what cannot be metered is refused; without one an unpriced model passes" {
 	local body
 	run -0 ask 1 chat unpriced
 	assert_denied ai /chat/completions "has no price"
-	run -0 ask 1 batch plain
-	assert_denied ai /batches "no endpoint"
 	for body in '"model": "silent"' '"web_search_options": {}' '"tools": [{"type": "web_search"}]' \
 		'"service_tier": "priority"' '"max_tokens": -1' '"n": 1e9' '"Max_Tokens": 5' \
 		'"messages": [{"type": "reasoning", "id": "r"}]' '"messages": [{"id": "m", "content": null}]' \
@@ -135,12 +133,54 @@ assert_spent() {
 		run -0 post "$body" '{"model": "plain"}'
 		assert_contains "$output" " 403"
 	done
-	run -0 post /files '{}' -X PUT
-	assert_denied ai /files "only GET"
 	assert_seen 0 connection
-	run -0 ask unlimited batch plain
 	run -0 ask unlimited chat unpriced
-	assert_seen 2 request
+	assert_seen 1 request
+}
+
+@test "without a budget too, a route is for inference only, and the log has each method" {
+	cat >job <<-'END'
+		try() { curl -so /dev/null -w '%{http_code} ' "$OPENAI_BASE_URL$1" "${@:2}"; }
+		plain='{"model": "plain"}'
+		try /files/f1 -X DELETE; try /models/m -X DELETE; try /files -X PUT; try /responses/r1
+		try /organization/admin_api_keys -d {}; try /fine_tuning/jobs -d {}; try /batches -d {}
+		try '/models/m?_method=DELETE'; try /models/..%2ffiles
+		try /responses -d '{"model": "unpriced", "tools": [{"type": "web_search"}]}'
+		try /responses -d "$plain" -H 'Content-Encoding: br'
+		echo
+		try '/models?limit=5' -H 'X-HTTP-Method-Override: DELETE'
+		try '/responses?api-version=1' -d "$plain"; try /responses/compact -d "$plain"
+	END
+	run -0 jail "${AI[@]}" --quiet --audit "$WORK/log" -- bash job
+	assert_equal "$output" "$(printf '403 %.0s' {1..11})"$'\n200 200 200 '
+	assert_denied ai "DELETE /files/f1" "inference only"
+	assert_seen 3 request
+	assert_seen 0 'header x-http-method-override'
+	assert_seen 2 'header content-type application/json'
+	assert_equal "$(jq -r 'select(.event == "ai").detail' "$WORK/log" | grep -oE '\b[A-Z]{3,}\b' | xargs)" \
+		"DELETE DELETE PUT GET POST POST POST GET GET POST POST GET POST POST"
+}
+
+@test "a huge number and half an emoji pass, and are charged" {
+	run -0 post /chat/completions '{"model": "plain", "seed": 9223372036854776000, "new": "\ud83d"}'
+	assert_contains "$output" "one two" " 200"
+	assert_spent '== 0.002'
+}
+
+@test "a key on the command line is in no record or report, alone, in a box or through MCP" {
+	export REAL_KEY=Real-sesame-0123456789
+	local job="curl -s \$OPENAI_BASE_URL/$REAL_KEY; curl -s $REAL_KEY.test; :"
+	jail "${AI[@]}" --audit "$WORK/log" -c "$job"
+	assert_denied ai '/$REAL_KEY'
+	assert_lacks "$(<"$REPORT")" sesame
+	run -125 jail "${AI[@]}" --audit "$WORK/log" --memory "$REAL_KEY" -- true
+	assert_lacks "$output$(<"$REPORT")" sesame
+	in_box "${AI[@]}" -c "$job"
+	jq -cn --arg job "$job" '{jsonrpc: "2.0", id: 1, method: "tools/call",
+		params: {name: "bash", arguments: {command: $job}}}' | "$SBXRUN" mcp --box b >/dev/null
+	assert_equal "$(grep -c '"ai".*/$REAL_KEY' "$BOXES/b/audit.log")" 2
+	assert_lacks "$(cat "$WORK/log" "$BOXES/b/audit.log")" sesame
+	assert_lacks "$("$SBXRUN" explain "${AI[@]}" --env "OTHER=$REAL_KEY")" sesame
 }
 
 @test "malformed and oversized HTTP is refused, and the route goes on" {

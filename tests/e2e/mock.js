@@ -12,6 +12,7 @@ async function provider(request, response, body) {
 	const ask = JSON.parse(body || '{}'), url = request.url.replace(/\?.*/, '');
 	const key = request.headers['x-api-key'] ?? request.headers.authorization ?? 'none';
 	see('key', key, 'bound', ask.max_tokens ?? ask.max_completion_tokens ?? ask.max_output_tokens);
+	for (const header of Object.entries(request.headers)) see('header', ...header);
 	const json = (status, value) => {
 		response.writeHead(status, { 'content-type': 'application/json', 'x-seen-key': key,
 			'retry-after-ms': 1 });

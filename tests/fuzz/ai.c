@@ -1,5 +1,6 @@
 /* A request to a model provider, and after a form feed its reply. */
 #include "fuzz.h"
+#include "gate/document.h"
 #include "gate/meter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -22,6 +23,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		    0 ||
 	    !quote.price || !reply)
 		return 0;
+	json_t *const sent = document_read(quote.body, &err);
+	require(sent && !document_has(sent, "store"));
+	json_decref(sent);
 	require(quote.most > 0 && quote.most < INT64_MAX);
 
 	struct meter whole = { .quote = &quote }, stream = whole;

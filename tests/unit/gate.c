@@ -32,7 +32,8 @@ static struct verdict resolved_to(const struct rules *rules, const char *text)
 {
 	struct net_address address = { .family = strchr(text, ':') ? AF_INET6 : AF_INET };
 	ck_assert_int_eq(inet_pton(address.family, text, address.bytes), 1);
-	return decide(&pool, rules, &(struct question){ PURPOSE_TCP, "a.test", 443, NULL },
+	return decide(&pool, rules,
+		      &(struct question){ .purpose = PURPOSE_TCP, .name = "a.test", .port = 443 },
 		      &address);
 }
 
@@ -111,7 +112,9 @@ START_TEST(the_proxy_is_passed_over_for_its_exceptions_alone)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		rules.proxy = (struct proxy){ "proxy.test", 3128, NULL, lists[i] };
 		const struct verdict verdict = decide(
-			&pool, &rules, &(struct question){ PURPOSE_TCP, "a.test", 80, NULL }, NULL);
+			&pool, &rules,
+			&(struct question){ .purpose = PURPOSE_TCP, .name = "a.test", .port = 80 },
+			NULL);
 		ck_assert_str_eq(verdict.lookup, i < 4 ? "a.test" : "proxy.test");
 	}
 }

@@ -1,0 +1,132 @@
+#include "gate/document.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+enum {
+	ESCAPE_LENGTH = sizeof("\\uXXXX") - 1
+};
+
+/* The UTF-16 unit of the \uXXXX at `text`, or -1 if there is none. */
+static long unit_at(const char *text)
+{
+	char digits[5] = "";
+	if (!text_starts(text, "\\u"))
+		return -1;
+	for (size_t i = 0; i < 4; i++) {
+		digits[i] = text[2 + i];
+		if (!isxdigit((unsigned char)digits[i]))
+			return -1;
+	}
+	return strtol(digits, NULL, 16);
+}
+
+/* Each mend_ function overwrites what jansson would refuse, and returns where its token ends. */
+static char *mend_escape(char *text)
+{
+	const long unit = unit_at(text);
+	if (unit < 0)
+		return text + (text[1] ? 2 : 1);
+	char *const next = text + ESCAPE_LENGTH;
+	if (unit >= 0xd800 && unit <= 0xdbff && unit_at(next) >= 0xdc00 && unit_at(next) <= 0xdfff)
+		return next + ESCAPE_LENGTH;
+	return unit == 0 || (unit >= 0xd800 && unit <= 0xdfff)
+		       ? mempcpy(text, "\\ufffd", ESCAPE_LENGTH)
+		       : next;
+}
+
+static char *mend_string(char *text)
+{
+	for (text++; *(text += strcspn(text, "\"\\")) == '\\';)
+		text = mend_escape(text);
+	return *text ? text + 1 : text;
+}
+
+/* `text` is at a digit. */
+static char *mend_number(char *text)
+{
+	static const char huge[] = "1e19";
+	const size_t length = strspn(text, "0123456789.eE+-");
+	const bool is_integer = strspn(text, "0123456789") == length;
+	char *end;
+	const double value = strtod(text, &end);
+	if (end == text + length && (is_integer ? value >= 0x1p63 && *text != '0' : isinf(value)))
+		memcpy(memset(text, ' ', length), huge, sizeof(huge) - 1);
+	return text + length;
+}
+
+json_t *document_read(struct bytes text, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	char *const mended = pool_alloc(&pool, text.size + 1);
+	if (text.size)
+		memcpy(mended, text.data, text.size);
+	for (char *at = mended; *at;)
+		at = *at == '"'			   ? mend_string(at)
+		     : isdigit((unsigned char)*at) ? mend_number(at)
+						   : at + 1;
+
+	/* Of two members with one name, the provider might read the one that was not checked. */
+	json_error_t problem;
+	json_t *const object = json_loadb(mended, text.size, JSON_REJECT_DUPLICATES, &problem);
+	if (json_is_object(object))
+		return object;
+	error_format(err, 0, "the request cannot be read as a JSON object: %s",
+		     object ? "it is an array" : problem.text);
+	json_decref(object);
+	return NULL;
+}
+
+/* The comma or brace that ends a member, in a text that is known to be valid. */
+static const char *member_end(const char *at)
+{
+	for (size_t depth = 0; depth || (*at != ',' && *at != '}'); at++) {
+		if (*at == '{' || *at == '[')
+			depth++;
+		else if (*at == '}' || *at == ']')
+			depth--;
+		else if (*at == '"')
+			for (at++; *at != '"'; at++)
+				at += *at == '\\';
+	}
+	return at;
+}
+
+struct bytes document_change(struct pool *pool, struct bytes text, json_t *object,
+			     const json_t *changes)
+{
+	if (!json_object_size(changes))
+		return text;
+	AUTO_FREE char *added = json_dumps(changes, JSON_COMPACT);
+	if (!added)
+		return (struct bytes){ NULL, 0 };
+	char *const changed = pool_alloc(pool, text.size + strlen(added) + 1);
+	char *out = stpcpy(changed, "{");
+
+	/* jansson keeps an object's members in the order of the text. */
+	const char *start = strchr(text.data, '{') + 1, *name;
+	json_t *value;
+	json_object_foreach(object, name, value) {
+		const char *const end = member_end(start);
+		if (!json_object_get(changes, name))
+			out = stpcpy(mempcpy(out, start, (size_t)(end - start)), ",");
+		start = end + 1;
+	}
+	return (struct bytes){ changed, (size_t)(stpcpy(out, added + 1) - changed) };
+}
+
+const char *document_text(const json_t *object, const char *name)
+{
+	const char *const text = json_string_value(json_object_get(object, name));
+	return text ? text : "";
+}
+
+bool document_has(const json_t *object, const char *name)
+{
+	const json_t *const value = json_object_get(object, name);
+	return value && !json_is_null(value) && !json_is_false(value) &&
+	       !(json_is_array(value) && !json_array_size(value));
+}
