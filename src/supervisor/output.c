@@ -26,10 +26,29 @@ void output_init(struct output *output, struct pool *pool, const struct signals 
 	}
 }
 
+static const char *callers_locale(void)
+{
+	static const char *const names[] = { "LC_ALL", "LC_CTYPE", "LANG" };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *const locale = getenv(names[i]);
+		if (locale && *locale)
+			return locale;
+	}
+	return "C";
+}
+
+static void filter_escapes(struct relay *relay)
+{
+	relay->escapes = pool_alloc(relay->pool, sizeof(*relay->escapes));
+	relay->escapes->is_8bit = escapes_locale_is_8bit(callers_locale());
+}
+
 void output_add(struct output *output, enum stream stream, int source_fd, int to_fd)
 {
 	output->source_fds[stream] = source_fd;
 	output->relays[stream] = relay_make(output->pool, output->signals, source_fd, to_fd);
+	if (stream == STREAM_TERMINAL)
+		filter_escapes(&output->relays[stream]);
 }
 
 int output_make_pipe(int ends[2], uid_t owner, struct error *err)
@@ -58,6 +77,9 @@ int output_add_pipe(struct output *output, enum stream stream, int to_fd, uid_t 
 	if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 || fstat(to_fd, &info) < 0)
 		return error_set(err, errno, "cannot set up descriptor %d", to_fd);
 	output->relays[stream].may_splice = S_ISFIFO(info.st_mode);
+	/* A second terminal. A device that does not say what it is counts as one. */
+	if (S_ISCHR(info.st_mode) && (isatty(to_fd) || errno != ENOTTY))
+		filter_escapes(&output->relays[stream]);
 	return fd_take(&write_fd);
 }
 

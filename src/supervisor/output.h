@@ -1,4 +1,7 @@
-/* The jail's output on its way to the caller, counted against limits.output. */
+/*
+ * The jail's output on its way to the caller, counted against limits.output. What goes to a
+ * terminal passes through escapes.h; all else stays as it is.
+ */
 #pragma once
 
 #include <sys/stat.h>

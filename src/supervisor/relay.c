@@ -56,11 +56,13 @@ size_t relay_read(struct relay *relay, uint64_t most)
 	const size_t chunk = relay->taken < CHUNK_BYTES ? 4096 : CHUNK_BYTES;
 	if (relay->from_fd < 0)
 		return 0;
-	make_room(relay, chunk);
+	/* The filter may add what it has held back. It reads ahead of where it writes. */
+	const size_t lead = relay->escapes ? ESCAPES_HELD_MAX : 0;
+	make_room(relay, lead + chunk);
+	char *const end = relay->buffer + relay->end;
 	if (relay->source_may_block)
 		signals_interrupt(relay->signals, true);
-	const ssize_t count =
-		read(relay->from_fd, relay->buffer + relay->end, most < chunk ? most : chunk);
+	const ssize_t count = read(relay->from_fd, end + lead, most < chunk ? most : chunk);
 	if (relay->source_may_block)
 		signals_interrupt(relay->signals, false);
 	if (count <= 0) {
@@ -68,9 +70,13 @@ size_t relay_read(struct relay *relay, uint64_t most)
 			relay->from_fd = -1;
 		return 0;
 	}
-	relay->end += (size_t)count;
+	const size_t kept = relay->escapes
+				    ? escapes_filter(relay->escapes, end + lead, (size_t)count, end)
+				    : (size_t)count;
+	relay->end += kept;
 	relay->taken += (size_t)count;
-	relay->is_mid_line = relay->buffer[relay->end - 1] != '\n';
+	if (kept)
+		relay->is_mid_line = end[kept - 1] != '\n';
 	return (size_t)count;
 }
 

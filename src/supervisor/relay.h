@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/pool.h"
+#include "supervisor/escapes.h"
 #include "supervisor/signals.h"
 
 struct relay {
@@ -15,6 +16,7 @@ struct relay {
 	char *buffer;
 	size_t capacity, start, end; /* buffer[start..end) is read but not yet written */
 	uint64_t taken;		     /* bytes read so far */
+	struct escapes *escapes;     /* filters what is read, if it goes to a terminal; else NULL */
 	bool may_splice;	     /* both ends are pipes */
 	bool is_blocked;	     /* a splice waits for room */
 	bool is_enlarged;
@@ -33,7 +35,7 @@ struct pollfd relay_poll(const struct relay *relay);
 /* Moves what it can now, reading at most `most` bytes. */
 void relay_pump(struct relay *relay, uint64_t most);
 
-/* The two halves. Reading adds to what is held, and returns how much; 0 if nothing is there. */
+/* The two halves. Reading adds to what is held, and returns how much it read, perhaps 0. */
 size_t relay_read(struct relay *relay, uint64_t most);
 void relay_write(struct relay *relay);
 

@@ -12,6 +12,7 @@
 #include "tools/files.h"
 
 enum {
+	BLOCK_BYTES = 64 << 10,
 	SHOWN_BYTES_MAX = 256 << 10,
 	SEARCHED_BYTES_MAX = 1 << 30,
 	ENTRIES_MAX = 1000,
@@ -22,6 +23,35 @@ struct viewing {
 	size_t shown;
 	bool is_mid_line;
 };
+
+/* Prints text with \xNN for all that is not printable, a tab or a line's end. Returns how much. */
+static size_t print_escaped(const char *data, size_t size)
+{
+	size_t printed = 0;
+	for (const char *const end = data + size; data < end;) {
+		const bool is_space = *data == '\t' || *data == '\n' || text_starts(data, "\r\n");
+		const size_t length = is_space ? 1 : text_printable_length(data);
+		printed += length ? fwrite(data, 1, length, stdout)
+				  : (size_t)printf("\\x%02x", (unsigned char)*data);
+		data += length ? length : 1;
+	}
+	return printed;
+}
+
+/* Reads a block that does not end inside a character or a CRLF, and puts a NUL after it. */
+static ssize_t read_block(int fd, size_t offset, char block[BLOCK_BYTES + 1])
+{
+	ssize_t size = pread(fd, block, BLOCK_BYTES, (off_t)offset);
+	if (size == BLOCK_BYTES) {
+		/* The last character is left for the next block. */
+		for (size--; size > BLOCK_BYTES - 4 && (block[size] & 0xc0) == 0x80;)
+			size--;
+		size -= block[size - 1] == '\r';
+	}
+	if (size >= 0)
+		block[size] = '\0';
+	return size;
+}
 
 /* Returns whether more is wanted. */
 static bool show_block(struct viewing *view, const char *data, size_t size)
@@ -38,11 +68,9 @@ static bool show_block(struct viewing *view, const char *data, size_t size)
 			return false;
 		}
 		if (view->line >= view->first) {
-			view->shown +=
-				length + (view->is_mid_line
-						  ? 0
-						  : (size_t)printf("%6" PRIu64 "\t", view->line));
-			fwrite(data, 1, length, stdout);
+			if (!view->is_mid_line)
+				view->shown += (size_t)printf("%6" PRIu64 "\t", view->line);
+			view->shown += print_escaped(data, length);
 		}
 		view->is_mid_line = !end;
 		view->line += end != NULL;
@@ -56,11 +84,11 @@ static int view_file(const struct file_place *place, uint64_t first, uint64_t la
 		     struct error *err)
 {
 	struct viewing view = { .first = first, .last = last, .line = 1 };
-	char block[65536];
+	char block[BLOCK_BYTES + 1];
 	if (first > last)
 		return error_set(err, 0, "the first line comes after the last");
 	AUTO_CLOSE int fd = files_open(place, err);
-	ssize_t size = fd < 0 ? 0 : read(fd, block, sizeof(block));
+	ssize_t size = fd < 0 ? 0 : read_block(fd, 0, block);
 	if (fd < 0)
 		return -1;
 	if (size > 0 && memchr(block, '\0', (size_t)size))
@@ -68,7 +96,7 @@ static int view_file(const struct file_place *place, uint64_t first, uint64_t la
 				 "%s is a binary file; look at it with a command such as od",
 				 place->path);
 	for (size_t searched = 0; size > 0 && show_block(&view, block, (size_t)size);
-	     size = read(fd, block, sizeof(block)))
+	     size = read_block(fd, searched, block))
 		if ((searched += (size_t)size) > SEARCHED_BYTES_MAX)
 			return error_set(
 				err, 0,

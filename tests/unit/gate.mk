@@ -1,8 +1,16 @@
 if HAVE_CHECK
-check_PROGRAMS += tests/unit/gate
-TESTS += tests/unit/gate
+check_PROGRAMS += tests/unit/gate tests/unit/inference tests/unit/escapes
+TESTS += tests/unit/gate tests/unit/inference tests/unit/escapes
 endif
 
 tests_unit_gate_SOURCES = tests/unit/gate.c
 tests_unit_gate_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 tests_unit_gate_LDADD = libgate.a $(LDADD) $(GATE_LIBS) $(CHECK_LIBS)
+
+tests_unit_inference_SOURCES = tests/unit/inference.c
+tests_unit_inference_CFLAGS = $(tests_unit_gate_CFLAGS)
+tests_unit_inference_LDADD = $(tests_unit_gate_LDADD)
+
+tests_unit_escapes_SOURCES = tests/unit/escapes.c
+tests_unit_escapes_CFLAGS = $(tests_unit_gate_CFLAGS)
+tests_unit_escapes_LDADD = $(LDADD) $(CHECK_LIBS)
