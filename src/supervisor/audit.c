@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/place.h"
+#include "supervisor/credentials.h"
 #include "supervisor/redact.h"
 
 #define RECORD_START "{\"time\":\""
@@ -70,7 +71,10 @@ static int open_named_log(struct pool *pool, const struct policy *policy, struct
 int audit_open(struct pool *pool, struct audit *audit, const struct policy *policy, const char *box,
 	       struct error *err)
 {
-	*audit = (struct audit){ .fds = { -1, -1 }, .box = box, .profile = policy->profile };
+	*audit = (struct audit){ .fds = { -1, -1 },
+				 .box = box,
+				 .profile = policy->profile,
+				 .key_env = policy->ai.key_env };
 	if (policy->box_dir || policy->audit.log.text)
 		audit->secrets = redact_variables(pool, policy);
 	if (policy->box_dir) {
@@ -236,17 +240,33 @@ static const char *shown(struct pool *pool, const char *text)
 	return text ? text_escape(pool, text) : NULL;
 }
 
-/* `detail` and `reason` have been redacted. */
-static int write_record(struct pool *pool, const struct audit *audit, const char *event,
-			const char *detail, bool is_allowed, const char *reason, struct error *err)
+static const char *redact(struct pool *pool, const struct audit *audit, const char *text)
+{
+	return redact_text(pool, &audit->secrets, redact_keys(pool, &audit->key_env, NULL, text));
+}
+
+struct record {
+	const char *event;
+	const char *detail, *reason; /* redacted, or NULL */
+	bool is_allowed;
+	const struct strings *weaker; /* NULL unless it ends a call */
+};
+
+static int write_record(struct pool *pool, const struct audit *audit, struct record fields,
+			struct error *err)
 {
 	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
 	json_object_seed(1);
-	json_t *const record =
-		json_pack("{sn sn ss? ss? ss ss? ss ss?}", "time", "seq", "box",
-			  shown(pool, audit->box), "profile", shown(pool, audit->profile), "event",
-			  event, "detail", shown(pool, detail), "decision",
-			  is_allowed ? "allow" : "deny", "reason", shown(pool, reason));
+	json_t *const weaker = fields.weaker ? json_array() : NULL;
+	for (size_t i = 0; weaker && i < fields.weaker->count; i++)
+		json_array_append_new(
+			weaker, json_string(shown(pool, redact_keys(pool, &audit->key_env, NULL,
+								    fields.weaker->items[i]))));
+	json_t *const record = json_pack(
+		"{sn sn ss? ss? ss ss? ss ss? so*}", "time", "seq", "box", shown(pool, audit->box),
+		"profile", shown(pool, audit->profile), "event", fields.event, "detail",
+		shown(pool, fields.detail), "decision", fields.is_allowed ? "allow" : "deny",
+		"reason", shown(pool, fields.reason), "weaker", weaker);
 	int result = record ? 0 : error_set(err, ENOMEM, "cannot make an audit record");
 	for (size_t i = 0; result == 0 && i < ARRAY_SIZE(audit->fds); i++)
 		if (audit->fds[i] >= 0)
@@ -264,7 +284,7 @@ static const char *redact_message(struct pool *pool, const struct audit *audit, 
 	const char *const found = strstr(text, assignment);
 	if (found)
 		text = pool_printf(pool, "%.*s%s...", (int)(found - text), text, assignment);
-	return redact_text(pool, &audit->secrets, text);
+	return redact(pool, audit, text);
 }
 
 int audit_write(const struct audit *audit, const char *event, const char *detail, bool is_allowed,
@@ -273,8 +293,11 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 	AUTO_POOL struct pool pool = { 0 };
 	if (!audit_is_kept(audit))
 		return 0;
-	return write_record(&pool, audit, event, redact_message(&pool, audit, detail), is_allowed,
-			    redact_message(&pool, audit, reason), err);
+	const struct record record = { .event = event,
+				       .detail = redact_message(&pool, audit, detail),
+				       .reason = redact_message(&pool, audit, reason),
+				       .is_allowed = is_allowed };
+	return write_record(&pool, audit, record, err);
 }
 
 int audit_call(const struct audit *audit, const char *const *words, struct error *err)
@@ -283,18 +306,15 @@ int audit_call(const struct audit *audit, const char *const *words, struct error
 	if (!audit_is_kept(audit))
 		return 0;
 	struct strings quoted = { 0 };
-	size_t size = 1;
-	for (; *words; words++) {
+	for (const char *before = ""; *words; before = *words++) {
 		const char *const word =
-			text_shell_quote(&pool, redact_text(&pool, &audit->secrets, *words));
-		VECTOR_PUSH(&pool, &quoted, word);
-		size += strlen(word) + 1;
+			redact(&pool, audit, credentials_cut_argument(&pool, before, *words));
+		VECTOR_PUSH(&pool, &quoted, text_shell_quote(&pool, word));
 	}
-	char *const command = pool_alloc(&pool, size);
-	char *end = command;
-	VECTOR_EACH(word, &quoted)
-		end = stpcpy(stpcpy(end, end == command ? "" : " "), *word);
-	return write_record(&pool, audit, "call", command, true, NULL, err);
+	const struct record record = { .event = "call",
+				       .detail = text_list(&pool, &quoted, " "),
+				       .is_allowed = true };
+	return write_record(&pool, audit, record, err);
 }
 
 int audit_result(const struct audit *audit, const struct result *result, struct error *err)
@@ -310,12 +330,18 @@ int audit_result(const struct audit *audit, const struct result *result, struct 
 				false, denial->hint, err) < 0)
 			return -1;
 
-	if (result->outcome == OUTCOME_LIMIT)
-		return audit_write(audit, "limit", limits_name(result->limit), false,
-				   result->message, err);
+	const bool is_limit = result->outcome == OUTCOME_LIMIT;
 	const bool is_refusal = result->outcome == OUTCOME_REFUSED ||
 				(result->outcome == OUTCOME_FAILED && !result->has_started);
-	return audit_write(audit, is_refusal ? "refusal" : "end",
-			   pool_printf(&pool, "status %d", result->exit_code), !is_refusal,
-			   result->message, err);
+	const struct record record = {
+		.event = is_limit     ? "limit"
+			 : is_refusal ? "refusal"
+				      : "end",
+		.detail = is_limit ? limits_name(result->limit)
+				   : pool_printf(&pool, "status %d", result->exit_code),
+		.reason = redact_message(&pool, audit, result->message),
+		.is_allowed = !is_limit && !is_refusal,
+		.weaker = &result->weaker,
+	};
+	return write_record(&pool, audit, record, err);
 }

@@ -10,7 +10,8 @@
 struct audit {
 	int fds[2]; /* the box's own log and the policy's audit.log; -1 for none */
 	const char *box, *profile;
-	struct strings secrets; /* NAME=VALUE pairs whose values no record may hold */
+	struct strings secrets;	    /* NAME=VALUE pairs whose values no record may hold */
+	struct policy_list key_env; /* the variables whose keys no record may hold */
 };
 
 #define AUDIT_NONE ((struct audit){ .fds = { -1, -1 } })
@@ -31,5 +32,8 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 /* Event "call", before the command starts. */
 int audit_call(const struct audit *audit, const char *const *words, struct error *err);
 
-/* After it: a "denial" for each that the gate has not logged, then "refusal", "limit" or "end". */
+/*
+ * After it: a "denial" for each that the gate has not logged, then "refusal", "limit" or "end",
+ * which has `weaker` too.
+ */
 int audit_result(const struct audit *audit, const struct result *result, struct error *err);

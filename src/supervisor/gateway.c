@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "policy/party.h"
 #include "policy/store.h"
+#include "supervisor/redact.h"
 
 #define SETTINGS "https_proxy HTTPS_PROXY no_proxy NO_PROXY SSL_CERT_FILE SSL_CERT_DIR"
 
@@ -63,24 +64,21 @@ int gateway_find_environment(struct pool *pool, const struct policy *policy,
 }
 
 /* A gate for a party that is no AI route gets no route, and no key. */
-static int choose_environment(struct pool *pool, const struct gateway *gateway,
-			      struct policy *shown, struct strings *variables, struct error *err)
+static struct strings choose_environment(struct pool *pool, const struct gateway *gateway,
+					 struct policy *shown)
 {
+	struct strings variables = { 0 };
 	const bool has_routes =
 		!gateway->party[0] || text_starts(gateway->party, party_route_id(pool, ""));
 	if (!has_routes)
 		shown->ai.api.count = shown->ai.url.count = shown->ai.key_env.count =
 			shown->ai.price.count = 0;
-	if (!gateway->environment && gateway_find_environment(pool, shown, variables, err) < 0)
-		return -1;
-	for (size_t i = 0; gateway->environment && i < gateway->environment->count; i++) {
-		const char *const variable = gateway->environment->items[i];
+	VECTOR_EACH(variable, gateway->environment)
 		if (has_routes ||
-		    text_has_word(SETTINGS, pool_strndup(pool, variable, strcspn(variable, "="))))
-			VECTOR_PUSH(pool, variables, variable);
-	}
-	VECTOR_PUSH(pool, variables, NULL);
-	return 0;
+		    text_has_word(SETTINGS, pool_strndup(pool, *variable, strcspn(*variable, "="))))
+			VECTOR_PUSH(pool, &variables, *variable);
+	VECTOR_PUSH(pool, &variables, NULL);
+	return variables;
 }
 
 static _Noreturn void become_gate(const char *path, int control_fd, int policy_fd,
@@ -106,15 +104,11 @@ static _Noreturn void become_gate(const char *path, int control_fd, int policy_f
 
 int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err)
 {
-	struct strings environment = { 0 };
-	if (!policy_needs_gate(gateway->policy))
-		return 0;
 	const char *const path = process_sibling(pool, WIRE_PROGRAM, err);
 	if (!path)
 		return error_prefix(err, "the network needs the gate");
 	struct policy shown = *gateway->policy;
-	if (choose_environment(pool, gateway, &shown, &environment, err) < 0)
-		return -1;
+	const struct strings environment = choose_environment(pool, gateway, &shown);
 	shown.task_dir = "/";
 	int ends[2];
 	AUTO_CLOSE int policy_fd = file_from_bytes("policy", policy_store(pool, &shown));
@@ -129,6 +123,16 @@ int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err)
 	return pid < 0 ? error_set(err, errno, "cannot start the gate") : 0;
 }
 
+/* A job that was given a key on its command line can put it in a URL or a host's name. */
+static void hide_keys(const struct gateway *gateway, char *text, size_t size)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const hidden =
+		redact_keys(&pool, &gateway->policy->ai.key_env, gateway->environment, text);
+	if (hidden != text)
+		snprintf(text, size, "%s", hidden);
+}
+
 static bool receive(const struct gateway *gateway, struct wire_message *message,
 		    uint64_t deadline_us)
 {
@@ -140,6 +144,8 @@ static bool receive(const struct gateway *gateway, struct wire_message *message,
 	    message->service >= SERVICE_COUNT)
 		*message = (struct wire_message){ .kind = 0 };
 	message->what[sizeof(message->what) - 1] = message->hint[sizeof(message->hint) - 1] = '\0';
+	hide_keys(gateway, message->what, sizeof(message->what));
+	hide_keys(gateway, message->hint, sizeof(message->hint));
 	return true;
 }
 

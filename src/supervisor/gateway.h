@@ -22,7 +22,7 @@ struct gateway {
 	const struct policy *policy;
 	struct gateway_owner *owner;
 	const struct strings
-		*environment; /* a copy of what the gate needs, or NULL for the process's own */
+		*environment; /* what the gate needs; its keys are kept out of the log */
 	bool serves_one;
 	char party[NET_PARTY_BYTES]; /* that one; empty for the first that is reached */
 	pid_t pid;		     /* 0 without a gate */
@@ -36,7 +36,7 @@ struct gateway {
 int gateway_find_environment(struct pool *pool, const struct policy *policy,
 			     struct strings *variables, struct error *err);
 
-/* Starts the gate if the policy grants anything that needs it. */
+/* Starts the gate, for a policy that needs one. */
 int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err);
 
 /* Hands it the jail's network namespace, and waits until it listens there. */

@@ -3,12 +3,17 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "supervisor/credentials.h"
 
 #define SPACE " \t\r\n"
 
 enum {
 	/* Shorter values, such as "1" or "true", turn up in any command. */
-	SECRET_LENGTH_MIN = 6
+	SECRET_LENGTH_MIN = 6,
+	/* A shorter key is a placeholder, such as "x", for a provider that checks none. */
+	KEY_LENGTH_MIN = 4,
+	/* So much of a key's start is taken for the key, since a message may have cut it short. */
+	KEY_START_LENGTH = 16,
 };
 
 struct buffer VECTOR(char);
@@ -132,5 +137,67 @@ const char *redact_text(struct pool *pool, const struct strings *variables, cons
 	/* Values first, since one may be a URL. */
 	VECTOR_EACH(assignment, variables)
 		text = cut_value(pool, *assignment, text);
-	return cut_urls(pool, text);
+	return credentials_cut(pool, cut_urls(pool, text));
+}
+
+/* Letter case is ignored, since a host's name is logged in lower case. */
+static const char *cut_key(struct pool *pool, const char *name, const char *key, const char *text)
+{
+	const size_t least = strnlen(key, KEY_START_LENGTH);
+	struct buffer out = { 0 };
+	while (*text) {
+		size_t length = 0;
+		while (key[length] &&
+		       tolower((unsigned char)key[length]) == tolower((unsigned char)text[length]))
+			length++;
+		if (length >= least) {
+			put(pool, &out, "$", 1);
+			put(pool, &out, name, strlen(name));
+			text += length;
+		} else {
+			put(pool, &out, text++, 1);
+		}
+	}
+	return finish(pool, &out, "");
+}
+
+static const char *find_value(const struct strings *environment, const char *name)
+{
+	if (!environment)
+		return getenv(name);
+	VECTOR_EACH(assignment, environment)
+		if (text_starts(*assignment, name) && (*assignment)[strlen(name)] == '=')
+			return value_of(*assignment);
+	return NULL;
+}
+
+const char *redact_keys(struct pool *pool, const struct policy_list *key_env,
+			const struct strings *environment, const char *text)
+{
+	VECTOR_EACH(entry, key_env) {
+		const char *const name = value_of(entry->text), *const key = find_value(environment,
+											name);
+		if (text && key && strlen(key) >= KEY_LENGTH_MIN)
+			text = cut_key(pool, name, key, text);
+	}
+	return text;
+}
+
+struct policy redact_policy(struct pool *pool, const struct policy *policy, bool hides_all)
+{
+	struct policy shown = *policy;
+	shown.env.set = (struct policy_list){ 0 };
+	VECTOR_EACH(entry, &policy->env.set) {
+		struct policy_text copy = *entry;
+		const size_t length = strcspn(copy.text, "=");
+		const bool is_hidden =
+			credentials_is_name(copy.text, length) ||
+			(hides_all && strlen(copy.text + length) > SECRET_LENGTH_MIN);
+		copy.text = is_hidden ? pool_printf(pool, "%.*s=...", (int)length, copy.text)
+				      : redact_text(pool, &(struct strings){ 0 },
+						    redact_keys(pool, &policy->ai.key_env, NULL,
+								copy.text));
+		VECTOR_PUSH(pool, &shown.env.set, copy);
+	}
+	return shown;
 }

@@ -16,7 +16,7 @@ events() {
 	assert_equal "$(events "$WORK/log")" \
 		"call:allow denial:deny end:allow refusal:deny narrow:allow stop:allow call:allow limit:deny"
 	assert_equal "$(events "$BOXES/b/audit.log")" "$(events "$WORK/log")"
-	jq -es 'all(keys == ["box", "decision", "detail", "event", "profile", "reason", "seq", "time"]
+	jq -es 'all(keys - ["weaker"] == ["box", "decision", "detail", "event", "profile", "reason", "seq", "time"]
 		and .box == "b" and .profile == "locked")' "$WORK/log"
 }
 
@@ -32,6 +32,47 @@ events() {
 		'https://me:hunter2@example.org/path?key=value'
 	assert_contains "$(<"$WORK/log")" '$TOKEN' example.org/path
 	assert_lacks "$(<"$WORK/log")" sesame hunter2 key=value $'\e'
+}
+
+# bats test_tags=host-only
+@test "a record holds no credential that its form gives away, and hides no command" {
+	local form
+	for form in "-H 'Authorization: Bearer sesame'" '-H "x-api-key:sesame"' '-u me:sesame' -ume:sesame \
+		"--user='me:open sesame'" '--password sesame' '--token=sesame' 'GITHUB_TOKEN=sesame' \
+		"-H 'Cookie: a=sesame; b=sesame'" "-d '{\"api_key\": \"sesame\"}'" \
+		https://example.org/ghp_sesame0123456789abcdef/x; do
+		jail --audit "$WORK/log" -c "true $form; true after"
+		eval "jail --audit \"\$WORK/log\" -- true $form after"
+	done
+	assert_lacks "$(<"$WORK/log")" sesame
+	assert_equal "$(grep -c after "$WORK/log")" 22
+
+	form='A_TOKEN=$(true one) B_KEY=$B; true --token `true two` -u 1:2 max_tokens=5 --key 2'
+	jail --audit "$WORK/plain" -c "$form"
+	assert_contains "$(<"$WORK/plain")" "$form"
+}
+
+# bats test_tags=host-only
+@test "the record that ends a call has the report's weaker, in a box too" {
+	local box
+	for box in '' b; do
+		jail ${box:+--box "$box"} --audit "$WORK/log" -- true
+		assert_report ".weaker == $(tail -n 1 "$WORK/log" | jq -ce .weaker)"
+	done
+}
+
+# bats test_tags=host-only
+@test "explain, box show and a refusal print no secret of --env" {
+	run -0 "$SBXRUN" explain --env MY_TOKEN=sesame --env MODE=production --env DB=pg://me:sesame@a.test
+	assert_contains "$output" MY_TOKEN=... MODE=production a.test
+	assert_lacks "$output" sesame
+	in_box --env ANY=sesame-1 -c '[ "${#ANY}" = 8 ]'
+	run -0 "$SBXRUN" box show --json b
+	assert_contains "$output" ANY=...
+	assert_lacks "$output" sesame
+	run -125 in_box --env OTHER=sesame-2 -- true
+	assert_contains "$output" OTHER
+	assert_lacks "$output$(cat "$REPORT" "$BOXES/b/audit.log")" sesame
 }
 
 @test "the jail cannot change a log in the task dir" {

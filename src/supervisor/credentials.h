@@ -1,0 +1,15 @@
+/* Recognises credentials in a command line or a message by their form. Pure. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/pool.h"
+
+/* Whether a variable, header, option or member of this name holds one, as GITHUB_TOKEN does. */
+bool credentials_is_name(const char *name, size_t length);
+
+/* Writes "..." for each one. What a shell would run or expand stays, so no command can hide. */
+const char *credentials_cut(struct pool *pool, const char *text);
+
+/* Cuts the value of an option such as --password from an argument, which no shell will split. */
+const char *credentials_cut_argument(struct pool *pool, const char *before, const char *argument);
