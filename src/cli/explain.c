@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "policy/keys.h"
 #include "policy/value.h"
+#include "supervisor/redact.h"
 
 static void print_row(struct pool *pool, const char *name, const char *value, const char *origin)
 {
@@ -101,7 +102,7 @@ static json_t *describe_key(struct pool *pool, const struct key *key, const stru
 	return checked(object, json_object_set_new(object, "amount", amount));
 }
 
-json_t *explain_keys(struct pool *pool, const struct policy *policy)
+static json_t *describe_keys(struct pool *pool, const struct policy *policy)
 {
 	json_t *const keys = json_object();
 	int failures = 0;
@@ -110,11 +111,18 @@ json_t *explain_keys(struct pool *pool, const struct policy *policy)
 	return checked(keys, failures);
 }
 
+/* Whoever looks at a box may not be the one who gave it its variables. */
+json_t *explain_keys(struct pool *pool, const struct policy *policy)
+{
+	const struct policy shown = redact_policy(pool, policy, true);
+	return describe_keys(pool, &shown);
+}
+
 static json_t *describe(struct pool *pool, const struct policy *policy)
 {
-	return json_pack("{s:i, s:s, s:s, s:o}", "version", 1, "profile",
-			 text_escape(pool, policy->profile), "dir",
-			 text_escape(pool, policy->task_dir), "policy", explain_keys(pool, policy));
+	return json_pack(
+		"{s:i, s:s, s:s, s:o}", "version", 1, "profile", text_escape(pool, policy->profile),
+		"dir", text_escape(pool, policy->task_dir), "policy", describe_keys(pool, policy));
 }
 
 int explain_main(struct pool *pool, char *const *args)
@@ -124,6 +132,7 @@ int explain_main(struct pool *pool, char *const *args)
 	const int status = command_begin(pool, args, OPTIONS_JSON, &options, &policy);
 	if (status != COMMAND_GO_ON)
 		return status;
+	policy = redact_policy(pool, &policy, false);
 	if (options.json)
 		return command_print_json(pool, describe(pool, &policy));
 	print_text(pool, &options, &policy);

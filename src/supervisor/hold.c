@@ -64,11 +64,13 @@ static int settle(struct hold *hold, struct error *err)
 
 static int open_gate(struct hold *hold, struct error *err)
 {
-	if (!policy_is_flow(hold->policy) || !policy_needs_gate(hold->policy))
-		return gateway_start(hold->pool, &hold->gateway, err);
+	if (!policy_needs_gate(hold->policy))
+		return 0;
 	hold->gateway.environment = &hold->gate_environment;
 	if (gateway_find_environment(hold->pool, hold->policy, &hold->gate_environment, err) < 0)
 		return -1;
+	if (!policy_is_flow(hold->policy))
+		return gateway_start(hold->pool, &hold->gateway, err);
 	hold->plan.desk_fd = desk_open(hold->pool, &hold->desk, &hold->gateway, err);
 	return hold->plan.desk_fd < 0 ? -1 : 0;
 }

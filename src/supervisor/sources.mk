@@ -3,12 +3,18 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/audit.h \
 	src/supervisor/capture.c \
 	src/supervisor/capture.h \
+	src/supervisor/credentials.c \
+	src/supervisor/credentials.h \
 	src/supervisor/denials.c \
 	src/supervisor/denials.h \
 	src/supervisor/desk.c \
 	src/supervisor/desk.h \
 	src/supervisor/destination.c \
 	src/supervisor/destination.h \
+	src/supervisor/escapes.c \
+	src/supervisor/escapes.h \
+	src/supervisor/escapes_allowed.c \
+	src/supervisor/escapes_allowed.h \
 	src/supervisor/gateway.c \
 	src/supervisor/gateway.h \
 	src/supervisor/hints.c \

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "supervisor/redact.h"
+
 static const char *add_failure(struct pool *pool, struct result *result, const char *lines,
 			       struct error *err)
 {
@@ -17,6 +19,7 @@ static const char *record(struct pool *pool, const struct request *request, stru
 			  struct output *output)
 {
 	struct error err;
+	result->message = redact_keys(pool, &request->policy->ai.key_env, NULL, result->message);
 	struct result shown = *result;
 	shown.denials.count *= !request->hides_denials;
 	const char *lines = result_describe(pool, &shown, request->quiet);
