@@ -1,12 +1,12 @@
-/* sbxrun's own scripts, run in a box's jail. */
+/* The jails in which src/git runs its scripts for a box. */
 #pragma once
 
 #include "box/box.h"
+#include "git/job.h"
 
 /*
- * Runs a bash script with /dev/null as stdin, starting the box if need be. It counts as no call,
- * and limits.output does not bind it. `words` is the script, then its arguments, then NULL. Returns
- * its exit status, or -1 if it did not run to its end.
+ * The `run` of a struct git_job whose context is a box. For a script in the box's own jail it
+ * starts the box if need be; that counts as no call, and limits.output does not bind it.
  */
-int box_run_script(struct box *box, const char *const *words, int stdout_fd, int stderr_fd,
-		   struct error *err);
+int box_run_git_script(const struct git_job *job, const struct git_script *script,
+		       struct error *err);

@@ -2,11 +2,16 @@
 
 #include <errno.h>
 
+#include "base/cleanup.h"
+#include "base/home.h"
 #include "base/text.h"
 #include "jail/gitfiles.h"
 
 /* Only a way in for the mount, which is covered once the guards are in place. */
 #define PASSAGE VIEW_OWN_DIR "/box-git"
+
+/* Before a path in git's settings: the setting counts only if the path exists. */
+#define OPTIONAL ":(optional)"
 
 const char *gitbox_shown_at(struct pool *pool, const struct view *view, const char *path)
 {
@@ -87,10 +92,95 @@ static int borrow_objects(struct pool *pool, struct view *view, const struct git
 	return 0;
 }
 
+const char *gitbox_hooks_dir(struct pool *pool, const struct git_layout *layout,
+			     const struct git_settings *settings, const char *work_tree)
+{
+	const char *const usual = path_join(pool, layout->common_dir, "hooks");
+	const char *path = gitconfig_get(settings, "core", NULL, "hookspath");
+	const bool is_optional = path && text_starts(path, OPTIONAL);
+	struct resolved found;
+	struct error missing;
+	path = !path ? usual : is_optional ? path + strlen(OPTIONAL) : path;
+	if (text_starts(path, "~/") && home_dir(pool))
+		path = path_join(pool, home_dir(pool), path + 2);
+	path = path_join(pool, work_tree, path);
+	if (path_resolve(pool, path, &found, &missing) == 0)
+		return found.path;
+	return is_optional ? usual : path;
+}
+
+struct strings gitbox_hook_folders(struct pool *pool, const struct view *view,
+				   const struct git_layout *layout, const char *hooks_dir)
+{
+	/* Husky installs into .husky/_ before any setting names it. */
+	const char *const paths[] = { path_join(pool, view->task_source, ".husky"), hooks_dir };
+	struct strings folders = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		struct stat info;
+		if (path_within(paths[i], view->task_source) &&
+		    !text_equal(paths[i], view->task_source) &&
+		    !path_within(paths[i], layout->common_dir) &&
+		    !(folders.count && path_within(paths[i], folders.items[0])) &&
+		    !gitbox_is_guarded(view, layout, paths[i], GUARD_HIDE) &&
+		    !gitbox_is_guarded(view, layout, paths[i], GUARD_PROTECT) &&
+		    lstat(paths[i], &info) == 0 && S_ISDIR(info.st_mode))
+			VECTOR_PUSH(pool, &folders, paths[i]);
+	}
+	return folders;
+}
+
+/* A setting is no grant: it brings a folder into the jail only if that is a folder of hooks. */
+static bool has_hooks(struct pool *pool, const char *dir)
+{
+	static const char *const names[] = { "pre-commit",  "prepare-commit-msg", "commit-msg",
+					     "post-commit", "post-checkout",	  "post-merge",
+					     "pre-rebase",  "pre-merge-commit",	  "pre-push" };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (access(path_join(pool, dir, names[i]), X_OK) == 0)
+			return true;
+	return false;
+}
+
+static int add_hooks(struct pool *pool, const struct policy *policy, struct view *view,
+		     const struct git_layout *layout, struct error *err)
+{
+	struct git_program git;
+	struct git_settings settings = { 0 };
+	if (git_find(pool, policy, &git, err) == 0)
+		git_list_settings(pool, &git, view->task_source, &settings, err);
+	const char *const dir = gitbox_hooks_dir(pool, layout, &settings, view->task_source);
+	const struct strings folders = gitbox_hook_folders(pool, view, layout, dir);
+	if (!view_grants(view, dir, false) && !path_within(view->task_source, dir) &&
+	    !path_within(view->home, dir) && !gitbox_is_guarded(view, layout, dir, GUARD_HIDE) &&
+	    has_hooks(pool, dir))
+		if (add_folder(pool, view, dir, dir, false, err) < 0)
+			return -1;
+
+	/* With fs.task = temp the folders are part of what is dropped. */
+	for (size_t i = 0; policy->fs.task.value != TASK_TEMP && i < folders.count; i++) {
+		const char *const copy =
+			path_join(pool, policy->box_dir,
+				  gitjob_hook_copy(pool, view->task_source, folders.items[i]));
+		struct guard guard = { .kind = GUARD_REPLACE,
+				       .path = folders.items[i],
+				       .moved_from = pool_printf(pool, PASSAGE "-hooks-%zu", i) };
+		if (access(copy, F_OK) < 0 || lstat(guard.path, &guard.info) < 0)
+			continue;
+		if (add_folder(pool, view, copy, guard.moved_from,
+			       policy->fs.task.value > TASK_TEMP, err) < 0)
+			return -1;
+		VECTOR_PUSH(pool, &view->guards, guard);
+	}
+	return 0;
+}
+
 int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view,
 	       struct git_summary *summary, struct error *err)
 {
 	const struct git_layout *const layout = &summary->layout;
+	if (policy->work_dir)
+		return add_folder(pool, view, policy->work_dir, GITJOB_FOLDER,
+				  policy->fs.task.value != TASK_NONE, err);
 	if (!policy->box_dir || !summary->is_shown ||
 	    gitbox_is_guarded(view, layout, layout->common_dir, GUARD_HIDE))
 		return 0;
@@ -102,7 +192,8 @@ int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view
 	summary->is_private = policy->fs.task.value >= TASK_TEMP &&
 			      !gitbox_is_guarded(view, layout, layout->common_dir, GUARD_PROTECT);
 	if (add_folder(pool, view, own, PASSAGE, summary->is_private, err) < 0 ||
-	    borrow_objects(pool, view, layout, err) < 0)
+	    borrow_objects(pool, view, layout, err) < 0 ||
+	    add_hooks(pool, policy, view, layout, err) < 0)
 		return error_prefix(err, "git");
 	VECTOR_EACH(guard, &view->guards)
 		if (guard->kind == GUARD_REPLACE && text_equal(guard->path, layout->common_dir))

@@ -4,16 +4,20 @@
  */
 #pragma once
 
+#include "git/job.h"
 #include "jail/git.h"
 #include "policy/policy.h"
 
 /* The box's git dir, in its state folder. */
-#define GITBOX_DIR "git"
+#define GITBOX_DIR GITJOB_DIR
 
 /* In the jail, the host's "objects" and "modules/NAME/objects" are below this. */
 #define GITBOX_BORROWED VIEW_OWN_DIR "/host-git"
 
-/* Call it after git_add(). It does nothing outside a box, or in one that has no git dir. */
+/*
+ * Call it after git_add(). It does nothing outside a box, or in one that has no git dir, except to
+ * show policy->work_dir at GITJOB_FOLDER: writable, unless fs.task is none.
+ */
 int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view,
 	       struct git_summary *summary, struct error *err);
 
@@ -26,3 +30,12 @@ bool gitbox_is_guarded(const struct view *view, const struct git_layout *layout,
 
 /* Whether this part of a stand-in is an object store. */
 bool gitbox_is_borrowed(const struct entry *part);
+
+/* The folder where git on the host looks for hooks, resolved if it exists. */
+const char *gitbox_hooks_dir(struct pool *pool, const struct git_layout *layout,
+			     const struct git_settings *settings, const char *work_tree);
+
+/* The folders of hooks in the task dir. A box works on copies, since the host runs the originals.
+ */
+struct strings gitbox_hook_folders(struct pool *pool, const struct view *view,
+				   const struct git_layout *layout, const char *hooks_dir);

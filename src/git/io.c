@@ -1,8 +1,6 @@
-#include "box/repository_files.h"
+#include "git/io.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/cleanup.h"
 
@@ -12,7 +10,7 @@ enum {
 };
 
 /* NOLINTNEXTLINE(misc-no-recursion): folders nest, to a bounded depth. */
-static int walk_item(const struct gitdir_walk *walk, struct gitdir_item item, unsigned depth,
+static int walk_item(const struct gitio_walk *walk, struct gitio_item item, unsigned depth,
 		     struct error *err)
 {
 	if (fstatat(item.dir_fd, item.name, &item.info, AT_SYMLINK_NOFOLLOW) < 0)
@@ -29,7 +27,7 @@ static int walk_item(const struct gitdir_walk *walk, struct gitdir_item item, un
 	if (!dir)
 		return errno == ENOENT ? 0 : error_set(err, errno, "cannot list %s", item.path);
 	for (const struct dirent *found; (found = file_next_entry(dir));) {
-		const struct gitdir_item inner = {
+		const struct gitio_item inner = {
 			.dir_fd = fd,
 			.name = found->d_name,
 			.path = path_join(walk->pool, item.path, found->d_name),
@@ -40,7 +38,7 @@ static int walk_item(const struct gitdir_walk *walk, struct gitdir_item item, un
 	return errno ? error_set(err, errno, "cannot list %s", item.path) : 0;
 }
 
-int gitdir_walk(const struct gitdir_walk *walk, int dir_fd, const char *path, struct error *err)
+int gitio_walk(const struct gitio_walk *walk, int dir_fd, const char *path, struct error *err)
 {
 	AUTO_CLOSE int fd =
 		path_open_exact(dir_fd, path_parent(walk->pool, path), O_PATH | O_DIRECTORY);
@@ -48,12 +46,12 @@ int gitdir_walk(const struct gitdir_walk *walk, int dir_fd, const char *path, st
 		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
 			       ? 0
 			       : error_set(err, errno, "cannot reach %s", path);
-	return walk_item(
-		walk, (struct gitdir_item){ .dir_fd = fd, .name = path_name(path), .path = path },
-		0, err);
+	return walk_item(walk,
+			 (struct gitio_item){ .dir_fd = fd, .name = path_name(path), .path = path },
+			 0, err);
 }
 
-int gitdir_open(int dir_fd, const char *path)
+int gitio_open(int dir_fd, const char *path)
 {
 	/* Opening a device can have effects, so the type is settled first. */
 	struct stat info;
@@ -67,11 +65,11 @@ int gitdir_open(int dir_fd, const char *path)
 	return open(path_of_fd(fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-int gitdir_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
-		struct error *err)
+int gitio_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
+	       struct error *err)
 {
 	*text = (struct bytes){ pool_strdup(pool, ""), 0 };
-	AUTO_CLOSE int fd = gitdir_open(dir_fd, path);
+	AUTO_CLOSE int fd = gitio_open(dir_fd, path);
 	if (fd >= 0)
 		return file_read_fd(pool, fd, path, MAX_TEXT_BYTES, text, err) < 0 ? -1 : 1;
 	if (errno == EINVAL || errno == ELOOP)
@@ -79,17 +77,7 @@ int gitdir_read(struct pool *pool, int dir_fd, const char *path, struct bytes *t
 	return errno == ENOENT ? 0 : error_set(err, errno, "cannot read %s", path);
 }
 
-int gitdir_read_line(struct pool *pool, int dir_fd, const char *path, const char **line,
-		     struct error *err)
-{
-	struct bytes text;
-	const int found = gitdir_read(pool, dir_fd, path, &text, err);
-	text.data[strcspn(text.data, "\r\n")] = '\0';
-	*line = text.data;
-	return found;
-}
-
-int gitdir_write(int dir_fd, const char *path, struct bytes content, struct error *err)
+int gitio_write(int dir_fd, const char *path, struct bytes content, struct error *err)
 {
 	AUTO_CLOSE int fd = path_open_exact(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd < 0 || fchmod(fd, 0644) < 0 || file_write_all(fd, content.data, content.size) < 0)

@@ -4,33 +4,29 @@
 #include "base/file.h"
 #include "base/path.h"
 
-struct gitdir_item {
+struct gitio_item {
 	int dir_fd; /* of the folder that holds it */
 	const char *name;
 	const char *path; /* from where the walk began */
 	struct stat info;
 };
 
-struct gitdir_walk {
+struct gitio_walk {
 	struct pool *pool;
 	/* Returns 1 to go into a folder, 0 to go on, or -1. */
-	int (*visit)(void *context, const struct gitdir_item *item, struct error *err);
+	int (*visit)(void *context, const struct gitio_item *item, struct error *err);
 	void *context;
 };
 
 /* Visits `path` and what is below it. There is nothing to visit if it is missing or past a link. */
-int gitdir_walk(const struct gitdir_walk *walk, int dir_fd, const char *path, struct error *err);
+int gitio_walk(const struct gitio_walk *walk, int dir_fd, const char *path, struct error *err);
 
 /* Opens a regular file for reading. Anything else is EINVAL. Returns -1 with errno on failure. */
-int gitdir_open(int dir_fd, const char *path);
+int gitio_open(int dir_fd, const char *path);
 
 /* Returns 1, or 0 and an empty text if the file is missing. */
-int gitdir_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
-		struct error *err);
-
-/* The same for a one-line file, without its line end. */
-int gitdir_read_line(struct pool *pool, int dir_fd, const char *path, const char **line,
-		     struct error *err);
+int gitio_read(struct pool *pool, int dir_fd, const char *path, struct bytes *text,
+	       struct error *err);
 
 /* Makes a new file. */
-int gitdir_write(int dir_fd, const char *path, struct bytes content, struct error *err);
+int gitio_write(int dir_fd, const char *path, struct bytes content, struct error *err);

@@ -1,0 +1,321 @@
+#!/usr/bin/env bats
+# box commit: hooks, signing, what it leaves out, and the merge command.
+# bats file_tags=host-only
+
+load helpers
+load box-git
+
+setup() {
+	git_setup
+	git init -q .
+	seq 9 >file
+	commit_all first
+}
+
+# make_hook PATH SCRIPT
+make_hook() {
+	mkdir -p "${1%/*}"
+	printf '#!/bin/sh\n%s\n' "$2" >"$1"
+	chmod +x "$1"
+}
+
+# A hook that refuses a file named "bad". Outside a jail it would leave a mark.
+picky() {
+	echo "touch $WORK/ran-outside 2>/dev/null; if [ -e bad ]; then echo no bad files; exit 1; fi"
+}
+
+# The repository has that hook.
+obeys_picky_hook() {
+	run -1 in_box --task review -c 'touch bad; git add bad; git commit -qm bad'
+	assert_contains "$output" "no bad files"
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "no bad files" "--no-verify"
+	run ! git rev-parse -q --verify sbx/b
+	in_box -c 'git mv bad good'
+	"$SBXRUN" box commit b
+	git cat-file -e sbx/b:good
+	[ ! -e "$WORK/ran-outside" ]
+}
+
+@test "a hook in .git/hooks runs in the jail, for the job and for box commit" {
+	make_hook tools/lint "$(picky)"
+	commit_all lint
+	ln -s ../../tools/lint .git/hooks/pre-commit
+	make_hook .git/hooks/reference-transaction "touch $WORK/ran-outside 2>/dev/null; :"
+	obeys_picky_hook
+}
+
+@test "so does one in core.hooksPath, in the work tree" {
+	make_hook .githooks/pre-commit "$(picky)"
+	commit_all hooks
+	git config core.hooksPath .githooks
+	obeys_picky_hook
+}
+
+@test "so does one in the user's own hook folder, but the setting shows no other folder" {
+	make_hook "$HOME/hooks/pre-commit" "$(picky)"
+	# shellcheck disable=SC2088
+	git config --global core.hooksPath '~/hooks'
+	obeys_picky_hook
+	mkdir "$HOME/keys" && echo canary >"$HOME/keys/key"
+	git config core.hooksPath "$HOME/keys"
+	run -1 jail --box c -- cat "$HOME/keys/key"
+}
+
+@test "so does one that the settings name" {
+	need_git 2.54 hook.NAME.command
+	git config hook.picky.command "$(picky)"
+	git config hook.picky.event pre-commit
+	git config hook.refs.command "touch $WORK/ran-outside 2>/dev/null; :"
+	git config hook.refs.event reference-transaction
+	obeys_picky_hook
+}
+
+@test "box commit runs the host's hooks as they are now, whatever the job did to its own" {
+	in_box --task review -c 'echo new >new; git config core.hooksPath /dev/null'
+	make_hook .git/hooks/pre-commit 'echo formatted >new; git add new'
+	make_hook .git/hooks/commit-msg 'printf "\nChecked: yes\n" >>"$1"'
+	"$SBXRUN" box commit b --message Title
+	assert_lines "$(git log -1 --format=%B sbx/b)" Title "" "Checked: yes"
+	assert_equal "$(git show sbx/b:new)" formatted
+}
+
+@test "a hook that the box cannot read refuses the commit" {
+	make_hook "$HOME/lint" :
+	ln -s "$HOME/lint" .git/hooks/pre-commit
+	in_box --task review -- touch new
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "the host would run the hook pre-commit"
+	jail --box c --task review --ro "$HOME/lint" -- touch new
+	"$SBXRUN" box commit c
+}
+
+@test "what husky installs works in the box, and never reaches the host" {
+	local mode before
+	local -r install='mkdir -p .husky/_ && echo "*" >.husky/_/.gitignore &&
+		printf "#!/bin/sh\nsh .husky/pre-commit\n" >.husky/_/pre-commit &&
+		chmod +x .husky/_/pre-commit && git config core.hooksPath .husky/_'
+	make_hook .husky/pre-commit 'echo husky ran'
+	commit_all husky
+	for _ in 'not installed on the host' installed; do
+		before=$(tar -c --mtime=@0 .husky .git/hooks .git/config | cksum)
+		for mode in write review; do
+			run -0 in_box --task "$mode" -c "$install && git commit -qm x --allow-empty"
+			assert_equal "$output" "husky ran"
+			"$SBXRUN" box commit b
+			[ "$mode" = write ] || "$SBXRUN" box apply b
+			"$SBXRUN" box rm b
+			git branch -qD sbx/b
+			assert_equal "$(tar -c --mtime=@0 .husky .git/hooks .git/config | cksum)" "$before"
+		done
+		bash -c "$install"
+	done
+}
+
+@test "an edit to a tracked hook goes only to the branch, is named, and is not lost by rm" {
+	make_hook .githooks/pre-commit :
+	commit_all hooks
+	git config core.hooksPath .githooks
+	in_box -c 'echo "# edited" >>.githooks/pre-commit'
+	assert_equal "$(git status --short)" ""
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "the hook .githooks/pre-commit"
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "read the change to the hook .githooks/pre-commit"
+	assert_contains "$(git show sbx/b:.githooks/pre-commit)" edited
+	"$SBXRUN" box rm b
+}
+
+# signs KEY_FILE: signing is set up, with a key that the jail must not read.
+signs() {
+	local signed
+	git config commit.gpgSign true
+	in_box --task review -c "! cat '$1' 2>/dev/null && git checkout -qb side && touch side &&
+		git add side && git commit -qm side --author 'Other <other@example.org>' --date 2020-01-02T03:04:05+0600 &&
+		git checkout -q main && git merge -q --no-ff --no-edit side && touch loose"
+	run -0 "$SBXRUN" box commit b
+	assert_lacks "$output" "only in the box"
+	assert_equal "$(git log --format=%G? main..sbx/b | xargs)" "G G G"
+	assert_equal "$(git log -1 --format='%an %ai %s' sbx/b~^2)" "Other 2020-01-02 03:04:05 +0600 side"
+	assert_equal "$(git rev-parse sbx/b~2)" "$(git rev-parse main)"
+
+	# What is signed stays as it is.
+	signed=$(git rev-parse sbx/b~)
+	in_box -c 'git add loose; git commit -qm loose'
+	"$SBXRUN" box commit b
+	assert_equal "$(git rev-parse sbx/b~) $(git log -1 --format=%G? sbx/b)" "$signed G"
+	"$SBXRUN" box rm b
+}
+
+use_ssh_key() {
+	ssh-keygen -q -t ed25519 -N '' -f "$HOME/key"
+	echo "tester@example.org $(<"$HOME/key.pub")" >"$HOME/signers"
+	git config --global gpg.format ssh
+	git config --global gpg.ssh.allowedSignersFile "$HOME/signers"
+	git config --global user.signingKey "$HOME/key"
+}
+
+need_account() {
+	id -un &>/dev/null || skip "ssh-keygen needs a user with an account"
+}
+
+@test "every commit is signed with the user's ssh key, outside the jail" {
+	need_account
+	use_ssh_key
+	signs "$HOME/key"
+}
+
+@test "the same with gpg" {
+	gpg -q --batch --passphrase '' --quick-generate-key 'Tester <tester@example.org>' ed25519 3>&-
+	signs "$HOME/.gnupg/pubring.kbx" 3>&-
+}
+
+teardown() {
+	[ ! -e "$HOME/.gnupg" ] || gpgconf --kill all
+	common_teardown
+}
+
+@test "x509 uses the user's program, and a commit that cannot be signed is refused" {
+	git config commit.gpgSign true
+	git config gpg.format x509
+	git config gpg.x509.program "$HOME/sign"
+	make_hook "$HOME/sign" 'echo no card >&2; exit 1'
+	in_box --task review -- touch new
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "cannot sign" commit.gpgSign
+	run ! git rev-parse -q --verify sbx/b
+	make_hook "$HOME/sign" 'cat >/dev/null; printf "\n[GNUPG:] SIG_CREATED \n" >&2
+		printf -- "-----BEGIN SIGNED MESSAGE-----\nmock\n-----END SIGNED MESSAGE-----\n"'
+	"$SBXRUN" box commit b
+	assert_contains "$(git cat-file commit sbx/b)" "gpgsig -----BEGIN SIGNED MESSAGE"
+}
+
+@test "the caller's GIT_AUTHOR_NAME counts" {
+	in_box --task review -- touch new
+	GIT_AUTHOR_NAME=Caller "$SBXRUN" box commit b
+	assert_equal "$(git log -1 --format='%an %cn' sbx/b)" "Caller Tester"
+}
+
+@test "a generator's own repository is committed as files, and the host's stays a gitlink" {
+	local mode
+	git init -q old && git -C old commit -qm old --allow-empty
+	for mode in review write; do
+		in_box --task "$mode" -c 'set -e; for name in app app/inner added; do
+				git init -q $name; echo $name >$name/main; echo out >$name/.gitignore; touch $name/out
+			done
+			git -C added add -A; git -C added commit -qm start; git add added 2>/dev/null
+			mkdir cache; touch cache/.git cache/entry'
+		run -0 "$SBXRUN" box commit b
+		assert_contains "$output" "app has a git dir of its own"
+		assert_equal "$(git ls-tree -r --name-only sbx/b | grep -vx old | xargs)" \
+			"added/.gitignore added/main app/.gitignore app/inner/.gitignore app/inner/main app/main cache/entry file"
+		git branch -qm sbx/b "$mode"
+		"$SBXRUN" box rm --force b
+	done
+	assert_contains "$(git ls-tree write old)" 160000
+}
+
+@test "a review box commits its own changes, and not what the host does meanwhile" {
+	echo other >other && commit_all other
+	in_box --task review -- touch new
+	echo edited >>other && touch notes
+	run -0 "$SBXRUN" box commit b
+	assert_equal "$(git diff --name-only main sbx/b)" new
+	assert_contains "$output" "to merge it: git merge sbx/b"
+}
+
+@test "a hidden file is neither committed nor staged by the merge command" {
+	echo canary >.env
+	echo tracked >secret && git add secret && git commit -qm secret && echo canary >secret
+	in_box -- touch new
+	in_box --hide .env --hide secret -- true
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git diff --name-only HEAD~ HEAD)" new
+	assert_lines "$(git status --short)" " M secret" "?? .env"
+}
+
+@test "the merge command works after the host has committed, and keeps its later edits" {
+	local mode
+	for mode in write review; do
+		in_box --task "$mode" -- touch "new-$mode"
+		echo "host $mode" >>file && git commit -qam host
+		[ "$mode" = review ] || in_box -c 'echo box >>file'
+		run -0 "$SBXRUN" box commit b
+		echo later >"later-$mode"
+		merge_as_printed
+		git merge-base --is-ancestor sbx/b HEAD
+		assert_equal "$(git status --short)" "?? later-$mode"
+		rm "later-$mode"
+		"$SBXRUN" box rm b
+		git branch -qd sbx/b
+	done
+	assert_equal "$(tail -n 3 file | xargs)" "host write box host review"
+}
+
+@test "the merge command works where a review box has built on the host's uncommitted edit" {
+	echo host >>file
+	in_box --task review -c 'echo box >>file'
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git status --short)$(git show HEAD:file | tail -n 2 | xargs)" "host box"
+}
+
+@test "a second commit goes on top of the first, also once the box is read-only" {
+	in_box --task review -- touch one
+	"$SBXRUN" box commit b
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "nothing to commit"
+	in_box -- touch two
+	in_box --task read -- true
+	"$SBXRUN" box commit b
+	assert_equal "$(git log --format= --name-only main..sbx/b | xargs)" "two one"
+}
+
+@test "a box with no work can be removed after its project is gone" {
+	echo draft >>file && git stash -q && git tag -am tag v1
+	in_box -- true
+	jail --box c -c 'git commit -qm work --allow-empty; for i in 1 2; do echo $i >file; git stash -q; done'
+	"$SBXRUN" box stop b && "$SBXRUN" box stop c
+	cd "$WORK" && rm -rf "$TASK"
+	"$SBXRUN" box rm b
+	run -125 "$SBXRUN" box rm c
+	assert_contains "$output" "commits on the branch main" "2 stashes"
+}
+
+@test "root leaves only the owner's files in another user's repository" {
+	need_root
+	use_ssh_key
+	git config --global commit.gpgSign true
+	chown -R 12345:12345 .
+	in_box --task review -- touch new
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "dubious ownership"
+	git config --global safe.directory "$TASK"
+	"$SBXRUN" box commit b
+	assert_equal "$(git log -1 --format=%G? sbx/b)" G
+	assert_equal "$(find . ! -user 12345)" ""
+}
+
+@test "a box from the first release, with a saved commit and a later one, still commits" {
+	local -r state=$BOXES/b first=$(git rev-parse HEAD)
+	in_box --task review -c 'touch saved'
+	"$SBXRUN" box stop b
+
+	# Its git dir has a bare config and no hooks, and its notes name each ref by its git dir.
+	rm -rf "$state"/git*
+	mkdir -p "$state"/git/{hooks,objects/info}
+	cp -rp .git/{HEAD,index,info,refs} "$state/git"
+	printf '[core]\n\t%s\n' 'repositoryformatversion = "0"' 'filemode = "true"' 'bare = "false"' \
+		>"$state/git/config"
+	echo /run/sbxrun/host-git/objects >"$state/git/objects/info/alternates"
+	printf '%s\n' "$first refs/heads/main" "$first first-head" >"$state/git-start"
+	git checkout -qb sbx/b && touch saved && commit_all saved && git checkout -q main
+	printf '%s\n' "$(git rev-parse sbx/b)" "$first" '' '' >"$state/git-saved"
+
+	make_hook .git/hooks/commit-msg 'echo hooked >"$1"'
+	in_box -c 'touch later'
+	"$SBXRUN" box commit b
+	assert_equal "$(git log --format=%s sbx/b | xargs)" "hooked saved first"
+	"$SBXRUN" box rm b
+}
