@@ -1,9 +1,12 @@
 #include "git/run.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/capability.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -104,6 +107,21 @@ static unsigned seconds_for(const struct git_command *command)
 	return command->max_seconds ? command->max_seconds : DEFAULT_SECONDS;
 }
 
+/* Git uses absolute paths, and the owner may be unable to enter the folders above the repository.
+ */
+static bool become_owner(const struct stat *owner)
+{
+	prctl(PR_SET_KEEPCAPS, 1);
+	/* EPERM and EINVAL: this root cannot change its ids, as in some containers. */
+	if (setgroups(0, NULL) < 0 || setgid(owner->st_gid) < 0 || setuid(owner->st_uid) < 0)
+		return errno == EPERM || errno == EINVAL;
+	cap_t search = cap_from_text("cap_dac_read_search=eip");
+	if (search && cap_set_proc(search) == 0)
+		prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_READ_SEARCH, 0, 0);
+	cap_free(search);
+	return true;
+}
+
 static _Noreturn void become_git(const struct git_program *git, const struct git_command *command,
 				 int stdout_fd, int stderr_fd)
 {
@@ -119,6 +137,7 @@ static _Noreturn void become_git(const struct git_program *git, const struct git
 			    stdout_fd, stderr_fd };
 	bool is_ready = (command->dir ? chdir(command->dir) : fchdir(command->dir_fd)) == 0 &&
 			process_reset_signals() == 0;
+	is_ready &= !command->owner || become_owner(command->owner);
 
 	/* By way of higher numbers, in case one of the three is itself below 3. */
 	int moved[3];

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "git/config.h"
 #include "policy/policy.h"
@@ -30,6 +32,8 @@ struct git_command {
 	 * program.
 	 */
 	bool as_user;
+	const struct stat
+		*owner;	      /* if set, git runs as this file's user and group; only for root */
 	unsigned max_seconds; /* 0 for ten minutes */
 	int *status;	      /* if set, it gets the exit status, and none is an error */
 };

@@ -15,6 +15,8 @@ bats_require_minimum_version 1.5.0
 : "${SBXRUN_TEST_INIT:=plain}"
 : "${SBXRUN_TEST_LIMITS:=watchdog}"
 : "${SBXRUN_TEST_CGROUP:=}"
+# The bin folder of a git to use in place of the system's, on the host and in `jail`.
+: "${SBXRUN_TEST_GIT:=}"
 export SBXRUN PROBE
 
 # Seconds after which an event that has not come counts as never coming.
@@ -31,6 +33,7 @@ common_setup() {
 	STARTED=()
 	export HOME=$WORK/home LANG=C.UTF-8 GIT_CONFIG_NOSYSTEM=1
 	export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+	[ -z "$SBXRUN_TEST_GIT" ] || PATH=$SBXRUN_TEST_GIT:$PATH
 	unset XDG_CONFIG_HOME XDG_STATE_HOME LC_ALL TMUX "${!GIT_AUTHOR_@}" "${!GIT_COMMITTER_@}"
 	if [ "$SBXRUN_TEST_LIMITS" = watchdog ]; then
 		use_bus "$WORK/no-bus"
@@ -98,7 +101,7 @@ use_probe() {
 
 # jail ARG...: sbxrun, with its report in $REPORT.
 jail() {
-	"$SBXRUN" --report "$REPORT" "$@"
+	"$SBXRUN" --report "$REPORT" ${SBXRUN_TEST_GIT:+--ro "${SBXRUN_TEST_GIT%/bin*}"} "$@"
 }
 
 # in_box ARG...: the same, in the box "b".
