@@ -8,7 +8,7 @@
 /* Whether a variable, header, option or member of this name holds one, as GITHUB_TOKEN does. */
 bool credentials_is_name(const char *name, size_t length);
 
-/* Writes "..." for each one. What a shell would run or expand stays, so no command can hide. */
+/* Writes "..." for each one. A variable, and a command that is substituted for one, stay. */
 const char *credentials_cut(struct pool *pool, const char *text);
 
 /* Cuts the value of an option such as --password from an argument, which no shell will split. */
