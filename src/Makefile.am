@@ -39,6 +39,8 @@ dist_man_MANS = \
 	man/sbxrun-recipes.7 \
 	man/sbxrun-security.7
 
+dist_doc_DATA = man/CHANGELOG.md
+
 examplesdir = $(docdir)/examples
 dist_examples_SCRIPTS = \
 	man/examples/agent-bash \
