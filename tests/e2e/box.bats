@@ -26,7 +26,7 @@ warden_pid() {
 
 # Sets SPARE to the monitor and the process that wait for the next call, once both do.
 find_spare() {
-	SPARE[0]=$(pgrep -nP "$(pgrep -P "$(warden_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
+	SPARE[0]=$(pgrep -nP "$(init_of "$(warden_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
 		grep -qx 'Seccomp:.2' "/proc/${SPARE[1]}/status" && has_state "${SPARE[1]}" S
 }
 
@@ -272,7 +272,7 @@ find_spare() {
 	local init reader
 	in_box -- true
 	wait_until find_spare
-	init=$(pgrep -P "$(warden_pid)")
+	init=$(init_of "$(warden_pid)")
 
 	# The report comes after the verdict. Then the caller stays: a pipe holds only 16 pages.
 	rm -f "$REPORT"

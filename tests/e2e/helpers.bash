@@ -165,6 +165,14 @@ has_ended() {
 	[ ! -e "/proc/$1" ] || has_state "$1" Z
 }
 
+# init_of PID: the child of that supervisor that is a jail's init.
+init_of() {
+	local child
+	for child in $(pgrep -P "$1"); do
+		! grep -qs '^NSpid:.*[[:space:]]1$' "/proc/$child/status" || echo "$child"
+	done
+}
+
 # The host's pids of everything that was started as "$TASK/probe".
 probe_pids() {
 	pgrep -f "^$TASK/probe"
