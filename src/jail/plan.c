@@ -83,6 +83,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
 	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
 		return -1;
+	VECTOR_EACH(weakness, &plan->git.weaker)
+		VECTOR_PUSH(pool, &plan->weaker, *weakness);
 	trace_lap(&watch, "git");
 	autorun_add(pool, policy, view);
 	seal_list_log(pool, policy, view, &plan->weaker);

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "git/disarm.h"
 #include "jail/privs.h"
 #include "policy/autorun.h"
 
@@ -133,9 +134,31 @@ static int sweep_files(struct pool *pool, const struct sweep *sweep, struct deni
 	return result;
 }
 
+static int sweep_git(struct pool *pool, const struct plan *plan, struct denials *done,
+		     struct error *err)
+{
+	const struct git_facts facts =
+		git_gather_facts(pool, plan->policy, &plan->view, &plan->git);
+	struct git_notes notes = { 0 };
+	const int result = git_disarm(pool, &facts, &notes, err);
+	VECTOR_EACH(note, &notes)
+		denials_add(pool, done,
+			    &(struct denial){ .kind = SWEEP_KIND,
+					      .what = note->path,
+					      .hint = note->reason,
+					      .count = 1,
+					      .is_unlogged = true });
+	return result < 0 ? error_prefix(err, "a repository that the jail made may be armed") : 0;
+}
+
 int sweep_run(struct pool *pool, const struct sweep *sweep, struct denials *done, struct error *err)
 {
-	return sweep_files(pool, sweep, done, err);
+	struct error git_error;
+	const int result = sweep_files(pool, sweep, done, err);
+	if (sweep_git(pool, sweep->plan, done, &git_error) == 0 || result < 0)
+		return result;
+	*err = git_error;
+	return -1;
 }
 
 int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, struct error *err)
