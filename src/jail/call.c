@@ -115,12 +115,24 @@ static int reap(struct monitor *monitor, struct error *err)
 	return 0;
 }
 
+static bool has_two_free_descriptors(int any_fd)
+{
+	AUTO_CLOSE int first_fd = fcntl(any_fd, F_DUPFD_CLOEXEC, 0);
+	AUTO_CLOSE int second_fd = fcntl(any_fd, F_DUPFD_CLOEXEC, 0);
+	return first_fd >= 0 && second_fd >= 0;
+}
+
+/*
+ * Finding a call's processes in /proc takes descriptors and memory, and a job in a box can lower
+ * its monitor's limits on both. The monitor then ends, and the box's init kills the processes.
+ */
 static void signal_tree(const struct monitor *monitor, int number)
 {
-	if (monitor->is_in_box)
-		process_signal_descendants(number);
-	else
+	if (!monitor->is_in_box)
 		kill(-1, number);
+	else if (!has_two_free_descriptors(monitor->channel_fd) ||
+		 process_signal_descendants(number) < 0)
+		_exit(EXIT_REFUSED);
 }
 
 static void forward_signal(struct monitor *monitor, int number)

@@ -3,12 +3,17 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/process.h"
 #include "jail/channel.h"
+#include "jail/serve_roster.h"
+
+enum {
+	STRAY_ROUND_MS = 1,
+	TASKS_IF_UNLIMITED = 65536,
+};
 
 struct server {
 	const struct plan *plan;
@@ -16,10 +21,11 @@ struct server {
 	int ahead_fd; /* the channel of a call to come, which has no monitor yet; or -1 */
 	uint64_t end_us;
 	uint64_t channels, calls_told; /* how many it was given, and has said to be over */
+	struct roster roster;
 };
 
 /* Takes the descriptor. */
-static void open_call(const struct server *server, int *fd, bool is_spare)
+static void open_call(struct server *server, int *fd, bool is_spare)
 {
 	AUTO_CLOSE int call_fd = fd_take(fd);
 	if (call_fd < 0)
@@ -27,27 +33,23 @@ static void open_call(const struct server *server, int *fd, bool is_spare)
 	const pid_t pid = fork();
 	if (pid == 0)
 		_exit(serve_monitor(server->plan, call_fd, is_spare));
-	if (pid > 0)
+	if (pid > 0) {
+		roster_add(&server->roster, pid, fd_take(&call_fd));
 		return;
+	}
 	struct message failed = { .kind = MESSAGE_FAILED };
 	struct error lost;
 	error_format(&failed.error, errno, "the box cannot start another process");
 	channel_send(call_fd, &failed, NULL, &lost);
 }
 
-/* Returns whether any child is left. */
-static bool reap(int children_fd)
+/* Returns as roster_reap() does. */
+static int reap(struct server *server, int children_fd, struct error *err)
 {
 	struct signalfd_siginfo pending;
 	while (read(children_fd, &pending, sizeof(pending)) > 0)
 		;
-	/* A monitor has the command's uid, so the command can stop it. */
-	int status;
-	pid_t pid;
-	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
-		if (WIFSTOPPED(status))
-			kill(pid, SIGCONT);
-	return pid == 0;
+	return roster_reap(&server->roster, err);
 }
 
 static int obey(struct server *server, struct error *err)
@@ -92,12 +94,15 @@ int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
 	struct server server = {
 		.plan = plan, .channel_fd = channel_fd, .ahead_fd = -1, .end_us = CLOCK_NEVER
 	};
+	server.roster.most_tasks =
+		plan->max_tasks == RLIM_INFINITY ? TASKS_IF_UNLIMITED : plan->max_tasks;
 	while (clock_now_us() < server.end_us) {
 		struct pollfd fds[] = { { server.ahead_fd, POLLIN, 0 },
 					{ channel_fd, POLLIN, 0 },
 					{ children_fd, POLLIN, 0 } };
-		if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(server.end_us)) < 0 &&
-		    errno != EINTR)
+		const int wait_ms = server.roster.has_strays ? STRAY_ROUND_MS
+							     : clock_poll_timeout_ms(server.end_us);
+		if (poll(fds, ARRAY_SIZE(fds), wait_ms) < 0 && errno != EINTR)
 			return error_set(err, errno, "cannot wait for calls");
 		if (fds[0].revents & POLLHUP)
 			fd_close(&server.ahead_fd);
@@ -105,7 +110,10 @@ int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
 			open_call(&server, &server.ahead_fd, false);
 		if (fds[1].revents && obey(&server, err) < 0)
 			return -1;
-		if (reap(children_fd))
+		const int has_children = reap(&server, children_fd, err);
+		if (has_children < 0)
+			return -1;
+		if (has_children)
 			continue;
 		if (server.end_us != CLOCK_NEVER)
 			break;

@@ -133,8 +133,11 @@ static bool discard(int fd)
 	return count > 0 || (count < 0 && errno == EAGAIN);
 }
 
-/* Without a reader, a server that the call left running would die of its next line of output. */
-static void linger(const struct plan *plan, int channel_fd, int listener_fd)
+/*
+ * Without a reader, a server that the call left running would die of its next line of output.
+ * Returns the monitor's exit status.
+ */
+static int linger(const struct plan *plan, int channel_fd, int listener_fd)
 {
 	struct error ignored;
 	struct denial_message denial;
@@ -145,8 +148,10 @@ static void linger(const struct plan *plan, int channel_fd, int listener_fd)
 	fds[LINGER_LISTENER].fd = listener_fd;
 	fds[LINGER_CHANNEL].fd = channel_fd;
 	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
-		if (pid > 0 || poll(fds, LINGER_COUNT, -1) < 0)
+		if (pid > 0)
 			continue;
+		if (poll(fds, LINGER_COUNT, -1) < 0 && errno != EINTR)
+			return EXIT_REFUSED;
 		if (fds[LINGER_CHILDREN].revents)
 			discard(fds[LINGER_CHILDREN].fd);
 		if (fds[LINGER_LISTENER].revents & POLLIN)
@@ -159,6 +164,7 @@ static void linger(const struct plan *plan, int channel_fd, int listener_fd)
 		if (fds[LINGER_CHANNEL].revents)
 			take_output(fds);
 	}
+	return 0;
 }
 
 static int take_call(struct pool *pool, const struct plan *plan, int channel_fd, bool is_spare,
@@ -189,7 +195,7 @@ int serve_monitor(const struct plan *plan, int channel_fd, bool is_spare)
 	/* The caller may be waiting for this core to hear the result, and an exit takes a while. */
 	if (plan->policy->limits.pids.value >= MIN_PIDS_TO_YIELD)
 		sched_yield();
-	linger(plan, channel_fd, listener_fd);
+	const int status = linger(plan, channel_fd, listener_fd);
 	rename_settle();
-	return 0;
+	return status;
 }
