@@ -80,6 +80,18 @@ static struct finding judge(struct pool *pool, const struct request *request,
 				 find_fix(pool, limits, check) };
 }
 
+/* A run lists a disk limit as weaker on every host. */
+static void examine_disk(struct pool *pool, const struct policy *policy, struct findings *findings)
+{
+	if (policy->limits.disk_bytes.value != UNLIMITED)
+		VECTOR_PUSH(pool, findings,
+			    (struct finding){ "disk", HEALTH_WEAKER,
+					      "the watchdog holds limits.disk, so a job can pass "
+					      "it between two samples",
+					      "for a hard bound, put the task dir on a file system "
+					      "of that size" });
+}
+
 void doctor_examine_limits(struct pool *pool, const struct request *request,
 			   struct findings *findings)
 {
@@ -103,4 +115,5 @@ void doctor_examine_limits(struct pool *pool, const struct request *request,
 	if (stand_in > 0 && kill(stand_in, SIGKILL) == 0)
 		process_reap(stand_in);
 	limits_release(&limits);
+	examine_disk(pool, request->policy, findings);
 }

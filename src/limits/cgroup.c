@@ -176,6 +176,7 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 		return error_set(err, errno, "cannot read the jail's cgroup");
 	*reading = (struct cgroup_reading){
 		.cpu_us = file_field(cpu, "usage_usec"),
+		.user_us = file_field(cpu, "user_usec"),
 		.times_full = file_field(memory, "max"),
 		.out_of_memory = file_field(memory, "oom") > 0,
 		.killed_by_host = file_field(memory, "oom_kill") > 0 && !file_field(memory, "oom"),
@@ -184,35 +185,20 @@ int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, str
 	return 0;
 }
 
-static uint64_t less(uint64_t whole, uint64_t part)
+int cgroup_read_paging(const struct cgroup *cgroup, const struct cgroup_reading *reading,
+		       struct paging *paging, struct error *err)
 {
-	return whole > part ? whole - part : 0;
-}
-
-int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err)
-{
-	char stat[8192], current[32];
-	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0 ||
-	    file_read_control(cgroup->dir_fd, "memory.current", current, sizeof(current)) < 0)
+	char stat[8192];
+	if (file_read_control(cgroup->dir_fd, "memory.stat", stat, sizeof(stat)) < 0)
 		return error_set(err, errno, "cannot read the memory of the jail's cgroup");
-	/* The first has locked pages too, and the second a heap's pages after MADV_FREE. */
-	const uint64_t of_disks = less(file_field(stat, "file"), file_field(stat, "shmem"));
-	const uint64_t listed = file_field(stat, "active_file") + file_field(stat, "inactive_file");
-	const uint64_t cache_bytes = of_disks < listed ? of_disks : listed;
 	*paging = (struct paging){
 		.at_us = clock_now_us(),
+		.times_full = reading->times_full,
 		.major_faults = file_field(stat, "pgmajfault"),
-		.cache_bytes = cache_bytes,
-		.other_bytes = less(strtoull(current, NULL, 10), cache_bytes),
+		.refaults = file_field(stat, "workingset_refault_file"),
+		.user_us = reading->user_us,
 	};
 	return 0;
-}
-
-int cgroup_set_marks(const struct cgroup *cgroup, struct memory_marks marks, struct error *err)
-{
-	if (write_number(cgroup, "memory.high", marks.high_bytes, err) < 0)
-		return -1;
-	return write_number(cgroup, "memory.max", marks.max_bytes, err);
 }
 
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup)

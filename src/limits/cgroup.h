@@ -43,7 +43,7 @@ int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct ceilings *c
 		  struct error *err);
 
 struct cgroup_reading {
-	uint64_t cpu_us;
+	uint64_t cpu_us, user_us;
 	uint64_t times_full; /* when pages had to be evicted for its own limit */
 	bool out_of_memory;  /* at this cgroup's own limit */
 	bool killed_by_host; /* for lack of memory further up */
@@ -52,10 +52,9 @@ struct cgroup_reading {
 
 int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, struct error *err);
 
-int cgroup_read_paging(const struct cgroup *cgroup, struct paging *paging, struct error *err);
-
-/* Waits while the kernel evicts any excess. One over the maximum that stays is an OOM event. */
-int cgroup_set_marks(const struct cgroup *cgroup, struct memory_marks marks, struct error *err);
+/* Completes a reading that was just taken. */
+int cgroup_read_paging(const struct cgroup *cgroup, const struct cgroup_reading *reading,
+		       struct paging *paging, struct error *err);
 
 /* Page cache included; 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);

@@ -2,6 +2,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/clock.h"
+#include "limits/amount.h"
 #include "limits/limits.h"
 
 enum {
@@ -16,16 +17,6 @@ enum {
 	NEAR_DUTY = 10,
 	FAR_DUTY = 200,
 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static uint64_t most(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
 
 static uint64_t cpu_limit_us(const struct limits *limits)
 {
@@ -47,8 +38,7 @@ static bool samples_memory(const struct limits *limits)
 static uint64_t safe_wait_us(const struct limits *limits)
 {
 	const struct usage *const usage = &limits->usage;
-	uint64_t wait_us =
-		limits->thrash.room == ROOM_NONE ? LONGEST_WAIT_US : LONGEST_SAMPLE_WAIT_US;
+	uint64_t wait_us = least(LONGEST_WAIT_US, disk_safe_wait_us(&limits->disk));
 	if (limits->mechanisms.cpu_time != MECHANISM_NONE) {
 		/* Counting the cores reads a file, which a distant limit can do without. */
 		const uint64_t left_us = cpu_limit_us(limits) - usage->cpu_us;
@@ -63,13 +53,6 @@ static uint64_t safe_wait_us(const struct limits *limits)
 		wait_us = least(wait_us, least(limits->ceilings.pids - usage->tasks, UINT32_MAX) *
 						 US_PER_TASK);
 	return wait_us;
-}
-
-static uint64_t thread_cpu_us(void)
-{
-	struct timespec used = { 0 };
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
 }
 
 static void schedule(struct limits *limits, uint64_t cost_us)
@@ -98,25 +81,19 @@ void limits_poll(const struct limits *limits, struct pollfd *fds)
 /* Each time that the cgroup is full is an event, so a job that thrashes keeps the checks coming. */
 static int read_cgroup(struct limits *limits, struct cgroup_reading *reading, struct error *err)
 {
-	const struct cgroup *const cgroup = &limits->cgroup;
-	const uint64_t limit_bytes = limits->ceilings.memory_bytes;
-	struct thrash *const thrash = &limits->thrash;
 	struct paging sample;
-	if (cgroup_read(cgroup, reading, err) < 0)
+	if (cgroup_read(&limits->cgroup, reading, err) < 0)
 		return -1;
-	if (reading->out_of_memory ||
-	    !thrash_wants_sample(thrash, reading->times_full, clock_now_us()))
+	if (!thrash_wants_sample(&limits->thrash, reading->times_full, clock_now_us()))
 		return 0;
-	if (cgroup_read_paging(cgroup, &sample, err) < 0)
+	if (cgroup_read_paging(&limits->cgroup, reading, &sample, err) < 0)
 		return -1;
-	if (!thrash_add_sample(thrash, reading->times_full, &sample, limit_bytes))
-		return 0;
-	if (cgroup_set_marks(cgroup, thrash_marks(thrash->room, limit_bytes), err) < 0)
-		return -1;
-	return cgroup_read(cgroup, reading, err);
+	thrash_add_sample(&limits->thrash, &sample);
+	return 0;
 }
 
-static int measure(struct limits *limits, enum limit_kind *hit, struct error *err)
+static int measure(struct limits *limits, enum disk_moment moment, enum limit_kind *hit,
+		   struct error *err)
 {
 	struct usage *const usage = &limits->usage;
 	struct cgroup_reading reading = { 0 };
@@ -140,19 +117,29 @@ static int measure(struct limits *limits, enum limit_kind *hit, struct error *er
 		*hit = LIMIT_PIDS;
 	else if (usage->cpu_us >= cpu_limit_us(limits))
 		*hit = LIMIT_CPU_TIME;
-	return 0;
+	if (*hit != LIMIT_NONE)
+		return 0;
+
+	const int is_over = disk_check(&limits->disk, &limits->watchdog, moment, err);
+	if (is_over > 0)
+		*hit = LIMIT_DISK;
+	return is_over < 0 ? -1 : 0;
 }
 
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 {
-	const uint64_t start_us = thread_cpu_us();
-	if (needs_samples(limits) && limits->watchdog.root_fd >= 0 &&
-	    watchdog_sample_processes(&limits->watchdog, &limits->usage, err) < 0)
+	const uint64_t start_us = clock_thread_us();
+	const bool lists = limits->watchdog.root_fd >= 0 &&
+			   (needs_samples(limits) || disk_wants_processes(&limits->disk));
+	if (lists && watchdog_sample_processes(&limits->watchdog, &limits->usage, err) < 0)
 		return -1;
-	if (measure(limits, hit, err) < 0)
+	/* A long survey of the disk keeps its own pace, and must not put off the other checks. */
+	const uint64_t surveys_us = limits->disk.long_surveys_us;
+	if (measure(limits, lists ? DISK_LISTED : DISK_UNLISTED, hit, err) < 0)
 		return -1;
 	if (*hit == LIMIT_NONE)
-		schedule(limits, thread_cpu_us() - start_us);
+		schedule(limits, clock_thread_us() - start_us -
+					 (limits->disk.long_surveys_us - surveys_us));
 	return 0;
 }
 
@@ -161,7 +148,7 @@ int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error
 	const uint64_t now_us = clock_now_us();
 	if (now_us >= limits->safe_until_us)
 		return limits_check(limits, hit, err);
-	if (measure(limits, hit, err) < 0)
+	if (measure(limits, DISK_UNLISTED, hit, err) < 0)
 		return -1;
 	/* The jail is about to be killed, and its CPU time would go with it. */
 	if (*hit != LIMIT_NONE)
@@ -180,5 +167,5 @@ int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error
 	watchdog_clear(&limits->watchdog);
 	if (limits->cgroup.controllers & CONTROLLER_MEMORY)
 		limits->usage.memory_peak_bytes = cgroup_memory_peak(&limits->cgroup);
-	return measure(limits, hit, err);
+	return measure(limits, DISK_ENDED, hit, err);
 }

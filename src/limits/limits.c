@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "limits/placement.h"
+#include "limits/watchdog_shared.h"
 #include "policy/keys.h"
 
 static struct ceilings ceilings_of(const struct policy *policy)
@@ -52,6 +53,7 @@ int limits_prepare(struct pool *pool, struct limits *limits, const struct policy
 				   .cgroup = CGROUP_NONE,
 				   .watchdog.root_fd = -1,
 				   .next_check_us = CLOCK_NEVER };
+	disk_prepare(&limits->disk, policy->limits.disk_bytes.value);
 	const bool is_unified = placement_is_unified();
 	limits->own_cgroup = is_unified ? placement_of(pool, 0) : NULL;
 	if (dir) {
@@ -83,7 +85,8 @@ bool limits_ask_systemd(struct pool *pool, struct limits *limits, pid_t init_pid
 	    create_in(pool, limits, limits->scope.dir, why_not) == 0 &&
 	    scope_move(limits->cgroup.dir_fd, init_pid, why_not) == 0)
 		return true;
-	limits_release(limits);
+	cgroup_remove(&limits->cgroup);
+	scope_stop(&limits->scope);
 	limits->ceilings = ceilings_of(limits->policy);
 	return false;
 }
@@ -130,6 +133,20 @@ static int settle_cpus(struct pool *pool, struct limits *limits, struct strings 
 	return 0;
 }
 
+static int settle_disk(struct pool *pool, struct limits *limits, struct strings *weaker,
+		       struct error *err)
+{
+	if (limits->disk.limit_bytes == UNLIMITED)
+		return 0;
+	limits->mechanisms.disk = MECHANISM_WATCHDOG;
+	if (!limits->disk.volumes.count)
+		return 0;
+	VECTOR_PUSH(pool, weaker,
+		    "limits.disk is held by the watchdog, so a job can pass it between two "
+		    "samples: the kernel has no such bound for a folder");
+	return disk_add_inner_mounts(&limits->disk, err);
+}
+
 int limits_settle(struct pool *pool, struct limits *limits, struct strings *weaker,
 		  struct error *err)
 {
@@ -145,6 +162,10 @@ int limits_settle(struct pool *pool, struct limits *limits, struct strings *weak
 		choose(pool, limits, "pids", limits->ceilings.pids, has & CONTROLLER_PIDS, weaker);
 	if (policy->limits.file_size_bytes.value != UNLIMITED)
 		chosen->file_size = MECHANISM_RLIMIT;
+	if (chosen->memory == MECHANISM_WATCHDOG)
+		shared_begin(&limits->watchdog.shared);
+	if (settle_disk(pool, limits, weaker, err) < 0)
+		return -1;
 	if (limits->cgroup.may_swap)
 		VECTOR_PUSH(pool, weaker,
 			    "the jail can swap past limits.memory: the kernel does not account for "
@@ -166,6 +187,7 @@ const char *limits_name(enum limit_kind kind)
 		[LIMIT_MEMORY] = "memory", [LIMIT_PIDS] = "pids",
 		[LIMIT_OUTPUT] = "output", [LIMIT_FILE_SIZE] = "file-size",
 		[LIMIT_CALLS] = "calls",   [LIMIT_TOTAL_TIME] = "total-time",
+		[LIMIT_DISK] = "disk",
 	};
 	return names[kind];
 }
@@ -176,6 +198,11 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 		return "the host, or a cgroup above the jail, ran out of memory and the kernel "
 		       "killed "
 		       "the jail; --memory cannot raise that";
+	if (kind == LIMIT_DISK && limits->disk.filled)
+		return pool_printf(pool,
+				   "the job was about to fill the file system of %s; free some "
+				   "space there, since --disk cannot raise that",
+				   limits->disk.filled);
 
 	const char *const name = limits_name(kind);
 	const struct key *const key = key_find(pool_printf(pool, "limits.%s", name));
@@ -203,9 +230,19 @@ const char *limits_describe_own(struct pool *pool, const struct policy *policy,
 		pool, &(struct limits){ .policy = policy, .ceilings = ceilings_of(policy) }, kind);
 }
 
+const char *limits_describe_thrashing(struct pool *pool, const struct limits *limits)
+{
+	if (!thrash_is_current(&limits->thrash, clock_now_us()))
+		return NULL;
+	return pool_printf(pool, "the job ran out of time while it thrashed: %s",
+			   limits_describe(pool, limits, LIMIT_MEMORY));
+}
+
 void limits_release(struct limits *limits)
 {
 	cgroup_remove(&limits->cgroup);
 	scope_stop(&limits->scope);
 	watchdog_clear(&limits->watchdog);
+	pool_free(&limits->watchdog.shared.pool);
+	disk_release(&limits->disk);
 }

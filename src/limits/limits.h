@@ -1,10 +1,12 @@
-/* The limits on a whole tree's memory, tasks and CPU, each held by the best mechanism there is. */
+/* The limits on a whole tree's memory, tasks, CPU and disk, each held by the best mechanism there
+ * is. */
 #pragma once
 
 #include <poll.h>
 #include <sys/resource.h>
 
 #include "limits/cgroup.h"
+#include "limits/disk.h"
 #include "limits/scope.h"
 #include "limits/watchdog.h"
 #include "policy/policy.h"
@@ -26,10 +28,11 @@ enum limit_kind {
 	LIMIT_FILE_SIZE,
 	LIMIT_CALLS,
 	LIMIT_TOTAL_TIME,
+	LIMIT_DISK,
 };
 
 struct mechanisms {
-	enum mechanism memory, cpu_time, pids, cpus, file_size;
+	enum mechanism memory, cpu_time, pids, cpus, file_size, disk;
 };
 
 struct limits {
@@ -43,6 +46,7 @@ struct limits {
 	struct scope scope;
 	struct watchdog watchdog;
 	struct thrash thrash;
+	struct disk disk; /* give it its places between limits_prepare() and limits_settle() */
 	struct usage usage;
 	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
 	bool killed_by_host;
@@ -96,6 +100,9 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 /* The same where only the policy has a say. */
 const char *limits_describe_own(struct pool *pool, const struct policy *policy,
 				enum limit_kind kind);
+
+/* If the job has just been thrashing, the line for a run that ends for lack of time; else NULL. */
+const char *limits_describe_thrashing(struct pool *pool, const struct limits *limits);
 
 /* After init has been reaped. */
 void limits_release(struct limits *limits);

@@ -1,58 +1,29 @@
 #include "limits/thrash.h"
 
 enum {
-	ROOM_SHARE = 64,
-	LEAST_ROOM_BYTES = 1 << 20,
-	MOST_ROOM_BYTES = 16 << 20,
+	/* Even a slow disk serves faults more often than this to a job that does little else. */
+	MOST_US_PER_FAULT = 100000
 };
-
-static uint64_t room_bytes(uint64_t limit_bytes)
-{
-	const uint64_t share = limit_bytes / ROOM_SHARE;
-	if (share < LEAST_ROOM_BYTES)
-		return LEAST_ROOM_BYTES;
-	return share < MOST_ROOM_BYTES ? share : MOST_ROOM_BYTES;
-}
 
 bool thrash_wants_sample(const struct thrash *thrash, uint64_t times_full, uint64_t now_us)
 {
-	return thrash->room != ROOM_NONE ||
-	       (times_full != thrash->times_full && now_us - thrash->last.at_us >= THRASH_SPAN_US);
+	return times_full != thrash->last.times_full &&
+	       now_us - thrash->last.at_us >= THRASH_SPAN_US;
 }
 
-static enum room next_room(const struct thrash *thrash, const struct paging *sample,
-			   uint64_t limit_bytes)
+void thrash_add_sample(struct thrash *thrash, const struct paging *sample)
 {
 	const struct paging *const last = &thrash->last;
-	const uint64_t room = room_bytes(limit_bytes);
-	if (thrash->room == ROOM_NONE) {
-		const bool is_starved =
-			last->at_us && last->cache_bytes < room && sample->cache_bytes < room;
-		return is_starved && sample->major_faults > last->major_faults ? ROOM_LENT
-									       : ROOM_NONE;
-	}
-	if (sample->other_bytes <= limit_bytes)
-		return ROOM_LENT;
-	if (thrash->room == ROOM_RECALLED && sample->at_us - thrash->recalled_us >= THRASH_SPAN_US)
-		return ROOM_NONE;
-	return ROOM_RECALLED;
-}
-
-bool thrash_add_sample(struct thrash *thrash, uint64_t times_full, const struct paging *sample,
-		       uint64_t limit_bytes)
-{
-	const enum room before = thrash->room;
-	thrash->room = next_room(thrash, sample, limit_bytes);
-	thrash->times_full = times_full;
+	const uint64_t span_us = sample->at_us - last->at_us;
+	const uint64_t least_faults = span_us / MOST_US_PER_FAULT;
+	thrash->was_thrashing = last->at_us &&
+				sample->major_faults - last->major_faults >= least_faults &&
+				sample->refaults - last->refaults >= least_faults &&
+				sample->user_us - last->user_us < span_us / 2;
 	thrash->last = *sample;
-	if (before == ROOM_LENT && thrash->room == ROOM_RECALLED)
-		thrash->recalled_us = sample->at_us;
-	return thrash->room != before;
 }
 
-struct memory_marks thrash_marks(enum room room, uint64_t limit_bytes)
+bool thrash_is_current(const struct thrash *thrash, uint64_t now_us)
 {
-	const uint64_t wide_bytes = limit_bytes + room_bytes(limit_bytes);
-	return (struct memory_marks){ .high_bytes = room == ROOM_LENT ? wide_bytes : limit_bytes,
-				      .max_bytes = room == ROOM_NONE ? limit_bytes : wide_bytes };
+	return thrash->was_thrashing && now_us - thrash->last.at_us < THRASH_RECENT_US;
 }

@@ -1,6 +1,7 @@
 #include "limits/watchdog.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,6 +13,8 @@
 enum {
 	STAT_PARENT = 4,
 	STAT_FLAGS = 9,
+	STAT_FAULTS,
+	STAT_CHILDREN_FAULTS,
 	STAT_USER = 14,
 	STAT_SYSTEM,
 	STAT_CHILDREN_USER,
@@ -20,6 +23,7 @@ enum {
 	STAT_START = 22,
 	STAT_SIZE,
 	STAT_RESIDENT,
+	STAT_IGNORED_SIGNALS = 33,
 	STAT_FIELDS,
 	FLAG_FORK_NO_EXEC = 0x40,
 };
@@ -85,6 +89,9 @@ static int read_process(int proc_fd, pid_t pid, struct process_sample *sample)
 		.threads = fields[STAT_THREADS],
 		.size_bytes = fields[STAT_SIZE],
 		.resident_pages = fields[STAT_RESIDENT],
+		.own_faults = fields[STAT_FAULTS],
+		.children_faults = fields[STAT_CHILDREN_FAULTS],
+		.ignores_children = fields[STAT_IGNORED_SIGNALS] & (1U << (SIGCHLD - 1)),
 		.is_unexecuted_fork = fields[STAT_FLAGS] & FLAG_FORK_NO_EXEC,
 	};
 	return sample->live_thread < 0 ? -1 : 1;
@@ -171,6 +178,39 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 	watchdog->pool = pool;
 	pool = (struct pool){ 0 };
 	return 0;
+}
+
+/* One without has ended, and its counts are on their way to its parent. */
+static bool has_memory(const struct watchdog *watchdog, pid_t pid)
+{
+	char name[32], text[8];
+	snprintf(name, sizeof(name), "proc/%d/statm", pid);
+	return file_read_control(watchdog->root_fd, name, text, sizeof(text)) > 0 && text[0] != '0';
+}
+
+struct writes watchdog_sum_writes(const struct watchdog *watchdog)
+{
+	struct writes sum = { 0 };
+	VECTOR_EACH(sample, &watchdog->last) {
+		char name[32], text[512];
+		const uint64_t activity =
+			sample->own_ticks + sample->own_faults + sample->children_faults;
+		sum.activity += activity;
+		sum.loses_children |= sample->ignores_children;
+		/* Closed to a user if the process is not dumpable, as init and monitors are not. */
+		snprintf(name, sizeof(name), "proc/%d/io", sample->pid);
+		if (file_read_control(watchdog->root_fd, name, text, sizeof(text)) < 0) {
+			if (sample->pid == 1)
+				sum.unseen_activity += sample->children_faults;
+			else if (has_memory(watchdog, sample->live_thread))
+				sum.unseen_activity += activity;
+			continue;
+		}
+		sum.disk_bytes += file_field(text, "write_bytes:");
+		sum.passed_bytes += file_field(text, "wchar:");
+		sum.calls += file_field(text, "syscw:");
+	}
+	return sum;
 }
 
 void watchdog_clear(struct watchdog *watchdog)

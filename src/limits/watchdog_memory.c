@@ -1,13 +1,13 @@
 /* watchdog_sample_memory(): what a cgroup could not reclaim. Cached files are not counted. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "limits/watchdog.h"
+#include "limits/amount.h"
+#include "limits/watchdog_shared.h"
 #include "policy/policy.h"
 
 enum {
@@ -18,13 +18,6 @@ enum {
 struct mapped {
 	uint64_t private_bytes, shared_bytes;
 };
-
-struct memfd {
-	ino_t inode;
-	uint64_t bytes;
-};
-
-struct memfds VECTOR(struct memfd);
 
 struct survey {
 	const struct watchdog *watchdog;
@@ -74,46 +67,6 @@ static struct mapped sum_mapped(struct survey *survey, bool proportional)
 	return sum;
 }
 
-static void list_memfds(struct pool *pool, struct survey *survey, pid_t pid, struct memfds *found)
-{
-	char name[32];
-	snprintf(name, sizeof(name), "proc/%d/fd", pid);
-	AUTO_CLOSEDIR DIR *dir = file_open_dir(survey->watchdog->root_fd, name);
-	for (const struct dirent *item; dir && (item = file_next_entry(dir));) {
-		char link[sizeof("/memfd:")] = "";
-		struct stat info;
-		const ssize_t length = readlinkat(dirfd(dir), item->d_name, link, sizeof(link) - 1);
-		if (length >= 0 && !text_equal(link, "/memfd:"))
-			continue;
-		if (length < 0 || fstatat(dirfd(dir), item->d_name, &info, 0) < 0)
-			note_errno(survey);
-		else
-			VECTOR_PUSH(pool, found,
-				    (struct memfd){ info.st_ino, (uint64_t)info.st_blocks * 512 });
-	}
-	note_errno(survey);
-}
-
-static int compare_inodes(const void *left, const void *right)
-{
-	const struct memfd *const a = left, *const b = right;
-	return (a->inode > b->inode) - (a->inode < b->inode);
-}
-
-static uint64_t sum_memfds(struct pool *pool, struct survey *survey)
-{
-	struct memfds found = { 0 };
-	VECTOR_EACH(sample, &survey->watchdog->last)
-		if (sample->pid != 1)
-			list_memfds(pool, survey, sample->live_thread, &found);
-	VECTOR_SORT(&found, compare_inodes);
-	uint64_t bytes = 0;
-	VECTOR_EACH(memfd, &found)
-		if (memfd == found.items || memfd->inode != memfd[-1].inode)
-			bytes += memfd->bytes;
-	return bytes;
-}
-
 static int sum_segments(struct pool *pool, int fd, uint64_t *bytes, struct error *err)
 {
 	struct bytes table;
@@ -161,40 +114,61 @@ static uint64_t sum_anonymous_shared(struct survey *survey)
 	return bytes;
 }
 
-/* Stored memory may be mapped as well. Where that decides the matter, find out how much is. */
-static uint64_t combine(struct survey *survey, struct mapped mapped, uint64_t stored_bytes,
+/* What is in no process's private memory. Much of it may be mapped as well. */
+struct stores {
+	uint64_t named_bytes;	 /* files, segments and memfds, whose sizes are known */
+	uint64_t nameless_bytes; /* at least this much is in other shared memory */
+};
+
+/* Where it decides the matter, finds out how much of the mapped memory is in no store. */
+static uint64_t combine(struct survey *survey, struct mapped mapped, struct stores stores,
 			uint64_t limit_bytes)
 {
-	const uint64_t at_least =
-		mapped.private_bytes +
-		(mapped.shared_bytes > stored_bytes ? mapped.shared_bytes : stored_bytes);
+	const uint64_t stored_bytes = stores.named_bytes + stores.nameless_bytes;
+	const uint64_t at_least = mapped.private_bytes + most(mapped.shared_bytes, stored_bytes);
 	if (at_least > limit_bytes ||
-	    mapped.private_bytes + mapped.shared_bytes + stored_bytes <= limit_bytes)
+	    mapped.private_bytes + mapped.shared_bytes + stores.named_bytes <= limit_bytes)
 		return at_least;
-	const uint64_t exact = mapped.private_bytes + stored_bytes + sum_anonymous_shared(survey);
-	return exact > at_least ? exact : at_least;
+	const uint64_t exact =
+		mapped.private_bytes + stores.named_bytes + sum_anonymous_shared(survey);
+	return most(exact, at_least);
 }
 
-int watchdog_sample_memory(const struct watchdog *watchdog, uint64_t limit_bytes,
-			   struct usage *usage, struct error *err)
+static int sum_scratch(const struct watchdog *watchdog, uint64_t *bytes, struct error *err)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct survey survey = { .watchdog = watchdog };
 	struct statfs scratch;
 	if (fstatfs(watchdog->root_fd, &scratch) < 0)
 		return error_set(err, errno, "cannot measure the jail's scratch folders");
-	uint64_t stored_bytes = (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize +
-				(scratch.f_files - scratch.f_ffree) * POLICY_INODE_BYTES +
-				sum_memfds(&pool, &survey);
-	if (sum_segments(&pool, watchdog->segments_fd, &stored_bytes, err) < 0)
-		return -1;
+	*bytes += (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize +
+		  (scratch.f_files - scratch.f_ffree) * POLICY_INODE_BYTES;
+	return 0;
+}
 
-	/* The dear measure only where the cheap one would stop the jail or much raise its peak. */
-	uint64_t bytes = combine(&survey, sum_mapped(&survey, false), stored_bytes, limit_bytes);
+int watchdog_sample_memory(struct watchdog *watchdog, uint64_t limit_bytes, struct usage *usage,
+			   struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct survey survey = { .watchdog = watchdog };
+	struct stores stores = { 0 };
+	struct shared_memory shared;
+	if (sum_scratch(watchdog, &stores.named_bytes, err) < 0 ||
+	    sum_segments(&pool, watchdog->segments_fd, &stores.named_bytes, err) < 0 ||
+	    shared_list(&pool, watchdog, stores.named_bytes, &shared, err) < 0)
+		return -1;
+	stores.named_bytes += shared.open_bytes;
+
+	/* The dear measure only where the cheap one could stop the jail or much raise its peak. */
+	struct mapped mapped = sum_mapped(&survey, false);
+	const uint64_t most_bytes = mapped.private_bytes + mapped.shared_bytes + stores.named_bytes;
 	const uint64_t peak_bytes = usage->memory_peak_bytes;
 	if (watchdog->last.count > 2 &&
-	    (bytes > limit_bytes || bytes > peak_bytes + peak_bytes / 2))
-		bytes = combine(&survey, sum_mapped(&survey, true), stored_bytes, limit_bytes);
+	    (most_bytes + shared.mapped_bytes + shared.closed_bytes > limit_bytes ||
+	     mapped.private_bytes + most(mapped.shared_bytes, stores.named_bytes) >
+		     peak_bytes + peak_bytes / 2))
+		mapped = sum_mapped(&survey, true);
+	stores.nameless_bytes = shared_estimate(
+		watchdog, &shared, mapped.private_bytes + stores.named_bytes, limit_bytes);
+	const uint64_t bytes = combine(&survey, mapped, stores, limit_bytes);
 	if (survey.fault)
 		return error_set(err, survey.fault, "cannot measure the jail's memory");
 	usage->memory_bytes = bytes;

@@ -102,28 +102,59 @@ stopped_by() {
 	done
 }
 
-# squeeze MORE_KIB SECONDS: a script that thrashes with under 512K of cache, then grows and waits.
+@test "shared memory counts though no process has it resident, or shows its descriptors" {
+	local kind
+	for kind in workers closed pinned undumpable; do
+		stopped_by memory --memory 32M "./probe hide $kind 128 60"
+	done
+	run -0 jail --memory 64M -c \
+		'for kind in workers closed pinned undumpable; do ./probe hide "$kind" 8 1 & done; wait'
+	assert_lines "$output" held held held held
+}
+
+# bats test_tags=host-only
+@test "a sparse shared mapping is not charged with what other programs share on the host" {
+	start_jail --memory 32M -c "./probe hide sparse 1024 60 & $PAUSE; sleep 0.5"
+	local -r job=$PID
+	wait_until grep -q held "$WORK/stdout"
+	./probe hide workers 128 1
+	./probe hide pinned 128 1
+	: >go
+	finish 0 "$job"
+	assert_report '.usage.memory_peak_bytes < 24 * 1048576'
+}
+
+# squeeze SECONDS: a script that thrashes for so long, with under 512K of cache.
 squeeze() {
-	echo "head -c 512K /dev/zero >mapped && sync mapped && ./probe squeeze mapped 3 $1 $2"
+	echo "head -c 512K /dev/zero >mapped && sync mapped && ./probe squeeze mapped $1"
 }
 
 # bats test_tags=guest-user
-@test "a job that thrashes is lent room for its cache, and is stopped if it takes that for itself" {
+@test "a job that thrashes stays within its limit, may finish, and else is told that memory ran out" {
 	need_cgroup
-	run -0 jail --memory 32M -c "$(squeeze 256 1)"
-	assert_report '.usage.memory_peak_bytes | . > 32 * 1048576 and . < 34 * 1048576'
-	# The kernel calls the names of these files reclaimable, and cannot reclaim them.
-	stopped_by memory --memory 32M "printf '/tmp/%s\n' {1..6000} | xargs touch; $(squeeze 1024 60)"
-	run -124 jail --box b --time 25s --memory 32M -c "$(squeeze 1024 60)"
+	run -0 jail --memory 32M -c "$(squeeze 3)"
+	assert_report '.usage.memory_peak_bytes | . > 31 * 1048576 and . <= 32 * 1048576'
+	run -124 jail --time 10s --memory 32M -c "$(squeeze 600)"
+	assert_contains "$output" "while it thrashed: memory limit of 32M reached; raise it with --memory"
+	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576'
+	run -124 in_box --time 10s --memory 32M -c "$(squeeze 600)"
 	assert_report '.limit == "memory"'
 }
 
+# bats test_tags=guest-user
+@test "a job that only fills its cgroup with cache runs out of time, not of memory" {
+	need_cgroup
+	run -124 jail --time 4s --memory 32M -c 'head -c 48M /dev/zero >big; sleep 60'
+	assert_report '.limit == "time"'
+}
+
 # Each write needs a page of the probe and a new one, and the kernel evicts the first for the second.
-@test "a hog whose own code is not yet cached is stopped" {
+@test "a hog whose own code is not yet cached is stopped for its memory" {
 	need_cgroup
 	sync probe
 	dd if=probe iflag=nocache count=0 status=none
-	stopped_by memory --memory 32M './probe hog memfd 64 60'
+	run -124 jail --time 8s --memory 32M -- ./probe hog memfd 64 60
+	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576'
 	run -0 jail --memory 256M -- ./probe hog memfd 64 0
 }
 

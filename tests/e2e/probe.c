@@ -207,7 +207,7 @@ static int do_sleep(char **args)
 	return (int)sleep((unsigned)number(args[0]));
 }
 
-static void fill_memfd(size_t size)
+static int fill_memfd(size_t size)
 {
 	static const char block[MIB / 16];
 	const int fd = memfd_create("hog", MFD_CLOEXEC);
@@ -215,6 +215,55 @@ static void fill_memfd(size_t size)
 	for (size_t done = 0; done < size; done += sizeof(block))
 		if (write(fd, block, sizeof(block)) < 0)
 			die("memfd");
+	return fd;
+}
+
+/* Only the workers ever have the pages in their own memory. They leave them zero. */
+static void fill_by_workers(size_t size, size_t step)
+{
+	char *const memory =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		die("mmap");
+	for (size_t at = 0; at < size; at += step) {
+		if (fork() == 0) {
+			memset(memory + at, 0, 2 * MIB);
+			_exit(0);
+		}
+		wait(NULL);
+	}
+}
+
+/* Memfds of `each` bytes, of which only a mapping of `mapped` bytes is left. */
+static void fill_closed_memfds(size_t size, size_t each, size_t mapped)
+{
+	for (size_t done = 0; done < size; done += each) {
+		const int fd = fill_memfd(each);
+		if (mmap(NULL, mapped, PROT_READ, MAP_SHARED, fd, 0) == MAP_FAILED)
+			die("mmap");
+		close(fd);
+	}
+}
+
+/* Shared memory that is in no process's resident size. */
+static int do_hide(char **args)
+{
+	const size_t size = (size_t)(number(args[1]) * MIB);
+
+	if (is(args[0], "workers"))
+		fill_by_workers(size, 2 * MIB);
+	else if (is(args[0], "sparse"))
+		fill_by_workers(size, size / 2);
+	else if (is(args[0], "closed"))
+		fill_closed_memfds(size, size, size);
+	else if (is(args[0], "pinned"))
+		fill_closed_memfds(size, 2 * MIB, 4096);
+	else if (is(args[0], "undumpable") && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0)
+		fill_memfd(size);
+	else
+		die(args[0]);
+	puts("held");
+	return do_sleep(args + 2);
 }
 
 static int do_hog(char **args)
@@ -255,7 +304,7 @@ static long faults_in_pass(const volatile char *file, off_t size)
 	return after.ru_majflt - before.ru_majflt;
 }
 
-/* Takes memory until a mapped file no longer stays cached, reads the file on, then takes more. */
+/* Takes memory until a mapped file no longer stays cached, and reads the file on. */
 static int do_squeeze(char **args)
 {
 	const size_t step = MIB / 32, most = 256 * (size_t)MIB;
@@ -278,8 +327,7 @@ static int do_squeeze(char **args)
 	}
 	for (const time_t end = time(NULL) + number(args[1]); time(NULL) <= end;)
 		faults_in_pass(file, size);
-	memset(heap + held, 1, (size_t)number(args[2]) * 1024);
-	return do_sleep(args + 3);
+	return 0;
 }
 
 static int do_reserve(char **args)
@@ -445,7 +493,8 @@ static const struct action {
 	{ "write", 1, do_write, "PATH..." },
 	{ "sleep", 1, do_sleep, "SECONDS" },
 	{ "hog", 3, do_hog, "heap|shared|forked|memfd|sysv MIB SECONDS" },
-	{ "squeeze", 4, do_squeeze, "FILE SECONDS MORE_KIB SECONDS" },
+	{ "hide", 3, do_hide, "workers|sparse|closed|pinned|undumpable MIB SECONDS" },
+	{ "squeeze", 2, do_squeeze, "FILE SECONDS" },
 	{ "reserve", 2, do_reserve, "MIB SECONDS" },
 	{ "spin", 1, do_spin, "CPU_MILLISECONDS" },
 	{ "threads", 2, do_threads, "COUNT SECONDS" },

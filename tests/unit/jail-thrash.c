@@ -1,82 +1,59 @@
-/* When a full cgroup is lent room for its page cache, and when it loses it. */
+/* When a full cgroup counts as thrashing. */
 #include "jail.h"
 #include "limits/thrash.h"
 
-static const uint64_t KIB = 1 << 10, MIB = 1 << 20;
-
+/* What happened in one second. */
 static const struct span {
-	uint64_t limit_mib, first_cache_kib, cache_kib, major_faults, lent_mib;
+	uint64_t major_faults, refaults, user_ms;
+	bool is_thrashing;
 } SPANS[] = {
-	{ 32, 100, 100, 1, 1 },		 { 32, 100, 100, 0, 0 },
-	{ 32, 1020, 1020, 250, 1 },	 { 32, 1024, 100, 250, 0 },
-	{ 32, 100, 1024, 250, 0 },	 { 256, 4092, 4092, 250, 4 },
-	{ 256, 4096, 4096, 250, 0 },	 { 65536, 16380, 16380, 250, 16 },
-	{ 65536, 16384, 16384, 250, 0 },
+	{ 250, 250, 10, true },	  /* waits for its own pages */
+	{ 10, 10, 499, true },	  /* the same, on a slow disk */
+	{ 9, 250, 10, false },	  /* reads a large file again and again */
+	{ 250, 0, 10, false },	  /* maps a large file, and reads it once */
+	{ 250, 250, 500, false }, /* pages, but mostly computes */
 };
 
 static struct thrash after(const struct span *span)
 {
-	const uint64_t limit = span->limit_mib * MIB;
-	struct paging sample = { .at_us = 1,
-				 .cache_bytes = span->first_cache_kib * KIB,
-				 .major_faults = 9 };
 	struct thrash thrash = { 0 };
-	ck_assert(!thrash_add_sample(&thrash, 1, &sample, limit));
-	sample.at_us += THRASH_SPAN_US;
-	sample.cache_bytes = span->cache_kib * KIB;
-	sample.major_faults += span->major_faults;
-	ck_assert_int_eq(thrash_add_sample(&thrash, 2, &sample, limit), span->lent_mib > 0);
+	thrash_add_sample(&thrash, &(struct paging){ 1, 1, 900, 900, 0 });
+	ck_assert(!thrash_is_current(&thrash, 1));
+	thrash_add_sample(&thrash, &(struct paging){ 1000001, 2, 900 + span->major_faults,
+						     900 + span->refaults, span->user_ms * 1000 });
 	return thrash;
 }
 
-START_TEST(room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting)
+START_TEST(a_job_thrashes_if_it_mostly_waits_for_pages_that_it_has_lost)
 {
-	const uint64_t limit = SPANS[_i].limit_mib * MIB;
-	const struct memory_marks marks = thrash_marks(after(&SPANS[_i]).room, limit);
-	ck_assert_uint_eq(marks.max_bytes, limit + SPANS[_i].lent_mib * MIB);
-	ck_assert_uint_eq(marks.high_bytes, marks.max_bytes);
+	const struct thrash thrash = after(&SPANS[_i]);
+	ck_assert_int_eq(thrash_is_current(&thrash, thrash.last.at_us), SPANS[_i].is_thrashing);
 }
 END_TEST
 
-START_TEST(room_is_lost_only_after_a_whole_span_over_the_limit)
+START_TEST(thrashing_that_has_ended_is_forgotten)
 {
-	static const struct {
-		uint64_t later_us, excess, high_mib, max_mib;
-	} steps[] = {
-		{ THRASH_SPAN_US, 0, 33, 33 },	   { THRASH_SPAN_US, 1, 32, 33 },
-		{ THRASH_SPAN_US, 0, 33, 33 },	   { 1, 1, 32, 33 },
-		{ THRASH_SPAN_US - 1, 1, 32, 33 }, { 1, 1, 32, 32 },
-	};
-	struct thrash thrash = after(&SPANS[0]);
-	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
-		const enum room before = thrash.room;
-		const struct paging sample = { .at_us = thrash.last.at_us + steps[i].later_us,
-					       .other_bytes = 32 * MIB + steps[i].excess };
-		const bool has_changed = thrash_add_sample(&thrash, 2, &sample, 32 * MIB);
-		ck_assert_int_eq(has_changed, thrash.room != before);
-		const struct memory_marks marks = thrash_marks(thrash.room, 32 * MIB);
-		ck_assert_uint_eq(marks.high_bytes, steps[i].high_mib * MIB);
-		ck_assert_uint_eq(marks.max_bytes, steps[i].max_mib * MIB);
-	}
+	const struct thrash thrash = after(&SPANS[0]);
+	ck_assert(thrash_is_current(&thrash, thrash.last.at_us + THRASH_RECENT_US - 1));
+	ck_assert(!thrash_is_current(&thrash, thrash.last.at_us + THRASH_RECENT_US));
 }
 END_TEST
 
-START_TEST(samples_are_rare_until_room_is_lent)
+START_TEST(only_a_cgroup_that_was_full_again_is_sampled)
 {
-	const struct thrash without = after(&SPANS[1]), with = after(&SPANS[0]);
-	const uint64_t due_us = without.last.at_us + THRASH_SPAN_US;
+	const struct thrash thrash = after(&SPANS[0]);
+	const uint64_t due_us = thrash.last.at_us + THRASH_SPAN_US;
 	ck_assert(!thrash_wants_sample(&(struct thrash){ 0 }, 0, due_us));
-	ck_assert(!thrash_wants_sample(&without, 2, due_us));
-	ck_assert(!thrash_wants_sample(&without, 3, due_us - 1));
-	ck_assert(thrash_wants_sample(&without, 3, due_us));
-	ck_assert(thrash_wants_sample(&with, 2, with.last.at_us));
+	ck_assert(!thrash_wants_sample(&thrash, 2, due_us));
+	ck_assert(!thrash_wants_sample(&thrash, 3, due_us - 1));
+	ck_assert(thrash_wants_sample(&thrash, 3, due_us));
 }
 END_TEST
 
 void thrash_add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, room_is_lent_only_to_a_job_that_has_none_and_keeps_faulting, 0,
+	tcase_add_loop_test(tests, a_job_thrashes_if_it_mostly_waits_for_pages_that_it_has_lost, 0,
 			    sizeof(SPANS) / sizeof(*SPANS));
-	tcase_add_test(tests, room_is_lost_only_after_a_whole_span_over_the_limit);
-	tcase_add_test(tests, samples_are_rare_until_room_is_lent);
+	tcase_add_test(tests, thrashing_that_has_ended_is_forgotten);
+	tcase_add_test(tests, only_a_cgroup_that_was_full_again_is_sampled);
 }

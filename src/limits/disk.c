@@ -1,0 +1,416 @@
+#include "limits/disk.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "limits/amount.h"
+#include "limits/disk_survey.h"
+#include "limits/watchdog_files.h"
+
+enum {
+	/* The reserve is an eighth of the most room that the jail has seen, up to this. */
+	RESERVE_SHARE = 8,
+	MOST_RESERVE_BYTES = 128 << 20,
+	MOST_BALLAST_BYTES = 4 << 20,
+	/* With less room than this, the ballast is taken and the jail's writes are followed. */
+	NEAR_BYTES = 1 << 30,
+	/* What a box that starts over its limit may still write, so that it can clean up. */
+	CLEANING_BYTES = 256 << 10,
+	BYTES_PER_US = 4000,
+	QUIET_WAIT_US = 20000,
+	LONGEST_WAIT_US = 1000000,
+	/* A survey that takes longer is followed by a pause of so many times its length. */
+	SHORT_SURVEY_US = 10000,
+	SURVEY_PAUSES = 4,
+	/* The same for a survey that nothing has called for. */
+	ROUTINE_WAIT_US = 2000000,
+	ROUTINE_PAUSES = 200,
+};
+
+void disk_prepare(struct disk *disk, uint64_t limit_bytes)
+{
+	*disk = (struct disk){ .limit_bytes = limit_bytes,
+			       .has_writes = true,
+			       .next_routine_us = clock_now_us() + ROUTINE_WAIT_US };
+}
+
+/* If that fails, the samples alone keep the reserve. */
+static void take_ballast(struct volume *volume)
+{
+	const uint64_t bytes = least(volume->reserve_bytes / 2, MOST_BALLAST_BYTES);
+	if (volume->room_bytes >= NEAR_BYTES || volume->room_bytes < volume->reserve_bytes ||
+	    bytes < 2 * volume->ballast_bytes + DISK_INODE_BYTES)
+		return;
+	if (volume->ballast_fd < 0)
+		volume->ballast_fd =
+			openat(volume->fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	if (volume->ballast_fd >= 0 && fallocate(volume->ballast_fd, 0, 0, (off_t)bytes) == 0)
+		volume->ballast_bytes = bytes;
+}
+
+/* Updates the room and the mark `now`, in which the ballast counts as free. */
+static int read_volume(struct volume *volume, struct error *err)
+{
+	struct statfs info = { 0 };
+	struct timespec time;
+	clock_gettime(CLOCK_REALTIME_COARSE, &time);
+	if (fstatfs(volume->fd, &info) < 0 && errno != ENOSYS)
+		return error_set(err, errno, "cannot measure the free space of %s",
+				 volume->places.items[0].path);
+	const uint64_t block_bytes = (uint64_t)info.f_frsize;
+	const uint64_t used_bytes =
+		excess(excess(info.f_blocks, info.f_bfree) * block_bytes +
+			       excess(info.f_files, info.f_ffree) * DISK_INODE_BYTES,
+		       volume->ballast_bytes);
+	volume->counts_writes = info.f_type == EXT4_SUPER_MAGIC || info.f_type == XFS_SUPER_MAGIC ||
+				info.f_type == BTRFS_SUPER_MAGIC;
+	/* A file system with no bound on its blocks or its inodes says that it has none. */
+	volume->room_bytes =
+		info.f_blocks ? info.f_bavail * block_bytes + volume->ballast_bytes : UNLIMITED;
+	if (info.f_files && info.f_ffree < volume->room_bytes / DISK_INODE_BYTES)
+		volume->room_bytes = info.f_ffree * DISK_INODE_BYTES;
+	volume->reserve_bytes = most(volume->reserve_bytes,
+				     least(volume->room_bytes / RESERVE_SHARE, MOST_RESERVE_BYTES));
+	volume->now.time_ns = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+	volume->now.taken_bytes += excess(used_bytes, volume->now.used_bytes);
+	volume->now.used_bytes = used_bytes;
+	take_ballast(volume);
+	return 0;
+}
+
+int disk_add_place(struct disk *disk, struct disk_place place, dev_t device, struct error *err)
+{
+	VECTOR_EACH(volume, &disk->volumes)
+		if (volume->device == device) {
+			VECTOR_PUSH(&disk->pool, &volume->places, place);
+			return 0;
+		}
+	const int fd = open(place.path, O_PATH | O_CLOEXEC);
+	if (fd < 0)
+		return error_set(err, errno, "cannot open %s", place.path);
+	VECTOR_PUSH(&disk->pool, &disk->volumes,
+		    (struct volume){ .device = device, .fd = fd, .ballast_fd = -1 });
+	struct volume *const volume = &disk->volumes.items[disk->volumes.count - 1];
+	VECTOR_PUSH(&disk->pool, &volume->places, place);
+	if (read_volume(volume, err) < 0)
+		return -1;
+	volume->start = volume->roomy = volume->surveyed = volume->guarded = volume->now;
+	return 0;
+}
+
+static bool is_below_place(const struct disk *disk, const char *path)
+{
+	VECTOR_EACH(volume, &disk->volumes)
+		VECTOR_EACH(place, &volume->places)
+			if (path_within(path, place->path) && !path_within(place->path, path))
+				return true;
+	return false;
+}
+
+int disk_add_inner_mounts(struct disk *disk, struct error *err)
+{
+	char line[4 * PATH_MAX];
+	struct mntent mount;
+	struct stat info;
+	FILE *const table = setmntent("/proc/self/mounts", "re");
+	if (!table)
+		return error_set(err, errno, "cannot read /proc/self/mounts");
+	int result = 0;
+	while (result == 0 && getmntent_r(table, &mount, line, sizeof(line)))
+		if (!hasmntopt(&mount, MNTOPT_RO) && is_below_place(disk, mount.mnt_dir) &&
+		    fstatat(AT_FDCWD, mount.mnt_dir, &info, AT_NO_AUTOMOUNT) == 0)
+			result = disk_add_place(
+				disk,
+				(struct disk_place){
+					.path = pool_strdup(&disk->pool, mount.mnt_dir),
+					.is_mount = true },
+				info.st_dev, err);
+	endmntent(table);
+	disk->has_inner_mounts = true;
+	return result;
+}
+
+void disk_resume(struct disk *disk, struct disk_account earlier)
+{
+	disk->earlier = earlier;
+	disk->added_bytes = earlier.bytes;
+}
+
+struct disk_account disk_account(const struct disk *disk)
+{
+	struct disk_account account = { disk->earlier.since_ns, disk->added_bytes };
+	VECTOR_EACH(volume, &disk->volumes) {
+		account.since_ns = account.since_ns ? account.since_ns : volume->start.time_ns;
+		account.bytes += least(excess(volume->now.used_bytes, volume->surveyed.used_bytes),
+				       volume->now.written_bytes - volume->surveyed.written_bytes);
+	}
+	return disk->limit_bytes == UNLIMITED ? (struct disk_account){ 0 } : account;
+}
+
+bool disk_wants_processes(const struct disk *disk)
+{
+	VECTOR_EACH(volume, &disk->volumes)
+		if (disk->limit_bytes != UNLIMITED || volume->room_bytes < NEAR_BYTES)
+			return true;
+	return false;
+}
+
+/* The sums dip while an ended process waits to be reaped. What comes back then is no new write. */
+static struct writes highest(struct writes before, struct writes now)
+{
+	now.disk_bytes = most(before.disk_bytes, now.disk_bytes);
+	now.passed_bytes = most(before.passed_bytes, now.passed_bytes);
+	now.calls = most(before.calls, now.calls);
+	return now;
+}
+
+/* Where the counts miss some of the jail's writes, all that a file system lost may be the jail's.
+ */
+static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool is_listed,
+		       struct error *err)
+{
+	const struct writes before = disk->writes;
+	const bool has_writes = is_listed && disk_wants_processes(disk);
+	const struct writes now = has_writes ? watchdog_sum_writes(watchdog) : before;
+	const bool is_complete = has_writes && disk->has_writes && !now.loses_children &&
+				 now.unseen_activity == before.unseen_activity;
+	disk->writes = is_complete ? highest(before, now) : now;
+	disk->has_writes = has_writes;
+	disk->is_moving = false;
+	VECTOR_EACH(volume, &disk->volumes) {
+		const uint64_t taken_before = volume->now.taken_bytes;
+		if (read_volume(volume, err) < 0)
+			return -1;
+		const uint64_t taken_bytes = volume->now.taken_bytes - taken_before;
+		uint64_t written_bytes = excess(now.disk_bytes, before.disk_bytes);
+		/* Any call may have written to this one, and the shortest can take a block. */
+		if (!volume->counts_writes)
+			written_bytes += excess(now.passed_bytes, before.passed_bytes) +
+					 excess(now.calls, before.calls) * DISK_INODE_BYTES;
+		volume->now.written_bytes +=
+			is_complete ? written_bytes : most(written_bytes, taken_bytes);
+		volume->now.activity +=
+			!has_writes || written_bytes || now.activity != before.activity;
+		disk->is_moving |= taken_bytes > 0;
+	}
+	return 0;
+}
+
+/* The most that the jail can have added since the mark. */
+static uint64_t possible_since(const struct volume *volume, const struct disk_mark *mark)
+{
+	return most(volume->now.taken_bytes - mark->taken_bytes,
+		    volume->now.written_bytes - mark->written_bytes);
+}
+
+/* Whether the survey of another place passes through this one. */
+static bool is_covered(const struct volume *volume, const struct disk_place *place)
+{
+	VECTOR_EACH(other, &volume->places)
+		if (other != place && path_within(place->path, other->path) &&
+		    (path_within(other->path, place->path) ? other < place : !place->is_mount))
+			return true;
+	return false;
+}
+
+/* On an overlay such a file has a device of its own, so all count but those in memory. */
+static int add_unlinked(const struct watchdog *watchdog, struct disk_changes *changes,
+			struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct unlinked_files files;
+	struct stat scratch = { 0 };
+	if (watchdog_list_unlinked(&pool, watchdog, &files, err) < 0)
+		return -1;
+	if (files.count && fstat(watchdog->root_fd, &scratch) < 0)
+		return error_set(err, errno, "cannot examine the jail's scratch folders");
+	VECTOR_EACH(file, &files) {
+		if (file->is_memfd || file->device == scratch.st_dev)
+			continue;
+		changes->old_bytes += file->bytes;
+		changes->unwritten_bytes += file->bytes;
+	}
+	return 0;
+}
+
+/* Adds the jail's share of what is new since the mark. `credit_bytes` is from before this run. */
+static int find_share(const struct volume *volume, const struct watchdog *watchdog,
+		      const struct disk_mark *mark, uint64_t credit_bytes, uint64_t *bytes,
+		      struct error *err)
+{
+	struct disk_changes own = { 0 }, common = { 0 };
+	VECTOR_EACH(place, &volume->places)
+		if (!is_covered(volume, place) &&
+		    disk_survey(place->path, mark->time_ns, place->is_private ? &own : &common,
+				err) < 0)
+			return -1;
+	if (add_unlinked(watchdog, &own, err) < 0)
+		return -1;
+
+	const uint64_t written_bytes = credit_bytes + volume->now.written_bytes -
+				       mark->written_bytes + common.unwritten_bytes;
+	const uint64_t new_bytes = own.new_bytes + least(common.new_bytes, written_bytes);
+	/* How much an older file has grown shows only in the file system's use. */
+	const uint64_t growth_bytes = excess(credit_bytes + volume->now.used_bytes,
+					     mark->used_bytes + own.new_bytes + common.new_bytes);
+	const uint64_t unspent_bytes = excess(written_bytes, common.new_bytes);
+	const uint64_t old_bytes =
+		own.old_bytes + (own.has_gaps || common.has_gaps
+					 ? unspent_bytes
+					 : least(common.old_bytes, unspent_bytes));
+	*bytes += new_bytes + least(old_bytes, growth_bytes);
+	return 0;
+}
+
+/* Over this run alone, or over a box's whole life. */
+static int sum_shares(const struct disk *disk, const struct watchdog *watchdog,
+		      struct disk_account earlier, uint64_t *bytes, struct error *err)
+{
+	*bytes = 0;
+	VECTOR_EACH(volume, &disk->volumes) {
+		struct disk_mark mark = volume->start;
+		mark.time_ns = earlier.since_ns ? earlier.since_ns : mark.time_ns;
+		if (find_share(volume, watchdog, &mark, earlier.bytes, bytes, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static uint64_t possible_since_survey(const struct disk *disk)
+{
+	uint64_t bytes = 0;
+	VECTOR_EACH(volume, &disk->volumes)
+		bytes += possible_since(volume, &volume->surveyed);
+	return bytes;
+}
+
+/*
+ * Room that others free can hide what the jail preallocates. So a busy jail also gets a survey now
+ * and then, and one at its end unless the file system has stood still.
+ */
+static bool is_survey_due(const struct disk *disk, bool has_ended)
+{
+	if (disk->limit_bytes == UNLIMITED)
+		return false;
+	VECTOR_EACH(volume, &disk->volumes) {
+		if (has_ended && volume->now.used_bytes != volume->surveyed.used_bytes)
+			return true;
+		if (volume->now.activity != volume->surveyed.activity &&
+		    clock_now_us() >= disk->next_routine_us)
+			return true;
+	}
+	const uint64_t possible_bytes = possible_since_survey(disk);
+	return possible_bytes && disk->added_bytes + possible_bytes > disk->limit_bytes;
+}
+
+static int check_limit(struct disk *disk, const struct watchdog *watchdog, struct error *err)
+{
+	const uint64_t start_us = clock_thread_us();
+	uint64_t bytes;
+	if (sum_shares(disk, watchdog, disk->earlier, &bytes, err) < 0)
+		return -1;
+	disk->added_bytes = bytes;
+	disk->next_routine_us =
+		clock_now_us() +
+		most(ROUTINE_WAIT_US, (clock_thread_us() - start_us) * ROUTINE_PAUSES);
+	VECTOR_EACH(volume, &disk->volumes)
+		volume->surveyed = volume->now;
+	if (bytes <= disk->limit_bytes || disk->earlier.bytes <= disk->limit_bytes)
+		return bytes > disk->limit_bytes;
+	return sum_shares(disk, watchdog, (struct disk_account){ 0 }, &bytes, err) < 0
+		       ? -1
+		       : bytes > CLEANING_BYTES;
+}
+
+/* Whoever has used up the rest, the jail is stopped only for taking a quarter of the reserve. */
+static int check_reserve(struct disk *disk, struct volume *volume, const struct watchdog *watchdog,
+			 struct error *err)
+{
+	const uint64_t allowed_bytes =
+		most(volume->reserve_bytes / 4, 4 * (uint64_t)DISK_INODE_BYTES);
+	if (volume->room_bytes >= volume->reserve_bytes) {
+		volume->roomy = volume->guarded = volume->now;
+		return 0;
+	}
+	if (volume->now.activity == volume->roomy.activity ||
+	    possible_since(volume, &volume->guarded) < allowed_bytes / 4)
+		return 0;
+	uint64_t bytes = 0;
+	volume->guarded = volume->now;
+	if (find_share(volume, watchdog, &volume->roomy, 0, &bytes, err) < 0)
+		return -1;
+	if (bytes > allowed_bytes)
+		disk->filled = volume->places.items[0].path;
+	return bytes > allowed_bytes;
+}
+
+int disk_check(struct disk *disk, const struct watchdog *watchdog, enum disk_moment moment,
+	       struct error *err)
+{
+	if (disk->volumes.count && !disk->has_inner_mounts && moment != DISK_ENDED &&
+	    disk_add_inner_mounts(disk, err) < 0)
+		return -1;
+	if (take_sample(disk, watchdog, moment == DISK_LISTED, err) < 0)
+		return -1;
+	if (moment != DISK_ENDED && clock_now_us() < disk->next_survey_us)
+		return 0;
+
+	const uint64_t start_us = disk_wants_processes(disk) ? clock_thread_us() : 0;
+	int result =
+		is_survey_due(disk, moment == DISK_ENDED) ? check_limit(disk, watchdog, err) : 0;
+	VECTOR_EACH(volume, &disk->volumes)
+		result = result ? result : check_reserve(disk, volume, watchdog, err);
+	const uint64_t cost_us = start_us ? clock_thread_us() - start_us : 0;
+	if (cost_us > SHORT_SURVEY_US) {
+		disk->long_surveys_us += cost_us;
+		disk->next_survey_us = clock_now_us() + cost_us * SURVEY_PAUSES;
+	}
+	return result;
+}
+
+uint64_t disk_safe_wait_us(const struct disk *disk)
+{
+	uint64_t room_bytes =
+		excess(disk->limit_bytes, disk->added_bytes + possible_since_survey(disk));
+	VECTOR_EACH(volume, &disk->volumes)
+		room_bytes = least(room_bytes, excess(volume->room_bytes, volume->reserve_bytes));
+	if (!disk->volumes.count)
+		return CLOCK_NEVER;
+	return most(least(room_bytes / BYTES_PER_US, LONGEST_WAIT_US),
+		    disk->is_moving ? 0 : QUIET_WAIT_US);
+}
+
+static void drop_ballast(struct disk *disk)
+{
+	VECTOR_EACH(volume, &disk->volumes) {
+		fd_close(&volume->ballast_fd);
+		volume->ballast_bytes = 0;
+	}
+}
+
+void disk_finish(struct disk *disk)
+{
+	/* After a failure the estimate stands. */
+	struct error ignored;
+	const struct watchdog none = { .root_fd = -1 };
+	if (disk->limit_bytes != UNLIMITED && take_sample(disk, &none, false, &ignored) == 0)
+		check_limit(disk, &none, &ignored);
+	drop_ballast(disk);
+}
+
+void disk_release(struct disk *disk)
+{
+	drop_ballast(disk);
+	VECTOR_EACH(volume, &disk->volumes)
+		fd_close(&volume->fd);
+	pool_free(&disk->pool);
+	*disk = (struct disk){ 0 };
+}

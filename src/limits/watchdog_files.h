@@ -1,0 +1,17 @@
+/* The files that take up room only because a jail's processes hold them open. */
+#pragma once
+
+#include "limits/watchdog.h"
+
+struct unlinked_file {
+	dev_t device;
+	ino_t inode;
+	uint64_t bytes;
+	bool is_memfd;
+};
+
+struct unlinked_files VECTOR(struct unlinked_file);
+
+/* For the processes last sampled. Lists each file once, by inode. */
+int watchdog_list_unlinked(struct pool *pool, const struct watchdog *watchdog,
+			   struct unlinked_files *files, struct error *err);
