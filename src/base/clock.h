@@ -14,6 +14,14 @@ static inline uint64_t clock_now_us(void)
 	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
+/* The CPU time that this thread has used. */
+static inline uint64_t clock_thread_us(void)
+{
+	struct timespec used = { 0 };
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
 /* The moment `delay_ms` after `from_us`; CLOCK_NEVER if that is too far to hold. */
 static inline uint64_t clock_after_ms(uint64_t from_us, uint64_t delay_ms)
 {

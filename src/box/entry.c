@@ -200,6 +200,8 @@ bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
 	if (message.memory_peak_bytes > result->memory_peak_bytes)
 		result->memory_peak_bytes = message.memory_peak_bytes;
 	result->ai_spend = message.ai_spend;
+	if (message.thrashing[0])
+		result->thrashing = pool_printf(pool, "%.255s", message.thrashing);
 	for (size_t i = 0; i < message.denials.count && i < ARRAY_SIZE(message.denials.items);
 	     i++) {
 		const struct ticket_denial *const item = &message.denials.items[i];

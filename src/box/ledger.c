@@ -28,8 +28,10 @@ int ledger_write(int fd, const struct ledger *ledger, struct error *err)
 	const size_t length =
 		(size_t)snprintf(text, sizeof(text),
 				 "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
-				 ", \"cpu_us\": %" PRIu64 ", \"ai_nanodollars\": %" PRIu64 "}",
-				 ledger->calls, ledger->time_us, ledger->cpu_us, ledger->ai_spend);
+				 ", \"cpu_us\": %" PRIu64 ", \"ai_nanodollars\": %" PRIu64
+				 ", \"disk_since_ns\": %" PRIu64 ", \"disk_bytes\": %" PRIu64 "}",
+				 ledger->calls, ledger->time_us, ledger->cpu_us, ledger->ai_spend,
+				 ledger->disk.since_ns, ledger->disk.bytes);
 	memset(text + length, ' ', sizeof(text) - length);
 	text[sizeof(text) - 1] = '\n';
 
@@ -61,14 +63,20 @@ int ledger_read(int dir_fd, struct ledger *ledger, struct error *err)
 	flock(fd, LOCK_SH);
 	const ssize_t size = pread(fd, text, sizeof(text), 0);
 	json_t *const json = size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
-	json_int_t calls = -1, time_us = -1, cpu_us = -1, ai_spend = 0;
-	json_unpack(json, "{s?I sI sI sI}", "ai_nanodollars", &ai_spend, "calls", &calls, "time_us",
-		    &time_us, "cpu_us", &cpu_us);
+	json_int_t calls = -1, time_us = -1, cpu_us = -1, ai_spend = 0, since_ns = 0,
+		   disk_bytes = 0;
+	json_unpack(json, "{s?I sI sI sI s?I s?I}", "ai_nanodollars", &ai_spend, "calls", &calls,
+		    "time_us", &time_us, "cpu_us", &cpu_us, "disk_since_ns", &since_ns,
+		    "disk_bytes", &disk_bytes);
 	json_decref(json);
-	if (calls < 0 || time_us < 0 || cpu_us < 0 || ai_spend < 0)
+	if (calls < 0 || time_us < 0 || cpu_us < 0 || ai_spend < 0 || since_ns < 0 ||
+	    disk_bytes < 0)
 		return error_set(err, 0, LEDGER " is damaged");
-	*ledger = (struct ledger){ (uint64_t)calls, (uint64_t)time_us, (uint64_t)cpu_us,
-				   (uint64_t)ai_spend };
+	*ledger = (struct ledger){ (uint64_t)calls,
+				   (uint64_t)time_us,
+				   (uint64_t)cpu_us,
+				   (uint64_t)ai_spend,
+				   { (uint64_t)since_ns, (uint64_t)disk_bytes } };
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 struct ledger {
 	uint64_t calls, time_us, cpu_us;
 	uint64_t ai_spend; /* nanodollars */
+	struct disk_account disk;
 };
 
 int ledger_create(int dir_fd, struct error *err);

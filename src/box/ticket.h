@@ -53,6 +53,7 @@ struct ticket_message {
 		struct ticket_denials denials;
 		char search_path[sizeof(struct ticket_denials)]; /* on admission: the box's PATH */
 	};
-	char text[2048]; /* on admission a line for each weaker protection; else the verdict's
-			    message */
+	char text[2048];     /* on admission a line for each weaker protection; else the verdict's
+				message */
+	char thrashing[256]; /* as in struct result, or empty */
 };

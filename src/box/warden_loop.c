@@ -78,6 +78,7 @@ static void count_time(struct warden *warden)
 	warden->ledger.time_us += running_calls(warden) * (now_us - warden->counted_us);
 	warden->counted_us = now_us;
 	warden->ledger.ai_spend = warden->hold.owner.spent;
+	warden->ledger.disk = disk_account(&warden->hold.limits.disk);
 	warden->ledger.cpu_us = warden->earlier_cpu_us + warden->hold.limits.usage.cpu_us;
 }
 
@@ -195,6 +196,9 @@ static void give_verdict(struct warden *warden, struct guest *guest, struct tick
 					    : limits->usage.memory_peak_bytes;
 	verdict.ai_spend = warden->ledger.ai_spend;
 	verdict.denials = guest->denials;
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const thrashing = limits_describe_thrashing(&pool, limits);
+	snprintf(verdict.thrashing, sizeof(verdict.thrashing), "%s", thrashing ? thrashing : "");
 	if (packet_send(guest->fd, &verdict, sizeof(verdict), NULL, &gone) < 0)
 		fd_close(&guest->fd);
 	warden->idle_since_us = clock_now_us();
@@ -479,6 +483,7 @@ static void close_down(struct warden *warden)
 	struct error ignored;
 	fd_close(&warden->listen_fd);
 	hold_kill(&warden->hold);
+	disk_finish(&warden->hold.limits.disk);
 	sweep(warden);
 	review_checkpoint(&warden->box->policy, &ignored);
 	audit_write(&warden->box->audit, "stop", is_limit ? limits_name(ending->limit) : NULL,
@@ -498,6 +503,7 @@ void warden_serve(struct warden *warden)
 	warden->earlier_cpu_us = warden->ledger.cpu_us;
 	if (warden->earlier_cpu_us < cpu_limit_us)
 		warden->hold.limits.earlier_cpu_us = warden->earlier_cpu_us;
+	disk_resume(&warden->hold.limits.disk, warden->ledger.disk);
 	warden->ending = make_verdict(VERDICT_FINE, "");
 	warden->hold.is_empty = true;
 	warden->counted_us = clock_now_us();

@@ -97,6 +97,9 @@ int box_show_one(struct box *box, bool as_json, struct error *err)
 		json_object_update_new(result,
 				       json_pack("{so ss so}", "unsaved", phrases, "audit_log", log,
 						 "policy", explain_keys(pool, policy)));
+		if (policy->limits.disk_bytes.value != UNLIMITED)
+			json_object_set_new(json_object_get(result, "usage"), "disk_bytes",
+					    json_integer((json_int_t)ledger.disk.bytes));
 		return command_print_json(pool, result);
 	}
 	printf("%-11s %s\n%-11s %s\n", "name", box->name, "state", state_of(box));
@@ -108,6 +111,9 @@ int box_show_one(struct box *box, bool as_json, struct error *err)
 		    policy->limits.total_time_ms);
 	print_spent(pool, "cpu-time", UNIT_MILLISECONDS, ledger.cpu_us / 1000,
 		    policy->limits.cpu_time_ms);
+	if (policy->limits.disk_bytes.value != UNLIMITED)
+		print_spent(pool, "disk", UNIT_BYTES, ledger.disk.bytes / 1024 * 1024,
+			    policy->limits.disk_bytes);
 	print_spent(pool, "AI spend, $", UNIT_NANODOLLARS, ledger.ai_spend, policy->ai.budget);
 	printf("%-11s %s\n", "unsaved",
 	       unsaved.count ? text_escape(pool, text_list(pool, &unsaved, ", ")) : "nothing");

@@ -89,6 +89,13 @@ static int use_output(void)
 	return file_write_all(STDOUT_FILENO, block, sizeof(block)) < 0;
 }
 
+static int use_disk(void)
+{
+	char name[] = "filler-XXXXXX";
+	AUTO_CLOSE int fd = mkostemp(name, O_CLOEXEC);
+	return fd < 0 || posix_fallocate(fd, 0, PROBE_JOB_DISK_BYTES) != 0;
+}
+
 static int use_cpu(void)
 {
 	while (clock() < PROBE_JOB_MS * (CLOCKS_PER_SEC / 1000) / 3)
@@ -103,6 +110,7 @@ static int run_job(const char *job)
 	if (text_equal(job, "cpu-time"))
 		return use_cpu();
 	const int status = text_equal(job, "memory") ? use_memory()
+			   : text_equal(job, "disk") ? use_disk()
 			   : text_equal(job, "pids") ? use_tasks()
 						     : 0;
 	/* Long enough for the watchdog to look. */

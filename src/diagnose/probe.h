@@ -52,6 +52,7 @@ int probe_open(const char *path, int flags);
 
 /* The jobs that test limits: bounded, and harmless where no limit stops them. */
 #define PROBE_JOB_BYTES (96 << 20)
+#define PROBE_JOB_DISK_BYTES (3 << 20)
 #define PROBE_JOB_TASKS 48
 #define PROBE_JOB_MS 1000
 

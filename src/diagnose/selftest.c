@@ -215,6 +215,7 @@ static const struct limit_probe {
 	{ "cpu-time", "compute past a CPU time limit", PROBE_JOB_MS / 20 },
 	{ "memory", "take more than a memory limit", PROBE_JOB_BYTES / 3 },
 	{ "pids", "fork past a pids limit", PROBE_JOB_TASKS / 3 },
+	{ "disk", "add more than a disk limit", PROBE_JOB_DISK_BYTES / 3 },
 	{ "output", "print past an output limit", 100 },
 };
 
@@ -239,6 +240,11 @@ static int run_limit_probe(struct selftest *test, const struct limit_probe *prob
 	const struct key *const key = key_find(pool_printf(test->pool, "limits.%s", probe->limit));
 	const bool is_unlimited =
 		((const struct policy_number *)key_field(key, &test->policy))->value == UNLIMITED;
+	/* No profile has this one by default, and the probe needs a task dir that is on the disk.
+	 */
+	if (text_equal(probe->limit, "disk") &&
+	    (is_unlimited || test->policy.fs.task.value != TASK_WRITE))
+		return 0;
 	struct probe_outcome outcome = { .name = pool_printf(test->pool, "limit-%s", probe->limit),
 					 .tries = probe->tries };
 	if (run_job(test, probe, UNLIMITED, &outcome.control, err) < 0)

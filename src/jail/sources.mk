@@ -83,6 +83,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/serve.c \
 	src/jail/serve.h \
 	src/jail/serve_monitor.c \
+	src/jail/serve_roster.c \
+	src/jail/serve_roster.h \
 	src/jail/shortcut.c \
 	src/jail/shortcut.h \
 	src/jail/standby.c \

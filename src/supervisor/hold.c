@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "jail/layer.h"
 #include "supervisor/watch.h"
 
 int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
@@ -48,11 +49,32 @@ static int create_jail(struct hold *hold, const struct call *call, struct error 
 	return jail_create(&hold->jail, &hold->plan, call, -1, err);
 }
 
+/* The scratch folders are not among these: they count as memory. */
+static int add_disk_places(struct hold *hold, struct error *err)
+{
+	VECTOR_EACH(entry, &hold->plan.view.entries) {
+		const bool is_layer = entry->kind == ENTRY_LAYER;
+		const bool is_direct =
+			entry->kind == ENTRY_HOST && !entry->is_layered &&
+			(S_ISDIR(entry->info.st_mode) || S_ISREG(entry->info.st_mode));
+		const struct disk_place place = {
+			.path = is_layer ? path_join(hold->pool, entry->source, LAYER_UPPER)
+					 : entry->source,
+			.is_private = is_layer || entry->is_own
+		};
+		if (entry->writable && (is_layer || is_direct) &&
+		    disk_add_place(&hold->limits.disk, place, entry->info.st_dev, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int settle(struct hold *hold, struct error *err)
 {
 	struct strings *const weaker = &hold->weaker;
 	*weaker = hold->plan.weaker;
-	if (limits_settle(hold->pool, &hold->limits, weaker, err) < 0)
+	if (add_disk_places(hold, err) < 0 ||
+	    limits_settle(hold->pool, &hold->limits, weaker, err) < 0)
 		return -1;
 	if (!hold->policy->jail.strict.value || !weaker->count)
 		return 0;

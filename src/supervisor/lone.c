@@ -69,6 +69,7 @@ static void record_usage(struct session *session)
 	struct result *const result = &session->result;
 	const struct limits *const limits = &session->hold->limits;
 	result->cpu_us = limits->usage.cpu_us;
+	result->thrashing = limits_describe_thrashing(session->pool, limits);
 	result->memory_peak_bytes = limits->usage.memory_peak_bytes;
 	if (limits->mechanisms.memory != MECHANISM_CGROUP || !result->memory_peak_bytes)
 		result->memory_peak_bytes =

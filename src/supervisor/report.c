@@ -34,12 +34,13 @@ const char *report_outcome(const struct result *result)
 static json_t *enforcement_json(const struct enforcement *enforcement)
 {
 	const struct mechanisms *const mechanisms = &enforcement->mechanisms;
-	return json_pack("{ss? ss? ss? ss? ss? si ss ss sI}",
+	return json_pack("{ss? ss? ss? ss? ss? ss? si ss ss sI}",
 		"memory", mechanism_names[mechanisms->memory],
 		"cpu-time", mechanism_names[mechanisms->cpu_time],
 		"pids", mechanism_names[mechanisms->pids],
 		"cpus", mechanism_names[mechanisms->cpus],
 		"file-size", mechanism_names[mechanisms->file_size],
+		"disk", mechanism_names[mechanisms->disk],
 		"landlock", enforcement->landlock_abi,
 		"denials", enforcement->denials_reported ? "reported" : "unreported",
 		"git", enforcement->has_private_git ? "private"

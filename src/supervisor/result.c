@@ -33,8 +33,10 @@ void result_set_limit(struct result *result, enum limit_kind limit, const char *
 	result->outcome = OUTCOME_LIMIT;
 	result->exit_code = EXIT_LIMIT;
 	result->signal = 0;
-	result->limit = limit;
-	result->message = message;
+	const bool is_time =
+		limit == LIMIT_TIME || limit == LIMIT_TOTAL_TIME || limit == LIMIT_CPU_TIME;
+	result->limit = is_time && result->thrashing ? LIMIT_MEMORY : limit;
+	result->message = is_time && result->thrashing ? result->thrashing : message;
 }
 
 void result_set_ending(struct pool *pool, struct result *result, int wait_status, int cancel)

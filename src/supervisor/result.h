@@ -25,8 +25,9 @@ struct result {
 	int exit_code;
 	int signal; /* that ended the command, or 0 */
 	enum limit_kind limit;
-	const char *message; /* or NULL; not yet escaped */
-	const char *note;    /* the same, for what is worth knowing whatever the outcome */
+	const char *message;   /* or NULL; not yet escaped */
+	const char *note;      /* the same, for what is worth knowing whatever the outcome */
+	const char *thrashing; /* from limits_describe_thrashing(), or NULL */
 	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
 	uint64_t ai_spend; /* nanodollars; in a box, of its whole life */
 	bool has_started;  /* the command; only then does `enforcement` hold */
@@ -47,6 +48,7 @@ void result_set_error(struct pool *pool, struct result *result, enum outcome out
 /* The same for a failed step, which is a refusal too if the host's set-up explains it. */
 void result_set_diagnosis(struct pool *pool, struct result *result, const struct error *err);
 
+/* If the job ran out of time while it thrashed, the limit to name is that of memory. */
 void result_set_limit(struct result *result, enum limit_kind limit, const char *message);
 
 /* Names the command's own ending. `cancel` is the signal that asked for it, or 0. */

@@ -51,7 +51,8 @@ int supervisor_deliver(struct pool *pool, const struct request *request, struct 
 {
 	const bool is_out_of_time = result->outcome == OUTCOME_CANCELLED ||
 				    result->limit == LIMIT_TIME ||
-				    result->limit == LIMIT_TOTAL_TIME;
+				    result->limit == LIMIT_TOTAL_TIME ||
+				    (result->limit == LIMIT_MEMORY && result->thrashing);
 	output_say(output, record(pool, request, result, output));
 	const int number = output_drain(
 		output, is_out_of_time ? request->policy->limits.grace_ms.value : UNLIMITED);

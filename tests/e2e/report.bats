@@ -21,7 +21,7 @@ assert_strict_json() {
 	assert_outcome exited 3 '.signal == null' '.limit == null' '.leftovers_killed == 0' \
 		'.usage | keys == ["ai_spend_usd", "cpu_ms", "memory_peak_bytes", "output_bytes", "wall_ms"]' \
 		'.usage | all(type == "number") and .output_bytes == 5 and .memory_peak_bytes > 0' \
-		'.enforcement | keys == ["cpu-time", "cpus", "denials", "file-size", "git", "host_uid",
+		'.enforcement | keys == ["cpu-time", "cpus", "denials", "disk", "file-size", "git", "host_uid",
 			"landlock", "memory", "pids"]'
 }
 
