@@ -146,8 +146,7 @@ static int sweep_git(struct pool *pool, const struct plan *plan, struct denials 
 			    &(struct denial){ .kind = SWEEP_KIND,
 					      .what = note->path,
 					      .hint = note->reason,
-					      .count = 1,
-					      .is_unlogged = true });
+					      .count = 1 });
 	return result < 0 ? error_prefix(err, "a repository that the jail made may be armed") : 0;
 }
 

@@ -412,8 +412,7 @@ find_spare() {
 	in_box --dir sub -- true
 	"$SBXRUN" box stop b
 	rmdir sub && ln -s "$WORK/private" sub
-	cd "$HOME"
-	refused "is a symlink" --box b
+	refused "is a symlink" --box b --dir "$TASK/sub"
 }
 
 # bats test_tags=host-only

@@ -26,9 +26,10 @@ bash_call() {
 	git init -q . && git -c user.name=T -c user.email=t@example.org commit -qm start --allow-empty
 	node "$BATS_TEST_DIRNAME/mcp-client.js" task "$SBXRUN_SOURCE/man/examples/mcp.json"
 	assert_equal "$(ls)" ""
-	"$SBXRUN" box commit agent
-	assert_contains "$(git show sbx/agent:src/sum.c)" '!= 4;'
-	assert_equal "$(grep -c '"event":"call"' "$BOXES/agent/audit.log")" 5
+	local -r box=$("$SBXRUN" box list --json | jq -r '.boxes[].name')
+	"$SBXRUN" box commit "$box"
+	assert_contains "$(git show "sbx/$box:src/sum.c")" '!= 4;'
+	assert_equal "$(grep -c '"event":"call"' "$BOXES/$box/audit.log")" 5
 }
 
 # bats test_tags=host-only
