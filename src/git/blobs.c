@@ -1,0 +1,228 @@
+#include "git/blobs.h"
+
+#include <fcntl.h>
+#include <search.h>
+#include <sha1.h>
+#include <sha2.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+	MAX_JOURNAL_BYTES = 256 << 20
+};
+
+static int compare(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static bool set_has(void *const *set, const char *text)
+{
+	return tfind(text, set, compare);
+}
+
+/* As with a pool, the process ends without memory: a set with a gap could let a secret out. */
+static void set_add(void **set, const char *text)
+{
+	if (!tsearch(text, set, compare))
+		_exit(EXIT_REFUSED);
+}
+
+static const char *id_of(const struct blobs *blobs, struct pool *pool, struct bytes content)
+{
+	const char *const header = pool_printf(pool, "blob %zu", content.size);
+	char *const id = pool_alloc(pool, SHA256_DIGEST_STRING_LENGTH);
+	if (blobs->is_sha256) {
+		SHA2_CTX hash;
+		SHA256Init(&hash);
+		SHA256Update(&hash, (const uint8_t *)header, strlen(header) + 1);
+		SHA256Update(&hash, (const uint8_t *)content.data, content.size);
+		return SHA256End(&hash, id);
+	}
+	SHA1_CTX hash;
+	SHA1Init(&hash);
+	SHA1Update(&hash, (const uint8_t *)header, strlen(header) + 1);
+	SHA1Update(&hash, (const uint8_t *)content.data, content.size);
+	return SHA1End(&hash, id);
+}
+
+bool blobs_may_read(const struct blobs *blobs, const char *path)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const full = path_join(&pool, blobs->work_tree, path);
+	VECTOR_EACH(hidden, blobs->hidden)
+		if (path_within(full, *hidden))
+			return false;
+	return path_within(full, blobs->readable);
+}
+
+/* Runs git with nothing that could start a program, and splits its output at each `end`. */
+static int ask_git(const struct blobs *blobs, const char *const *words, struct bytes input,
+		   char end, struct strings *fields, struct error *err)
+{
+	const char *const variables[] = { pool_printf(blobs->pool, "GIT_DIR=%s", blobs->git_dir),
+					  pool_printf(blobs->pool, "GIT_WORK_TREE=%s",
+						      blobs->work_tree),
+					  "GIT_CONFIG_PARAMETERS='core.fsmonitor=false'",
+					  "GIT_ALLOW_PROTOCOL=none",
+					  "GIT_NO_LAZY_FETCH=1",
+					  "GIT_FLUSH=0",
+					  NULL };
+	AUTO_CLOSE int input_fd = file_from_bytes("stdin", input);
+	if (input_fd < 0)
+		return error_set(err, errno, "cannot prepare the input of git %s", words[0]);
+	const struct git_command command = { .words = words,
+					     .variables = variables,
+					     .dir = blobs->work_tree,
+					     .stdin_fd = input_fd };
+	struct bytes output;
+	if (git_read(blobs->pool, &blobs->git, &command, &output, err) < 0)
+		return -1;
+	*fields = (struct strings){ 0 };
+	for (char *next = output.data; next < output.data + output.size; next += strlen(next) + 1) {
+		*strchrnul(next, end) = '\0';
+		VECTOR_PUSH(blobs->pool, fields, next);
+	}
+	return 0;
+}
+
+static void note_entry(struct blobs *blobs, void **readable, const char *id, const char *path)
+{
+	if (blobs_may_read(blobs, path)) {
+		set_add(readable, id);
+		return;
+	}
+	set_add(&blobs->secret, id);
+	VECTOR_PUSH(blobs->pool, &blobs->secret_ids, id);
+	VECTOR_PUSH(blobs->pool, &blobs->secret_paths, path);
+}
+
+static int read_journal(struct blobs *blobs, struct error *err)
+{
+	struct bytes text;
+	if (!blobs->journal)
+		return 0;
+	if (file_read_regular(blobs->pool, AT_FDCWD, blobs->journal, MAX_JOURNAL_BYTES, &text,
+			      err) < 0)
+		return err->code == ENOENT ? 0 : -1;
+	for (const char *id; (id = strsep(&text.data, "\n"));)
+		set_add(&blobs->current, id);
+	return 0;
+}
+
+static int read_index(struct blobs *blobs, struct error *err)
+{
+	static const char *const words[] = { "ls-files", "--stage", "-z", NULL };
+	struct strings entries;
+	if (blobs->has_index)
+		return 0;
+	if (read_journal(blobs, err) < 0 ||
+	    ask_git(blobs, words, text_bytes(""), '\0', &entries, err) < 0)
+		return -1;
+	/* "MODE ID STAGE\tPATH" */
+	VECTOR_EACH(entry, &entries) {
+		const char *const id = strchr(*entry, ' '), *const path = strchr(*entry, '\t');
+		if (id && path)
+			note_entry(blobs, &blobs->current,
+				   pool_strndup(blobs->pool, id + 1, strcspn(id + 1, " ")),
+				   path + 1);
+	}
+	blobs->has_index = true;
+	return 0;
+}
+
+/* By the attributes in the host's index, since a jail can write those in the work tree. */
+static int read_sizes(struct blobs *blobs, struct error *err)
+{
+	static const char *const attribute[] = { "check-attr", "--cached", "--stdin",
+						 "-z",	       "filter",   NULL };
+	static const char *const size[] = { "cat-file", "--batch-check=%(objectsize)", NULL };
+	struct pool *const pool = blobs->pool;
+	struct strings answers, filtered = { 0 };
+	if (ask_git(blobs, attribute, text_join(pool, &blobs->secret_paths, "", '\0'), '\0',
+		    &answers, err) < 0)
+		return -1;
+	/* Three fields for each path: itself, the attribute's name, and its value. */
+	for (size_t i = 0; i < blobs->secret_ids.count; i++)
+		if (3 * i + 2 >= answers.count ||
+		    !text_has_word("unspecified unset", answers.items[3 * i + 2]))
+			VECTOR_PUSH(pool, &filtered, blobs->secret_ids.items[i]);
+	if (ask_git(blobs, size, text_join(pool, &filtered, "", '\n'), '\n', &answers, err) < 0)
+		return -1;
+	VECTOR_EACH(answer, &answers)
+		set_add(&blobs->sizes, *answer);
+	return 0;
+}
+
+static int read_history(struct blobs *blobs, struct error *err)
+{
+	/* A jail has chosen what is on a box's branch, and under which names. */
+	static const char *const list[] = { "rev-list", "--exclude=refs/heads/sbx/*", "--all",
+					    NULL };
+	static const char *const changes[] = { "diff-tree", "--stdin",	    "--root",
+					       "-r",	    "-c",	    "--raw",
+					       "-z",	    "--no-renames", "--no-commit-id",
+					       NULL };
+	struct strings commits, fields;
+	if (blobs->has_history)
+		return 0;
+	if (ask_git(blobs, list, text_bytes(""), '\n', &commits, err) < 0 ||
+	    ask_git(blobs, changes, text_join(blobs->pool, &commits, "", '\n'), '\0', &fields,
+		    err) < 0)
+		return -1;
+	/* ":MODE... ID... STATUS", where the last id is the new one, and then the path. */
+	for (size_t i = 0; i + 1 < fields.count; i += 2) {
+		const char *const line = fields.items[i], *const end = strrchr(line, ' ');
+		const char *const id = end ? memrchr(line, ' ', (size_t)(end - line)) : NULL;
+		if (line[0] != ':' || !id)
+			return error_set(err, 0, "cannot understand the output of git diff-tree");
+		note_entry(blobs, &blobs->past,
+			   pool_strndup(blobs->pool, id + 1, (size_t)(end - id) - 1),
+			   fields.items[i + 1]);
+	}
+	if (read_sizes(blobs, err) < 0)
+		return -1;
+	blobs->has_history = true;
+	return 0;
+}
+
+int blobs_classify(struct blobs *blobs, struct bytes content, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const id = id_of(blobs, &pool, content);
+	if (read_index(blobs, err) < 0)
+		return -1;
+	if (set_has(&blobs->current, id))
+		return BLOB_READABLE;
+	if (read_history(blobs, err) < 0)
+		return -1;
+	/* A hidden file may once have had a readable name. */
+	if (set_has(&blobs->secret, id))
+		return BLOB_SECRET;
+	return set_has(&blobs->past, id) ? BLOB_READABLE : BLOB_UNKNOWN;
+}
+
+bool blobs_has_secret_of_size(const struct blobs *blobs, size_t size)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	return set_has(&blobs->sizes, pool_printf(&pool, "%zu", size));
+}
+
+int blobs_admit(struct blobs *blobs, struct bytes content, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const id = id_of(blobs, &pool, content);
+	if (set_has(&blobs->current, id))
+		return 0;
+	if (blobs->journal) {
+		const char *const line = pool_printf(&pool, "%s\n", id);
+		AUTO_CLOSE int fd =
+			open(blobs->journal, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+		if (fd < 0 || file_write_all(fd, line, strlen(line)) < 0)
+			return error_set(err, errno, "cannot write %s", blobs->journal);
+	}
+	set_add(&blobs->current, pool_strdup(blobs->pool, id));
+	return 0;
+}
