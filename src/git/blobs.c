@@ -107,8 +107,18 @@ static int read_journal(struct blobs *blobs, struct error *err)
 	if (file_read_regular(blobs->pool, AT_FDCWD, blobs->journal, MAX_JOURNAL_BYTES, &text,
 			      err) < 0)
 		return err->code == ENOENT ? 0 : -1;
-	for (const char *id; (id = strsep(&text.data, "\n"));)
-		set_add(&blobs->current, id);
+	/* "ID SIZE PATH", each with a NUL. The path may have been hidden since. */
+	for (char *next = text.data; next < text.data + text.size;) {
+		char *path = next;
+		next += strlen(next) + 1;
+		const char *const id = strsep(&path, " "), *const size = strsep(&path, " ");
+		if (!path)
+			continue;
+		const bool is_readable = blobs_may_read(blobs, path);
+		set_add(is_readable ? &blobs->current : &blobs->secret, id);
+		if (!is_readable)
+			set_add(&blobs->sizes, size);
+	}
 	return 0;
 }
 
@@ -210,17 +220,18 @@ bool blobs_has_secret_of_size(const struct blobs *blobs, size_t size)
 	return set_has(&blobs->sizes, pool_printf(&pool, "%zu", size));
 }
 
-int blobs_admit(struct blobs *blobs, struct bytes content, struct error *err)
+int blobs_admit(struct blobs *blobs, const char *path, struct bytes content, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const id = id_of(blobs, &pool, content);
 	if (set_has(&blobs->current, id))
 		return 0;
 	if (blobs->journal) {
-		const char *const line = pool_printf(&pool, "%s\n", id);
+		const char *const record = pool_printf(&pool, "%s %zu %s", id, content.size,
+						       path_join(&pool, blobs->work_tree, path));
 		AUTO_CLOSE int fd =
 			open(blobs->journal, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-		if (fd < 0 || file_write_all(fd, line, strlen(line)) < 0)
+		if (fd < 0 || file_write_all(fd, record, strlen(record) + 1) < 0)
 			return error_set(err, errno, "cannot write %s", blobs->journal);
 	}
 	set_add(&blobs->current, pool_strdup(blobs->pool, id));

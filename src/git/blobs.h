@@ -15,7 +15,7 @@ struct blobs {
 	bool is_sha256;
 	const char *readable;	      /* the jail may read what is below this host path, */
 	const struct strings *hidden; /* except below these */
-	const char *journal;	      /* a file that keeps blobs_admit()'s ids, or NULL */
+	const char *journal;	      /* a file that keeps what was admitted, or NULL */
 
 	/* Sets of strings, for tsearch(). */
 	void *current; /* ids at a readable path in the index, and admitted ones */
@@ -32,7 +32,7 @@ enum blob_kind {
 	BLOB_UNKNOWN,
 };
 
-/* For a path from the top of the work tree. */
+/* For a host path, or one from the top of the work tree. */
 bool blobs_may_read(const struct blobs *blobs, const char *path);
 
 /* Returns an enum blob_kind. Reads the index, and if that does not tell, the history; both once. */
@@ -42,4 +42,4 @@ int blobs_classify(struct blobs *blobs, struct bytes content, struct error *err)
 bool blobs_has_secret_of_size(const struct blobs *blobs, size_t size);
 
 /* Notes content that a filter has made from the jail's own, which makes it readable. */
-int blobs_admit(struct blobs *blobs, struct bytes content, struct error *err);
+int blobs_admit(struct blobs *blobs, const char *path, struct bytes content, struct error *err);

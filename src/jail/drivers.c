@@ -283,12 +283,34 @@ int drivers_listen(struct drivers *drivers, int root_fd, struct error *err)
 	return 0;
 }
 
+static bool is_required_grant(const struct policy *policy, const char *path)
+{
+	VECTOR_EACH(item, &policy->fs.ro)
+		if (!item->optional && text_equal(item->text, path))
+			return true;
+	return false;
+}
+
+/* The home folder or a toolchain may lie in a folder that the job can write. */
+static void narrow_grants(const struct policy *policy, struct view *view)
+{
+	size_t kept = 0;
+	VECTOR_EACH(entry, &view->entries) {
+		const bool is_grant = entry->rank == RANK_READ_GRANT && !entry->is_own;
+		if (is_grant && place_in_territory(&policy->distrusted, entry->source) &&
+		    !is_required_grant(policy, entry->source))
+			continue;
+		/* A key is private to its owner, even in a folder that anyone may list. */
+		entry->as_owner |= is_grant;
+		view->entries.items[kept++] = *entry;
+	}
+	view->entries.count = kept;
+}
+
 int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
 		       struct error *err)
 {
-	/* A key is private to its owner, even in a folder that anyone may list. */
-	VECTOR_EACH(entry, &view->entries)
-		entry->as_owner |= entry->rank == RANK_READ_GRANT && !entry->is_own;
+	narrow_grants(policy, view);
 	VECTOR_EACH(path, &policy->distrusted) {
 		struct resolved found;
 		if (!view_grants(view, *path, false) || path_within(*path, view->task_source))

@@ -64,7 +64,7 @@ struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *d
 
 /*
  * In place of git_add(), for the jail that a filter runs in: it sees the real git dir, and nothing
- * in the policy's distrusted places but what is granted inside them.
+ * in the policy's distrusted places but the grants there that are not optional.
  */
 int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
 		       struct error *err);

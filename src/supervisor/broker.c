@@ -11,7 +11,7 @@
 #include "git/blobs.h"
 #include "supervisor/broker_jail.h"
 
-/* In a box's state folder: the ids of the blobs that filters have made for it. */
+/* In a box's state folder: the blobs that filters have made for it. */
 #define JOURNAL "git-filtered"
 
 enum {
@@ -108,7 +108,8 @@ static int clean(struct pool *pool, const struct server *server, struct blobs *b
 	    (server->hides_paths && refuse_guess(server, *result, err) < 0))
 		return -1;
 	/* A box may come to hide paths later, and must then still get its own blobs back. */
-	return server->hides_paths || blobs->journal ? blobs_admit(blobs, *result, err) : 0;
+	return server->hides_paths || blobs->journal ? blobs_admit(blobs, run->path, *result, err)
+						     : 0;
 }
 
 static int convert(struct pool *pool, const struct server *server,

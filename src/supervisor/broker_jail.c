@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "jail/environment.h"
 #include "policy/compose.h"
-#include "policy/place.h"
 #include "policy/profile.h"
 #include "supervisor/capture.h"
 
@@ -42,7 +42,11 @@ static int grant_named_files(struct pool *pool, const struct filter_run *run, co
 			     struct policy *policy, struct error *err)
 {
 	const struct drivers *const drivers = &run->broker->plan->drivers;
-	const struct driver_names names = driver_read_command(pool, command);
+	struct driver_names names = driver_read_command(pool, command);
+	char program[PATH_MAX];
+	if (!strchr(names.program, '/') &&
+	    environment_find_program(run->search_path, names.program, program) == 0)
+		VECTOR_PUSH(pool, &names.files, program);
 	VECTOR_EACH(name, &names.files) {
 		const struct drivers_file file = drivers_find_file(pool, drivers, run->repo, *name);
 		if (file.is_writable)
