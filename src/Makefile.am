@@ -62,6 +62,7 @@ reconfigure:
 include $(top_srcdir)/src/base/sources.mk
 include $(top_srcdir)/src/policy/sources.mk
 include $(top_srcdir)/src/git/sources.mk
+include $(top_srcdir)/src/git/filters.mk
 include $(top_srcdir)/src/jail/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
 include $(top_srcdir)/src/gate/sources.mk

@@ -21,6 +21,7 @@ int explain_main(struct pool *pool, char *const *args);
 int box_main(struct pool *pool, char *const *args);
 int fetch_main(struct pool *pool, char *const *args);
 int flow_main(struct pool *pool, char *const *args);
+int git_filter_main(struct pool *pool, char *const *args);
 int guard_main(struct pool *pool, char *const *args);
 int view_main(struct pool *pool, char *const *args);
 int create_main(struct pool *pool, char *const *args);

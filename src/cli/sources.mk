@@ -9,6 +9,7 @@ libsbxrun_a_SOURCES += \
 	src/cli/fetch.c \
 	src/cli/files.c \
 	src/cli/flow.c \
+	src/cli/git_filter.c \
 	src/cli/guard.c \
 	src/cli/help.c \
 	src/cli/inside.c \

@@ -1,6 +1,7 @@
 /* The table of subcommands, behind main(), --help and the shells' completion. */
 #include "cli/commands.h"
 #include "diagnose/selftest.h"
+#include "jail/drivers.h"
 #include "tools/files.h"
 
 const struct subcommand subcommands[] = {
@@ -22,5 +23,6 @@ const struct subcommand subcommands[] = {
 	  "analyse where a program's tainted data goes" },
 	{ SELFTEST_PROBE_COMMAND, selftest_probe_main, NULL, NULL, NULL },
 	{ FILES_COMMAND, files_main, NULL, NULL, NULL },
+	{ DRIVERS_COMMAND, git_filter_main, NULL, NULL, NULL },
 	{ 0 },
 };

@@ -6,6 +6,7 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "git/job_steps.h"
+#include "git/lfs.h"
 
 /* Where the jail that checks a pack keeps it. */
 #define INTAKE "git-intake"
@@ -123,6 +124,16 @@ static int take_objects(const struct committing *work, int pack_fd, struct error
 	return gitjob_run_host(job, WORDS("index-pack", "--stdin"), checked_fd, NULL, err);
 }
 
+static int take_lfs_objects(const struct git_job *job, struct error *err)
+{
+	const char *const setting = gitconfig_get(&job->origin.settings, "lfs", NULL, "storage");
+	AUTO_CLOSE int git_fd = path_open_exact(job->state_fd, GITJOB_DIR, O_PATH | O_DIRECTORY);
+	if (git_fd < 0)
+		return error_set(err, errno, "cannot open %s/" GITJOB_DIR, job->state_dir);
+	return lfs_import(job->pool, git_fd, lfs_store(job->pool, job->origin.common_dir, setting),
+			  err);
+}
+
 static int move_branch(struct committing *work, struct error *err)
 {
 	const struct git_job *const job = work->job;
@@ -163,7 +174,7 @@ static int deliver(struct committing *work, int pack_fd, struct error *err)
 		return 0;
 	}
 	/* The branch is read again, since hooks and signing take their time. */
-	if (take_objects(work, pack_fd, err) < 0 ||
+	if (take_objects(work, pack_fd, err) < 0 || take_lfs_objects(work->job, err) < 0 ||
 	    gitjob_sign(work->job, &snapshot->commit, &snapshot->fetched, err) < 0 ||
 	    read_branch(work, err) < 0)
 		return -1;

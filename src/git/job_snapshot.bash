@@ -72,7 +72,7 @@ enter_fresh_git_dir() {
 	fresh=$common_dir/sbxrun-commit
 	cd "$work_tree"
 	export GIT_DIR=$fresh/$own_dir GIT_WORK_TREE=$work_tree GIT_CONFIG_GLOBAL=/dev/null \
-		XDG_CONFIG_HOME=/nonexistent GIT_EDITOR=: "${identity[@]}"
+		GIT_CONFIG_SYSTEM=/etc/gitconfig XDG_CONFIG_HOME=/nonexistent GIT_EDITOR=: "${identity[@]}"
 	# A gc here would see none of the job's refs, and prune the job's objects.
 	printf '\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[core]\nfsync = none\n' >>"$fresh/config"
 	git config lfs.storage "$common_dir/lfs"

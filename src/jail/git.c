@@ -323,6 +323,7 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 {
 	struct repository repo = { .reader = { .pool = pool, .view = view } };
 	read_global_config(&repo);
+	summary->settings = repo.global.all;
 	if (repo.global.author.count)
 		summary->author_config = gitconfig_format(pool, &repo.global.author);
 

@@ -2,6 +2,7 @@
  * credentials. */
 #pragma once
 
+#include "git/config.h"
 #include "git/facts.h"
 #include "jail/view.h"
 #include "policy/policy.h"
@@ -10,6 +11,7 @@
 struct git_dir {
 	const char *name;      /* relative to the common dir, ending in a slash unless empty */
 	const char *work_tree; /* on the host, or NULL */
+	struct git_settings settings; /* the user's, then its own; not for a jail to see */
 };
 
 /* Where the task dir's git data is on the host, and what a jail may see of it. */
@@ -21,9 +23,10 @@ struct git_layout {
 };
 
 struct git_summary {
-	struct git_layout layout;  /* if is_shown */
-	bool is_private;	   /* the jail writes to a box's own git dir (gitbox.h) */
-	bool is_shown;		   /* the task dir is a repository that the jail can read */
+	struct git_settings settings; /* the user's; not for a jail to see */
+	struct git_layout layout;     /* if is_shown */
+	bool is_private;	      /* the jail writes to a box's own git dir (gitbox.h) */
+	bool is_shown;		      /* the task dir is a repository that the jail can read */
 	const char *author_config; /* the caller's name and email as git configuration, or NULL */
 	struct strings programs;   /* as in struct git_facts */
 	struct strings weaker;	   /* a sentence for each protection that falls short */

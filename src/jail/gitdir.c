@@ -109,6 +109,8 @@ static int queue_subdirs(struct repository *repo, const struct subdir *dir, cons
 			next.work_tree = path_parent(pool, file.path);
 			VECTOR_EACH(path, &dir->config.hook_paths)
 				VECTOR_PUSH(pool, &next.config.hook_paths, *path);
+			VECTOR_EACH(setting, &dir->config.all)
+				VECTOR_PUSH(pool, &next.config.all, *setting);
 		}
 		if (repo->subdirs.count == MAX_GIT_DIRS)
 			return error_set(err, 0, "%s has more than %d submodules and worktrees",
@@ -165,7 +167,12 @@ static int add_git_dir(struct repository *repo, struct subdir dir, struct error 
 		if (item->type == S_IFDIR && text_has_word("modules worktrees", item->name) &&
 		    queue_subdirs(repo, &dir, pool_printf(pool, "%s/", item->name), err) < 0)
 			return -1;
-	VECTOR_PUSH(pool, &repo->dirs, (struct git_dir){ dir.name, dir.work_tree });
+	struct git_settings settings = { 0 };
+	VECTOR_EACH(setting, &repo->global.all)
+		VECTOR_PUSH(pool, &settings, *setting);
+	VECTOR_EACH(setting, &dir.config.all)
+		VECTOR_PUSH(pool, &settings, *setting);
+	VECTOR_PUSH(pool, &repo->dirs, (struct git_dir){ dir.name, dir.work_tree, settings });
 	return seal_work_tree(repo, &dir, err);
 }
 

@@ -62,6 +62,7 @@ static int read_config(struct git_reader *reader, struct pending file, struct gi
 		return error_prefix(err, "%s", file.path);
 
 	VECTOR_EACH(setting, &settings) {
+		VECTOR_PUSH(pool, &config->all, *setting);
 		/* What a symlink leads to may be another repository's. */
 		if (file.depth == 0 && !resolved.links.count)
 			VECTOR_PUSH(pool, &config->own, *setting);

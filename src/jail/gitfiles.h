@@ -13,6 +13,7 @@ struct git_reader {
 
 /* One configuration file with all that it includes. */
 struct git_config {
+	struct git_settings all;
 	struct git_settings own;   /* of the file itself */
 	struct strings hook_paths; /* every core.hooksPath, whatever the condition on its include */
 	struct strings included;   /* absolute, there or not */

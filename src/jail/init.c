@@ -33,10 +33,11 @@ static int descriptors_close(struct init *init, struct error *err)
 {
 	const struct entries *const entries = &init->plan->view.entries;
 	AUTO_POOL struct pool pool = { 0 };
-	int *const keep = pool_alloc(&pool, (entries->count + 5) * sizeof(*keep));
+	int *const keep = pool_alloc(&pool, (entries->count + 6) * sizeof(*keep));
 	size_t count = 0;
 	keep[count++] = init->channel_fd;
 	keep[count++] = init->plan->desk_fd;
+	keep[count++] = init->plan->drivers.socket_fd;
 	for (int i = 0; init->call && i < 3; i++)
 		keep[count++] = init->call->stdio[i];
 	VECTOR_EACH(entry, entries)
@@ -108,6 +109,11 @@ static int root_create(struct init *init, struct error *err)
 static int view_mount(struct init *init, struct error *err)
 {
 	return mounts_add_entries(&init->mounts, err);
+}
+
+static int drivers_open(struct init *init, struct error *err)
+{
+	return drivers_listen(&init->plan->drivers, init->mounts.root_fd, err);
 }
 
 static int guards_mount(struct init *init, struct error *err)
@@ -232,6 +238,7 @@ static const struct step {
 	{ "proc", proc_create },
 	{ "root", root_create },
 	{ "view", view_mount },
+	{ "git-filters", drivers_open },
 	{ "guards", guards_mount },
 	{ "zones", zones_hold },
 	{ "proc-and-pts", kernel_mount },

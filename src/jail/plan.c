@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/cleanup.h"
 #include "jail/autorun.h"
 #include "jail/environment.h"
 #include "jail/gitbox.h"
@@ -48,6 +49,18 @@ static int add_paths(struct pool *pool, const struct policy *policy, struct view
 	return 0;
 }
 
+static int add_git(struct pool *pool, struct plan *plan, struct error *err)
+{
+	const struct policy *const policy = plan->policy;
+	struct view *const view = &plan->view;
+	if (policy->is_git_filter)
+		return drivers_shape_view(pool, policy, view, err);
+	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
+	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
+		return -1;
+	return drivers_add(pool, policy, view, &plan->git, &plan->drivers, err);
+}
+
 static int finish_view(struct pool *pool, struct plan *plan, struct error *err)
 {
 	if (zones_prepare(pool, plan->policy, &plan->view, &plan->zones, err) < 0 ||
@@ -74,14 +87,15 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 {
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
-	*plan = (struct plan){
-		.policy = policy, .trace = trace, .max_tasks = RLIM_INFINITY, .desk_fd = -1
-	};
+	*plan = (struct plan){ .policy = policy,
+			       .trace = trace,
+			       .max_tasks = RLIM_INFINITY,
+			       .desk_fd = -1,
+			       .drivers.socket_fd = -1 };
 	if (add_paths(pool, policy, view, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
-	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
-	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
+	if (add_git(pool, plan, err) < 0)
 		return -1;
 	VECTOR_EACH(weakness, &plan->git.weaker)
 		VECTOR_PUSH(pool, &plan->weaker, *weakness);
@@ -130,4 +144,5 @@ void plan_release(struct plan *plan)
 {
 	idmap_close_trees(&plan->view);
 	overlay_release(&plan->overlay);
+	fd_close(&plan->drivers.socket_fd);
 }

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/trace.h"
+#include "jail/drivers.h"
 #include "jail/filter.h"
 #include "jail/git.h"
 #include "jail/identity.h"
@@ -30,6 +31,7 @@ struct plan {
 	struct overlay overlay;
 	struct identity identity;
 	struct git_summary git;
+	struct drivers drivers;
 	const char *const *environment;
 	struct filter filter;
 	int landlock_abi;	  /* 0 if it is not used */

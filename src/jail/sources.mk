@@ -19,6 +19,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/channel.h \
 	src/jail/command.c \
 	src/jail/command.h \
+	src/jail/drivers.c \
+	src/jail/drivers.h \
 	src/jail/environment.c \
 	src/jail/environment.h \
 	src/jail/filter.c \

@@ -65,8 +65,9 @@ struct policy {
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
-	bool lacks_keys; /* stored by an earlier release; newer keys have their defaults */
-	bool is_partial; /* salvaged for a refusal: jails may write more */
+	bool lacks_keys;    /* stored by an earlier release; newer keys have their defaults */
+	bool is_partial;    /* salvaged for a refusal: jails may write more */
+	bool is_git_filter; /* sbxrun made it to run one of git's filters */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
 	struct {

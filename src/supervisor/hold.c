@@ -18,6 +18,7 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .jail = JAIL_NONE,
 			       .gateway = GATEWAY_NONE,
 			       .desk = DESK_NONE,
+			       .broker = BROKER_NONE,
 			       .sweep.plan = &hold->plan,
 			       .next_sweep_us = CLOCK_NEVER,
 			       .next_watch_us = CLOCK_NEVER };
@@ -113,6 +114,7 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	/* Only now, so that init has no copy of a key. A box's supervisor wipes the originals. */
 	VECTOR_EACH(variable, &hold->gate_environment)
 		*variable = pool_strdup(hold->pool, *variable);
+	broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
 	if (jail_release(&hold->jail, &hold->plan, err) < 0 ||
@@ -167,6 +169,8 @@ void hold_poll(const struct hold *hold, struct pollfd *fds)
 		fds[HOLD_POLL_GATE] =
 			(struct pollfd){ hold->desk.leases ? hold->desk.poll_fd : hold->gateway.fd,
 					 POLLIN, 0 };
+	if (hold->watch.count)
+		fds[HOLD_POLL_BROKER] = (struct pollfd){ hold->broker.socket_fd, POLLIN, 0 };
 	limits_poll(&hold->limits, fds + HOLD_POLL_LIMITS);
 }
 
@@ -205,6 +209,8 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 		gateway_pump(&hold->gateway);
 		desk_pump(&hold->desk);
 	}
+	if (fds[HOLD_POLL_BROKER].revents)
+		broker_start(&hold->broker);
 	if (mounts_changed || now_us >= hold->next_watch_us) {
 		hold->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
@@ -244,6 +250,7 @@ void hold_release(struct hold *hold)
 	sweep_close(&hold->sweep);
 	gateway_stop(&hold->gateway);
 	desk_close(&hold->desk);
+	broker_stop(&hold->broker);
 	packet_close_fds(&hold->watch);
 	limits_release(&hold->limits);
 }

@@ -4,6 +4,7 @@
 
 #include "jail/channel.h"
 #include "jail/jail.h"
+#include "supervisor/broker.h"
 #include "supervisor/desk.h"
 #include "supervisor/result.h"
 #include "supervisor/sweep.h"
@@ -20,6 +21,7 @@ struct hold {
 	struct desk desk; /* in place of that, with flow.mode = required */
 	struct strings gate_environment;
 	struct sweep sweep;
+	struct broker broker;
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
 	uint64_t next_watch_us, next_sweep_us;
@@ -43,6 +45,7 @@ int hold_watch(struct hold *hold, struct packet_fds *fds, struct error *err);
 enum {
 	HOLD_POLL_MOUNTS,
 	HOLD_POLL_GATE,
+	HOLD_POLL_BROKER,
 	HOLD_POLL_LIMITS,
 	HOLD_POLL_COUNT = HOLD_POLL_LIMITS + LIMITS_POLL_COUNT,
 };

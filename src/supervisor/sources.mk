@@ -1,6 +1,10 @@
 libsbxrun_a_SOURCES += \
 	src/supervisor/audit.c \
 	src/supervisor/audit.h \
+	src/supervisor/broker.c \
+	src/supervisor/broker.h \
+	src/supervisor/broker_jail.c \
+	src/supervisor/broker_jail.h \
 	src/supervisor/capture.c \
 	src/supervisor/capture.h \
 	src/supervisor/credentials.c \
