@@ -1,6 +1,7 @@
 #include "box/entry.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/packet.h"
@@ -41,7 +42,7 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 	narrower->limits.output_bytes = box->policy.limits.output_bytes;
 
 	narrower->box_dir = box->dir;
-	narrower->start_dir = NULL;
+	narrower->start_dir = narrower->report_file = NULL;
 	return 0;
 }
 
@@ -110,6 +111,8 @@ static int ask(const struct box *box, bool is_counted, struct pass *pass,
 	struct packet_fds fds = { .count = 0 };
 	*answer = (struct ticket_message){ .version = TICKET_VERSION,
 					   .kind = is_counted ? TICKET_ASK : TICKET_ASK_UNCOUNTED };
+	snprintf(answer->text, sizeof(answer->text), "%s",
+		 pass->report_file ? pass->report_file : "");
 	pass_close(pass);
 	pass->ticket_fd = warden_connect(box);
 	if (pass->ticket_fd < 0 ||
@@ -132,7 +135,10 @@ static void take_verdict(struct pool *pool, const struct ticket_message *verdict
 		result_set_ending(pool, result, SIGTERM, SIGTERM);
 		result->message = text;
 	} else {
-		result_set_error(pool, result, OUTCOME_FAILED, &err);
+		result_set_error(pool, result,
+				 verdict->verdict == VERDICT_REFUSED ? OUTCOME_REFUSED
+								     : OUTCOME_FAILED,
+				 &err);
 	}
 }
 

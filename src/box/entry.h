@@ -8,6 +8,7 @@ struct pass {
 	int ticket_fd, channel_fd;
 	uint64_t time_left_ms;
 	const char *search_path; /* the box's PATH */
+	const char *report_file; /* the caller's to set, if the box could write its report */
 	bool is_tidy;		 /* the caller's to set, for TICKET_DONE_TIDY */
 };
 

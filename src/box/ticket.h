@@ -29,6 +29,7 @@ enum ticket_verdict {
 	VERDICT_LIMIT,
 	VERDICT_STOPPED,
 	VERDICT_FAILED,
+	VERDICT_REFUSED,
 };
 
 struct ticket_denial {
@@ -53,7 +54,7 @@ struct ticket_message {
 		struct ticket_denials denials;
 		char search_path[sizeof(struct ticket_denials)]; /* on admission: the box's PATH */
 	};
-	char text[2048];     /* on admission a line for each weaker protection; else the verdict's
-				message */
+	/* The report to guard, a line for each weaker protection, or the verdict's message. */
+	char text[4096];
 	char thrashing[256]; /* as in struct result, or empty */
 };

@@ -16,6 +16,8 @@ enum {
 	 * time. */
 	BEAT_MS = 1000,
 	INIT_PATIENCE_MS = 1000,
+	/* How long after its verdict a call's monitor may take to end. */
+	EMPTY_PATIENCE_MS = 500,
 	/* Noting held changes takes at most one part in this many of the warden's time. */
 	CHECKPOINT_DUTY = 10,
 	CHECKPOINT_CHEAP_US = 5000,
@@ -333,6 +335,41 @@ static void sweep(struct warden *warden)
 		fail(warden, &err);
 }
 
+/* Returns whether init is still there. */
+static bool hear_init(struct warden *warden)
+{
+	struct message message;
+	struct error err;
+	if (channel_receive(warden->hold.jail.channel_fd, &message, NULL, &err) <= 0 ||
+	    message.kind != MESSAGE_EMPTY)
+		return false;
+	/* A call that was admitted since init spoke is not among those that have ended. */
+	if (message.calls_ended >= warden->channels - (warden->spare_fd >= 0)) {
+		sweep(warden);
+		warden->hold.is_empty = true;
+	}
+	return true;
+}
+
+static int guard_report(struct warden *warden, const char *path, struct error *err)
+{
+	struct hold *const hold = &warden->hold;
+	const struct late_jail jail = { &hold->plan.view, hold->watch.fds[READY_ROOT],
+					hold->watch.fds[READY_MOUNTS] };
+	if (!path[0] || !late_guard_is_needed(&jail, path))
+		return 0;
+	struct pollfd init = { hold->jail.channel_fd, POLLIN, 0 };
+	while (!hold->is_empty && poll(&init, 1, EMPTY_PATIENCE_MS) > 0 && hear_init(warden))
+		;
+	if (hold->is_empty)
+		return late_guard_add(warden->box->pool, &hold->late_guards, &jail, path, err);
+	return error_set(
+		err, 0,
+		"--report: a process that is running in the box could forge %s; name a file "
+		"that the box cannot write, such as one in /tmp, or use --report-fd",
+		path);
+}
+
 static void hear(struct warden *warden, struct guest *guest)
 {
 	struct ticket_message message;
@@ -354,7 +391,11 @@ static void hear(struct warden *warden, struct guest *guest)
 		if (!warden->is_over)
 			see_out(warden, guest);
 	} else if (has_spoken && warden->ending.verdict == VERDICT_FINE) {
-		admit(warden, guest, message.kind != TICKET_ASK_UNCOUNTED);
+		message.text[sizeof(message.text) - 1] = '\0';
+		if (guard_report(warden, message.text, &err) < 0)
+			dismiss(warden, guest, make_verdict(VERDICT_REFUSED, err.text));
+		else
+			admit(warden, guest, message.kind != TICKET_ASK_UNCOUNTED);
 	} else {
 		fd_close(&guest->fd);
 	}
@@ -369,22 +410,6 @@ static void lose_init(struct warden *warden)
 		end_with(warden, make_limit(warden, hit));
 	hold_explain_loss(status, "", &err);
 	fail(warden, &err);
-}
-
-/* Returns whether init is still there. */
-static bool hear_init(struct warden *warden)
-{
-	struct message message;
-	struct error err;
-	if (channel_receive(warden->hold.jail.channel_fd, &message, NULL, &err) <= 0 ||
-	    message.kind != MESSAGE_EMPTY)
-		return false;
-	/* A call that was admitted since init spoke is not among those that have ended. */
-	if (message.calls_ended >= warden->channels - (warden->spare_fd >= 0)) {
-		sweep(warden);
-		warden->hold.is_empty = true;
-	}
-	return true;
 }
 
 static uint64_t idle_deadline_us(const struct warden *warden)

@@ -91,17 +91,8 @@ static int open_report(struct pool *pool, const struct options *options, struct 
 	struct error later;
 	const int result = report_open(pool, report, options->report_path, options->report_fd,
 				       &hazard, has_gap ? &later : err);
-	if (result == 0 && report->file.is_exposed) {
-		/* A box's jail is built once, and cannot take a guard for each call's report. */
-		if (target->policy.box_dir)
-			return error_set(
-				err, 0,
-				"--report: any process in the box could forge %s; name a file "
-				"that the box cannot write, such as one in /tmp, or use "
-				"--report-fd",
-				report->file.path);
+	if (result == 0 && report->file.is_exposed)
 		target->policy.report_file = report->file.path;
-	}
 	return has_gap ? error_prefix(err, "--report") : result;
 }
 

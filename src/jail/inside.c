@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "jail/late_guard.h"
 #include "policy/store.h"
 
 /* The kernel's mark on a program that was replaced, as by an upgrade, after it started. */
@@ -50,6 +51,11 @@ void inside_add(struct pool *pool, const struct policy *policy, struct view *vie
 	shown.task_dir = view->task_target;
 	shown.profile_files = shown.profile_dirs = shown.distrusted = (struct strings){ 0 };
 	add_program(pool, view);
+	if (policy->box_dir)
+		view_add(pool, view,
+			 (struct entry){ .kind = ENTRY_FOLDER,
+					 .rank = RANK_GENERATED,
+					 .target = LATE_GUARD_PINS });
 	view_add(pool, view,
 		 (struct entry){ .kind = ENTRY_FILE,
 				 .rank = RANK_GENERATED,

@@ -52,6 +52,8 @@ libsbxrun_a_SOURCES += \
 	src/jail/jail.h \
 	src/jail/landlock.c \
 	src/jail/landlock.h \
+	src/jail/late_guard.c \
+	src/jail/late_guard.h \
 	src/jail/layer.c \
 	src/jail/layer.h \
 	src/jail/layer_lease.c \

@@ -1,6 +1,7 @@
 #include "supervisor/hold.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -19,6 +20,7 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .gateway = GATEWAY_NONE,
 			       .desk = DESK_NONE,
 			       .broker = BROKER_NONE,
+			       .late_guards.namespace_fd = -1,
 			       .sweep.plan = &hold->plan,
 			       .next_sweep_us = CLOCK_NEVER,
 			       .next_watch_us = CLOCK_NEVER };
@@ -98,6 +100,15 @@ static int open_gate(struct hold *hold, struct error *err)
 	return hold->plan.desk_fd < 0 ? -1 : 0;
 }
 
+/* Before init is let go: from then on it soon closes its part of /proc to everyone. */
+static int open_mount_namespace(struct hold *hold, struct error *err)
+{
+	const char *const path = pool_printf(hold->pool, "/proc/%d/ns/mnt", hold->jail.pid);
+	hold->late_guards.namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
+	return hold->late_guards.namespace_fd < 0 ? error_set(err, errno, "cannot open %s", path)
+						  : 0;
+}
+
 int hold_start(struct hold *hold, const struct call *call, const char *cgroup_dir,
 	       struct error *err)
 {
@@ -117,7 +128,8 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
-	if (jail_release(&hold->jail, &hold->plan, err) < 0 ||
+	if ((!call && open_mount_namespace(hold, err) < 0) ||
+	    jail_release(&hold->jail, &hold->plan, err) < 0 ||
 	    sweep_start_backup(&hold->sweep, hold->jail.pid, err) < 0)
 		return -1;
 	trace_lap(&watch, "id-maps");
@@ -204,7 +216,9 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 	       enum limit_kind *hit, struct error *err)
 {
 	const uint64_t now_us = clock_now_us();
-	const bool mounts_changed = fds[HOLD_POLL_MOUNTS].revents;
+	const bool mounts_changed =
+		fds[HOLD_POLL_MOUNTS].revents &&
+		!late_guards_explain(&hold->late_guards, hold->watch.fds[READY_MOUNTS]);
 	if (fds[HOLD_POLL_GATE].revents) {
 		gateway_pump(&hold->gateway);
 		desk_pump(&hold->desk);
@@ -232,6 +246,8 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 
 int hold_kill(struct hold *hold)
 {
+	/* It would keep the mounts alive. */
+	fd_close(&hold->late_guards.namespace_fd);
 	cgroup_kill(&hold->limits.cgroup);
 	return jail_destroy(&hold->jail);
 }
@@ -248,6 +264,7 @@ void hold_release(struct hold *hold)
 {
 	plan_release(&hold->plan);
 	sweep_close(&hold->sweep);
+	fd_close(&hold->late_guards.namespace_fd);
 	gateway_stop(&hold->gateway);
 	desk_close(&hold->desk);
 	broker_stop(&hold->broker);

@@ -4,6 +4,7 @@
 
 #include "jail/channel.h"
 #include "jail/jail.h"
+#include "jail/late_guard.h"
 #include "supervisor/broker.h"
 #include "supervisor/desk.h"
 #include "supervisor/result.h"
@@ -22,6 +23,7 @@ struct hold {
 	struct strings gate_environment;
 	struct sweep sweep;
 	struct broker broker;
+	struct late_guards late_guards; /* only in a box */
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */
 	uint64_t next_watch_us, next_sweep_us;

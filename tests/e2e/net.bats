@@ -180,9 +180,9 @@ for packet in packets + [head + random.randbytes(size) for size in range(100)]:
 	assert_equal "$(jq -r 'select(.event == "net") | .decision + " " + .detail' "$WORK/log" | xargs)" \
 		"deny b.test allow a.test:$HTTP"
 	: >"$MOCK/seen"
-	start prlimit --fsize=4096 "$SBXRUN" "${NET[@]}" --audit "$WORK/log" -c "$PAUSE; curl -s a.test:$HTTP/hello"
+	start prlimit --fsize=16384 "$SBXRUN" "${NET[@]}" --audit "$WORK/log" -c "$PAUSE; curl -s a.test:$HTTP/hello"
 	wait_for_file ready
-	printf '\n%.0s' {1..4096} >>"$WORK/log"
+	printf '\n%.0s' {1..16384} >>"$WORK/log"
 	touch go
 	finish 125
 	assert_seen 0 connection

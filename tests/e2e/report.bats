@@ -253,16 +253,38 @@ assert_strict_json() {
 	assert_outcome exited 3
 }
 
-@test "a report that a box's processes could forge is refused, and any other is written" {
-	mkdir kept
-	REPORT=$TASK/report.json
-	refused "any process in the box could forge $REPORT" --box b
+@test "in a box, neither a call nor what it leaves running can forge a report" {
+	local -r forge='for i in 1 2; do echo forged >"$1"; rm -f "$1"; mv out old; done 2>/dev/null'
+	in_box -c 'echo kept >/tmp/state'
+	for REPORT in "$TASK/report.json" "$TASK/out/1.json" "$TASK/out/2.json"; do
+		mkdir -p out
+		run -3 in_box -c "$forge; echo beside >\$1.txt; mv \$1.txt .; exit 3" -- "$REPORT"
+		assert_outcome exited 3
+		rm "$REPORT"
+	done
+	in_box -c "while :; do $forge; : >tried; done >/dev/null &" -- "$REPORT"
+	run -4 in_box -c 'rm -f tried; until [ -e tried ]; do sleep 0.02; done; cat /tmp/state; exit 4'
+	assert_equal "$output" kept
+	assert_outcome exited 4
+
+	# That process may already hold any other file.
+	REPORT=$TASK/other.json
+	refused "running in the box could forge $REPORT" --box b
 	assert_outcome refused 125
-	jail --box held --task review -c 'echo forged >report.json'
-	assert_outcome exited 0
-	REPORT=$TASK/kept/report.json
-	run -1 in_box --protect kept -c 'echo forged >kept/report.json'
-	assert_outcome exited 1
+	REPORT=$WORK/report.json
+	in_box -- true
+}
+
+@test "a box's report is safe from an analysed program, and guards still bind beside it" {
+	REPORT=$TASK/report.json
+	run -1 jail --box flow --profile flow -c 'echo forged | tee report.json'
+	assert_contains "$output" "Read-only file system"
+	touch secret
+	start_jail --box b --hide secret -c "$PAUSE"
+	wait_for_file ready
+	rm secret && touch secret
+	finish 125
+	assert_contains "$(<"$WORK/stderr")" "replaced or removed on the host"
 }
 
 @test "an audit log is read-only to later runs that do not name it" {

@@ -61,7 +61,8 @@ suspend_and_resume() {
 }
 
 follow_size() {
-	start_job 'trap "stty size" WINCH; stty size; until [ -e go ]; do sleep 0.02; done'
+	# The rows and the columns can arrive as two signals, and bash drops one that comes in its trap.
+	start_job 'trap told=1 WINCH; stty size; until [ -e go ]; do sleep 0.02; [ ! "$told" ] || stty size; done'
 	see "24 80"
 	resize 31 97
 	see "31 97"
