@@ -221,6 +221,20 @@ lfs_object() {
 	assert_contains "$output" wrote note
 }
 
+@test "a filter cannot connect to a socket in the home folder" {
+	start python3 -c 'import socket, sys, signal
+s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.argv[2], "w"); signal.pause()' \
+		"$HOME/agent" "$WORK/listens"
+	wait_for_file "$WORK/listens"
+	echo 'import socket, sys; print(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))' >"$HOME/try.py"
+	use_filter 'python3 ~/try.py ~/agent'
+	local -r script='git cat-file blob $(git hash-object -w --stdin --path a.txt </dev/null)'
+	run -0 bash -c "$script"
+	assert_equal "$output" 0
+	run -0 in_box -c "$script"
+	assert_equal "$output" 1 # EPERM
+}
+
 @test "a filter gets the caller's variables, which the job does not" {
 	use_filter 'sed "s/$PASSWORD/PASSWORD/"'
 	export PASSWORD=sesame
@@ -287,7 +301,8 @@ lfs_object() {
 
 @test "nor one in a task dir inside the home folder, or in a home folder that the job can write" {
 	export HOME=$WORK/homes/me
-	mkdir -p "$HOME"/{task,.config/sbxrun/profiles,.local/state/sbxrun} "$WORK/bin"
+	mkdir -p "$HOME"/{task,.config/{git,sbxrun/profiles},.local/state/sbxrun} "$WORK/bin"
+	touch "$HOME"/{.gitconfig,.config/git/config}
 	cd "$HOME/task"
 	git init -q
 	echo 'echo from the task dir' >script
@@ -336,6 +351,22 @@ lfs_object() {
 		echo a | sbxrun internal-git-filter clean 6d696e65 a.txt'
 	assert_contains "${lines[0]}" a.txt "at most 200 MiB"
 	assert_equal "${lines[1]}" b
+}
+
+@test "a malformed request is refused, and the next is served" {
+	use_filter 'tr a b'
+	cat >client.py <<-'END'
+		import os, socket
+		size = 4 + 256 + 2 * 4096
+		content, pipe = os.memfd_create("content"), os.pipe()[0]
+		for data, fds in ((b"x", [content]), (b"x" * size, [content]), (bytes(size), []), (bytes(size), [pipe])):
+		    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as broker:
+		        broker.connect("/run/sbxrun/git-filter")
+		        socket.send_fds(broker, [data], fds)
+		        print(broker.recv(4096).strip(bytes(1)).decode())
+	END
+	run -0 jail -c 'python3 client.py | uniq -c | xargs; echo a | sbxrun internal-git-filter clean 6d696e65 a.txt'
+	assert_lines "$output" "4 the request is malformed" b
 }
 
 @test "the broker starts with the first filtered file, and ends with the jail" {
@@ -445,4 +476,31 @@ lfs_object() {
 	assert_equal "$(git cat-file --filters sbx/b~:big.bin)" earlier
 	assert_equal "$(git cat-file --filters sbx/b:big.bin)" later
 	assert_equal "$(find .git/lfs -name 'sbxrun-*')" ""
+}
+
+@test "root's box commit in another user's repository encrypts, and leaves the LFS objects to that user" {
+	need_root
+	use_git_crypt
+	git lfs install --skip-repo >/dev/null
+	local -r expected=$(host_blob a.secret new)
+	chown -R 4321:4321 .
+	in_box --task review -c 'echo "*.bin filter=lfs" >>.gitattributes; echo new | tee a.bin >a.secret'
+	"$SBXRUN" box commit b
+	assert_equal "$(git -c safe.directory="$TASK" --git-dir .git rev-parse sbx/b:a.secret)" "$expected"
+	assert_file "$(lfs_object new)" new
+	assert_equal "$(find .git/lfs ! -uid 4321)" ""
+}
+
+@test "git-crypt and LFS work together in a SHA-256 repository, with a hidden file" {
+	rm -rf .git
+	git init -q -b main --object-format=sha256
+	use_git_crypt
+	git lfs install --skip-repo >/dev/null
+	echo '*.bin filter=lfs' >>.gitattributes
+	in_box --task review --hide hidden.secret -c 'echo new | tee a.bin >a.secret'
+	run -0 in_box -- git cat-file --filters :open.secret
+	assert_contains "$output" 'the open one'
+	"$SBXRUN" box commit b
+	assert_equal "$(git rev-parse sbx/b:a.secret)" "$(host_blob a.secret new)"
+	assert_equal "$(git rev-parse sbx/b:hidden.secret)" "$(git rev-parse :hidden.secret)"
 }
