@@ -14,8 +14,8 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "box/ledger.h"
+#include "box/reserve.h"
 #include "policy/store.h"
-#include "review/review.h"
 
 #define RECORD "box.json"
 #define POLICY "policy"
@@ -216,9 +216,8 @@ int box_reopen(struct pool *pool, const struct box_memo *memo, struct box *box, 
 	const int found = load(pool, memo, LOCK_EX, box, err);
 	if (found <= 0)
 		return found;
-	if (box_open_audit(box, err) < 0)
-		return -1;
-	return review_recover(&box->policy, err) < 0 ? -1 : 1;
+	reserve_adjust(box->dir_fd);
+	return box_open_audit(box, err) < 0 ? -1 : 1;
 }
 
 int box_store_policy(const struct box *box, struct error *err)
@@ -265,6 +264,7 @@ static int fill(struct box *box, struct error *err)
 	if (file_replace(box->pool, box->dir_fd, RECORD, text_bytes(record), err) < 0 ||
 	    box_store_policy(box, err) < 0)
 		return -1;
+	reserve_adjust(box->dir_fd);
 	return ledger_create(box->dir_fd, err);
 }
 
@@ -299,6 +299,7 @@ int box_remove(const struct box *box, struct error *err)
 {
 	const char *const aside = path_join(box->pool, path_parent(box->pool, box->dir),
 					    box_new_name(box->pool, ".aside"));
+	reserve_adjust(box->dir_fd);
 	if (rename(box->dir, aside) < 0 || remove_tree(AT_FDCWD, aside) < 0)
 		return error_set(err, errno, "cannot remove %s", box->dir);
 	return 0;

@@ -48,5 +48,6 @@ int unsaved_remove_box(struct box *box, bool is_forced, struct error *err)
 	if (box_stop(box, err) < 0 || (!is_forced && refuse_loss(box, err) < 0) ||
 	    audit_write(&box->audit, "remove", is_forced ? "forced" : NULL, true, NULL, err) < 0)
 		return -1;
+	review_abandon(&box->policy);
 	return box_remove(box, err);
 }

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "jail/environment.h"
-#include "review/review.h"
 
 enum {
 	/* The ledger is this far ahead for each running call, so a kill of the warden loses no
@@ -20,7 +19,6 @@ enum {
 	EMPTY_PATIENCE_MS = 500,
 	/* Noting held changes takes at most one part in this many of the warden's time. */
 	CHECKPOINT_DUTY = 10,
-	CHECKPOINT_CHEAP_US = 5000,
 };
 
 enum {
@@ -28,6 +26,7 @@ enum {
 	POLL_SIGNALS,
 	POLL_CHANNEL,
 	POLL_LEAVER,
+	POLL_LAYER,
 	POLL_HOLD,
 	POLL_GUESTS = POLL_HOLD + HOLD_POLL_COUNT,
 };
@@ -171,18 +170,25 @@ static void catch_up(struct warden *warden)
 	save(warden);
 }
 
-/* A failure only means that a later look notes those paths, or takes more for a conflict. */
+/* Notes held changes while they are being made, in a bounded share of the time. */
 static void checkpoint(struct warden *warden)
 {
-	struct error ignored;
 	const uint64_t start_us = clock_now_us();
-	if (!warden->needs_checkpoint || start_us < warden->next_checkpoint_us)
+	if (!warden->review.has_news || start_us < warden->next_checkpoint_us)
 		return;
-	review_checkpoint(&warden->box->policy, &ignored);
-	const uint64_t cost_us = clock_now_us() - start_us;
-	warden->needs_checkpoint = false;
-	warden->next_checkpoint_us =
-		cost_us < CHECKPOINT_CHEAP_US ? 0 : start_us + cost_us * CHECKPOINT_DUTY;
+	review_watch_note(&warden->review);
+	warden->next_checkpoint_us = start_us + (clock_now_us() - start_us) * CHECKPOINT_DUTY;
+	/* It has failed, as on a full disk. */
+	if (warden->review.has_news)
+		warden->next_checkpoint_us = clock_after_ms(warden->next_checkpoint_us, BEAT_MS);
+}
+
+static bool is_alone(const struct warden *warden, const struct guest *guest)
+{
+	VECTOR_EACH(other, &warden->guests)
+		if (other != guest && other->is_admitted && other->fd >= 0)
+			return false;
+	return true;
 }
 
 /* If it cannot be sent, the caller at least finds the ticket closed. */
@@ -289,6 +295,8 @@ static void admit(struct warden *warden, struct guest *guest, bool is_counted)
 		dismiss(warden, guest, make_limit(warden, spent));
 		return;
 	}
+	if (is_alone(warden, guest))
+		review_watch_refresh(&warden->review);
 	guest->is_admitted = true;
 	guest->is_counted = is_counted;
 	warden->hold.is_empty = false;
@@ -379,6 +387,10 @@ static void hear(struct warden *warden, struct guest *guest)
 		message.version == TICKET_VERSION;
 	if (!guest->is_admitted)
 		check_vacancies(warden);
+	if (!guest->is_admitted && is_alone(warden, guest) &&
+	    review_watch_is_adrift(&warden->review))
+		begin_stop(warden, "the box was stopped, because the host has replaced a path that "
+				   "it has to guard");
 	if (guest->is_admitted) {
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
@@ -386,8 +398,10 @@ static void hear(struct warden *warden, struct guest *guest)
 		sweep(warden);
 		warden->owes_sample = has_spoken && message.kind == TICKET_DONE_TIDY;
 		check(warden, no_events, warden->owes_sample ? HOLD_KNOWN : HOLD_ALL);
-		warden->needs_checkpoint = true;
-		checkpoint(warden);
+		if (is_alone(warden, guest))
+			review_watch_settle(&warden->review);
+		else
+			review_watch_read(&warden->review);
 		if (!warden->is_over)
 			see_out(warden, guest);
 	} else if (has_spoken && warden->ending.verdict == VERDICT_FINE) {
@@ -423,6 +437,8 @@ static uint64_t next_wake_us(const struct warden *warden)
 {
 	const uint64_t calls = running_calls(warden);
 	uint64_t wake_us = clock_earlier(hold_wake_us(&warden->hold), warden->next_beat_us);
+	if (warden->review.has_news)
+		wake_us = clock_earlier(wake_us, warden->next_checkpoint_us);
 	if (calls)
 		wake_us =
 			clock_earlier(wake_us, clock_after_ms(warden->counted_us,
@@ -452,11 +468,12 @@ static void keep_time(struct warden *warden, const struct pollfd *fds)
 		save(warden);
 	if (is_beat) {
 		warden->next_beat_us = clock_after_ms(now_us, BEAT_MS);
-		warden->needs_checkpoint |= warden->guests.count > 0;
-		checkpoint(warden);
+		if (warden->guests.count)
+			review_watch_read(&warden->review);
 		if (!warden->guests.count)
 			check_vacancies(warden);
 	}
+	checkpoint(warden);
 	if (now_us >= idle_deadline_us(warden))
 		begin_stop(warden, "the box was idle");
 	warden->is_over |= now_us >= warden->stop_deadline_us;
@@ -471,6 +488,8 @@ static void turn(struct warden *warden)
 	fds[POLL_SIGNALS] = (struct pollfd){ warden->signals_fd, POLLIN, 0 };
 	fds[POLL_CHANNEL] = (struct pollfd){ warden->hold.jail.channel_fd, POLLIN, 0 };
 	fds[POLL_LEAVER] = (struct pollfd){ warden->leaver_fd, 0, 0 };
+	fds[POLL_LAYER] = (struct pollfd){ warden->review.has_news ? -1 : warden->review.inotify_fd,
+					   POLLIN, 0 };
 	hold_poll(&warden->hold, fds + POLL_HOLD);
 	for (size_t i = 0; i < count; i++)
 		fds[POLL_GUESTS + i] = (struct pollfd){ warden->guests.items[i].fd, POLLIN, 0 };
@@ -481,6 +500,8 @@ static void turn(struct warden *warden)
 		check(warden, fds + POLL_HOLD, HOLD_ALL);
 		begin_stop(warden, "the box was stopped");
 	}
+	if (fds[POLL_LAYER].revents)
+		review_watch_read(&warden->review);
 	if (fds[POLL_CHANNEL].revents && !hear_init(warden))
 		lose_init(warden);
 	else
@@ -510,7 +531,8 @@ static void close_down(struct warden *warden)
 	hold_kill(&warden->hold);
 	disk_finish(&warden->hold.limits.disk);
 	sweep(warden);
-	review_checkpoint(&warden->box->policy, &ignored);
+	review_watch_end(&warden->review);
+	fd_close(&warden->overlay_fd);
 	audit_write(&warden->box->audit, "stop", is_limit ? limits_name(ending->limit) : NULL,
 		    ending->verdict == VERDICT_STOPPED, ending->text, &ignored);
 	VECTOR_EACH(guest, &warden->guests)
@@ -535,6 +557,9 @@ void warden_serve(struct warden *warden)
 	/* The caller that started the box is on its way, however short box.idle is. */
 	warden->next_beat_us = warden->idle_since_us = clock_after_ms(warden->counted_us, BEAT_MS);
 	warden->stop_deadline_us = CLOCK_NEVER;
+	review_watch_begin(&warden->review, warden->box->pool, &warden->box->policy,
+			   &warden->hold.plan.view, warden->hold.watch.fds[READY_ROOT],
+			   warden->overlay_fd);
 	while (!warden->is_over)
 		turn(warden);
 	close_down(warden);

@@ -8,6 +8,7 @@
 #include "box/repository.h"
 #include "box/unsaved.h"
 #include "box/warden.h"
+#include "cli/box_paths.h"
 #include "cli/box_show.h"
 #include "cli/commands.h"
 #include "review/review.h"
@@ -67,15 +68,23 @@ static int commit(struct box *box, const struct options *options, struct error *
 	return repository_commit(box, options->message, err) < 0 ? -1 : command_finish_output();
 }
 
+static int note_written(void *box, struct error *err)
+{
+	return repository_note_written(box, err);
+}
+
 static int apply(struct box *box, const struct options *options, struct error *err)
 {
+	struct apply_request request = { .overwrites = options->force,
+					 .before_writing = note_written,
+					 .context = box };
 	/* The first check leaves a box that is refused running. */
 	uint64_t count;
-	if ((box_is_running(box) && review_check(&box->policy, options->force, err) < 0) ||
+	if (box_paths_read(box, options, &request.paths, err) < 0 ||
+	    (box_is_running(box) && review_check(&box->policy, &request, err) < 0) ||
 	    audit_write(&box->audit, "apply", options->force ? "forced" : NULL, true, NULL, err) <
 		    0 ||
-	    box_stop(box, err) < 0 || repository_note_written(box, err) < 0 ||
-	    review_apply(&box->policy, options->force, &count, err) < 0)
+	    box_stop(box, err) < 0 || review_apply(&box->policy, &request, &count, err) < 0)
 		return -1;
 	if (!options->json)
 		printf("applied %" PRIu64 " change%s to %s\n", count, count == 1 ? "" : "s",
@@ -87,22 +96,25 @@ static const struct verb {
 	const char *name;
 	int (*run)(struct box *box, const struct options *options, struct error *err);
 	unsigned accept;
+	bool takes_paths;
 } verbs[] = {
-	{ "list", NULL, OPTIONS_JSON },
-	{ "show", show, OPTIONS_JSON },
-	{ "stop", stop, OPTIONS_JSON },
-	{ "rm", remove_box, OPTIONS_JSON | OPTIONS_FORCE },
-	{ "diff", diff, 0 },
-	{ "commit", commit, OPTIONS_MESSAGE },
-	{ "apply", apply, OPTIONS_JSON | OPTIONS_FORCE },
+	{ "list", NULL, OPTIONS_JSON, false },
+	{ "show", show, OPTIONS_JSON, false },
+	{ "stop", stop, OPTIONS_JSON, false },
+	{ "rm", remove_box, OPTIONS_JSON | OPTIONS_FORCE, false },
+	{ "diff", diff, 0, false },
+	{ "commit", commit, OPTIONS_MESSAGE, false },
+	{ "apply", apply, OPTIONS_JSON | OPTIONS_FORCE, true },
 };
 
 static int run_verb(struct pool *pool, const struct verb *verb, const struct options *options,
 		    struct error *err)
 {
-	if (options->operands.count != (verb->run != NULL))
-		return error_set(err, 0, "write sbxrun box %s%s", verb->name,
-				 verb->run ? " NAME" : ", with no name");
+	if (verb->takes_paths ? !options->operands.count
+			      : options->operands.count != (verb->run != NULL))
+		return error_set(err, 0, "write sbxrun box %s%s%s", verb->name,
+				 verb->run ? " NAME" : ", with no name",
+				 verb->takes_paths ? " [-- PATH...]" : "");
 	if (!verb->run)
 		return box_show_all(pool, options->json, err);
 

@@ -9,6 +9,9 @@
 #include "box/warden.h"
 #include "cli/commands.h"
 #include "policy/keys.h"
+#include "review/review.h"
+
+#define CUT_OFF "an apply was cut off; sbxrun box apply finishes it"
 
 static const char *task_mode(const struct box *box)
 {
@@ -23,11 +26,12 @@ static const char *state_of(const struct box *box)
 static json_t *describe(const struct box *box, const struct ledger *ledger)
 {
 	struct pool *const pool = box->pool;
-	return json_pack("{ss ss ss ss ss ss s{sI sI sI sf}}", "name", box->name, "state",
+	return json_pack("{ss ss ss ss ss ss sb s{sI sI sI sf}}", "name", box->name, "state",
 			 state_of(box), "created", text_escape(pool, box->created), "dir",
 			 text_escape(pool, box->policy.task_dir), "profile",
-			 text_escape(pool, box->policy.profile), "task", task_mode(box), "usage",
-			 "calls", (json_int_t)ledger->calls, "total_time_ms",
+			 text_escape(pool, box->policy.profile), "task", task_mode(box),
+			 "apply_cut_off", review_is_cut_off(&box->policy), "usage", "calls",
+			 (json_int_t)ledger->calls, "total_time_ms",
 			 (json_int_t)(ledger->time_us / 1000), "cpu_ms",
 			 (json_int_t)(ledger->cpu_us / 1000), "ai_spend_usd",
 			 (double)ledger->ai_spend / (double)NANODOLLARS_PER_DOLLAR);
@@ -53,7 +57,8 @@ static void list_one(const char *name, json_t *rows)
 	else if (is_sound)
 		printf(ROW, name, state_of(&box), task_mode(&box),
 		       pool_printf(&pool, "%" PRIu64, ledger.calls),
-		       text_escape(&pool, box.policy.task_dir));
+		       pool_printf(&pool, "%s%s", text_escape(&pool, box.policy.task_dir),
+				   review_is_cut_off(&box.policy) ? " (" CUT_OFF ")" : ""));
 	else
 		printf(ROW, name, "unusable", "-", "-", text_escape(&pool, err.text));
 }
@@ -117,6 +122,8 @@ int box_show_one(struct box *box, bool as_json, struct error *err)
 	print_spent(pool, "AI spend, $", UNIT_NANODOLLARS, ledger.ai_spend, policy->ai.budget);
 	printf("%-11s %s\n", "unsaved",
 	       unsaved.count ? text_escape(pool, text_list(pool, &unsaved, ", ")) : "nothing");
+	if (review_is_cut_off(policy))
+		printf("%-11s %s\n", "apply", CUT_OFF);
 	printf("%-11s %s\n", "audit log", log);
 	return command_finish_output();
 }

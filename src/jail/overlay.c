@@ -197,7 +197,7 @@ static const char *const *choose_options(struct pool *pool, enum task_mode mode,
 	return memcpy(pool_alloc(pool, sizeof(options)), options, sizeof(options));
 }
 
-int overlay_mount(const struct mounts *mounts, const struct entry *task, struct error *err)
+int overlay_mount(struct mounts *mounts, const struct entry *task, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const struct plan *const plan = mounts->plan;
@@ -212,8 +212,12 @@ int overlay_mount(const struct mounts *mounts, const struct entry *task, struct 
 	if (fchdir(mounts->stage_fd) < 0)
 		return error_set(err, errno, "cannot reach the layers");
 
-	const int fd = tree_create("overlay", choose_options(&pool, mode, has_held),
-				   task->writable ? TREE_WRITABLE : TREE_READ_ONLY, err);
+	/* Review tells a copy of a host file from a new file by its access time. */
+	const unsigned attributes =
+		(task->writable ? TREE_WRITABLE : TREE_READ_ONLY) | MOUNT_ATTR_NOATIME;
+	const int fd =
+		tree_create_open("overlay", choose_options(&pool, mode, has_held), attributes,
+				 plan->policy->box_dir ? &mounts->overlay_fd : NULL, err);
 	if (fd >= 0)
 		return fd;
 	error_add_context(err, "%s cannot be copy-on-write", task->source);

@@ -25,4 +25,4 @@ int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *e
 void overlay_release(struct overlay *overlay);
 
 /* In init: a detached mount of the layers over `task`, an entry that is layered. */
-int overlay_mount(const struct mounts *mounts, const struct entry *task, struct error *err);
+int overlay_mount(struct mounts *mounts, const struct entry *task, struct error *err);

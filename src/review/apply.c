@@ -2,255 +2,288 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/remove.h"
 #include "base/text.h"
 #include "jail/layer.h"
+#include "review/aside.h"
+#include "review/journal.h"
 #include "review/patch.h"
-
-/* What the upper folder is called once it has been applied. */
-#define SPENT "spent"
+#include "review/settle.h"
 
 enum {
 	NAMES_SHOWN = 8,
 	UNUSED_PATIENCE_MS = 10000
 };
 
-struct applying {
+struct work {
 	const struct trees *trees;
-	const char *draft; /* the name under which each file is written, beside its place */
+	const struct apply_request *request;
+	struct journal journal;
+	int64_t checked_ns; /* just before the survey */
+	struct survey survey;
+	struct steps steps;
+	struct strings new_git_dirs; /* which are left out */
 };
 
-static int refuse(struct pool *pool, const struct changes *changes, bool for_git, struct error *err)
+/* Returns NULL if there are none. */
+static const char *name_refused(const struct steps *steps, bool for_git)
 {
-	const char *names = "", *last = NULL;
+	struct pool *const pool = steps->trees->pool;
+	const char *names = NULL, *last = NULL;
 	size_t count = 0;
-	VECTOR_EACH(change, changes) {
+	VECTOR_EACH(step, steps) {
+		const struct change *const change = &step->change;
 		if (!(for_git ? change->is_git : change->is_conflict) ||
-		    (last && path_within(change->path, last)))
+		    (last && !text_equal(last, ".") && trees_within(change->path, last)))
 			continue;
 		last = change->path;
 		if (count++ < NAMES_SHOWN)
-			names = pool_printf(pool, "%s%s%.80s", names, *names ? ", " : "", last);
+			names = pool_printf(pool, "%s%s%.80s", names ? names : "",
+					    names ? ", " : "", last);
 	}
-	if (count > NAMES_SHOWN)
-		names = pool_printf(pool, "%s and %zu more", names, count - NAMES_SHOWN);
-	if (!count)
-		return 0;
-	if (for_git)
-		return error_set(err, 0,
-				 "%s: this is or would make a git dir, whose hooks and config "
-				 "would run on the host; remove it in the box or, if it is the "
-				 "host's, move it out of the task dir",
-				 names);
-	return error_set(err, 0,
-			 "conflict: %s changed on the host too; make both sides the same, or "
-			 "overwrite the host's with --force",
-			 names);
+	return count > NAMES_SHOWN
+		       ? pool_printf(pool, "%s and %zu more", names, count - NAMES_SHOWN)
+		       : names;
 }
 
-int apply_check(const struct trees *trees, bool overwrites, struct changes *changes,
-		struct error *err)
+static int refuse_conflicts(const struct steps *steps, struct error *err)
 {
-	struct bases bases;
-	if (bases_read(trees, &bases, err) < 0 || changes_find(trees, &bases, changes, err) < 0)
-		return -1;
-	if (refuse(trees->pool, changes, true, err) < 0 ||
-	    (!overwrites && refuse(trees->pool, changes, false, err) < 0))
-		return error_prefix(err, "nothing was applied");
-	return 0;
+	const char *const names = name_refused(steps, false);
+	return !names ? 0
+		      : error_set(err, 0,
+				  "conflict: %s changed on the host too; make both sides the same, "
+				  "or overwrite the host's with --force",
+				  names);
 }
 
-static int open_parent(const struct trees *trees, const char *path)
+static int refuse_git(const struct steps *steps, struct error *err)
 {
-	return path_open_exact(trees->host_fd, path_parent(trees->pool, path),
-			       O_PATH | O_DIRECTORY);
+	const char *const names = name_refused(steps, true);
+	return !names ? 0
+		      : error_set(err, 0,
+				  "%s: this is or would make a git dir, whose hooks and config "
+				  "would run on the host; remove it in the box or, if it is the "
+				  "host's, move it out of the task dir",
+				  names);
 }
 
-/* Holes stay holes: a jail can make a huge sparse file for nothing. */
-static int copy_data(int from_fd, int to_fd, off_t size)
+static int compare_paths(const void *a, const void *b)
 {
-	for (off_t at = 0; (at = lseek(from_fd, at, SEEK_DATA)) >= 0;) {
-		const off_t end = lseek(from_fd, at, SEEK_HOLE);
-		if (end < 0 || lseek(from_fd, at, SEEK_SET) < 0 || lseek(to_fd, at, SEEK_SET) < 0 ||
-		    file_copy_content(from_fd, to_fd, end - at) < 0)
-			return -1;
-		at = end;
-	}
-	return errno == ENXIO ? ftruncate(to_fd, size) : -1;
+	return path_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* For root, the layer has the owners that the same files would have got in the task dir. */
-static int give_owner(int dir_fd, const char *name, const struct stat *info)
-{
-	return geteuid() != 0
-		       ? 0
-		       : fchownat(dir_fd, name, info->st_uid, info->st_gid, AT_SYMLINK_NOFOLLOW);
-}
+/* The paths that the caller has named, and whether each has a change. */
+struct choice {
+	struct strings paths; /* sorted */
+	bool *is_used;
+};
 
-static int write_draft(const struct applying *work, int dir_fd, const struct change *change,
-		       struct error *err)
+static bool is_chosen(const struct choice *choice, const char *path)
 {
-	const struct trees *const trees = work->trees;
 	AUTO_POOL struct pool pool = { 0 };
-	struct bytes target;
-	if (S_ISLNK(change->new.st_mode)) {
-		if (trees_read(&pool, trees->upper_fd, change->path, &change->new, &target, err) <
-		    0)
-			return -1;
-		return symlinkat(target.data, dir_fd, work->draft) < 0
-			       ? error_set(err, errno, "cannot write %s", change->path)
-			       : 0;
+	bool is_found = !choice->paths.count;
+	for (bool is_top = is_found; !is_top; path = path_parent(&pool, path)) {
+		const char **const named = bsearch(&path, choice->paths.items, choice->paths.count,
+						   sizeof(path), compare_paths);
+		if (named)
+			is_found = choice->is_used[named - choice->paths.items] = true;
+		is_top = text_equal(path, ".");
 	}
-	AUTO_CLOSE int from_fd = trees_open_file(trees->upper_fd, change->path, err);
-	if (from_fd < 0)
-		return -1;
-	AUTO_CLOSE int to_fd =
-		openat(dir_fd, work->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (to_fd < 0 || copy_data(from_fd, to_fd, change->new.st_size) < 0 ||
-	    fchmod(to_fd, change->new.st_mode &ACCESSPERMS) < 0)
-		return error_set(err, errno, "cannot write %s", change->path);
-	return 0;
+	return is_found;
 }
 
-static int write_one(const struct applying *work, const struct change *change, struct error *err)
+static struct choice make_choice(struct pool *pool, const struct strings *paths)
 {
-	const char *const name = path_name(change->path);
-	AUTO_CLOSE int dir_fd = open_parent(work->trees, change->path);
-	if (dir_fd < 0)
-		return error_set(err, errno, "cannot open the folder of %s", change->path);
-	if (S_ISDIR(change->new.st_mode)) {
-		if (!S_ISDIR(change->old.st_mode) &&
-		    (mkdirat(dir_fd, name, 0700) < 0 || give_owner(dir_fd, name, &change->new) < 0))
-			return error_set(err, errno, "cannot make %s", change->path);
-		return 0;
+	struct strings sorted = { 0 };
+	struct choice choice = { .is_used = pool_alloc(pool, paths->count * sizeof(bool) + 1) };
+	VECTOR_EACH(path, paths)
+		VECTOR_PUSH(pool, &sorted, *path);
+	VECTOR_SORT(&sorted, compare_paths);
+	VECTOR_EACH(path, &sorted)
+		if (path == sorted.items || !text_equal(*path, path[-1]))
+			VECTOR_PUSH(pool, &choice.paths, *path);
+	return choice;
+}
+
+static void add_step(struct steps *steps, const struct change *change, bool is_quiet)
+{
+	/* The new folder that it is in is the last step, or one of the folders above that. */
+	const struct step *folder =
+		steps->count && !is_quiet ? &steps->items[steps->count - 1] : NULL;
+	while (folder && !(step_makes_folder(folder) && trees_within(change->path, folder->target)))
+		folder = folder->folder;
+	steps->items[steps->count++] = (struct step){
+		.change = *change, .target = change->path, .folder = folder, .is_quiet = is_quiet
+	};
+}
+
+/* A chosen path brings along the new folders above it. */
+static bool *mark_chosen(struct pool *pool, const struct changes *changes,
+			 const struct choice *choice)
+{
+	bool *const marks = pool_alloc(pool, changes->count * sizeof(bool) + 1);
+	const char *next_chosen = NULL;
+	for (size_t i = changes->count; i-- > 0;) {
+		const struct change *const change = &changes->items[i];
+		marks[i] = is_chosen(choice, change->path) ||
+			   (next_chosen && trees_within(next_chosen, change->path) &&
+			    S_ISDIR(change->new.st_mode) && !S_ISDIR(change->old.st_mode));
+		next_chosen = marks[i] ? change->path : next_chosen;
 	}
-	int result = write_draft(work, dir_fd, change, err);
-	if (result == 0 && (give_owner(dir_fd, work->draft, &change->new) < 0 ||
-			    renameat(dir_fd, work->draft, dir_fd, name) < 0))
-		result = error_set(err, errno, "cannot write %s", change->path);
-	if (result < 0)
-		unlinkat(dir_fd, work->draft, 0);
-	return result;
+	return marks;
 }
 
-/* What a rename cannot replace. */
-static int clear_one(const struct trees *trees, const struct change *change, struct error *err)
+static int choose_steps(struct work *work, struct error *err)
 {
-	const mode_t old = change->old.st_mode, new = change->new.st_mode;
-	if (!old || (new &&S_ISDIR(old) == S_ISDIR(new)))
-		return 0;
-	AUTO_CLOSE int dir_fd = open_parent(trees, change->path);
-	if (dir_fd < 0 ||
-	    unlinkat(dir_fd, path_name(change->path), S_ISDIR(old) ? AT_REMOVEDIR : 0) < 0)
-		return error_set(err, errno, "cannot remove %s", change->path);
+	struct pool *const pool = work->trees->pool;
+	const struct changes *const changes = &work->survey.changes;
+	const struct choice choice = make_choice(pool, &work->request->paths);
+	const bool *const marks = mark_chosen(pool, changes, &choice);
+	work->steps.items = pool_alloc(pool, (changes->count + work->survey.touched.count + 1) *
+						     sizeof(struct step));
+	for (size_t i = 0; i < changes->count; i++)
+		if (marks[i] && changes->items[i].is_new_git)
+			VECTOR_PUSH(pool, &work->new_git_dirs, changes->items[i].path);
+		else if (marks[i])
+			add_step(&work->steps, &changes->items[i], false);
+	VECTOR_EACH(change, &work->survey.touched)
+		if (is_chosen(&choice, change->path))
+			add_step(&work->steps, change, true);
+
+	/* An apply that was cut off may have written all that a path had. */
+	for (size_t i = 0; i < choice.paths.count && !work->journal.began_ns; i++)
+		if (!choice.is_used[i])
+			return error_set(err, 0,
+					 "the box holds no change at %s; sbxrun box diff shows "
+					 "those that it has",
+					 choice.paths.items[i]);
 	return 0;
 }
 
-static int set_folder_mode(const struct trees *trees, const struct change *change,
-			   struct error *err)
+/* That apply found no conflict, but the bases do not tell its traces from the host's work. */
+static void judge_by_journal(struct work *work)
 {
-	struct stat now;
-	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, change->path, O_PATH | O_DIRECTORY);
-	if (fd < 0 || fstat(fd, &now) < 0 ||
-	    chmod(path_of_fd(fd).text,
-		  (now.st_mode & S_ISGID) | (change->new.st_mode &(ACCESSPERMS | S_ISVTX))) < 0)
-		return error_set(err, errno, "cannot set the mode of %s", change->path);
-	return 0;
+	VECTOR_EACH(change, &work->survey.changes)
+		change->is_conflict = change->is_conflict && change->old.st_mode &&
+				      !S_ISDIR(change->old.st_mode) &&
+				      trees_ns(change->old.st_ctim) > work->journal.began_ns;
 }
 
-static int write_all(const struct applying *work, const struct changes *changes, struct error *err)
+/* Changes nothing. */
+static int plan(struct work *work, struct error *err)
 {
 	const struct trees *const trees = work->trees;
-	for (size_t i = changes->count; i-- > 0;)
-		if (clear_one(trees, &changes->items[i], err) < 0)
-			return -1;
-	VECTOR_EACH(change, changes)
-		if (change->new.st_mode && write_one(work, change, err) < 0)
-			return -1;
-	for (size_t i = changes->count; i-- > 0;)
-		if (S_ISDIR(changes->items[i].new.st_mode) &&
-		    set_folder_mode(trees, &changes->items[i], err) < 0)
-			return -1;
+	struct bases bases;
+	work->steps.trees = trees;
+	work->steps.overwrites = work->request->overwrites;
+	work->journal = journal_read(trees);
+	work->checked_ns = bases_now_ns();
+	if (bases_read(trees, &bases, err) < 0 ||
+	    changes_survey(trees, &bases, &work->survey, err) < 0)
+		return -1;
+	if (work->journal.is_unrecorded)
+		judge_by_journal(work);
+	if (choose_steps(work, err) < 0 || refuse_git(&work->steps, err) < 0 ||
+	    (!work->steps.overwrites && refuse_conflicts(&work->steps, err) < 0) ||
+	    aside_choose(&work->steps, &work->survey.work_trees, err) < 0)
+		return error_prefix(err, "nothing was applied");
+	return work->journal.is_confirmed ? 0 : patch_confirm(trees, &work->survey.changes, err);
+}
 
-	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, ".", O_RDONLY | O_DIRECTORY);
-	if (changes->count && (fd < 0 || syncfs(fd) < 0))
+int apply_check(const struct trees *trees, const struct apply_request *request, struct error *err)
+{
+	return plan(&(struct work){ .trees = trees, .request = request }, err);
+}
+
+static int sync_task_dir(const struct work *work, struct error *err)
+{
+	AUTO_CLOSE int fd = path_open_exact(work->trees->host_fd, ".", O_RDONLY | O_DIRECTORY);
+	if (work->steps.count && (fd < 0 || syncfs(fd) < 0))
 		return error_set(err, errno, "cannot get the changes onto the disk");
 	return 0;
 }
 
-static int drop_layer(const struct trees *trees, struct error *err)
+/* After a failure the task dir and the box are as they were. */
+static int prepare(struct work *work, struct error *err)
 {
-	const int fd = trees->layer_fd;
-	if (remove_tree(fd, SPENT) < 0 ||
-	    (renameat(fd, LAYER_UPPER, fd, SPENT) < 0 && errno != ENOENT) ||
-	    remove_tree(fd, BASES_FILE) < 0 || remove_tree(fd, PATCH_SHOWN) < 0 ||
-	    remove_tree(fd, SPENT) < 0 || unlinkat(fd, APPLY_JOURNAL, 0) < 0)
-		return error_set(err, errno, "cannot clear the applied changes from the box");
-	return 0;
+	const struct trees *const trees = work->trees;
+	const struct apply_request *const request = work->request;
+	const bool is_resumed = work->journal.began_ns != 0;
+	struct error ignored;
+	journal_clear_stages(trees, &work->journal);
+	if (journal_begin(trees, &work->journal, err) == 0 &&
+	    stage_all(&work->steps, journal_stage_name(trees->pool, &work->journal), err) == 0 &&
+	    sync_task_dir(work, err) == 0 &&
+	    (!swap_check_all(&work->steps) || refuse_conflicts(&work->steps, err) == 0) &&
+	    (!work->steps.count || request->before_writing(request->context, err) == 0))
+		return 0;
+	journal_clear_stages(trees, &work->journal);
+	if (!is_resumed)
+		journal_end(trees, &ignored);
+	if (err->code == ENOSPC || err->code == EDQUOT)
+		error_add_fix(err, "make room in %s, and apply again", trees->policy->task_dir);
+	return error_prefix(err, "nothing was applied");
 }
 
-static const char *draft_name(struct pool *pool, int64_t began_ns)
+/* What stays held was in the patch that was confirmed, so the next apply needs no new diff. */
+static int keep_rest(const struct work *work, struct error *err)
 {
-	return pool_printf(pool, ".sbxrun-apply-%" PRId64, began_ns);
-}
-
-/* After an error the box keeps all its changes; those already written no longer differ. */
-static int finish(const struct trees *trees, int64_t began_ns, const struct changes *changes,
-		  struct error *err)
-{
-	if (write_all(&(struct applying){ trees, draft_name(trees->pool, began_ns) }, changes,
-		      err) == 0)
-		return drop_layer(trees, err);
-	unlinkat(trees->layer_fd, APPLY_JOURNAL, 0);
-	return error_fix(err, "the box still holds what was not applied");
-}
-
-int apply_all(const struct trees *trees, bool overwrites, uint64_t *count, struct error *err)
-{
-	struct changes changes;
-	const int64_t began_ns = bases_now_ns();
-	if (layer_wait_unused(trees->layer_fd, UNUSED_PATIENCE_MS, err) < 0 ||
-	    apply_check(trees, overwrites, &changes, err) < 0 ||
-	    patch_confirm(trees, &changes, err) < 0 ||
-	    file_replace(trees->pool, trees->layer_fd, APPLY_JOURNAL,
-			 text_bytes(pool_printf(trees->pool, "%" PRId64 "\n", began_ns)), err) < 0)
-		return -1;
-	*count = changes.count;
-	return finish(trees, began_ns, &changes, err);
-}
-
-int apply_resume(const struct trees *trees, struct error *err)
-{
-	if (trees->upper_fd < 0)
-		return drop_layer(trees, err);
-
-	/* All was well when it began. Of the folders' records, only their modes still matter. */
-	char journal[32];
+	const struct trees *const trees = work->trees;
 	struct bases bases;
-	struct changes changes;
-	file_read_control(trees->layer_fd, APPLY_JOURNAL, journal, sizeof(journal));
-	const int64_t began_ns = strtoll(journal, NULL, 10);
-	const char *const draft = draft_name(trees->pool, began_ns);
-	if (bases_read(trees, &bases, err) < 0 || changes_find(trees, &bases, &changes, err) < 0)
+	struct changes rest;
+	if (settle_some(&work->steps, err) < 0)
 		return -1;
-	size_t kept = 0;
-	VECTOR_EACH(change, &changes) {
-		AUTO_CLOSE int dir_fd = open_parent(trees, change->path);
-		unlinkat(dir_fd, draft, 0);
-		const struct stat *const old = &change->old;
-		change->is_conflict =
-			old->st_mode && !S_ISDIR(old->st_mode) &&
-			(int64_t)old->st_ctim.tv_sec * 1000000000 + old->st_ctim.tv_nsec > began_ns;
-		if (!text_equal(path_name(change->path), draft))
-			changes.items[kept++] = *change;
-	}
-	changes.count = kept;
-	if (refuse(trees->pool, &changes, true, err) == 0 &&
-	    refuse(trees->pool, &changes, false, err) == 0)
-		return finish(trees, began_ns, &changes, err);
-	unlinkat(trees->layer_fd, APPLY_JOURNAL, 0);
-	return -1;
+	if (faccessat(trees->layer_fd, PATCH_SHOWN, F_OK, 0) == 0 &&
+	    (bases_read(trees, &bases, err) < 0 || changes_find(trees, &bases, &rest, err) < 0 ||
+	     patch_show(trees, &rest, err) < 0))
+		return -1;
+	return journal_end(trees, err);
+}
+
+static int write_steps(struct work *work, uint64_t *count, struct error *err)
+{
+	/* It would come if the host opened a file during the moment that swap.c has a lease on it.
+	 */
+	signal(SIGIO, SIG_IGN);
+	settle_before(&work->steps, &work->survey.changes, work->checked_ns);
+	const int result = swap_all(&work->steps, err);
+	journal_clear_stages(work->trees, &work->journal);
+	VECTOR_EACH(step, &work->steps)
+		*count += step->is_done && !step->is_quiet;
+	aside_tell(&work->steps);
+	if (result == 0 && sync_task_dir(work, err) == 0)
+		return 0;
+	error_add_context(err, "the apply was cut off after %" PRIu64 " changes", *count);
+	return error_fix(err, "the box still holds all of them, and box apply writes the rest");
+}
+
+int apply_all(const struct trees *trees, struct apply *apply, struct error *err)
+{
+	struct work work = { .trees = trees,
+			     .request = &apply->request,
+			     .steps = { .outside_fd = apply->outside_fd,
+					.is_cancelled = &apply->is_cancelled } };
+	if (layer_wait_unused(trees->layer_fd, UNUSED_PATIENCE_MS, err) < 0 ||
+	    plan(&work, err) < 0 || prepare(&work, err) < 0 ||
+	    write_steps(&work, &apply->count, err) < 0)
+		return -1;
+	VECTOR_EACH(path, &work.new_git_dirs)
+		fprintf(stderr,
+			"sbxrun: left out %s, a git dir that the box made, whose hooks and config "
+			"would run on the host; run git init there if you want one\n",
+			text_escape(trees->pool, *path));
+
+	const char *const conflicts = name_refused(&work.steps, false);
+	if ((conflicts || apply->request.paths.count ? keep_rest(&work, err)
+						     : settle_all(trees, err)) < 0)
+		return -1;
+	return !conflicts ? 0
+			  : error_set(err, 0,
+				      "conflict: %s changed on the host during the apply, or is "
+				      "open for writing there, and stays held; the other %" PRIu64
+				      " changes were applied",
+				      conflicts, apply->count);
 }

@@ -1,16 +1,21 @@
 /*
- * Writing the changes to the task dir. Each is made in one step, and the layer is dropped only when
- * all are on disk. Until then a journal in the layer says that the work has to be finished.
+ * Writing held changes to the task dir. Nothing there changes until all of them are staged
+ * (steps.h), and the layer keeps each until it is on the disk. So an apply that is cut off is
+ * finished by running it again: what it has written no longer differs.
  */
 #pragma once
 
-#include "review/changes.h"
+#include <stdatomic.h>
 
-#define APPLY_JOURNAL "applying"
+#include "review/review.h"
+#include "review/trees.h"
 
-int apply_check(const struct trees *trees, bool overwrites, struct changes *changes,
-		struct error *err);
-int apply_all(const struct trees *trees, bool overwrites, uint64_t *count, struct error *err);
+struct apply {
+	struct apply_request request;
+	int outside_fd; /* see outside.h */
+	atomic_bool is_cancelled;
+	uint64_t count; /* of the changes that were written */
+};
 
-/* `trees` need have only its layer_fd, if the layer's upper folder is gone. */
-int apply_resume(const struct trees *trees, struct error *err);
+int apply_check(const struct trees *trees, const struct apply_request *request, struct error *err);
+int apply_all(const struct trees *trees, struct apply *apply, struct error *err);

@@ -1,13 +1,11 @@
 #include "review/bases.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-
-/* In a record's mode: what lies below the path has no records of its own. */
-#define COVERS 01000000U
 
 enum {
 	FILE_BYTES_MAX = 1 << 30
@@ -17,21 +15,39 @@ static int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);
-	return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+	return trees_ns(now);
+}
+
+/*
+ * From Linux 6.13, a file whose time was just read gets its next one from the exact clock, and no
+ * file gets an earlier time after that.
+ */
+static bool push_file_clock_past(int64_t moment_ns)
+{
+	struct stat info;
+	AUTO_CLOSE int fd = memfd_create("clock", MFD_CLOEXEC);
+	for (int tries = 0; tries < 3 && fstat(fd, &info) == 0; tries++) {
+		if (trees_ns(info.st_ctim) > moment_ns)
+			return true;
+		futimens(fd, NULL);
+	}
+	return false;
 }
 
 int64_t bases_now_ns(void)
 {
 	/* Files get their times from the coarse clock, which lags by up to a tick. */
 	const int64_t now_ns = clock_ns(CLOCK_REALTIME);
-	for (int tries = 0; tries < 100 && clock_ns(CLOCK_REALTIME_COARSE) <= now_ns; tries++)
-		usleep(500);
+	if (push_file_clock_past(now_ns))
+		return now_ns;
+	for (int tries = 0; tries < 200 && clock_ns(CLOCK_REALTIME_COARSE) <= now_ns; tries++)
+		usleep(200);
 	return now_ns;
 }
 
 static int compare_bases(const void *a, const void *b)
 {
-	return strcmp(((const struct base *)a)->path, ((const struct base *)b)->path);
+	return path_compare(((const struct base *)a)->path, ((const struct base *)b)->path);
 }
 
 int bases_read(const struct trees *trees, struct bases *bases, struct error *err)
@@ -61,6 +77,35 @@ int bases_read(const struct trees *trees, struct bases *bases, struct error *err
 	return 0;
 }
 
+int bases_write(const struct trees *trees, const struct bases *bases, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings records = { 0 };
+	VECTOR_PUSH(&pool, &records, pool_printf(&pool, "%" PRId64, bases->since_ns));
+	VECTOR_EACH(base, &bases->known)
+		VECTOR_PUSH(&pool, &records,
+			    pool_printf(&pool, "%" PRId64 " %" PRIu64 " %o %s", base->since_ns,
+					base->inode, base->mode, base->path));
+	return file_replace(&pool, trees->layer_fd, BASES_FILE,
+			    text_join(&pool, &records, "", '\0'), err);
+}
+
+int bases_amend(const struct trees *trees, struct base_list records, struct error *err)
+{
+	struct bases old;
+	if (bases_read(trees, &old, err) < 0)
+		return -1;
+	VECTOR_SORT(&records, compare_bases);
+	const struct bases amendments = { .known = records };
+	struct bases all = { old.since_ns, { 0 } };
+	VECTOR_EACH(base, &records)
+		VECTOR_PUSH(trees->pool, &all.known, *base);
+	VECTOR_EACH(base, &old.known)
+		if (!bases_find(&amendments, base->path))
+			VECTOR_PUSH(trees->pool, &all.known, *base);
+	return bases_write(trees, &all, err);
+}
+
 const struct base *bases_find(const struct bases *bases, const char *path)
 {
 	return bases->known.count ? bsearch(&(struct base){ .path = path }, bases->known.items,
@@ -68,73 +113,62 @@ const struct base *bases_find(const struct bases *bases, const char *path)
 				  : NULL;
 }
 
-int64_t bases_since_ns(const struct bases *bases, const char *path)
+struct base_folder bases_outside(const struct bases *bases)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	const struct base *base = bases_find(bases, path);
-	if (base)
-		return base->since_ns;
-	while (!text_equal(path, ".")) {
-		path = path_parent(&pool, path);
-		base = bases_find(bases, path);
-		if (base && (base->mode & COVERS))
-			return base->since_ns;
-	}
-	return bases->since_ns;
+	return (struct base_folder){ .since_ns = bases->since_ns, .changed_ns = INT64_MAX };
 }
 
-struct noting {
-	const struct trees *trees;
-	const struct bases *old;
-	struct strings records;
-	bool has_news;
-};
-
-/* Notes one path of the layer. Returns the names in it that need records too. */
-static struct strings note(struct noting *noting, const char *path)
+/*
+ * The files in a folder that is moved keep their change times. Only the folder itself and the one
+ * that it arrives in get new ones.
+ */
+static bool may_be_swapped(const struct base_folder *above, const struct stat *host)
 {
-	const struct trees *const trees = noting->trees;
-	struct strings names = { 0 };
-	struct stat host, upper;
-	struct error closed;
-	if (trees_examine(trees->host_fd, path, &host, &closed) < 0 ||
-	    trees_examine(trees->upper_fd, path, &upper, &closed) < 0)
-		return names;
-	const bool is_merged = S_ISDIR(host.st_mode) && S_ISDIR(upper.st_mode) &&
-			       !trees_is_marked(trees, path, "opaque") &&
-			       trees_list(trees->pool, trees->upper_fd, path, &names, &closed) == 0;
-
-	const struct base *const old = bases_find(noting->old, path);
-	struct base base = { path, bases_since_ns(noting->old, path), host.st_ino, host.st_mode };
-	if (old)
-		base = *old;
-	base.mode |= is_merged ? 0 : COVERS;
-	noting->has_news |= !old || old->mode != base.mode;
-	VECTOR_PUSH(trees->pool, &noting->records,
-		    pool_printf(trees->pool, "%" PRId64 " %" PRIu64 " %o %s", base.since_ns,
-				base.inode, base.mode, path));
-	return names;
+	return above->is_unsure ||
+	       (S_ISDIR(host->st_mode) && trees_ns(host->st_ctim) > above->since_ns &&
+		above->changed_ns > above->since_ns);
 }
 
-int bases_update(const struct trees *trees, bool is_start, struct error *err)
+struct base bases_infer(const struct base_folder *above, const char *path, const struct stat *host,
+			const struct stat *upper)
 {
-	struct pool *const pool = trees->pool;
-	struct bases old;
-	struct noting noting = { trees, &old, { 0 }, is_start };
-	if (bases_read(trees, &old, err) < 0)
-		return -1;
-	VECTOR_PUSH(pool, &noting.records,
-		    pool_printf(pool, "%" PRId64, is_start ? bases_now_ns() : old.since_ns));
+	struct base base = { path, above->since_ns, host->st_ino, host->st_mode };
+	base.mode |= above->is_covered ? BASE_COVERS : 0;
+	base.mode |= may_be_swapped(above, host) ? BASE_UNSURE : 0;
 
-	struct strings queue = { 0 };
-	VECTOR_PUSH(pool, &queue, ".");
-	for (size_t i = 0; i < queue.count; i++) {
-		const struct strings names = note(&noting, queue.items[i]);
-		VECTOR_EACH(name, &names)
-			VECTOR_PUSH(pool, &queue, trees_join(pool, queue.items[i], *name));
-	}
-	if (!noting.has_news)
-		return 0;
-	return file_replace(pool, trees->layer_fd, BASES_FILE,
-			    text_join(pool, &noting.records, "", '\0'), err);
+	const mode_t differing = (host->st_mode ^ upper->st_mode) & ACCESSPERMS;
+	if (!S_ISDIR(host->st_mode) || !S_ISDIR(upper->st_mode) || !differing ||
+	    trees_ns(host->st_ctim) <= base.since_ns)
+		return base;
+	/* A new or removed name sets both of a folder's times, and a chmod only the change time. */
+	if (trees_ns(host->st_ctim) != trees_ns(host->st_mtim))
+		base.mode ^= differing;
+	else
+		base.mode |= BASE_MODE_UNSURE;
+	return base;
+}
+
+struct base_folder bases_enter(const struct base_folder *above, const struct base *base,
+			       const struct stat *host)
+{
+	const bool is_same = base->inode == host->st_ino && !(base->mode & BASE_UNSURE);
+	if (base->mode & BASE_COVERS)
+		return (struct base_folder){ base->since_ns, trees_ns(host->st_ctim), true,
+					     !is_same };
+	return (struct base_folder){ above->since_ns, trees_ns(host->st_ctim), above->is_covered,
+				     !is_same && may_be_swapped(above, host) };
+}
+
+bool bases_is_outdated(const struct base *base, const struct stat *host)
+{
+	if (base->inode != host->st_ino)
+		return true;
+	if (!host->st_mode)
+		return false;
+	if (base->mode & BASE_UNSURE)
+		return true;
+	if (!(base->mode & BASE_SHAKEN))
+		return trees_ns(host->st_ctim) > base->since_ns;
+	return ((base->mode ^ host->st_mode) & ALLPERMS) ||
+	       (!S_ISDIR(host->st_mode) && trees_ns(host->st_mtim) > base->since_ns);
 }

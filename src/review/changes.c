@@ -10,13 +10,15 @@ struct spot {
 	const char *path;
 	bool hides_host; /* a folder above it replaces the host's whole */
 	bool is_git;
+	struct base_folder above;
+	bool is_displaced; /* the host has swapped its folder since the box changed it */
 };
 
 struct search {
 	const struct trees *trees;
 	const struct bases *bases;
 	struct VECTOR(struct spot) stack;
-	struct changes changes;
+	struct survey survey;
 };
 
 /* Returns 1 if the two files differ. They have the same size. */
@@ -44,11 +46,10 @@ static int differs(const struct search *search, const struct change *change, str
 	if ((old & S_IFMT) != (new &S_IFMT))
 		return 1;
 	if (S_ISDIR(new)) {
-		/* The layer has a copy of every folder above a change, with its mode of that time.
+		/* The layer has a copy of every folder above a change, with the mode it had then.
 		 */
-		const struct base *const base = bases_find(search->bases, change->path);
-		const bool is_untouched =
-			base && S_ISDIR(base->mode) && !((base->mode ^ new) & ACCESSPERMS);
+		const unsigned base = change->base.mode;
+		const bool is_untouched = S_ISDIR(base) && !((base ^ new) & ACCESSPERMS);
 		return ((old ^ new) & ACCESSPERMS) && !is_untouched;
 	}
 	if (S_ISLNK(new))
@@ -58,47 +59,48 @@ static int differs(const struct search *search, const struct change *change, str
 	return new ? compare_files(search->trees, change->path, err) : 0;
 }
 
-static bool has_host_changed(const struct search *search, const struct change *change)
+static bool has_host_changed(const struct change *change)
 {
-	const struct base *const base = bases_find(search->bases, change->path);
+	const struct base *const base = &change->base;
 	const struct stat *const old = &change->old;
-	if (!old->st_mode)
-		return base && base->inode;
-	/* What is moved into a folder keeps its own time, but changes that of the folder. */
-	if (S_ISDIR(old->st_mode) && S_ISDIR(change->new.st_mode))
-		return false;
-	const int64_t changed_ns = (int64_t)old->st_ctim.tv_sec * 1000000000 + old->st_ctim.tv_nsec;
-	return changed_ns > bases_since_ns(search->bases, change->path) ||
-	       (base && base->inode != old->st_ino);
+	if (!S_ISDIR(old->st_mode) || !S_ISDIR(change->new.st_mode))
+		return bases_is_outdated(base, old);
+	/* Only its mode is at stake. What is in the folder is judged by itself. */
+	return base->inode != old->st_ino || (base->mode & BASE_MODE_UNSURE) ||
+	       ((base->mode ^ old->st_mode) & ACCESSPERMS);
 }
 
-/* Whether the folder will have this name in it once the changes are applied. */
-static bool will_have(const struct search *search, const struct spot *dir, const char *name)
+/* Whether either side has this name in the folder: an apply of some paths can give any mixture. */
+static bool may_have(const struct trees *trees, const char *dir, const char *name)
 {
-	const struct trees *const trees = search->trees;
-	const char *const path = trees_join(trees->pool, dir->path, name);
-	struct stat info;
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const path = trees_join(&pool, dir, name);
+	struct stat upper, host;
 	struct error unknown;
-	if (trees_examine(trees->upper_fd, path, &info, &unknown) < 0)
-		return true;
-	if (info.st_mode || dir->hides_host)
-		return info.st_mode && !trees_is_whiteout(&info);
-	return trees_examine(trees->host_fd, path, &info, &unknown) < 0 || info.st_mode;
+	return trees_examine(trees->upper_fd, path, &upper, &unknown) < 0 ||
+	       trees_examine(trees->host_fd, path, &host, &unknown) < 0 || host.st_mode ||
+	       (upper.st_mode && !trees_is_whiteout(&upper));
 }
 
 /* Git takes any such folder for a repository, whatever its name, and obeys its config. */
-static bool will_be_git_dir(const struct search *search, const struct spot *dir)
+static bool may_be_git_dir(const struct trees *trees, const char *dir)
 {
-	return will_have(search, dir, "HEAD") &&
-	       (will_have(search, dir, "commondir") ||
-		(will_have(search, dir, "objects") && will_have(search, dir, "refs")));
+	return may_have(trees, dir, "HEAD") &&
+	       (may_have(trees, dir, "commondir") ||
+		(may_have(trees, dir, "objects") && may_have(trees, dir, "refs")));
 }
 
-static bool is_git_dir_on_host(const struct search *search, const struct spot *dir)
+static bool is_empty_file_or_missing(const struct stat *info)
 {
-	struct trees host = *search->trees;
-	host.upper_fd = host.host_fd;
-	return will_be_git_dir(&(struct search){ .trees = &host }, dir);
+	return !info->st_mode || (S_ISREG(info->st_mode) && !info->st_size);
+}
+
+/* An empty file of that name leads git nowhere. Caches have one, to keep git out. */
+static bool is_dot_git(const struct change *change)
+{
+	return strcasecmp(path_name(change->path), ".git") == 0 &&
+	       !(strchr(change->path, '/') && is_empty_file_or_missing(&change->old) &&
+		 is_empty_file_or_missing(&change->new));
 }
 
 static int descend(struct search *search, struct spot dir, const struct change *change,
@@ -107,8 +109,12 @@ static int descend(struct search *search, struct spot dir, const struct change *
 	const struct trees *const trees = search->trees;
 	const bool is_kept = S_ISDIR(change->new.st_mode);
 	dir.hides_host |= !is_kept || trees_is_marked(trees, dir.path, "opaque");
-	dir.is_git |=
-		(is_kept && will_be_git_dir(search, &dir)) || is_git_dir_on_host(search, &dir);
+	dir.is_git = change->is_git || may_be_git_dir(trees, dir.path);
+	dir.above = bases_enter(&dir.above, &change->base, &change->old);
+	dir.is_displaced = S_ISDIR(change->old.st_mode) && !(change->base.mode & BASE_COVERS) &&
+			   change->base.inode != change->old.st_ino;
+	if (is_kept && !dir.is_git && may_have(trees, dir.path, ".git"))
+		VECTOR_PUSH(trees->pool, &search->survey.work_trees, dir.path);
 
 	struct strings names = { 0 }, host_names = { 0 };
 	if ((is_kept && trees_list(trees->pool, trees->upper_fd, dir.path, &names, err) < 0) ||
@@ -116,17 +122,39 @@ static int descend(struct search *search, struct spot dir, const struct change *
 	     trees_list(trees->pool, trees->host_fd, dir.path, &host_names, err) < 0))
 		return -1;
 	VECTOR_EACH(name, &host_names)
-		VECTOR_PUSH(trees->pool, &names, *name);
+		if (!text_starts(*name, CHANGES_STAGE_PREFIX))
+			VECTOR_PUSH(trees->pool, &names, *name);
 	VECTOR_SORT(&names, text_compare);
 	for (size_t i = names.count; i-- > 0;)
 		if (i == 0 || !text_equal(names.items[i], names.items[i - 1]))
 			VECTOR_PUSH(
 				trees->pool, &search->stack,
 				(struct spot){ trees_join(trees->pool, dir.path, names.items[i]),
-					       dir.hides_host,
-					       dir.is_git ||
-						       strcasecmp(names.items[i], ".git") == 0 });
+					       dir.hides_host, dir.is_git, dir.above,
+					       dir.is_displaced });
 	return 0;
+}
+
+/* For a file whose content and mode are the same on both sides. */
+static bool is_touched(const struct change *change)
+{
+	return S_ISREG(change->new.st_mode) && !change->is_git &&
+	       (change->new.st_nlink > 1 ||
+		(!trees_same_time(change->old.st_mtim, change->new.st_mtim) &&
+		 !change->is_conflict));
+}
+
+static int compare(struct search *search, struct change change, struct error *err)
+{
+	const int is_changed = differs(search, &change, err);
+	change.is_conflict |= has_host_changed(&change);
+	if (is_changed > 0) {
+		VECTOR_PUSH(search->trees->pool, &search->survey.changes, change);
+	} else if (is_changed == 0 && is_touched(&change)) {
+		change.is_conflict = false;
+		VECTOR_PUSH(search->trees->pool, &search->survey.touched, change);
+	}
+	return is_changed;
 }
 
 static int visit(struct search *search, struct spot spot, struct error *err)
@@ -146,25 +174,37 @@ static int visit(struct search *search, struct spot spot, struct error *err)
 		change.new = (struct stat){ 0 };
 	}
 
-	const int is_changed = differs(search, &change, err);
-	if (is_changed < 0)
+	const struct base *const base = bases_find(search->bases, spot.path);
+	change.base = base ? *base : bases_infer(&spot.above, spot.path, &change.old, &change.new);
+	change.is_conflict = spot.is_displaced;
+	change.is_git |= is_dot_git(&change);
+	change.is_new_git = change.is_git && !spot.is_git && !change.old.st_mode;
+	if (compare(search, change, err) < 0)
 		return -1;
-	change.is_conflict = is_changed && has_host_changed(search, &change);
-	if (is_changed)
-		VECTOR_PUSH(trees->pool, &search->changes, change);
-	return S_ISDIR(change.old.st_mode) || S_ISDIR(change.new.st_mode)
+	return !change.is_new_git && (S_ISDIR(change.old.st_mode) || S_ISDIR(change.new.st_mode))
 		       ? descend(search, spot, &change, err)
 		       : 0;
+}
+
+int changes_survey(const struct trees *trees, const struct bases *bases, struct survey *survey,
+		   struct error *err)
+{
+	struct search search = { .trees = trees, .bases = bases };
+	VECTOR_PUSH(trees->pool, &search.stack,
+		    (struct spot){ .path = ".", .above = bases_outside(bases) });
+	while (search.stack.count)
+		if (visit(&search, search.stack.items[--search.stack.count], err) < 0)
+			return -1;
+	*survey = search.survey;
+	return 0;
 }
 
 int changes_find(const struct trees *trees, const struct bases *bases, struct changes *changes,
 		 struct error *err)
 {
-	struct search search = { .trees = trees, .bases = bases };
-	VECTOR_PUSH(trees->pool, &search.stack, (struct spot){ .path = "." });
-	while (search.stack.count)
-		if (visit(&search, search.stack.items[--search.stack.count], err) < 0)
-			return -1;
-	*changes = search.changes;
+	struct survey survey;
+	if (changes_survey(trees, bases, &survey, err) < 0)
+		return -1;
+	*changes = survey.changes;
 	return 0;
 }

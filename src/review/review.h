@@ -9,9 +9,6 @@
 /* Before each start of the box: makes its layer if it needs one, and notes the time. */
 int review_prepare(const struct policy *policy, struct error *err);
 
-/* While the box runs: notes what the host has at each path that has newly changed. */
-int review_checkpoint(const struct policy *policy, struct error *err);
-
 /* How many paths are changed; 0 if the box has no layer. */
 int review_count(const struct policy *policy, uint64_t *count, struct error *err);
 
@@ -21,15 +18,28 @@ int review_count(const struct policy *policy, uint64_t *count, struct error *err
  */
 int review_diff(const struct policy *policy, int *patch_fd, struct error *err);
 
-/* Says what stands in the way of review_apply(), if anything. */
-int review_check(const struct policy *policy, bool overwrites, struct error *err);
+struct apply_request {
+	bool overwrites;      /* a host edit is no obstacle */
+	struct strings paths; /* relative to the task dir and normal; with none, all changes */
+	/* Called in a child process, once nothing stands in the way. */
+	int (*before_writing)(void *context, struct error *err);
+	void *context;
+};
+
+/* Says what stands in the way of review_apply(), if anything. The box may be running. */
+int review_check(const struct policy *policy, const struct apply_request *request,
+		 struct error *err);
 
 /*
  * Writes the changes to the task dir and drops them from the layer: all, or none if one is refused.
- * They must be those of the last patch, if there was one. With `overwrites`, a host edit is no
- * obstacle. The box must be stopped.
+ * Only a path that the host changes at the last moment is left out by itself, and stays held. They
+ * must be those of the last patch, if there was one. The box must be stopped.
  */
-int review_apply(const struct policy *policy, bool overwrites, uint64_t *count, struct error *err);
+int review_apply(const struct policy *policy, const struct apply_request *request, uint64_t *count,
+		 struct error *err);
 
-/* Finishes an apply that was cut off, if there was one. Every command on a box calls it first. */
-int review_recover(const struct policy *policy, struct error *err);
+/* Whether an apply has begun and not ended. Only review_apply() goes on with it. */
+bool review_is_cut_off(const struct policy *policy);
+
+/* Before the box is removed: takes that apply's own folders out of the task dir, and says so. */
+void review_abandon(const struct policy *policy);

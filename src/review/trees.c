@@ -133,3 +133,16 @@ bool trees_is_whiteout(const struct stat *info)
 {
 	return S_ISCHR(info->st_mode) && info->st_rdev == 0;
 }
+
+bool trees_within(const char *path, const char *dir)
+{
+	const size_t length = strlen(dir);
+	return text_equal(dir, ".") ||
+	       (text_starts(path, dir) && (!path[length] || path[length] == '/'));
+}
+
+int trees_open_parent(int top_fd, const char *path)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	return path_open_exact(top_fd, path_parent(&pool, path), O_PATH | O_DIRECTORY);
+}

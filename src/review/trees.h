@@ -43,3 +43,19 @@ bool trees_is_marked(const struct trees *trees, const char *path, const char *na
 
 /* The overlay's mark for a removed path. */
 bool trees_is_whiteout(const struct stat *info);
+
+/* Whether `path` is `dir` or lies below it. */
+bool trees_within(const char *path, const char *dir);
+
+/* Opens the folder that holds `path`, with O_PATH. Returns -1 with errno on failure. */
+int trees_open_parent(int top_fd, const char *path);
+
+static inline int64_t trees_ns(struct timespec time)
+{
+	return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static inline bool trees_same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}

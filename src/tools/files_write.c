@@ -5,9 +5,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hardlinks.h"
 #include "base/text.h"
 #include "tools/files.h"
 
@@ -25,6 +27,62 @@ static int lock_folder(const struct file_place *place)
 	return fd;
 }
 
+/* A link elsewhere, as into a package store, or to a protected file, must not be written through.
+ */
+static bool owns_all_links(const struct file_place *place, const struct stat *info)
+{
+	struct linked_files files = { 0 };
+	AUTO_CLOSE int top_fd = open(place->task_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	VECTOR_PUSH(place->pool, &files, (struct linked_file){ .info = *info });
+	hardlinks_find(place->pool, top_fd, &files);
+	VECTOR_EACH(name, &files.items[0].names)
+		if (faccessat(top_fd, *name, W_OK, 0) < 0)
+			return false;
+	return files.items[0].names.count == info->st_nlink;
+}
+
+/* The part that is added goes first, so that a full disk leaves the file as it was. */
+static int overwrite(const struct file_place *place, struct bytes content, struct error *err)
+{
+	struct stat info;
+	AUTO_CLOSE int fd =
+		openat(place->dir_fd, place->name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return error_set(err, errno, "cannot write %s", place->path);
+	const size_t common =
+		(size_t)info.st_size < content.size ? (size_t)info.st_size : content.size;
+	if (lseek(fd, (off_t)common, SEEK_SET) < 0 ||
+	    file_write_all(fd, content.data + common, content.size - common) < 0) {
+		error_format(err, errno, "cannot write %s", place->path);
+		return ftruncate(fd, info.st_size) < 0 ? error_fix(err, "its end is damaged") : -1;
+	}
+	if (lseek(fd, 0, SEEK_SET) < 0 || file_write_all(fd, content.data, common) < 0 ||
+	    ftruncate(fd, (off_t)content.size) < 0 || close(fd_take(&fd)) < 0)
+		return error_set(err, errno, "cannot write %s", place->path);
+	return 0;
+}
+
+/*
+ * Returns 1 if the draft is the old file's equal, or 0 if it cannot be: the jail has no name for
+ * any user or group but its own.
+ */
+static int make_alike(const struct file_place *place, const struct stat *old, int draft_fd)
+{
+	AUTO_CLOSE int old_fd = openat(place->dir_fd, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	const int kept = old_fd < 0 ? -1 : attributes_copy(old_fd, draft_fd);
+	if (kept < 0 && errno != EINVAL && errno != EPERM)
+		return -1;
+	struct stat draft;
+	if (fstat(draft_fd, &draft) < 0)
+		return -1;
+	/* The group's bits may be an ACL's mask, or be meant for another group. */
+	const mode_t rights = kept > 0 ? ACCESSPERMS : ACCESSPERMS & ~S_IRWXG;
+	if (fchmod(draft_fd, old->st_mode & rights) < 0)
+		return -1;
+	/* All ids that it has no name for look the same, so only its own can be compared. */
+	return kept > 0 && draft.st_gid == getegid();
+}
+
 static int replace(const struct file_place *place, struct bytes content, struct error *err)
 {
 	struct stat info;
@@ -34,13 +92,21 @@ static int replace(const struct file_place *place, struct bytes content, struct 
 	/* A rename would get past the file's own mode. */
 	if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0)
 		return error_set(err, errno, "cannot write %s", place->path);
+	const bool is_linked = exists && info.st_nlink > 1;
+	if (is_linked && owns_all_links(place, &info))
+		return overwrite(place, content, err);
 
 	const char *const draft =
 		pool_printf(place->pool, ".sbxrun-%d-%" PRIu64, getpid(), clock_now_us());
 	AUTO_CLOSE int fd = openat(place->dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				   exists ? 0600 : 0666);
-	if (fd >= 0 && file_write_all(fd, content.data, content.size) == 0 &&
-	    (!exists || fchmod(fd, info.st_mode & ACCESSPERMS) == 0) && close(fd_take(&fd)) == 0 &&
+	const int is_alike = fd < 0 ? -1 : exists ? make_alike(place, &info, fd) : 1;
+	if (is_alike == 0 && !is_linked) {
+		unlinkat(place->dir_fd, draft, 0);
+		return overwrite(place, content, err);
+	}
+	if (is_alike >= 0 && file_write_all(fd, content.data, content.size) == 0 &&
+	    close(fd_take(&fd)) == 0 &&
 	    renameat(place->dir_fd, draft, place->dir_fd, place->name) == 0)
 		return 0;
 	error_format(err, errno, "cannot write %s", place->path);

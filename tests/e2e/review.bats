@@ -108,17 +108,18 @@ fresh_task() {
 # bats test_tags=host-only
 @test "apply refuses whatever is or would make a git dir" {
 	local script
-	mkdir -p half/objects && git init -q nested && git init -q --bare old.git
-	for script in 'git init -q .' 'mkdir new; echo gitdir: x >new/.GIT' 'git init -q --bare plain' \
-		'mkdir half/refs; touch half/HEAD' 'echo x >nested/.git/hooks/pre-commit' \
-		'rm old.git/HEAD; echo x >old.git/hooks/update'; do
+	mkdir -p half/objects deep/cache && touch deep/cache/.git
+	git init -q deep/er/nested && git init -q --bare deep/old.git
+	for script in 'git init -q --bare plain' 'mkdir half/refs; touch half/HEAD' \
+		'echo x >deep/er/nested/.git/hooks/pre-commit' 'echo gitdir: x >deep/cache/.git' \
+		'rm deep/old.git/HEAD; echo x >deep/old.git/hooks/update'; do
 		reviewed -c "$script; touch other"
 		run -125 "$SBXRUN" box apply --force b
 		assert_contains "$output" "would make a git dir"
 		[ ! -e other ]
 		"$SBXRUN" box rm --force b
 	done
-	reviewed -c 'touch half/HEAD .gitignore nested/file'
+	reviewed -c 'touch half/HEAD .gitignore deep/er/nested/file'
 	"$SBXRUN" box apply b
 }
 
@@ -151,9 +152,9 @@ fresh_task() {
 	assert_file file held
 }
 
-@test "an apply that is killed at any step is finished by the next command" {
-	local call seen calls=(renameat:1 renameat:4 unlinkat:2 mkdirat:1 symlinkat:1 fchmod:3 syncfs:1 unlinkat:30)
-	[ "$SBXRUN_TEST_KERNEL" = host ] || calls=(renameat:4)
+@test "an apply that is killed at any step is finished by the next one" {
+	local call seen calls=(renameat:4 renameat2:1 renameat2:5 unlinkat:6 symlinkat:1 syncfs:2 unlinkat:30)
+	[ "$SBXRUN_TEST_KERNEL" = host ] || calls=(renameat2:5)
 	fresh_task 7
 	cp -a . "$WORK/original"
 	for call in "${calls[@]}"; do

@@ -1,0 +1,70 @@
+#include "base/attributes.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define ACCESS_ACL "system.posix_acl_access"
+
+static int copy_owner(int old_fd, int new_fd)
+{
+	struct stat old, new;
+	if (fstat(old_fd, &old) < 0 || fstat(new_fd, &new) < 0)
+		return -1;
+	if (old.st_gid != new.st_gid &&
+	    fchownat(new_fd, "", (uid_t)-1, old.st_gid, AT_EMPTY_PATH) < 0)
+		return errno == EPERM || errno == EINVAL ? 0 : -1;
+	if (old.st_uid != new.st_uid &&
+	    fchownat(new_fd, "", old.st_uid, (gid_t)-1, AT_EMPTY_PATH) < 0)
+		return errno == EPERM || errno == EINVAL ? 0 : -1;
+	return 1;
+}
+
+static int copy_one(const char *old, const char *new, const char *name)
+{
+	char value[XATTR_SIZE_MAX];
+	const ssize_t size = getxattr(old, name, value, sizeof(value));
+	/* It has just been removed, or is one of a file that its owner may not read. */
+	if (size < 0)
+		return errno == ENODATA || errno == EACCES ? 0 : -1;
+	return setxattr(new, name, value, (size_t)size, 0);
+}
+
+/* These vouch for the old content, so a write would clear or renew them too. */
+static bool is_tied_to_content(const char *name)
+{
+	return text_equal(name, "security.capability") || text_equal(name, "security.ima") ||
+	       text_equal(name, "security.evm");
+}
+
+int attributes_copy(int old_fd, int new_fd)
+{
+	const struct fd_path old = path_of_fd(old_fd), new = path_of_fd(new_fd);
+	char names[XATTR_LIST_MAX];
+	const ssize_t size = listxattr(old.text, names, sizeof(names));
+	if (size < 0 && errno != EOPNOTSUPP)
+		return -1;
+
+	bool has_acl = false;
+	for (const char *name = names; name < names + (size > 0 ? size : 0);
+	     name += strlen(name) + 1) {
+		if (text_equal(name, ACCESS_ACL))
+			has_acl = true;
+		/* A security module has its own rules for a new file's label. */
+		else if (!is_tied_to_content(name) && copy_one(old.text, new.text, name) < 0 &&
+			 !text_starts(name, "security."))
+			return -1;
+	}
+	/* The ACL comes last, since it may take away the right to set the others. */
+	if (has_acl && copy_one(old.text, new.text, ACCESS_ACL) < 0)
+		return -1;
+	/* The new file may have one from its folder. */
+	if (!has_acl && removexattr(new.text, ACCESS_ACL) < 0 && errno != ENODATA &&
+	    errno != EOPNOTSUPP)
+		return -1;
+	return copy_owner(old_fd, new_fd);
+}

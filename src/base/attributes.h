@@ -1,0 +1,10 @@
+/* What makes a file the same file, beside its content and mode. */
+#pragma once
+
+/*
+ * Gives a new file the ACL, the extended attributes, the owner and the group of the one that it is
+ * to replace. Set the mode afterwards. Either descriptor may have O_PATH.
+ * Returns 1; 0 if all was done but that the caller may not give that owner or group; or -1 with
+ * errno. In a user namespace, ids that it does not map cannot be given, not even in an ACL.
+ */
+int attributes_copy(int old_fd, int new_fd);

@@ -1,0 +1,184 @@
+#include "review/aside.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/run.h"
+#include "policy/autorun.h"
+
+enum {
+	LINKS_MAX = 40
+};
+
+struct armed {
+	const struct trees *trees;
+	struct strings paths; /* relative to the task dir */
+};
+
+/* The absolute `path` with its first symlink followed, or NULL if it has none. */
+static const char *follow_first_link(struct pool *pool, const char *path)
+{
+	for (const char *end = path; *end;) {
+		char text[PATH_MAX];
+		end = strchrnul(end + 1, '/');
+		const char *const start = pool_strndup(pool, path, (size_t)(end - path));
+		const ssize_t length = readlink(start, text, sizeof(text) - 1);
+		if (length < 0 && errno != EINVAL)
+			return NULL;
+		if (length < 0)
+			continue;
+		text[length] = '\0';
+		const char *const dir = path_parent(pool, path_normalize(pool, start));
+		return pool_printf(pool, "%s%s", path_join(pool, dir, text), end);
+	}
+	return NULL;
+}
+
+/* Adds a path, and every other name that the host's symlinks give it, dangling ones included. */
+static void add(struct armed *armed, const char *path)
+{
+	struct pool *const pool = armed->trees->pool;
+	const char *const top = armed->trees->policy->task_dir;
+	path = path_join(pool, top, path);
+	for (int i = 0; path && i < LINKS_MAX; i++, path = follow_first_link(pool, path)) {
+		const char *const normal = path_normalize(pool, path);
+		if (path_within(normal, top) && !text_equal(normal, top))
+			VECTOR_PUSH(pool, &armed->paths, normal + strlen(top) + (top[1] != '\0'));
+	}
+}
+
+/* A hook may be a symlink to a script in the work tree. */
+static void add_hooks(struct armed *armed, const char *folder)
+{
+	add(armed, folder);
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, folder);
+	mode_t type;
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
+		if (file_entry_type(dir, item, &type) == 0 && S_ISLNK(type))
+			add(armed, path_join(armed->trees->pool, folder, item->d_name));
+}
+
+/* Git prints "file:ORIGIN", a NUL, the key, a line feed, the value and a NUL for each setting. */
+static void add_settings(struct armed *armed, const char *work_tree, struct bytes text)
+{
+	struct pool *const pool = armed->trees->pool;
+	for (const char *origin = text.data; origin < text.data + text.size;) {
+		const char *const key = origin + strlen(origin) + 1;
+		const char *const value = key < text.data + text.size ? strchr(key, '\n') : NULL;
+		if (value && text_starts(key, "core."))
+			add_hooks(armed, path_join(pool, work_tree, value + 1));
+		else if (value && text_starts(origin, "file:"))
+			add(armed,
+			    path_join(pool,
+				      path_parent(pool, path_join(pool, work_tree, origin + 5)),
+				      value + 1));
+		origin = key < text.data + text.size ? key + strlen(key) + 1 : key;
+	}
+}
+
+static int add_repository(struct armed *armed, const char *inner, struct error *err)
+{
+	static const char *const list[] = {
+		"config",      "-z",	       "--show-origin",
+		"--type=path", "--get-regexp", "^(core\\.hookspath|include(if\\..*)?\\.path)$",
+		NULL
+	};
+	struct pool *const pool = armed->trees->pool;
+	const char *const work_tree = path_join(pool, armed->trees->policy->task_dir, inner);
+	const char *const git_dir = path_join(pool, work_tree, ".git");
+	struct git_program git;
+	struct bytes text;
+	int status;
+	if (access(git_dir, F_OK) < 0)
+		return 0;
+	add_hooks(armed, path_join(pool, git_dir, "hooks"));
+	if (git_find(pool, armed->trees->policy, &git, err) < 0)
+		return 0;
+
+	/* By its name, or git would pass over the repository of another user in silence. */
+	const char *const variables[] = { pool_printf(pool, "GIT_DIR=%s", git_dir), NULL };
+	const struct git_command command = { .words = list,
+					     .variables = variables,
+					     .dir = work_tree,
+					     .as_user = true,
+					     .max_seconds = 30,
+					     .status = &status };
+	if (git_read(pool, &git, &command, &text, err) < 0)
+		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
+	add_settings(armed, work_tree, text);
+	return 0;
+}
+
+/* It is such a path or lies in one, or it is a symlink where a folder on the way to one would be.
+ */
+static bool is_armed(const struct armed *armed, const struct change *change)
+{
+	VECTOR_EACH(path, &armed->paths)
+		if (trees_within(change->path, *path) ||
+		    (S_ISLNK(change->new.st_mode) && trees_within(*path, change->path)))
+			return true;
+	return false;
+}
+
+static bool is_in_aside_folder(const struct step *step)
+{
+	while ((step = step->folder))
+		if (step->target != step->change.path)
+			return true;
+	return false;
+}
+
+static int choose_name(const struct trees *trees, struct step *step, struct error *err)
+{
+	for (unsigned number = 1;; number++) {
+		struct stat host, upper;
+		step->target = number == 1 ? pool_printf(trees->pool, "%s" AUTORUN_ASIDE,
+							 step->change.path)
+					   : pool_printf(trees->pool, "%s.%u" AUTORUN_ASIDE,
+							 step->change.path, number);
+		if (trees_examine(trees->host_fd, step->target, &host, err) < 0 ||
+		    trees_examine(trees->upper_fd, step->target, &upper, err) < 0)
+			return -1;
+		if (!host.st_mode && !upper.st_mode)
+			return 0;
+	}
+}
+
+int aside_choose(struct steps *steps, const struct strings *work_trees, struct error *err)
+{
+	struct armed armed = { .trees = steps->trees };
+	VECTOR_EACH(entry, &steps->trees->policy->fs.autorun)
+		add(&armed, entry->text);
+	VECTOR_EACH(work_tree, work_trees)
+		if (add_repository(&armed, *work_tree, err) < 0)
+			return -1;
+
+	for (size_t i = 0; i < steps->count; i++) {
+		struct step *const step = &steps->items[i];
+		struct change *const change = &step->change;
+		if (!change->new.st_mode ||
+		    (S_ISDIR(change->new.st_mode) && !step_makes_folder(step)) || step->is_quiet ||
+		    !is_armed(&armed, change) || is_in_aside_folder(step))
+			continue;
+		if (choose_name(steps->trees, step, err) < 0)
+			return -1;
+		/* Whatever the host has under the real name stays. */
+		change->old = (struct stat){ 0 };
+	}
+	return 0;
+}
+
+void aside_tell(const struct steps *steps)
+{
+	struct pool *const pool = steps->trees->pool;
+	VECTOR_EACH(step, steps)
+		if (step->is_done && step->target != step->change.path)
+			fprintf(stderr,
+				"sbxrun: set %s aside as %s, since the host's tools would run it "
+				"unasked; read it before you rename it\n",
+				text_escape(pool, step->change.path),
+				text_escape(pool, step->target));
+}

@@ -1,0 +1,214 @@
+#include "review/notice.h"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* Stands for the inode of a file that the host has taken from under a change. */
+#define INODE_GONE UINT64_MAX
+
+struct place {
+	const char *path;
+	struct base_folder above;
+	bool is_displaced; /* the host has swapped its folder since the last walk */
+};
+
+struct walk {
+	const struct trees *trees;
+	struct notice *notice;
+	struct bases old, new;
+	struct VECTOR(struct place) stack;
+	struct VECTOR(size_t) orphans; /* new records of copies whose originals are not there */
+	bool has_news;
+};
+
+/* The overlay shows the inode number of the host's file or folder that it is using, if it can. */
+static uint64_t inode_in_view(const struct walk *walk, const char *path)
+{
+	struct stat seen;
+	struct error unknown;
+	return walk->notice->view_fd >= 0 &&
+			       trees_examine(walk->notice->view_fd, path, &seen, &unknown) == 0
+		       ? seen.st_ino
+		       : 0;
+}
+
+/* Keeps a record, and those from the time when the paths below it had their own. */
+static void keep_with_inner(struct walk *walk, const struct base *old, struct base base)
+{
+	const struct base *const end = walk->old.known.items + walk->old.known.count;
+	VECTOR_PUSH(walk->trees->pool, &walk->new.known, base);
+	if (text_equal(base.path, ".")) {
+		VECTOR_EACH(other, &walk->old.known)
+			if (other != old)
+				VECTOR_PUSH(walk->trees->pool, &walk->new.known, *other);
+		return;
+	}
+	while (old && ++old < end && trees_within(old->path, base.path))
+		VECTOR_PUSH(walk->trees->pool, &walk->new.known, *old);
+}
+
+/* The watch comes first, so that no name slips in between the two. */
+static bool list_merged(struct walk *walk, const char *path, struct strings *names)
+{
+	const struct trees *const trees = walk->trees;
+	struct error closed;
+	if (trees_is_marked(trees, path, "opaque"))
+		return false;
+	AUTO_CLOSE int fd = path_open_exact(trees->upper_fd, path, O_PATH | O_DIRECTORY);
+	if (fd < 0)
+		return false;
+	walk->notice->lacks_watch |=
+		walk->notice->inotify_fd < 0 ||
+		inotify_add_watch(walk->notice->inotify_fd, path_of_fd(fd).text,
+				  IN_CREATE | IN_DELETE | IN_MOVE) < 0;
+	return trees_list(trees->pool, fd, ".", names, &closed) == 0;
+}
+
+/*
+ * The overlay does not mark its copy of a file that the host had already removed. But that copy has
+ * an old access time, and unlike a new file it has left the time of its folder as it was.
+ */
+static bool is_unmarked_copy(const struct trees *trees, const struct place *place,
+			     const struct stat *upper)
+{
+	struct statx file;
+	struct stat folder;
+	if (!S_ISREG(upper->st_mode) || trees_ns(upper->st_atim) > place->above.since_ns)
+		return false;
+	AUTO_CLOSE int fd = trees_open_parent(trees->upper_fd, place->path);
+	return fstat(fd, &folder) == 0 &&
+	       statx(fd, path_name(place->path), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &file) == 0 &&
+	       (file.stx_mask & STATX_BTIME) &&
+	       trees_ns((struct timespec){ file.stx_btime.tv_sec, file.stx_btime.tv_nsec }) >
+		       trees_ns(folder.st_mtim);
+}
+
+static struct base note_new(struct walk *walk, const struct place *place, const struct stat *host,
+			    const struct stat *upper)
+{
+	const struct trees *const trees = walk->trees;
+	const bool has_origin = trees_is_marked(trees, place->path, "origin");
+	if (!host->st_mode &&
+	    (place->above.changed_ns > place->above.since_ns || place->above.is_unsure) &&
+	    (has_origin || is_unmarked_copy(trees, place, upper)))
+		VECTOR_PUSH(trees->pool, &walk->orphans, walk->new.known.count);
+
+	/*
+	 * The overlay marks no copy of a file with several links. But only a copy has the host's
+	 * access time, which reads in the box do not move.
+	 */
+	if (S_ISREG(host->st_mode) && host->st_nlink > 1 && S_ISREG(upper->st_mode) &&
+	    !has_origin && trees_same_time(host->st_atim, upper->st_atim))
+		VECTOR_PUSH(trees->pool, &walk->notice->shared, place->path);
+	return bases_infer(&place->above, place->path, host, upper);
+}
+
+/* Returns the folder, and makes `base` name it if the box is known to use that one. */
+static struct base_folder enter(const struct walk *walk, const struct place *place,
+				struct base *base, const struct stat *host)
+{
+	struct base_folder folder = bases_enter(&place->above, base, host);
+	if (folder.is_unsure && inode_in_view(walk, place->path) == host->st_ino)
+		folder.is_unsure = false;
+	if (!folder.is_unsure) {
+		base->inode = host->st_ino;
+		base->mode &= ~(unsigned)BASE_UNSURE;
+	}
+	return folder;
+}
+
+static void note(struct walk *walk, const struct place *place)
+{
+	const struct trees *const trees = walk->trees;
+	const struct base *const old = bases_find(&walk->old, place->path);
+	struct strings names = { 0 };
+	struct stat host, upper;
+	struct error closed;
+	if ((old && (old->mode & BASE_COVERS) && !text_equal(place->path, ".")) ||
+	    trees_examine(trees->host_fd, place->path, &host, &closed) < 0 ||
+	    trees_examine(trees->upper_fd, place->path, &upper, &closed) < 0 || !upper.st_mode) {
+		if (!old)
+			return;
+		struct base kept = *old;
+		kept.inode = place->is_displaced ? INODE_GONE : kept.inode;
+		keep_with_inner(walk, old, kept);
+		return;
+	}
+
+	struct base base = old ? *old : note_new(walk, place, &host, &upper);
+	if (S_ISDIR(host.st_mode) && S_ISDIR(upper.st_mode) &&
+	    list_merged(walk, place->path, &names)) {
+		base.mode &= ~(unsigned)BASE_COVERS;
+		const bool is_swapped = base.inode != host.st_ino;
+		const struct base_folder folder = enter(walk, place, &base, &host);
+		VECTOR_PUSH(trees->pool, &walk->new.known, base);
+		VECTOR_EACH(name, &names)
+			VECTOR_PUSH(trees->pool, &walk->stack,
+				    (struct place){ trees_join(trees->pool, place->path, *name),
+						    folder, is_swapped });
+	} else {
+		/* If the box has only now removed the folder, it has seen what was in it. */
+		if (!S_ISDIR(upper.st_mode) || trees_is_marked(trees, place->path, "opaque"))
+			base.since_ns = place->above.since_ns;
+		base.mode |= BASE_COVERS;
+		keep_with_inner(walk, old, base);
+	}
+	walk->has_news |= !old || old->mode != base.mode || old->inode != base.inode;
+}
+
+static int compare_inodes(const void *a, const void *b)
+{
+	const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+	return (first > second) - (first < second);
+}
+
+/* Either the box has renamed such a copy, and then its original has a record, or that is gone. */
+static void judge_orphans(struct walk *walk)
+{
+	if (!walk->orphans.count)
+		return;
+	struct VECTOR(uint64_t) inodes = { 0 };
+	VECTOR_EACH(base, &walk->new.known)
+		VECTOR_PUSH(walk->trees->pool, &inodes, base->inode);
+	VECTOR_SORT(&inodes, compare_inodes);
+	VECTOR_EACH(index, &walk->orphans) {
+		struct base *const base = &walk->new.known.items[*index];
+		const uint64_t original = inode_in_view(walk, base->path);
+		if (!original || !inodes.count ||
+		    !bsearch(&original, inodes.items, inodes.count, sizeof(original),
+			     compare_inodes))
+			base->inode = INODE_GONE;
+	}
+}
+
+static bool is_layer_empty(const struct trees *trees)
+{
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(trees->upper_fd, ".");
+	return dir && !file_next_entry(dir);
+}
+
+int notice_changes(const struct trees *trees, struct notice *notice, struct error *err)
+{
+	struct walk walk = { .trees = trees, .notice = notice };
+	if (bases_read(trees, &walk.old, err) < 0)
+		return -1;
+	if (notice->since_ns)
+		walk.old.since_ns = notice->since_ns;
+	else if (!walk.old.since_ns && is_layer_empty(trees))
+		walk.old.since_ns = bases_now_ns();
+	walk.new.since_ns = notice->is_start ? bases_now_ns() : walk.old.since_ns;
+
+	VECTOR_PUSH(trees->pool, &walk.stack,
+		    (struct place){ ".", bases_outside(&walk.old), false });
+	while (walk.stack.count) {
+		const struct place place = walk.stack.items[--walk.stack.count];
+		note(&walk, &place);
+	}
+	judge_orphans(&walk);
+	if (!walk.has_news && !notice->is_start && walk.new.known.count == walk.old.known.count)
+		return 0;
+	return bases_write(trees, &walk.new, err);
+}

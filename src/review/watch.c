@@ -1,0 +1,174 @@
+#include "review/watch.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+#include <sys/mount.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "review/notice.h"
+
+/* In the flags of /proc/PID/stat: the process has run no program since its fork. */
+#define FLAG_NO_EXEC 0x40
+
+static ino_t inode_at(const char *path)
+{
+	struct stat info;
+	return lstat(path, &info) == 0 ? info.st_ino : 0;
+}
+
+static void add_anchor(struct review_watch *watch, struct pool *pool, const char *path)
+{
+	VECTOR_PUSH(pool, &watch->anchors, (struct anchor){ path, inode_at(path) });
+}
+
+void review_watch_begin(struct review_watch *watch, struct pool *pool, const struct policy *policy,
+			const struct view *view, int root_fd, int overlay_fd)
+{
+	*watch = (struct review_watch){ policy, overlay_fd, root_fd, .view_fd = -1,
+					.inotify_fd = -1 };
+	if (overlay_fd < 0)
+		return;
+	add_anchor(watch, pool, view->task_source);
+	/* The box sees neither a hidden file nor git's own, so the host may replace those. */
+	VECTOR_EACH(guard, &view->guards)
+		if (path_within(guard->path, view->task_source) && !strstr(guard->path, "/.git/"))
+			add_anchor(watch, pool,
+				   guard->kind == GUARD_HIDE ? path_parent(pool, guard->path)
+							     : guard->path);
+	if (policy->fs.task.value != TASK_REVIEW)
+		return;
+	watch->view_fd = path_open_exact(root_fd, view->task_target + 1, O_PATH | O_DIRECTORY);
+	watch->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	watch->has_news = true;
+	review_watch_note(watch);
+}
+
+void review_watch_read(struct review_watch *watch)
+{
+	char events[16384];
+	/* The queue is not followed to its end: a job can fill it as fast as it is read. */
+	for (int i = 0; i < 64 && watch->inotify_fd >= 0 &&
+			read(watch->inotify_fd, events, sizeof(events)) > 0;
+	     i++)
+		watch->has_news = true;
+	watch->has_news |= watch->lacks_watch;
+}
+
+void review_watch_note(struct review_watch *watch)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct error ignored;
+	review_watch_read(watch);
+	if (!watch->has_news)
+		return;
+	struct notice notice = { .since_ns = watch->since_ns,
+				 .view_fd = watch->view_fd,
+				 .inotify_fd = watch->inotify_fd };
+	AUTO_TREES struct trees trees;
+	if (trees_open(&trees, &pool, watch->policy, &ignored) <= 0 ||
+	    notice_changes(&trees, &notice, &ignored) < 0)
+		return;
+	watch->has_news = false;
+	watch->lacks_watch = notice.lacks_watch;
+	if (watch->root_fd >= 0)
+		links_prepare(&trees, watch->view_fd, &notice.shared, &watch->links_pool,
+			      &watch->links);
+}
+
+/* Gives the process's name, if it has run no program. */
+static bool is_mere_fork(int proc_fd, const char *pid, char *name, size_t size)
+{
+	char path[300], text[512];
+	snprintf(path, sizeof(path), "%s/stat", pid);
+	file_read_control(proc_fd, path, text, sizeof(text));
+	const char *const start = strchr(text, '('), *const end = strrchr(text, ')');
+	const char *field = start ? end : NULL;
+	for (int i = 0; field && i < 7; i++)
+		field = strchr(field + 1, ' ');
+	/* Of one that has just ended, the name stays as it was. */
+	if (field)
+		snprintf(name, size, "%.*s", (int)(end - start), start);
+	return !field || (strtoul(field, NULL, 10) & FLAG_NO_EXEC);
+}
+
+/* The box's own processes are forks of its init. A shell's forks differ from them by their name. */
+static bool is_idle(const struct review_watch *watch)
+{
+	char init[32] = "", name[32];
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(watch->root_fd, "proc");
+	if (!dir || !is_mere_fork(dirfd(dir), "1", init, sizeof(init)))
+		return false;
+	for (const struct dirent *item; (item = file_next_entry(dir));) {
+		memcpy(name, init, sizeof(name));
+		if (isdigit((unsigned char)item->d_name[0]) && !text_equal(item->d_name, "1") &&
+		    (!is_mere_fork(dirfd(dir), item->d_name, name, sizeof(name)) ||
+		     !text_equal(name, init)))
+			return false;
+	}
+	return true;
+}
+
+static bool has_lost_anchor(const struct review_watch *watch)
+{
+	VECTOR_EACH(anchor, &watch->anchors)
+		if (inode_at(anchor->path) != anchor->inode)
+			return true;
+	return false;
+}
+
+bool review_watch_is_adrift(const struct review_watch *watch)
+{
+	return has_lost_anchor(watch) && is_idle(watch);
+}
+
+/* A reconfiguration starts by dropping the unused names from the kernel's cache. */
+static bool forget_names(const struct review_watch *watch)
+{
+	return fsconfig(watch->overlay_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) == 0;
+}
+
+static void join_links(struct review_watch *watch)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct error ignored;
+	AUTO_TREES struct trees trees;
+	if (trees_open(&trees, &pool, watch->policy, &ignored) > 0)
+		links_join(&trees, &watch->links);
+	pool_free(&watch->links_pool);
+	watch->links = (struct link_pairs){ 0 };
+}
+
+void review_watch_settle(struct review_watch *watch)
+{
+	review_watch_note(watch);
+	if (!watch->links.count || !is_idle(watch) || !forget_names(watch))
+		return;
+	join_links(watch);
+	review_watch_note(watch);
+}
+
+void review_watch_refresh(struct review_watch *watch)
+{
+	if (watch->overlay_fd < 0)
+		return;
+	/* In this order: what an ending process changes last still belongs to the old moment. */
+	const bool may_advance = watch->view_fd >= 0 && is_idle(watch);
+	review_watch_settle(watch);
+	const int64_t now_ns = may_advance && !watch->has_news ? bases_now_ns() : 0;
+	if (forget_names(watch) && now_ns && !has_lost_anchor(watch))
+		watch->since_ns = now_ns;
+}
+
+void review_watch_end(struct review_watch *watch)
+{
+	/* The box's mounts have come apart, so its view no longer says what is writable. */
+	watch->root_fd = -1;
+	review_watch_note(watch);
+	if (watch->links.count)
+		join_links(watch);
+	fd_close(&watch->view_fd);
+	fd_close(&watch->inotify_fd);
+}
