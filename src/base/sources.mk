@@ -1,6 +1,8 @@
 libsbxrun_a_SOURCES += \
 	src/base/account.c \
 	src/base/account.h \
+	src/base/attributes.c \
+	src/base/attributes.h \
 	src/base/cleanup.h \
 	src/base/clock.h \
 	src/base/cores.c \
@@ -9,6 +11,8 @@ libsbxrun_a_SOURCES += \
 	src/base/error.h \
 	src/base/file.c \
 	src/base/file.h \
+	src/base/hardlinks.c \
+	src/base/hardlinks.h \
 	src/base/home.c \
 	src/base/home.h \
 	src/base/packet.c \

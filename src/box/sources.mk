@@ -11,6 +11,8 @@ libsbxrun_a_SOURCES += \
 	src/box/repository.h \
 	src/box/repository_origin.c \
 	src/box/repository_origin.h \
+	src/box/reserve.c \
+	src/box/reserve.h \
 	src/box/script.c \
 	src/box/script.h \
 	src/box/ticket.h \

@@ -126,7 +126,7 @@ static int open_doors(struct warden *warden, struct error *err)
 }
 
 /* Until the command starts, the time limit bounds a set-up that hangs on a dead mount. */
-static int wait_until_serving(struct hold *hold, struct error *err)
+static int wait_until_serving(struct hold *hold, int *overlay_fd, struct error *err)
 {
 	const uint64_t time_ms = hold->policy->limits.time_ms.value;
 	const uint64_t deadline_us =
@@ -142,8 +142,10 @@ static int wait_until_serving(struct hold *hold, struct error *err)
 			return received < 0 ? -1
 					    : hold_explain_loss(hold_kill(hold),
 								" before the box started", err);
-		if (message.kind == MESSAGE_SERVING && hold->watch.count)
+		if (message.kind == MESSAGE_SERVING && hold->watch.count) {
+			*overlay_fd = fds.count ? fds.fds[0] : -1;
 			return 0;
+		}
 		if (message.kind == MESSAGE_FAILED) {
 			*err = message.error;
 			return -1;
@@ -165,8 +167,8 @@ static int build(struct warden *warden, bool stores_policy, struct error *err)
 		return -1;
 	hold->plan.interpret = flow_interpret;
 	hold->owner = warden_gateway_owner(warden);
-	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 || wait_until_serving(hold, err) < 0 ||
-	    open_doors(warden, err) < 0)
+	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 ||
+	    wait_until_serving(hold, &warden->overlay_fd, err) < 0 || open_doors(warden, err) < 0)
 		return -1;
 	return stores_policy ? box_store_policy(box, err) : 0;
 }

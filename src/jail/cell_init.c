@@ -92,9 +92,9 @@ static int kernel_mount(struct builder *builder, struct error *err)
 	if (proc_fd < 0)
 		return -1;
 	builder->sys_fd = openat(proc_fd, "sys", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct mounts mounts = { builder->plan, &builder->landlock,
-				 ZONES_STORE,	store_fd,
-				 root_fd,	0 };
+	struct mounts mounts = {
+		builder->plan, &builder->landlock, ZONES_STORE, store_fd, root_fd, -1, 0
+	};
 	if (procfs_attach(&mounts, proc_fd, err) < 0 || mounts_allow_queues(&mounts, err) < 0 ||
 	    (!has_files(builder) && mounts_add_terminals(&mounts, err) < 0))
 		return -1;

@@ -23,7 +23,7 @@ enum message_kind {
 	MESSAGE_DRAIN, /* carries the other ends of a call's output, which leftovers still use */
 	/* From init. */
 	MESSAGE_READY,	  /* the jail is built; carries the descriptors of enum ready_fd */
-	MESSAGE_SERVING,  /* a box takes calls */
+	MESSAGE_SERVING,  /* a box takes calls; carries its overlay's context, if it has one */
 	MESSAGE_EMPTY,	  /* a box's last process has ended */
 	MESSAGE_TERMINAL, /* carries the pty's master */
 	MESSAGE_STARTED,

@@ -99,7 +99,8 @@ static int root_create(struct init *init, struct error *err)
 	init->umask = umask(0);
 	init->mounts = (struct mounts){ .plan = init->plan,
 					.landlock = &init->landlock,
-					.stage = MOUNTS_STAGE };
+					.stage = MOUNTS_STAGE,
+					.overlay_fd = -1 };
 	if (landlock_begin(&init->landlock, init->plan->landlock_abi,
 			   init->plan->policy->exec.restricted, err) < 0)
 		return -1;
@@ -275,7 +276,7 @@ int init_main(struct plan *plan, const struct call *call, int channel_fd)
 	int listener_fd;
 	if (build(&init, &message.error) < 0 ||
 	    (call ? call_run(plan, call, channel_fd, &listener_fd, &message.error)
-		  : serve_calls(plan, channel_fd, &message.error)) < 0) {
+		  : serve_calls(plan, channel_fd, init.mounts.overlay_fd, &message.error)) < 0) {
 		error_in_step(&message.error, "init");
 		channel_send(channel_fd, &message, NULL, &lost);
 		return EXIT_REFUSED;

@@ -10,6 +10,7 @@ struct mounts {
 	const char *stage; /* the path of the next */
 	int stage_fd;	   /* one tmpfs: the root, every scratch folder and every stand-in */
 	int root_fd;
+	int overlay_fd;	 /* in a box, the context that made the task dir's overlay; else -1 */
 	unsigned staged; /* names the next thing made on the stage */
 };
 

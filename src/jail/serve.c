@@ -85,12 +85,15 @@ static int tell_empty(struct server *server, struct error *err)
 	return channel_send(server->channel_fd, &empty, NULL, err);
 }
 
-int serve_calls(const struct plan *plan, int channel_fd, struct error *err)
+int serve_calls(const struct plan *plan, int channel_fd, int overlay_fd, struct error *err)
 {
+	const struct packet_fds overlay = { { overlay_fd }, overlay_fd >= 0 };
 	AUTO_CLOSE int children_fd = call_watch_children(err);
 	if (children_fd < 0 ||
-	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_SERVING }, NULL, err) < 0)
+	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_SERVING }, &overlay, err) <
+		    0)
 		return -1;
+	fd_close(&overlay_fd);
 	struct server server = {
 		.plan = plan, .channel_fd = channel_fd, .ahead_fd = -1, .end_us = CLOCK_NEVER
 	};

@@ -5,7 +5,7 @@
 #include "jail/call.h"
 
 /* Returns once the supervisor has had the box's processes stopped. */
-int serve_calls(const struct plan *plan, int channel_fd, struct error *err);
+int serve_calls(const struct plan *plan, int channel_fd, int overlay_fd, struct error *err);
 
 /* The caller's side: hands a call, and the variables that it brings along, to its monitor. */
 int serve_send_call(int channel_fd, const struct call *call, const struct strings *variables,

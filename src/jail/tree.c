@@ -41,6 +41,12 @@ int tree_of_host(const struct entry *entry, struct error *err)
 int tree_create(const char *type, const char *const *options, unsigned attributes,
 		struct error *err)
 {
+	return tree_create_open(type, options, attributes, NULL, err);
+}
+
+int tree_create_open(const char *type, const char *const *options, unsigned attributes,
+		     int *kept_fd, struct error *err)
+{
 	AUTO_CLOSE int context_fd = fsopen(type, FSOPEN_CLOEXEC);
 	int result =
 		context_fd < 0 ? -1 : fsconfig(context_fd, FSCONFIG_SET_STRING, "source", type, 0);
@@ -53,6 +59,8 @@ int tree_create(const char *type, const char *const *options, unsigned attribute
 		result = fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
 	if (result == 0)
 		result = fsmount(context_fd, FSMOUNT_CLOEXEC, attributes);
+	if (result >= 0 && kept_fd)
+		*kept_fd = fd_take(&context_fd);
 	return result < 0 ? error_set(err, errno, "cannot mount a new %s", type) : result;
 }
 

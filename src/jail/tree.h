@@ -22,6 +22,10 @@ int tree_of_host(const struct entry *entry, struct error *err);
 int tree_create(const char *type, const char *const *options, unsigned attributes,
 		struct error *err);
 
+/* The same. `kept_fd`, unless NULL, gets the context, by which it can be reconfigured. */
+int tree_create_open(const char *type, const char *const *options, unsigned attributes,
+		     int *kept_fd, struct error *err);
+
 /* Returns 0, or -1 with errno. */
 int tree_attach(int tree_fd, int dir_fd, const char *name);
 

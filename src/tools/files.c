@@ -36,7 +36,7 @@ int files_run(struct pool *pool, const char *task_dir, const char *const *words,
 	if (is_create && text_ends(words[1], "/"))
 		return error_set(err, 0, "%s names a folder; give a file's name", words[1]);
 	AUTO_CLOSE int dir_fd = guard_open_parent(pool, task_dir, inner, is_create, err);
-	const struct file_place place = { pool, words[1], dir_fd, path_name(inner) };
+	const struct file_place place = { pool, words[1], dir_fd, path_name(inner), task_dir };
 	if (dir_fd < 0)
 		return -1;
 	if (is_view)

@@ -18,12 +18,16 @@ struct file_place {
 	const char *path; /* as the caller wrote it */
 	int dir_fd;
 	const char *name;
+	const char *task_dir;
 };
 
 /* Prints lines `first` to `last` of a file with their numbers, or two levels of a folder. */
 int files_view(const struct file_place *place, uint64_t first, uint64_t last, struct error *err);
 
-/* Each replaces the file in one step, and keeps its mode. */
+/*
+ * Each keeps the file's mode, ACL, owner and attributes, and its hard links if all are writable
+ * files of the task dir. Where it can, it replaces the file in one step.
+ */
 int files_create(const struct file_place *place, struct bytes content, struct error *err);
 int files_edit(const struct file_place *place, const char *old, const char *new, struct error *err);
 
