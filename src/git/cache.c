@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "base/cleanup.h"
@@ -9,13 +10,12 @@
 #include "base/home.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/read.h"
 
 enum {
 	/* A new entry replaces the one in its slot, so the cache needs no cleaning. */
 	SLOTS = 4096,
-	MAX_ENTRY_BYTES = 32 << 20,
-	CHECKSUM_BYTES = 16,
+	LARGE_SLOTS = 32,
+	MAX_ENTRY_BYTES = 1 << 30,
 	NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
@@ -39,11 +39,22 @@ bool gitcache_is_settled(const struct stat *info)
 
 unsigned long long gitcache_hash(struct bytes text)
 {
-	/* FNV-1a. */
-	unsigned long long hash = 0xcbf29ce484222325;
-	for (size_t i = 0; i < text.size; i++)
-		hash = (hash ^ (unsigned char)text.data[i]) * 0x100000001b3;
+	unsigned long long hash = text.size;
+	for (size_t at = 0; at < text.size; at += sizeof(hash)) {
+		unsigned long long word = 0;
+		if (text.size - at >= sizeof(word))
+			memcpy(&word, text.data + at, sizeof(word));
+		else
+			memcpy(&word, text.data + at, text.size - at);
+		hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+		hash ^= hash >> 32;
+	}
 	return hash;
+}
+
+static const char *checksum(struct pool *pool, const char *stamp, struct bytes data)
+{
+	return pool_printf(pool, "%llx", gitcache_hash(text_bytes(stamp)) ^ gitcache_hash(data));
 }
 
 static const char *find_dir(struct pool *pool)
@@ -72,52 +83,55 @@ const char *gitcache_make_dir(struct pool *pool)
 		       : NULL;
 }
 
-static const char *slot_of(struct pool *pool, const char *dir, const char *name)
+static const char *slot_of(struct pool *pool, const char *dir, enum gitcache_kind kind,
+			   const char *path)
 {
-	return pool_printf(pool, "%s/%03llx", dir, gitcache_hash(text_bytes(name)) % SLOTS);
+	return pool_printf(pool, "%s/%d-%llx", dir, (int)kind,
+			   gitcache_hash(text_bytes(path)) %
+				   (kind >= GITCACHE_INDEX ? LARGE_SLOTS : SLOTS));
 }
 
-/* A slot holds a checksum, and then the entry's name, stamp and items, each ended by a NUL. */
-struct gitcache_entry gitcache_load(struct pool *pool, const char *kind, const char *path)
+/* A slot holds the data's checksum, the path and the stamp, each ended by a NUL, and the data. */
+struct gitcache_entry gitcache_load(struct pool *pool, enum gitcache_kind kind, const char *path)
 {
 	const struct gitcache_entry none = { .stamp = "" };
-	const char *const dir = find_dir(pool), *const name =
-							pool_printf(pool, "%s %s", kind, path);
+	const char *const dir = find_dir(pool);
 	struct stat info;
-	struct bytes text;
-	struct error unusable;
 	AUTO_CLOSE int fd =
-		dir ? open(slot_of(pool, dir, name), O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+		dir ? open(slot_of(pool, dir, kind, path), O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
 	if (fd < 0 || fstat(fd, &info) < 0 || info.st_uid != geteuid() ||
-	    file_read_fd(pool, fd, name, MAX_ENTRY_BYTES, &text, &unusable) < 0 ||
-	    text.size < CHECKSUM_BYTES)
+	    info.st_size > MAX_ENTRY_BYTES)
 		return none;
-	const struct bytes body = { text.data + CHECKSUM_BYTES, text.size - CHECKSUM_BYTES };
-	const struct strings all = gitread_strings(pool, body);
-	if (!text_starts(text.data, pool_printf(pool, "%016llx", gitcache_hash(body))) ||
-	    all.count < 2 || !text_equal(all.items[0], name))
+	char *next = pool_alloc(pool, (size_t)info.st_size + 1);
+	const char *const end = next + info.st_size, *fields[3];
+	if (read(fd, next, (size_t)info.st_size) != info.st_size)
 		return none;
-	return (struct gitcache_entry){ all.items[1],
-					{ all.items + 2, all.count - 2, all.count - 2 } };
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		fields[i] = next;
+		next += strlen(next) + 1;
+		if (next > end)
+			return none;
+	}
+	const struct bytes data = { next, (size_t)(end - next) };
+	return text_equal(fields[1], path) && text_equal(fields[0], checksum(pool, fields[2], data))
+		       ? (struct gitcache_entry){ fields[2], data }
+		       : none;
 }
 
-void gitcache_store(struct pool *pool, const char *kind, const char *path,
+void gitcache_store(struct pool *pool, enum gitcache_kind kind, const char *path,
 		    const struct gitcache_entry *entry)
 {
 	const char *const dir = gitcache_make_dir(pool);
-	if (!dir)
-		return;
-	struct strings all = { 0 };
-	VECTOR_PUSH(pool, &all, pool_printf(pool, "%s %s", kind, path));
-	VECTOR_PUSH(pool, &all, entry->stamp);
-	VECTOR_EACH(item, &entry->items)
-		VECTOR_PUSH(pool, &all, *item);
-	const struct bytes body = text_join(pool, &all, "", '\0');
-
 	/* In place: a reader that comes in between finds a wrong checksum. */
 	AUTO_CLOSE int fd =
-		open(slot_of(pool, dir, all.items[0]),
-		     O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-	if (fd >= 0 && dprintf(fd, "%016llx", gitcache_hash(body)) == CHECKSUM_BYTES)
-		file_write_all(fd, body.data, body.size);
+		dir ? open(slot_of(pool, dir, kind, path),
+			   O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600)
+		    : -1;
+	/* Past the caller's limit on a file's size, a write would end the process. */
+	struct rlimit limit;
+	if (fd >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= MAX_ENTRY_BYTES &&
+	    entry->data.size < MAX_ENTRY_BYTES / 2 &&
+	    dprintf(fd, "%s%c%s%c%s%c", checksum(pool, entry->stamp, entry->data), 0, path, 0,
+		    entry->stamp, 0) > 0)
+		file_write_all(fd, entry->data.data, entry->data.size);
 }

@@ -9,9 +9,18 @@
 
 #include "base/pool.h"
 
+enum gitcache_kind {
+	GITCACHE_GITLINKS,
+	GITCACHE_SUBFOLDERS,
+	GITCACHE_SETTINGS,
+	/* These can be large, so fewer are kept. */
+	GITCACHE_INDEX,
+	GITCACHE_REFS,
+};
+
 struct gitcache_entry {
-	const char *stamp; /* the state of the files that the items were made from */
-	struct strings items;
+	const char *stamp; /* the state of the files that the data was made from */
+	struct bytes data;
 };
 
 /* A text that changes whenever the file does. */
@@ -24,8 +33,8 @@ const char *gitcache_stamp(struct pool *pool, const struct stat *info);
 bool gitcache_is_settled(const struct stat *info);
 
 /* `kind` and `path` name the entry. The stamp is empty if there is none. */
-struct gitcache_entry gitcache_load(struct pool *pool, const char *kind, const char *path);
-void gitcache_store(struct pool *pool, const char *kind, const char *path,
+struct gitcache_entry gitcache_load(struct pool *pool, enum gitcache_kind kind, const char *path);
+void gitcache_store(struct pool *pool, enum gitcache_kind kind, const char *path,
 		    const struct gitcache_entry *entry);
 
 /* The cache's folder, made if it is missing; NULL if there can be none. */

@@ -8,6 +8,9 @@
 #include "base/file.h"
 #include "base/pool.h"
 
+/* What a path may start with if git is to do without it. */
+#define GIT_OPTIONAL ":(optional)"
+
 enum {
 	GITCONFIG_MAX_BYTES = 4 << 20
 };

@@ -161,16 +161,17 @@ static void disarm_inside(struct disarming *work, struct git_walk *walk, const c
 	}
 }
 
-/* A folder of hooks or a script that the user's own settings name in every work tree. */
-static void disarm_program(struct disarming *work, const char *work_tree, const char *name)
+/* A folder of hooks, a script or an include that the host's settings name. */
+static void disarm_program(struct disarming *work, const char *path)
 {
 	struct resolved found;
 	struct error err;
-	const int result =
-		aside_resolve(work, path_join(work->pool, work_tree, name), &found, &err);
-	if (result < 0 && found.links.count)
-		aside_move(work, found.links.items[0].path, RUNS_IT);
-	else if (result == 0 && !S_ISDIR(found.info.st_mode))
+	const int result = aside_resolve(work, path, &found, &err);
+	if (result < 0)
+		VECTOR_EACH(link, &found.links)
+			if (aside_move(work, link->path, RUNS_IT))
+				return;
+	if (result == 0 && !S_ISDIR(found.info.st_mode))
 		aside_move(work, found.path, RUNS_IT);
 	else if (result == 0 && gitfacts_is_writable(work->facts, found.path))
 		disarm_hooks(work, found.path);
@@ -185,7 +186,9 @@ static void disarm_git_dir(struct disarming *work, struct git_walk *walk, const 
 	disarm_inside(work, walk, git_dir);
 	size_t hash_bytes = disarm_files(work, &(struct config_place){ git_dir, work_tree, false });
 	VECTOR_EACH(name, &work->facts->programs)
-		disarm_program(work, work_tree ? work_tree : git_dir, *name);
+		if (**name != '/')
+			disarm_program(work,
+				       path_join(pool, work_tree ? work_tree : git_dir, *name));
 	if (!work_tree)
 		return;
 	const char *const common = find_common_dir(work, git_dir);
@@ -311,6 +314,9 @@ int git_disarm(struct pool *pool, const struct git_facts *facts, struct git_note
 		if (is_made && facts->box_dir)
 			VECTOR_PUSH(pool, &marks, gitfacts_mark(pool, folder));
 	}
+	VECTOR_EACH(path, &facts->programs)
+		if (**path == '/')
+			disarm_program(&work, *path);
 	aside_relock(&work);
 	if (facts->box_dir && gitfacts_store_marks(pool, facts->box_dir, &marks, err) < 0)
 		aside_note_failure(&work, err);

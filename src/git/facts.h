@@ -10,7 +10,10 @@ struct git_facts {
 	const char *box_dir;  /* the state folder of the box, or NULL */
 	/* The innermost of these that holds a path says whether the jail could write it. */
 	struct strings writable, read_only;
-	/* What the user's own settings make git run in any work tree, relative to that. */
+	/*
+	 * What the host's settings would make git run. An absolute path was missing at the start.
+	 * A relative one counts in the work tree of each repository that the jail makes.
+	 */
 	struct strings programs;
 };
 

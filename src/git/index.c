@@ -122,9 +122,9 @@ int gitindex_read(struct pool *pool, const char *git_dir, size_t hash_bytes, str
 		return read_paths(pool, git_dir, hash_bytes, paths, err);
 
 	const char *const stamp = gitcache_stamp(pool, &info);
-	const struct gitcache_entry known = gitcache_load(pool, "gitlinks", path);
+	const struct gitcache_entry known = gitcache_load(pool, GITCACHE_GITLINKS, path);
 	if (text_equal(known.stamp, stamp)) {
-		*paths = known.items;
+		*paths = gitread_strings(pool, known.data);
 		return 1;
 	}
 	const bool is_settled = gitcache_is_settled(&info);
@@ -132,6 +132,7 @@ int gitindex_read(struct pool *pool, const char *git_dir, size_t hash_bytes, str
 	if (result == 0)
 		result = read_paths(pool, git_dir, GITINDEX_SHA256_BYTES, paths, err);
 	if (result > 0 && is_settled)
-		gitcache_store(pool, "gitlinks", path, &(struct gitcache_entry){ stamp, *paths });
+		gitcache_store(pool, GITCACHE_GITLINKS, path,
+			       &(struct gitcache_entry){ stamp, text_join(pool, paths, "", '\0') });
 	return result;
 }

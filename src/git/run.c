@@ -215,23 +215,44 @@ static struct git_setting split_setting(char *text, const char *scope)
 				     .scope = scope };
 }
 
-int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
-		      struct git_settings *settings, struct error *err)
+struct git_settings git_split_settings(struct pool *pool, struct bytes list)
 {
-	static const char *const words[] = { "config", "--list", "--show-scope", "-z", NULL };
-	const struct git_command command = {
-		.words = words, .dir = dir, .as_user = true, .max_seconds = SETTINGS_SECONDS
-	};
-	struct bytes list;
-	if (git_read(pool, git, &command, &list, err) < 0)
-		return -1;
-	*settings = (struct git_settings){ 0 };
+	struct git_settings settings = { 0 };
 	const char *const end = list.data + list.size;
 	for (char *scope = list.data, *text;
 	     scope < end && (text = strchr(scope, '\0') + 1) < end;) {
 		char *const next = strchr(text, '\0') + 1;
-		VECTOR_PUSH(pool, settings, split_setting(text, scope));
+		VECTOR_PUSH(pool, &settings, split_setting(text, scope));
 		scope = next;
 	}
+	return settings;
+}
+
+static int list_settings(struct pool *pool, const struct git_program *git, const char *dir,
+			 const char *variable, struct git_settings *settings, struct error *err)
+{
+	static const char *const words[] = { "config", "--list", "--show-scope", "-z", NULL };
+	const struct git_command command = { .words = words,
+					     .variables = (const char *const[]){ variable, NULL },
+					     .dir = dir,
+					     .as_user = true,
+					     .max_seconds = SETTINGS_SECONDS };
+	struct bytes list;
+	if (git_read(pool, git, &command, &list, err) < 0)
+		return -1;
+	*settings = git_split_settings(pool, list);
 	return 0;
+}
+
+int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
+		      struct git_settings *settings, struct error *err)
+{
+	return list_settings(pool, git, dir, NULL, settings, err);
+}
+
+int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
+			 struct git_settings *settings, struct error *err)
+{
+	return list_settings(pool, git, "/", pool_printf(pool, "GIT_DIR=%s", git_dir), settings,
+			     err);
 }

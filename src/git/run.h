@@ -32,8 +32,8 @@ struct git_command {
 	 * program.
 	 */
 	bool as_user;
-	const struct stat
-		*owner;	      /* if set, git runs as this file's user and group; only for root */
+	/* If set, git runs as this file's user and group. Only root can ask for that. */
+	const struct stat *owner;
 	unsigned max_seconds; /* 0 for ten minutes */
 	int *status;	      /* if set, it gets the exit status, and none is an error */
 };
@@ -51,3 +51,10 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
  */
 int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
 		      struct git_settings *settings, struct error *err);
+
+/* The same for a git dir, whoever owns it. */
+int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
+			 struct git_settings *settings, struct error *err);
+
+/* Takes the output of "git config --list --show-scope -z" apart, in place. */
+struct git_settings git_split_settings(struct pool *pool, struct bytes list);

@@ -8,16 +8,31 @@ libsbxrun_a_SOURCES += \
 	src/git/cache.h \
 	src/git/config.c \
 	src/git/config.h \
+	src/git/decide.c \
 	src/git/disarm.c \
 	src/git/disarm.h \
 	src/git/facts.c \
 	src/git/facts.h \
+	src/git/includes.c \
 	src/git/index.c \
 	src/git/index.h \
 	src/git/index_parse.c \
+	src/git/programs.c \
 	src/git/read.c \
 	src/git/read.h \
+	src/git/reftable.c \
 	src/git/run.c \
 	src/git/run.h \
+	src/git/scratch.c \
+	src/git/scratch.h \
+	src/git/scripts.c \
+	src/git/scripts.h \
+	src/git/standin.c \
+	src/git/survey.c \
+	src/git/survey.h \
+	src/git/surveyor.c \
+	src/git/surveyor.h \
+	src/git/unseen.c \
+	src/git/user.c \
 	src/git/walk.c \
 	src/git/walk.h

@@ -128,15 +128,17 @@ static int find_subfolders(struct git_walk *walk, int top_fd, struct strings *na
 		return list_subfolders(walk, walk->top, names, err);
 
 	const char *const stamp = gitcache_stamp(walk->pool, &info);
-	const struct gitcache_entry known = gitcache_load(walk->pool, "subfolders", walk->top);
-	*names = known.items;
+	const struct gitcache_entry known =
+		gitcache_load(walk->pool, GITCACHE_SUBFOLDERS, walk->top);
+	*names = gitread_strings(walk->pool, known.data);
 	if (text_equal(known.stamp, stamp) || are_all_subfolders(top_fd, &info, names))
 		return 0;
 	const bool is_settled = gitcache_is_settled(&info);
 	if (list_subfolders(walk, walk->top, names, err) < 0)
 		return -1;
-	gitcache_store(walk->pool, "subfolders", walk->top,
-		       &(struct gitcache_entry){ is_settled ? stamp : "", *names });
+	gitcache_store(walk->pool, GITCACHE_SUBFOLDERS, walk->top,
+		       &(struct gitcache_entry){ is_settled ? stamp : "",
+						 text_join(walk->pool, names, "", '\0') });
 	return 0;
 }
 

@@ -1,0 +1,244 @@
+/*
+ * A reftable keeps the reflogs in the same files as the refs, and a pull's is logged with its
+ * password. The logs are the last section of a table, so the jail gets a copy that ends before
+ * them. That needs no git, which on the host may be too old for this format. See git's
+ * Documentation/technical/reftable.
+ */
+#include <endian.h>
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/cache.h"
+#include "git/read.h"
+#include "git/scratch.h"
+#include "git/surveyor.h"
+
+#define LIST "tables.list"
+
+enum {
+	/* After its copy of the header, a footer has five positions and a checksum. */
+	FOOTER_EXTRA_BYTES = 5 * 8 + 4,
+	LOG_POSITION_OFFSET = 3 * 8,
+	MAX_LIST_BYTES = 1 << 20,
+	MAX_TABLE_BYTES = 1 << 30,
+	MAX_TRIES = 10,
+	MAX_STASHES = 1000,
+};
+
+static uint32_t checksum(const char *data, size_t size)
+{
+	/* CRC-32. */
+	uint32_t sum = UINT32_MAX;
+	for (size_t i = 0; i < size; i++) {
+		sum ^= (unsigned char)data[i];
+		for (int bit = 0; bit < 8; bit++)
+			sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+	}
+	return ~sum;
+}
+
+bool reftable_cut_logs(struct bytes *table)
+{
+	if (table->size < 5 || memcmp(table->data, "REFT", 4) != 0 ||
+	    (table->data[4] != 1 && table->data[4] != 2))
+		return false;
+	const size_t header = table->data[4] == 1 ? 24 : 28, footer = header + FOOTER_EXTRA_BYTES;
+	if (table->size < header + footer)
+		return false;
+	char *const old = table->data + table->size - footer;
+	uint64_t end;
+	memcpy(&end, old + header + LOG_POSITION_OFFSET, sizeof(end));
+	/* A position of 0 means no logs, unless the first block is one. */
+	end = table->data[header] == 'g' ? header : end ? be64toh(end) : table->size - footer;
+	if (end < header || end > table->size - footer)
+		return false;
+
+	char *const new = memmove(table->data + end, old, footer);
+	memset(new + header + LOG_POSITION_OFFSET, 0, 2 * sizeof(end));
+	const uint32_t sum = htobe32(checksum(new, footer - sizeof(sum)));
+	memcpy(new + footer - sizeof(sum), &sum, sizeof(sum));
+	table->size = end + footer;
+	return true;
+}
+
+/* Reads the list and then each table in it. The parts' names are relative to the folder. */
+static int read_tables(struct pool *pool, const char *dir, struct standin_parts *tables,
+		       struct error *err)
+{
+	struct resolved file = { .path = path_join(pool, dir, LIST) };
+	struct bytes content;
+	*tables = (struct standin_parts){ 0 };
+	if (lstat(file.path, &file.info) < 0)
+		return errno == ENOENT ? 0 : error_set(err, errno, "cannot use %s", file.path);
+	if (gitread_file(pool, &file, MAX_LIST_BYTES, &content, err) < 0)
+		return -1;
+	VECTOR_PUSH(pool, tables, (struct standin_part){ LIST, S_IFREG, content, { 0 } });
+	char *rest = pool_strdup(pool, content.data);
+	size_t room = MAX_TABLE_BYTES;
+	for (const char *name; (name = strsep(&rest, "\n")) && name[0];) {
+		file.path = path_join(pool, dir, name);
+		if (strchr(name, '/') || text_equal(name, LIST))
+			return error_set(err, 0, "%s/" LIST " names a file that is no table", dir);
+		if (lstat(file.path, &file.info) < 0)
+			return error_set(err, errno, "cannot use %s", file.path);
+		if (gitread_file(pool, &file, room, &content, err) < 0)
+			return -1;
+		room -= content.size;
+		VECTOR_PUSH(pool, tables, (struct standin_part){ name, S_IFREG, content, { 0 } });
+	}
+	return 0;
+}
+
+static int write_tables(const struct git_scratch *scratch, const struct standin_parts *tables,
+			struct error *err)
+{
+	VECTOR_EACH(table, tables)
+		if (gitscratch_write(scratch, path_join(scratch->pool, "reftable", table->name),
+				     table->content, err) < 0)
+			return -1;
+	return 0;
+}
+
+/* `entry` is the commit, its committer's name, email and date, and the message, a line each. */
+static int log_stash(const struct git_scratch *scratch, const char *entry, struct error *err)
+{
+	struct pool *const pool = scratch->pool;
+	char *rest = pool_strdup(pool, entry);
+	const char *field[5];
+	struct bytes out;
+	for (size_t i = 0; i < ARRAY_SIZE(field); i++)
+		field[i] = rest ? strsep(&rest, "\n") : "";
+	const char *const variables[] = { pool_printf(pool, "GIT_COMMITTER_NAME=%s", field[1]),
+					  pool_printf(pool, "GIT_COMMITTER_EMAIL=%s", field[2]),
+					  pool_printf(pool, "GIT_COMMITTER_DATE=%s", field[3]),
+					  NULL };
+	const char *const words[] = { "update-ref", "--create-reflog",
+				      "-m",	    field[4][0] ? field[4] : "-",
+				      "refs/stash", field[0],
+				      NULL };
+	return gitscratch_run(
+		scratch, (struct git_command){ .words = words, .variables = variables }, &out, err);
+}
+
+/* Has git read the stash's log from the whole tables, and write it again on top of the cut ones. */
+static int rebuild_stash(const struct git_scratch *scratch, const struct standin_parts *whole,
+			 const struct standin_parts *cut, struct bytes *table, struct error *err)
+{
+	static const char *const list[] = { "log",
+					    "--walk-reflogs",
+					    "--ignore-missing",
+					    "-z",
+					    "--format=%H%n%cn%n%ce%n%cI%n%gs",
+					    "refs/stash",
+					    "--",
+					    NULL };
+	static const char *const drop[] = { "update-ref", "-d", "refs/stash", NULL };
+	static const char *const pack[] = { "pack-refs", "--all", NULL };
+	struct pool *const pool = scratch->pool;
+	struct standin_parts packed;
+	struct bytes out;
+	if (write_tables(scratch, whole, err) < 0 ||
+	    gitscratch_run(scratch, (struct git_command){ .words = list }, &out, err) < 0)
+		return -1;
+	const struct strings entries = gitread_strings(pool, out);
+	if (!entries.count || entries.count > MAX_STASHES)
+		return 0;
+	if (write_tables(scratch, cut, err) < 0 ||
+	    gitscratch_run(scratch, (struct git_command){ .words = drop }, &out, err) < 0)
+		return -1;
+	for (size_t i = entries.count; i-- > 0;)
+		if (log_stash(scratch, entries.items[i], err) < 0)
+			return -1;
+	if (gitscratch_run(scratch, (struct git_command){ .words = pack }, &out, err) < 0 ||
+	    read_tables(pool, path_join(pool, scratch->dir, "reftable"), &packed, err) < 0)
+		return -1;
+	if (packed.count == 2)
+		*table = packed.items[1].content;
+	return 0;
+}
+
+/* One table with all the refs and the stash's log; or empty, if git has no stash or cannot say. */
+static struct bytes table_with_stash(struct surveyor *surveyor, const char *git_dir,
+				     const struct standin_parts *whole,
+				     const struct standin_parts *cut)
+{
+	struct pool *const pool = surveyor->pool;
+	/* A table leaves out the start that a name shares with the one before it. */
+	bool may_have_stash = false, is_sha256 = false;
+	VECTOR_EACH(table, cut) {
+		may_have_stash |=
+			memmem(table->content.data, table->content.size, "ash", 3) != NULL;
+		is_sha256 |= table != cut->items && table->content.data[4] == 2;
+	}
+	if (!may_have_stash)
+		return text_bytes("");
+
+	/* A table's name has a random part, and no table is ever changed. */
+	const char *const stamp = pool_printf(pool, "%llx", gitcache_hash(whole->items->content));
+	struct gitcache_entry known = gitcache_load(pool, GITCACHE_REFS, git_dir);
+	if (text_equal(known.stamp, stamp))
+		return known.data;
+	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool,
+						    .objects =
+							    path_join(pool, git_dir, "objects") };
+	struct error unable;
+	known = (struct gitcache_entry){ stamp, text_bytes("") };
+	if (git_find(pool, surveyor->reach->policy, &scratch.git, &unable) == 0 &&
+	    gitscratch_make(&scratch, is_sha256 ? "sha256" : NULL, "reftable", &unable) == 0 &&
+	    rebuild_stash(&scratch, whole, cut, &known.data, &unable) == 0)
+		gitcache_store(pool, GITCACHE_REFS, git_dir, &known);
+	return known.data;
+}
+
+static int cut_tables(struct pool *pool, const char *dir, const struct standin_parts *whole,
+		      struct standin_parts *cut, struct error *err)
+{
+	VECTOR_EACH(table, whole) {
+		struct standin_part copy = *table;
+		copy.content.data = memcpy(pool_alloc(pool, table->content.size + 1),
+					   table->content.data, table->content.size);
+		if (table != whole->items && !reftable_cut_logs(&copy.content))
+			return error_set(
+				err, 0,
+				"%s/%s is not a reftable of a known version, so its reflogs "
+				"cannot be kept from the jail; hide the git dir with --hide",
+				dir, table->name);
+		VECTOR_PUSH(pool, cut, copy);
+	}
+	return 0;
+}
+
+int reftable_add(struct surveyor *surveyor, struct git_stand_in *stand_in, const char *name,
+		 struct error *err)
+{
+	static const char *const only_table = "0x000000000001-0x000000000001-00000000.ref";
+	struct pool *const pool = surveyor->pool;
+	const char *const git_dir = pool_printf(pool, "%s/%s", stand_in->dir.path, name);
+	const char *const dir = path_join(pool, git_dir, "reftable");
+	struct standin_parts whole, shown = { 0 };
+	if (surveyor_holds(&surveyor->reach->hidden, dir))
+		return 0;
+	/* Git on the host may be merging the tables. */
+	for (int tries = 1; read_tables(pool, dir, &whole, err) < 0; tries++)
+		if (err->code != ENOENT || tries == MAX_TRIES)
+			return -1;
+	if (cut_tables(pool, dir, &whole, &shown, err) < 0)
+		return -1;
+
+	/* A linked worktree has no objects, and shares its repository's stash. */
+	const struct bytes table = access(path_join(pool, git_dir, "objects"), F_OK) == 0
+					   ? table_with_stash(surveyor, git_dir, &whole, &shown)
+					   : text_bytes("");
+	if (table.size) {
+		shown.count = 1;
+		shown.items->content = text_bytes(pool_printf(pool, "%s\n", only_table));
+		VECTOR_PUSH(pool, &shown,
+			    (struct standin_part){ only_table, S_IFREG, table, { 0 } });
+	}
+	VECTOR_EACH(part, &shown) {
+		part->name = pool_printf(pool, "%sreftable/%s", name, part->name);
+		VECTOR_PUSH(pool, &stand_in->parts, *part);
+	}
+	return 0;
+}
