@@ -1,11 +1,9 @@
-/* What a jail can write in a git dir and sbxrun reads: the configuration, and the refs. */
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "base/path.h"
-#include "box/repository_refs.h"
+/* What a jail can write in a git dir and sbxrun reads: the configuration, an index, a reftable. */
+#include "base/text.h"
 #include "fuzz.h"
-#include "git/config.h"
+#include "git/index.h"
+#include "git/scripts.h"
+#include "git/surveyor.h"
 
 static void read_config(struct pool *pool, struct bytes text)
 {
@@ -17,37 +15,38 @@ static void read_config(struct pool *pool, struct bytes text)
 	require(gitconfig_parse(pool, text_bytes(gitconfig_format(pool, &shown)), &again, &err) ==
 		0);
 	require(again.count == shown.count);
+	VECTOR_EACH(setting, &settings) {
+		const struct named_scripts scripts = scripts_of(pool, setting);
+		VECTOR_EACH(script, &scripts)
+			require(script->path[0]);
+	}
 }
 
-/* In the current folder, which is the run's own. A form feed separates the files. */
-static void read_refs(struct pool *pool, struct bytes text)
+/* It serves as its own shared index. */
+static void read_index(struct bytes index)
 {
-	static const char *const files[] = { "git/packed-refs", "git/HEAD", "git/refs/heads/a",
-					     "git/logs/refs/stash", "git/refs/stash" };
-	struct refs refs = { 0 }, tips = { 0 };
-	struct error err;
-	char *rest = text.data;
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-		const char *const content = rest ? strsep(&rest, "\f") : "";
-		path_make_parents(AT_FDCWD, files[i], 0700);
-		AUTO_CLOSE int fd = open(files[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-		require(file_write_all(fd, content, strlen(content)) == 0 &&
-			ftruncate(fd, (off_t)strlen(content)) == 0);
-	}
-	AUTO_CLOSE int dir_fd = open("git", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	refs_read_tips(pool, dir_fd, &tips, &err);
-	if (refs_read(pool, dir_fd, "", &refs, &err) < 0)
+	static struct gitindex_answer answer;
+	if (!gitindex_parse(index, index, GITINDEX_SHA1_BYTES, &answer))
 		return;
-	const char *const id = refs_resolve(&refs, "HEAD");
-	require(!id[0] || refs_is_id(id));
+	for (const char *path = answer.paths; path < answer.paths + answer.size;
+	     path += strlen(path) + 1)
+		require(path[0] && path[0] != '/' && !strstr(path, "/../"));
+}
+
+static void read_table(struct bytes table)
+{
+	const size_t whole = table.size;
+	require(!reftable_cut_logs(&table) || table.size <= whole);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const struct bytes text = fuzz_bytes(&pool, data, size);
-	if (memchr(data, '\f', size))
-		read_refs(&pool, text);
+	if (text_starts(text.data, "DIRC"))
+		read_index(text);
+	else if (text_starts(text.data, "REFT"))
+		read_table(text);
 	else
 		read_config(&pool, text);
 	return 0;
