@@ -4,21 +4,8 @@
 
 #include "base/text.h"
 #include "jail/gitbox.h"
-#include "jail/gitfiles.h"
 #include "jail/grants.h"
 #include "jail/seal.h"
-
-static const char *find_own(struct pool *pool, struct view *view, const char *common)
-{
-	struct git_reader reader = { .pool = pool, .view = view };
-	struct resolved git_dir;
-	const char *named;
-	if (!gitfiles_follow(&reader, path_join(pool, view->task_source, ".git"),
-			     "gitdir: ", &named, &git_dir) ||
-	    !path_within(git_dir.path, common) || text_equal(git_dir.path, common))
-		return "";
-	return pool_printf(pool, "%s/", git_dir.path + strlen(common) + 1);
-}
 
 /* A plain jail does without the settings that name hooks, since it cannot commit. */
 static const char *format_hook_settings(struct pool *pool, const struct view *view,
@@ -54,21 +41,24 @@ static void add_part(struct pool *pool, const struct view *view, const struct en
 		     struct git_origin *origin)
 {
 	const char *const name = part->target;
-	if (part->kind == ENTRY_FILE)
+	if (part->kind == ENTRY_FILE && text_equal(name, "config"))
 		add_text(pool, origin, "", name,
 			 pool_printf(pool, "%s%s", part->source,
-				     text_equal(name, "config")
-					     ? format_hook_settings(pool, view, origin)
-					     : ""));
+				     format_hook_settings(pool, view, origin)));
+	else if (part->kind == ENTRY_FILE)
+		VECTOR_PUSH(pool, &origin->parts,
+			    (struct git_part){ .name = name,
+					       .text = part->source,
+					       .size = (size_t)part->info.st_size,
+					       .time = part->info.st_mtim });
 	else if (gitbox_is_borrowed(part))
 		add_text(pool, origin, name, "/info/alternates",
 			 pool_printf(pool, GITBOX_BORROWED "/%s\n", name));
 	else if (!text_has_word("lfs commondir gitdir", path_name(name)))
-		VECTOR_PUSH(pool, &origin->parts,
-			    (struct git_part){
-				    .name = name,
-				    .source = path_join(pool, origin->common_dir,
-							part->source ? part->source : name) });
+		VECTOR_PUSH(
+			pool, &origin->parts,
+			(struct git_part){ .name = name,
+					   .source = path_join(pool, origin->common_dir, name) });
 }
 
 static void add_parts(struct pool *pool, const struct view *view, const struct git_layout *layout,
@@ -127,8 +117,8 @@ int origin_find(struct pool *pool, const struct policy *policy, struct git_origi
 
 	*origin = (struct git_origin){
 		.common_dir = layout->common_dir,
-		.own_dir = find_own(pool, &view, layout->common_dir),
-		.work_tree = view.task_source,
+		.own_dir = layout->own_dir,
+		.work_tree = layout->work_tree,
 		.task_dir = view.task_source,
 		.common_dir_in_jail = gitbox_shown_at(pool, &view, layout->common_dir),
 	};

@@ -16,7 +16,9 @@
 struct git_part {
 	const char *name; /* in the copy; empty for the copy itself */
 	const char *text;
-	const char *source; /* a host path; if it is missing, so is the part */
+	size_t size;	      /* of a text that may hold NULs, or 0 */
+	struct timespec time; /* that such a text's file gets, or zero */
+	const char *source;   /* a host path; if it is missing, so is the part */
 };
 
 struct git_parts VECTOR(struct git_part);

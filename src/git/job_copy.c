@@ -78,7 +78,16 @@ static int copy_part(struct copy *copy, struct error *err)
 	if (part->source)
 		return gitio_walk(&(struct gitio_walk){ job->pool, copy_item, copy }, AT_FDCWD,
 				  part->source, err);
-	return part->text ? gitio_write(job->state_fd, target, text_bytes(part->text), err) : 0;
+	if (!part->text)
+		return 0;
+	const struct bytes content = { (char *)part->text,
+				       part->size ? part->size : strlen(part->text) };
+	const struct timespec times[] = { part->time, part->time };
+	if (gitio_write(job->state_fd, target, content, err) < 0)
+		return -1;
+	if (part->time.tv_sec && utimensat(job->state_fd, target, times, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_set(err, errno, "cannot set the time of %s", target);
+	return 0;
 }
 
 static int give_item(void *context, const struct gitio_item *item, struct error *err)

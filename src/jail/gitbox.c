@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "jail/gitfiles.h"
+#include "git/read.h"
 
 /* Only a way in for the mount, which is covered once the guards are in place. */
 #define PASSAGE VIEW_OWN_DIR "/box-git"
@@ -57,25 +57,23 @@ static int add_folder(struct pool *pool, struct view *view, const char *source, 
 static void redirect_git_file(struct pool *pool, struct view *view, const struct git_layout *layout,
 			      const struct git_dir *dir)
 {
-	struct git_reader reader = { .pool = pool, .view = view };
-	struct resolved file, named_dir;
+	struct resolved file;
 	struct error missing;
 	const char *named;
 	if (!dir->work_tree || !path_within(dir->work_tree, view->task_source) ||
 	    text_equal(dir->work_tree, view->task_source) ||
 	    path_resolve(pool, path_join(pool, dir->work_tree, ".git"), &file, &missing) < 0 ||
-	    file.links.count ||
-	    !gitfiles_follow(&reader, file.path, "gitdir: ", &named, &named_dir) ||
-	    !text_equal(pool_printf(pool, "%s/", named_dir.path),
+	    file.links.count || !S_ISREG(file.info.st_mode) ||
+	    !(named = gitread_git_dir(pool, dir->work_tree)) ||
+	    !text_equal(pool_printf(pool, "%s/", named),
 			path_join(pool, layout->common_dir, dir->name)))
 		return;
-	VECTOR_PUSH(
-		pool, &view->guards,
-		(struct guard){ .kind = GUARD_REPLACE,
-				.path = file.path,
-				.info = file.info,
-				.text = pool_printf(pool, "gitdir: %s\n",
-						    gitbox_shown_at(pool, view, named_dir.path)) });
+	VECTOR_PUSH(pool, &view->guards,
+		    (struct guard){ .kind = GUARD_REPLACE,
+				    .path = file.path,
+				    .info = file.info,
+				    .text = pool_printf(pool, "gitdir: %s\n",
+							gitbox_shown_at(pool, view, named)) });
 }
 
 static int borrow_objects(struct pool *pool, struct view *view, const struct git_layout *layout,

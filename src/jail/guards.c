@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "jail/mounts.h"
 #include "jail/tree.h"
 
@@ -41,10 +42,22 @@ static int add_pins(const struct mounts *mounts, struct error *err)
 	return 0;
 }
 
+/* Its content need not be text. */
+static int add_file(int stand_in_fd, const struct entry *part)
+{
+	const struct timespec times[] = { part->info.st_mtim, part->info.st_mtim };
+	AUTO_CLOSE int fd = mounts_make_node(stand_in_fd, part->target, false, NULL) < 0
+				    ? -1
+				    : path_open_exact(stand_in_fd, part->target, O_WRONLY);
+	if (fd < 0 || file_write_all(fd, part->source, (size_t)part->info.st_size) < 0)
+		return -1;
+	return times[0].tv_sec ? futimens(fd, times) : 0;
+}
+
 static int add_part(int original_fd, int stand_in_fd, const struct entry *part)
 {
 	if (part->kind == ENTRY_FILE)
-		return mounts_make_node(stand_in_fd, part->target, false, part->source);
+		return add_file(stand_in_fd, part);
 
 	/* Git on the host may have removed it since the plan was made. */
 	AUTO_CLOSE int source_fd = path_open_exact(original_fd, part->target, O_PATH);

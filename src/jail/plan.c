@@ -118,6 +118,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	trace_lap(&watch, "identity");
 
 	plan->environment = environment_build(pool, policy, view, &plan->identity);
+	plan->environment = git_add_variables(pool, view, &plan->git, plan->environment);
 	if (choose_landlock(pool, plan, err) < 0 ||
 	    filter_choose(pool, policy, &plan->filter, &plan->weaker, err) < 0)
 		return -1;

@@ -30,11 +30,6 @@ libsbxrun_a_SOURCES += \
 	src/jail/git.h \
 	src/jail/gitbox.c \
 	src/jail/gitbox.h \
-	src/jail/gitconfig.h \
-	src/jail/gitdir.c \
-	src/jail/gitdir.h \
-	src/jail/gitfiles.c \
-	src/jail/gitfiles.h \
 	src/jail/grants.c \
 	src/jail/grants.h \
 	src/jail/guards.c \

@@ -10,6 +10,7 @@
 
 #define PREFIXES "! { command do elif else env exec if then time until while"
 #define BUILTINS ": [ cd echo exit export false kill printf pwd set test true"
+#include "supervisor/hints_git.h"
 
 enum {
 	MAX_SCRIPT_COMMANDS = 64
@@ -151,6 +152,8 @@ const char *hints_explain(struct pool *pool, const struct policy *policy, const 
 		hint = "the command died of SIGSYS, as a program does that makes 32-bit system "
 		       "calls; "
 		       "a jail runs only the host's own ABI";
+	if (!hint)
+		hint = hints_explain_git(pool, policy, call, status);
 	if (!exec_errno)
 		return hint;
 	return pool_printf(pool, "cannot run %s: %s%s%s", call->words[0], strerror(exec_errno),

@@ -23,6 +23,8 @@ libsbxrun_a_SOURCES += \
 	src/supervisor/gateway.h \
 	src/supervisor/hints.c \
 	src/supervisor/hints.h \
+	src/supervisor/hints_git.c \
+	src/supervisor/hints_git.h \
 	src/supervisor/hold.c \
 	src/supervisor/hold.h \
 	src/supervisor/input.c \
