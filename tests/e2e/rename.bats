@@ -95,6 +95,7 @@ many_files() {
 	chmod 700 d/closed
 }
 
+# bats test_tags=host-only
 @test "each rename has the result that it has in a writable task dir" {
 	mkdir -p {a,b,c,d,e,f,g,h,full,locked}/sub empty && touch {a,b,c,d,e,f,g,h}/sub/x file other
 	ln -s a link && chmod 555 locked h

@@ -1,0 +1,108 @@
+#include "git/ignored.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* Reading the index would start the repository's file monitor, or a fetch in a partial clone. */
+#define QUIETLY "-c", "core.fsmonitor=", "-c", "protocol.allow=never"
+
+static struct git_command command_in(const struct git_folder *folder, const char *const *words)
+{
+	static const char *const variables[] = { "GIT_LITERAL_PATHSPECS=0", "GIT_GLOB_PATHSPECS=0",
+						 "GIT_NOGLOB_PATHSPECS=0", "GIT_ICASE_PATHSPECS=0",
+						 NULL };
+	return (struct git_command){ .words = words,
+				     .variables = variables,
+				     .dir = folder->path,
+				     .as_user = true,
+				     .owner = folder->owner };
+}
+
+int git_folder_open(struct pool *pool, const struct git_program *git, const char *path,
+		    struct git_folder *folder, struct error *err)
+{
+	static const char *const words[] = { "rev-parse", "--is-inside-work-tree",
+					     "--show-object-format", "--show-cdup", NULL };
+	struct bytes out;
+	*folder = (struct git_folder){ .git = git, .path = path };
+	struct git_command command = command_in(folder, words);
+	if (git_read(pool, git, &command, &out, err) < 0) {
+		/* Git refuses root another user's repository, but not that user. */
+		struct stat *const owner = pool_alloc(pool, sizeof(*owner));
+		if (geteuid() != 0 || stat(path, owner) < 0 || owner->st_uid == 0)
+			return -1;
+		command.owner = folder->owner = owner;
+		if (git_read(pool, git, &command, &out, err) < 0)
+			return -1;
+	}
+	if (!text_starts(out.data, "true\n"))
+		return error_set(err, 0, "%s is in no work tree", path);
+	folder->is_sha256 = text_has_word(out.data, "sha256");
+	folder->is_top = !strstr(out.data, "../");
+	return 0;
+}
+
+/*
+ * Leaves the index out of it. With it, git would take each path for a pattern, go through the whole
+ * index for each, and give up at a submodule.
+ */
+static int match_rules(const struct git_folder *folder, const struct strings *paths,
+		       bool *is_ignored, struct error *err)
+{
+	static const char *const words[] = { QUIETLY,	"check-ignore", "--no-index",
+					     "--stdin", "-z",		NULL };
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings asked = { 0 };
+	struct bytes out;
+	int status = 0;
+	if (!folder->is_top)
+		VECTOR_PUSH(&pool, &asked, "");
+	VECTOR_EACH(path, paths)
+		VECTOR_PUSH(&pool, &asked, *path);
+	/* After "./", a colon is part of a name. */
+	AUTO_CLOSE int fd = file_from_bytes("paths", text_join(&pool, &asked, "./", '\0'));
+	if (fd < 0)
+		return error_set(err, errno, "cannot ask git what is ignored");
+	struct git_command command = command_in(folder, words);
+	command.stdin_fd = fd;
+	command.status = &status;
+	if (git_read(&pool, folder->git, &command, &out, err) < 0)
+		return -1;
+	if (status > 1)
+		return error_set(err, 0, "git check-ignore failed with status %d", status);
+
+	/* Git repeats the ignored ones, in their order. If the first is the folder, none matches.
+	 */
+	size_t at = 0;
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *const answer = out.data + at;
+		is_ignored[i] =
+			text_starts(answer, "./") && text_equal(answer + 2, paths->items[i]);
+		if (is_ignored[i])
+			at += strlen(answer) + 1;
+	}
+	return at > 0;
+}
+
+int git_find_ignored(const struct git_folder *folder, const struct strings *paths, bool *is_ignored,
+		     struct error *err)
+{
+	static const char *const words[] = { QUIETLY, "ls-files", "-z", NULL };
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings tracked = { 0 };
+	struct bytes out;
+	const int has_any = match_rules(folder, paths, is_ignored, err);
+	if (has_any <= 0)
+		return has_any;
+	const struct git_command command = command_in(folder, words);
+	if (git_read(&pool, folder->git, &command, &out, err) < 0)
+		return -1;
+	/* The index is sorted by bytes. */
+	for (size_t at = 0; at < out.size; at += strlen(out.data + at) + 1)
+		VECTOR_PUSH(&pool, &tracked, out.data + at);
+	for (size_t i = 0; i < paths->count && tracked.count; i++)
+		if (is_ignored[i] && bsearch(&paths->items[i], tracked.items, tracked.count,
+					     sizeof(*tracked.items), text_compare))
+			is_ignored[i] = false;
+	return 0;
+}
