@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "box/repository.h"
 #include "box/unsaved.h"
 #include "box/warden.h"
+#include "cli/box_diff.h"
 #include "cli/box_paths.h"
 #include "cli/box_show.h"
 #include "cli/commands.h"
@@ -44,20 +44,6 @@ static int remove_box(struct box *box, const struct options *options, struct err
 	return unsaved_remove_box(box, options->force, err) < 0
 		       ? -1
 		       : finish(box, options, json_pack("{sb}", "removed", true));
-}
-
-static int diff(struct box *box, const struct options *options, struct error *err)
-{
-	AUTO_CLOSE int fd = -1;
-	const int result = review_diff(&box->policy, &fd, err);
-	(void)options;
-	/* A pager may take its time. */
-	box_unlock(box);
-	char block[16384];
-	for (ssize_t size; fd >= 0 && (size = read(fd, block, sizeof(block))) != 0;)
-		if (size < 0 || file_write_all(STDOUT_FILENO, block, (size_t)size) < 0)
-			return error_set(err, errno, "cannot print the patch");
-	return result;
 }
 
 static int commit(struct box *box, const struct options *options, struct error *err)
@@ -102,7 +88,7 @@ static const struct verb {
 	{ "show", show, OPTIONS_JSON, false },
 	{ "stop", stop, OPTIONS_JSON, false },
 	{ "rm", remove_box, OPTIONS_JSON | OPTIONS_FORCE, false },
-	{ "diff", diff, 0, false },
+	{ "diff", box_diff, OPTIONS_STAT, true },
 	{ "commit", commit, OPTIONS_MESSAGE, false },
 	{ "apply", apply, OPTIONS_JSON | OPTIONS_FORCE, true },
 };

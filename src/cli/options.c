@@ -35,6 +35,8 @@ const struct option_spec option_specs[] = {
 	  "print a subcommand's result as JSON" },
 	{ "--force", NULL, OPTION_SWITCH, OPTIONS_FORCE, AT(force),
 	  "box rm: drop unsaved work; box apply: overwrite host edits" },
+	{ "--stat", NULL, OPTION_SWITCH, OPTIONS_STAT, AT(stat),
+	  "box diff: a line for each file, in place of the patch" },
 	{ "--message", "TEXT", OPTION_TEXT_ONCE, OPTIONS_MESSAGE, AT(message),
 	  "box commit: the commit's message" },
 	{ "--lines", "FIRST:LAST", OPTION_TEXT_ONCE, OPTIONS_LINES, AT(lines),

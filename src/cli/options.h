@@ -15,6 +15,7 @@ enum options_accept {
 	OPTIONS_MESSAGE = 1 << 3,
 	OPTIONS_LINES = 1 << 6,
 	OPTIONS_EDIT = 1 << 7,
+	OPTIONS_STAT = 1 << 8,
 	OPTIONS_OPERANDS = 1 << 4,  /* words among the options, and after "--" */
 	OPTIONS_NO_POLICY = 1 << 5, /* and none of the options of a run */
 };
@@ -37,7 +38,7 @@ struct options {
 	int report_fd;						/* -1 when not given */
 	const char *message, *lines, *old_text, *new_text;
 	struct strings operands;
-	bool force, quiet, json, help, version, no_shell;
+	bool force, stat, quiet, json, help, version, no_shell;
 	const char *script; /* -c */
 	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
 	struct settings VECTOR(struct setting) settings;

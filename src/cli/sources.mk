@@ -1,5 +1,7 @@
 libsbxrun_a_SOURCES += \
 	src/cli/box.c \
+	src/cli/box_diff.c \
+	src/cli/box_diff.h \
 	src/cli/box_paths.c \
 	src/cli/box_paths.h \
 	src/cli/box_show.c \

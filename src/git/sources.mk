@@ -11,12 +11,18 @@ libsbxrun_a_SOURCES += \
 	src/git/decide.c \
 	src/git/disarm.c \
 	src/git/disarm.h \
+	src/git/display.c \
+	src/git/display.h \
 	src/git/facts.c \
 	src/git/facts.h \
+	src/git/ignored.c \
+	src/git/ignored.h \
 	src/git/includes.c \
 	src/git/index.c \
 	src/git/index.h \
 	src/git/index_parse.c \
+	src/git/patch.c \
+	src/git/patch.h \
 	src/git/programs.c \
 	src/git/read.c \
 	src/git/read.h \

@@ -190,7 +190,9 @@ static int plan(struct work *work, struct error *err)
 	    (!work->steps.overwrites && refuse_conflicts(&work->steps, err) < 0) ||
 	    aside_choose(&work->steps, &work->survey.work_trees, err) < 0)
 		return error_prefix(err, "nothing was applied");
-	return work->journal.is_confirmed ? 0 : patch_confirm(trees, &work->survey.changes, err);
+	return work->journal.is_confirmed
+		       ? 0
+		       : patch_confirm(trees, &work->survey.changes, &work->request->paths, err);
 }
 
 int apply_check(const struct trees *trees, const struct apply_request *request, struct error *err)
@@ -228,17 +230,15 @@ static int prepare(struct work *work, struct error *err)
 	return error_prefix(err, "nothing was applied");
 }
 
-/* What stays held was in the patch that was confirmed, so the next apply needs no new diff. */
+/* What was seen of the changes that stay held still counts for the next apply. */
 static int keep_rest(const struct work *work, struct error *err)
 {
 	const struct trees *const trees = work->trees;
-	struct bases bases;
-	struct changes rest;
-	if (settle_some(&work->steps, err) < 0)
-		return -1;
-	if (faccessat(trees->layer_fd, PATCH_SHOWN, F_OK, 0) == 0 &&
-	    (bases_read(trees, &bases, err) < 0 || changes_find(trees, &bases, &rest, err) < 0 ||
-	     patch_show(trees, &rest, err) < 0))
+	struct strings applied = { 0 };
+	VECTOR_EACH(step, &work->steps)
+		if (step->is_done)
+			VECTOR_PUSH(trees->pool, &applied, step->change.path);
+	if (settle_some(&work->steps, err) < 0 || patch_forget(trees, &applied, err) < 0)
 		return -1;
 	return journal_end(trees, err);
 }

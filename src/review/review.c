@@ -31,6 +31,7 @@ struct job {
 	/* If set, the parent calls it while the job runs. */
 	void (*attend)(struct job *shared);
 	struct apply apply;
+	const struct patch_request *diff;
 	int parent_fd, signals_fd; /* for attend_apply() */
 	uint64_t count;
 	struct error error;
@@ -173,30 +174,15 @@ int review_count(const struct policy *policy, uint64_t *count, struct error *err
 static int print_changes(const struct trees *trees, struct job *job)
 {
 	struct changes changes;
-	const int too_large = find(trees, &changes, &job->error) < 0
-				      ? -1
-				      : patch_show(trees, &changes, &job->error);
-	job->count = too_large > 0;
-	return too_large < 0 ? -1 : 0;
+	return find(trees, &changes, &job->error) < 0
+		       ? -1
+		       : patch_show(trees, &changes, job->diff, &job->error);
 }
 
-int review_diff(const struct policy *policy, int *patch_fd, struct error *err)
+int review_diff(const struct policy *policy, const struct patch_request *request, struct error *err)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct job job = { .run = print_changes };
-	*patch_fd = -1;
-	if (!has_in_layer(policy, LAYER_UPPER))
-		return 0;
-	if (run_as_owner(policy, LAYER_UPPER, &job, err) < 0)
-		return -1;
-	*patch_fd = trees_open_file(
-		AT_FDCWD, path_join(&pool, policy->box_dir, LAYER_DIR "/" PATCH_SHOWN), err);
-	if (*patch_fd >= 0 && job.count)
-		return error_set(err, 0,
-				 "the patch lacks the files of over %d MiB, which it names; box "
-				 "apply can still write them",
-				 PATCH_FILE_MIB_MAX);
-	return *patch_fd < 0 ? -1 : 0;
+	return run_as_owner(policy, LAYER_UPPER,
+			    &(struct job){ .run = print_changes, .diff = request }, err);
 }
 
 static int check_changes(const struct trees *trees, struct job *job)

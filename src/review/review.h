@@ -12,11 +12,11 @@ int review_prepare(const struct policy *policy, struct error *err);
 /* How many paths are changed; 0 if the box has no layer. */
 int review_count(const struct policy *policy, uint64_t *count, struct error *err);
 
-/*
- * Makes a patch that `git apply` takes, with no control code in it, and keeps it as what a person
- * has seen. The box may be running. `patch_fd` gets it, also with some errors, or -1.
- */
-int review_diff(const struct policy *policy, int *patch_fd, struct error *err);
+struct patch_request;
+
+/* Runs patch_show() on the held changes. The box may be running. */
+int review_diff(const struct policy *policy, const struct patch_request *request,
+		struct error *err);
 
 struct apply_request {
 	bool overwrites;      /* a host edit is no obstacle */

@@ -7,8 +7,6 @@ libsbxrun_a_SOURCES += \
 	src/review/bases.h \
 	src/review/changes.c \
 	src/review/changes.h \
-	src/review/hostgit.c \
-	src/review/hostgit.h \
 	src/review/journal.c \
 	src/review/journal.h \
 	src/review/links.c \
@@ -19,6 +17,14 @@ libsbxrun_a_SOURCES += \
 	src/review/outside.h \
 	src/review/patch.c \
 	src/review/patch.h \
+	src/review/patch_ignored.c \
+	src/review/patch_ignored.h \
+	src/review/patch_paths.c \
+	src/review/patch_paths.h \
+	src/review/patch_seen.c \
+	src/review/patch_seen.h \
+	src/review/patch_text.c \
+	src/review/patch_text.h \
 	src/review/review.c \
 	src/review/review.h \
 	src/review/settle.c \
