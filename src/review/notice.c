@@ -38,16 +38,18 @@ static uint64_t inode_in_view(const struct walk *walk, const char *path)
 /* Keeps a record, and those from the time when the paths below it had their own. */
 static void keep_with_inner(struct walk *walk, const struct base *old, struct base base)
 {
-	const struct base *const end = walk->old.known.items + walk->old.known.count;
-	VECTOR_PUSH(walk->trees->pool, &walk->new.known, base);
-	if (text_equal(base.path, ".")) {
-		VECTOR_EACH(other, &walk->old.known)
-			if (other != old)
-				VECTOR_PUSH(walk->trees->pool, &walk->new.known, *other);
-		return;
+	const struct base_list *const known = &walk->old.known;
+	const bool is_top = text_equal(base.path, ".");
+	for (const struct base *inner = is_top ? known->items : old;
+	     inner && inner < known->items + known->count && trees_within(inner->path, base.path);
+	     inner++) {
+		if (inner == old)
+			continue;
+		/* A conflict does not end because the box has moved the folder that it was in. */
+		base.mode |= inner->inode == INODE_GONE ? BASE_UNSURE : 0;
+		VECTOR_PUSH(walk->trees->pool, &walk->new.known, *inner);
 	}
-	while (old && ++old < end && trees_within(old->path, base.path))
-		VECTOR_PUSH(walk->trees->pool, &walk->new.known, *old);
+	VECTOR_PUSH(walk->trees->pool, &walk->new.known, base);
 }
 
 /* The watch comes first, so that no name slips in between the two. */
@@ -208,6 +210,7 @@ int notice_changes(const struct trees *trees, struct notice *notice, struct erro
 		note(&walk, &place);
 	}
 	judge_orphans(&walk);
+	notice->count = walk.new.known.count;
 	if (!walk.has_news && !notice->is_start && walk.new.known.count == walk.old.known.count)
 		return 0;
 	return bases_write(trees, &walk.new, err);

@@ -10,6 +10,7 @@ struct notice {
 	int inotify_fd;	  /* gets a watch on each folder where a new name would matter; or -1 */
 
 	/* Results. */
+	size_t count; /* of all records */
 	bool lacks_watch;
 	struct strings shared; /* copied from host files that have further hard links */
 };

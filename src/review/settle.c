@@ -62,11 +62,9 @@ static void release(const struct trees *trees, const struct step *step)
 	const char *const path = step->change.path;
 	const bool is_folder = S_ISDIR(step->change.new.st_mode);
 	AUTO_CLOSE int dir_fd = trees_open_parent(trees->upper_fd, path);
-	if (dir_fd < 0)
-		return;
-	if (step->target != path)
-		remove_tree(dir_fd, path_name(path));
-	else if (!hides_host(trees, is_folder ? path : path_parent(trees->pool, path)))
+	/* What was set aside is not in the host's folder, so the box loses no sight of anything. */
+	if (dir_fd >= 0 && (step->target != path ||
+			    !hides_host(trees, is_folder ? path : path_parent(trees->pool, path))))
 		unlinkat(dir_fd, path_name(path), is_folder ? AT_REMOVEDIR : 0);
 }
 

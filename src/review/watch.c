@@ -13,6 +13,10 @@
 /* In the flags of /proc/PID/stat: the process has run no program since its fork. */
 #define FLAG_NO_EXEC 0x40
 
+enum {
+	LARGE_COUNT = 500
+};
+
 static ino_t inode_at(const char *path)
 {
 	struct stat info;
@@ -72,6 +76,7 @@ void review_watch_note(struct review_watch *watch)
 	    notice_changes(&trees, &notice, &ignored) < 0)
 		return;
 	watch->has_news = false;
+	watch->is_large = notice.count > LARGE_COUNT;
 	watch->lacks_watch = notice.lacks_watch;
 	if (watch->root_fd >= 0)
 		links_prepare(&trees, watch->view_fd, &notice.shared, &watch->links_pool,
@@ -143,7 +148,10 @@ static void join_links(struct review_watch *watch)
 
 void review_watch_settle(struct review_watch *watch)
 {
-	review_watch_note(watch);
+	if (watch->is_large)
+		review_watch_read(watch);
+	else
+		review_watch_note(watch);
 	if (!watch->links.count || !is_idle(watch) || !forget_names(watch))
 		return;
 	join_links(watch);

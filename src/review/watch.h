@@ -22,6 +22,7 @@ struct review_watch {
 	int64_t since_ns; /* see struct notice */
 	bool has_news;	  /* the layer may have paths with no base */
 	bool lacks_watch; /* and inotify may not tell of them */
+	bool is_large;	  /* so no call waits for the notes */
 	struct VECTOR(struct anchor) anchors;
 	struct pool links_pool;
 	struct link_pairs links;

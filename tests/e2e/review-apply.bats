@@ -242,7 +242,14 @@ edit_on_full_disk() {
 	assert_file .envrc box
 }
 
-@test "so is one that a symlink of the host's gives such a name" {
+@test "the rest of a folder stays held when one of its files is set aside" {
+	reviewed -c 'mkdir .vscode; touch .vscode/a .vscode/b'
+	"$SBXRUN" box apply b -- .vscode/a
+	assert_equal "$(find . -type f)" ./.vscode.sbxrun-aside/a
+	assert_equal "$(in_box -- ls .vscode)" b
+}
+
+@test "a file that a symlink of the host's gives such a name is set aside too" {
 	mkdir config
 	reviewed -c 'echo box | tee config/settings.json config/other env.sh >/dev/null'
 	ln -s config .claude && ln -s hop .envrc && ln -s "$TASK/env.sh" hop
@@ -251,7 +258,7 @@ edit_on_full_disk() {
 	assert_equal "$(cd config && echo *)" "other settings.json.sbxrun-aside"
 }
 
-@test "so are the hooks and included settings of a repository, however deep it lies" {
+@test "the hooks and included settings of a repository are set aside, however deep it lies" {
 	mkdir -p a/b/lib/hooks && echo old >a/b/lib/hooks/pre-push
 	reviewed -c 'cd a/b/lib; echo box | tee hooks/pre-commit hooks/pre-push check more.cfg code.c'
 	cd a/b/lib && git init -q && git config core.hooksPath hooks

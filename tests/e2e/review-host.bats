@@ -82,6 +82,16 @@ assert_conflict() {
 }
 
 # bats test_tags=host-only
+@test "changes in a folder that the host swaps stay a conflict when the box moves that folder" {
+	mkdir src new && touch src/f
+	reviewed -c 'echo box >src/g'
+	mv src old && mv new src
+	in_box -- touch other
+	in_box -- mv src moved
+	assert_conflict src
+}
+
+# bats test_tags=host-only
 @test "the host's work on other files in the same folders during a call is no conflict" {
 	mkdir src && echo old | tee top src/mine src/theirs src/moved >/dev/null
 	start_call 'cat src/mine' 'echo box >>src/mine; mv src/moved src/arrived; echo box >src/new'
