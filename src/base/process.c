@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -181,4 +182,12 @@ int process_signal_descendants(int number)
 int process_shell_status(int wait_status)
 {
 	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+bool process_may_leave_orphans(void)
+{
+	/* The inode number that the kernel gives its first pid namespace. */
+	const ino_t first = 0xeffffffcU;
+	struct stat namespace;
+	return stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == first;
 }

@@ -23,6 +23,12 @@ const char *process_sibling(struct pool *pool, const char *name, struct error *e
 /* Waits for a child to end. Returns its wait status, or -1 with errno. */
 int process_reap(pid_t pid);
 
+/*
+ * Whether a child that is about to end need not be waited for. A container's PID 1 may never reap
+ * an orphan, and zombies would use up its pids.
+ */
+bool process_may_leave_orphans(void);
+
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
 

@@ -12,9 +12,6 @@
 #include "jail/channel.h"
 #include "jail/init.h"
 
-/* The inode number that the kernel gives its first pid namespace. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
-
 static pid_t clone_init(int cgroup_fd)
 {
 	/* Init makes the network and cgroup namespaces itself. */
@@ -90,10 +87,7 @@ int jail_destroy(struct jail *jail)
 
 void jail_close(struct jail *jail)
 {
-	/* A container's PID 1 may never reap an orphan, and zombies would use up its pids. */
-	struct stat namespace;
-	if (jail->pid &&
-	    (stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE))
+	if (jail->pid && !process_may_leave_orphans())
 		jail_destroy(jail);
 
 	/* Closing wakes init to tear the namespaces down, which need not hold up our caller. */

@@ -202,7 +202,8 @@ int sweep_start_backup(struct sweep *sweep, pid_t init_pid, struct error *err)
 
 void sweep_close(struct sweep *sweep)
 {
-	if (sweep->backup_pid && kill(sweep->backup_pid, SIGKILL) == 0)
+	if (sweep->backup_pid && kill(sweep->backup_pid, SIGKILL) == 0 &&
+	    !process_may_leave_orphans())
 		process_reap(sweep->backup_pid);
 	sweep->backup_pid = 0;
 }

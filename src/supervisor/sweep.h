@@ -35,5 +35,5 @@ int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, str
 /* Starts a process that waits for the jail's end and sweeps, should this process be killed. */
 int sweep_start_backup(struct sweep *sweep, pid_t init_pid, struct error *err);
 
-/* Ends that process. */
+/* Ends that process. The caller is about to exit. */
 void sweep_close(struct sweep *sweep);
