@@ -35,7 +35,7 @@ struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *d
 		return file;
 	file.path = found.path;
 	VECTOR_EACH(guard, &drivers->guarded)
-		if (path_within(found.path, *guard))
+		if (path_within(file.guard ? file.guard : found.path, *guard))
 			file.guard = *guard;
 	file.is_writable = place_planted_link(&drivers->territory, &found.links) ||
 			   (!file.guard && place_in_territory(&drivers->territory, found.path));
@@ -66,8 +66,19 @@ static int find_places(struct planning *planning, struct error *err)
 				  err);
 }
 
+/* A program that is installed in the project may be read-only itself, but its libraries are not. */
+static bool is_job_code(const struct planning *planning, const struct drivers_repo *repo,
+			const char *name)
+{
+	const struct drivers_file file =
+		drivers_find_file(planning->pool, planning->drivers, repo, name);
+	return file.is_writable ||
+	       (file.path && place_in_territory(&planning->drivers->territory, file.path) &&
+		(strstr(file.path, "venv/bin/") || strstr(file.path, "/node_modules/")));
+}
+
 /*
- * Whether a command only starts a program or script that the job can rewrite, or one that is known
+ * Whether a command only starts code that the job can rewrite, or a program that is known
  * to hold no key. Formatters need the work tree for their settings, and "cat" is the usual other
  * half of a filter that works in one direction.
  */
@@ -85,9 +96,8 @@ static bool belongs_inside(const struct planning *planning, const struct drivers
 	const char *program = names.program;
 	if (!strchr(program, '/'))
 		program = environment_find_program(getenv("PATH"), program, found) ? NULL : found;
-	return (program && drivers_find_file(pool, planning->drivers, repo, program).is_writable) ||
-	       (names.script &&
-		drivers_find_file(pool, planning->drivers, repo, names.script).is_writable);
+	return (program && is_job_code(planning, repo, program)) ||
+	       (names.script && is_job_code(planning, repo, names.script));
 }
 
 static bool is_same(const char *a, const char *b)

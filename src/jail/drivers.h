@@ -55,7 +55,7 @@ int drivers_listen(struct drivers *drivers, int root_fd, struct error *err);
 /* A file that a filter's command names. */
 struct drivers_file {
 	const char *path;  /* resolved; NULL if there is no such file */
-	const char *guard; /* the hidden or protected path that holds it, or NULL */
+	const char *guard; /* the outermost hidden or protected path that holds it, or NULL */
 	bool is_writable;  /* by a jail, itself or a symlink on the way */
 };
 

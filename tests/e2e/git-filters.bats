@@ -257,21 +257,40 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	assert_equal "$output" a/key
 }
 
-@test "a script that the job can write runs in the job's jail, and with the key only if protected" {
+@test "a script in the work tree runs with the key, and so the job cannot write it" {
 	echo canary >"$HOME/key"
 	mkdir tools
-	printf '#!/bin/sh\ntr a-z A-Z; cat ~/key 2>/dev/null || echo no key\n' >tools/filter
+	echo helper >tools/helper
+	printf '#!/bin/sh\ntr a-z A-Z; cat ~/key; cat tools/helper 2>/dev/null || :\n' >tools/filter
 	chmod +x tools/filter
 	local command
 	local -r script='git cat-file blob $(echo a | git hash-object -w --stdin --path a.txt)'
 	for command in tools/filter 'sh tools/filter %f' '"$(git rev-parse --show-toplevel)"/tools/filter'; do
 		use_filter "$command"
-		run -0 in_box -c "$script"
-		assert_lines "$output" A 'no key'
+		run -0 in_box -c "test ! -w tools/filter && test -w tools/helper && $script"
+		assert_lines "$output" A canary
 		"$SBXRUN" box rm --force b
 	done
 	run -0 in_box --protect tools -c "$script"
-	assert_lines "$output" A canary
+	assert_lines "$output" A canary helper
+}
+
+@test "a program that is installed in the project runs in the job's jail, without the key" {
+	echo canary >"$HOME/key"
+	mkdir -p .venv/{bin,lib}
+	echo 'cat ~/key 2>/dev/null || echo no key' >.venv/lib/library
+	printf '#!/bin/sh\n. .venv/lib/library\n' >.venv/bin/strip
+	chmod +x .venv/bin/strip
+	PATH=$TASK/.venv/bin:$PATH
+	local command
+	local -r script='git cat-file blob $(git hash-object -w --stdin --path a.txt </dev/null)'
+	for command in .venv/bin/strip strip; do
+		use_filter "$command"
+		assert_equal "$(bash -c "$script")" canary
+		run -0 in_box -c "$script"
+		assert_equal "$output" 'no key'
+		"$SBXRUN" box rm --force b
+	done
 }
 
 @test "a formatter reads its settings from the work tree" {
@@ -294,8 +313,8 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	run -0 in_box --rw "$HOME/shared" -c "$script"
 	assert_equal "$output" end
 
-	use_filter 'sh ./script.sh | cat'
-	run -128 jail -c 'echo a | git hash-object --stdin --path a.txt'
+	use_filter 'sh $HOME/shared/script | cat'
+	run -128 jail --rw "$HOME/shared" -c 'echo a | git hash-object --stdin --path a.txt'
 	assert_contains "$output" "cannot clean a.txt" "a file that the jail can write" --protect
 }
 
@@ -503,4 +522,33 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	"$SBXRUN" box commit b
 	assert_equal "$(git rev-parse sbx/b:a.secret)" "$(host_blob a.secret new)"
 	assert_equal "$(git rev-parse sbx/b:hidden.secret)" "$(git rev-parse :hidden.secret)"
+}
+
+@test "git-crypt: with --repo, only what is in the task dir is decrypted" {
+	use_git_crypt
+	mkdir part
+	echo 'in the task dir' >part/own.secret
+	commit_all second
+	local -r show='git cat-file --filters --path=part/a.secret :open.secret'
+	run -0 jail -c "$show"
+	assert_contains "$output" 'the open one'
+	cd part
+	run -128 jail --repo -c "$show"
+	assert_contains "$output" "cannot smudge part/a.secret" hidden
+	run -0 in_box --repo --task review -c 'git cat-file --filters :part/own.secret
+		echo changed >own.secret; git status --short'
+	assert_lines "$output" 'in the task dir' ' M own.secret'
+	"$SBXRUN" box commit b
+	assert_equal "$(git rev-parse sbx/b:part/own.secret)" "$(host_blob a.secret changed)"
+}
+
+@test "git-crypt: a linked worktree is filtered with the key that its git dir has" {
+	use_git_crypt
+	git worktree add -q --no-checkout "$WORK/linked"
+	ln -s ../../git-crypt .git/worktrees/linked/git-crypt
+	cd "$WORK/linked"
+	git reset -q --hard
+	in_box --task review -c 'echo changed >open.secret'
+	"$SBXRUN" box commit b
+	assert_equal "$(git rev-parse sbx/b:open.secret)" "$(host_blob a.secret changed)"
 }
