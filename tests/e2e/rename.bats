@@ -3,6 +3,7 @@
 # bats file_tags=guest-user
 
 load helpers
+load disk
 load edits
 
 # A function for a job: `ren FROM TO [FLAGS]` is renameat2(2) alone, with no fallback to a copy. It
@@ -215,26 +216,34 @@ print(*os.listdir())'
 	done
 }
 
+# Leaves one more free inode before each try, so that the rename fails at each of its steps in turn.
+# The disk shrinks under the job, which would be stopped if it filled the disk itself.
+rename_on_shrunken_disk() {
+	local result sum inodes
+	export XDG_STATE_HOME=$WORK/disk
+	mount -o remount,size=1g,nr_inodes=200000 "$WORK/disk"
+	coproc { "$SBXRUN" --box b --task review -c "$TRIES"; }
+	read -r <&"${COPROC[0]}"
+	inodes=$(($(stat -f -c '%c - %d' "$WORK/disk")))
+	while [ "${result-}" != ok ]; do
+		mount -o remount,nr_inodes=$((inodes += 1)) "$WORK/disk"
+		echo >&"${COPROC[1]}"
+		read -r result sum <&"${COPROC[0]}"
+		echo "$result $sum"
+	done
+	mount -o remount,nr_inodes=200000 "$WORK/disk"
+}
+
 # bats test_tags=host-only
 @test "on a full disk the rename fails with ENOSPC, and the folder is as it was" {
 	need_root
-	mkdir -p d/{a,b,c} "$WORK/state" && touch d/{a,b,c}/{1..5} && echo x >d/a/1
-	local before
-	before=$(facts d)
-	export XDG_STATE_HOME=$WORK/state
-	# With one more free inode each time, the rename fails at each of its steps in turn.
-	run -0 unshare --mount bash -ec 'mount -t tmpfs -o size=8m,nr_inodes=200 none "$XDG_STATE_HOME"
-		"$SBXRUN" --box b --task review -c "$1" || true
-		"$SBXRUN" box rm --force b' - "$(job 'mkdir fill; n=0
-		while : >fill/$n; do n=$((n + 1)); done 2>/dev/null
-		while ((n-- > 0)); do
-			rm fill/$n
-			result=$(ren d e)
-			echo $result
-			[ $result != ok ] || break
-			facts d >/tmp/now; ls -A >>/tmp/now; cksum </tmp/now >>/tmp/sums
-		done
-		sort -u /tmp/sums; facts e')"
-	[[ $output != *"cannot keep a jail's changes"* ]] || skip "needs user attributes on tmpfs"
-	assert_contains "$output" ENOSPC $'\nok\n'"$(printf '%s\n' "$before" d fill | cksum)"$'\n'"$before"
+	need_layers_in_memory
+	mkdir -p d/{a,b,c} && touch d/{a,b,c}/{1..5} && echo x >d/a/1
+	local sum
+	sum=$(facts d | cksum)
+	TRIES=$(job 'echo ready; while read -r; do echo "$(ren d e) $(facts [de] | cksum)" $(ls -A); done')
+	export TRIES
+	run -0 on_small_disk "$WORK/disk" rename_on_shrunken_disk
+	# With no room even to find out what kind of folder it is, the kernel's own answer stands.
+	assert_lines "$(grep -vx "EXDEV $sum d" <<<"$output" | uniq)" "ENOSPC $sum d" "ok $sum e"
 }
