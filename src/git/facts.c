@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "git/cache.h"
 #include "git/read.h"
+#include "git/walk.h"
 
 #define MARKS_FILE "own-repositories"
 
@@ -42,6 +43,15 @@ const char *gitfacts_mark(struct pool *pool, const char *folder)
 			   stamp_of(pool, git_dir, "hooks"), folder);
 }
 
+bool gitfacts_is_marked(struct pool *pool, const struct strings *marks, const char *folder)
+{
+	const char *const mark = marks->count ? gitfacts_mark(pool, folder) : "";
+	VECTOR_EACH(known, marks)
+		if (text_equal(*known, mark))
+			return true;
+	return false;
+}
+
 int gitfacts_load_marks(struct pool *pool, const char *box_dir, struct strings *marks,
 			struct error *err)
 {
@@ -69,4 +79,26 @@ int gitfacts_store_marks(struct pool *pool, const char *box_dir, const struct st
 			       err->code == ENOENT
 		       ? 0
 		       : -1;
+}
+
+bool gitfacts_are_stale(struct pool *pool, const struct git_facts *facts)
+{
+	AUTO_WALK struct git_walk walk = { .pool = pool, .top = facts->task_dir };
+	struct strings marks;
+	struct error unknown;
+	if (!facts->task_dir || !facts->box_dir || gitwalk_start(&walk, &unknown) < 0)
+		return false;
+	for (size_t i = 0; i < walk.folders.count; i++) {
+		const char *const folder = walk.folders.items[i];
+		const bool is_open = gitfacts_is_writable(facts, path_join(pool, folder, ".git"));
+		if (!is_open)
+			gitwalk_enter(&walk, folder, &unknown);
+		/* The box has its own watch on the ".git" of the top. */
+		if (is_open && !text_equal(folder, walk.top) &&
+		    (gitread_git_dir(pool, folder) || gitread_is_git_dir(pool, folder)) &&
+		    gitfacts_load_marks(pool, facts->box_dir, &marks, &unknown) == 0 &&
+		    !gitfacts_is_marked(pool, &marks, folder))
+			return true;
+	}
+	return false;
 }

@@ -24,7 +24,14 @@ bool gitfacts_is_writable(const struct git_facts *facts, const char *path);
  * changes its settings or hooks. The box's state folder has a mark for each.
  */
 const char *gitfacts_mark(struct pool *pool, const char *folder);
+bool gitfacts_is_marked(struct pool *pool, const struct strings *marks, const char *folder);
 int gitfacts_load_marks(struct pool *pool, const char *box_dir, struct strings *marks,
 			struct error *err);
 int gitfacts_store_marks(struct pool *pool, const char *box_dir, const struct strings *marks,
 			 struct error *err);
+
+/*
+ * Whether a box can write a repository that it has not made, and that a new start would protect.
+ * While nothing runs in the box, that is one which the host has made.
+ */
+bool gitfacts_are_stale(struct pool *pool, const struct git_facts *facts);

@@ -34,6 +34,8 @@ libsbxrun_a_SOURCES += \
 	src/git/scripts.c \
 	src/git/scripts.h \
 	src/git/standin.c \
+	src/git/subfolders.c \
+	src/git/subfolders.h \
 	src/git/survey.c \
 	src/git/survey.h \
 	src/git/surveyor.c \

@@ -140,12 +140,20 @@ static int add_repository(struct surveyor *surveyor, const char *work_tree, bool
 	return add_git_dir(surveyor, &request, err);
 }
 
+/* Whether a stand-in already has the git dir of this work tree, and has sealed what it names. */
 static bool is_known(const struct surveyor *surveyor, const char *work_tree)
 {
-	VECTOR_EACH(stand_in, &surveyor->out->stand_ins)
-		VECTOR_EACH(dir, &stand_in->dirs)
-			if (dir->work_tree && text_equal(dir->work_tree, work_tree))
+	struct pool *const pool = surveyor->pool;
+	VECTOR_EACH(stand_in, &surveyor->out->stand_ins) {
+		VECTOR_EACH(dir, &stand_in->dirs) {
+			if (!dir->work_tree || !text_equal(dir->work_tree, work_tree))
+				continue;
+			const char *const git_dir = gitread_git_dir(pool, work_tree);
+			if (git_dir && text_equal(path_join(pool, git_dir, ""),
+						  path_join(pool, stand_in->dir.path, dir->name)))
 				return true;
+		}
+	}
 	return false;
 }
 
@@ -198,11 +206,11 @@ static int add_nested_dot_git(struct surveyor *surveyor, const char *folder, str
 	struct pool *const pool = surveyor->pool;
 	const char *const dot_git = path_join(pool, folder, ".git"), *named;
 	struct stat info;
-	if (is_known(surveyor, folder))
-		return 0;
 	if (lstat(dot_git, &info) < 0)
 		return path_is_unusable(errno) ? 0
 					       : error_set(err, errno, "cannot use %s", dot_git);
+	if (!S_ISLNK(info.st_mode) && is_known(surveyor, folder))
+		return 0;
 	const bool is_readable = access(dot_git, R_OK) == 0 || !path_is_unusable(errno);
 	/* Git enters nothing by a file that names no git dir. Caches have an empty one. */
 	if (is_readable && S_ISREG(info.st_mode) &&
@@ -218,15 +226,6 @@ static int add_nested_dot_git(struct surveyor *surveyor, const char *folder, str
 			    dot_git));
 	return add_if_git_dir(surveyor, is_readable ? gitread_git_dir(pool, folder) : NULL, folder,
 			      folder, err);
-}
-
-static bool is_made_by_box(struct pool *pool, const struct strings *marks, const char *folder)
-{
-	const char *const mark = marks->count ? gitfacts_mark(pool, folder) : "";
-	VECTOR_EACH(known, marks)
-		if (text_equal(*known, mark))
-			return true;
-	return false;
 }
 
 /* The repositories below the top that git on the host would enter. */
@@ -248,7 +247,7 @@ static int add_nested(struct surveyor *surveyor, struct error *err)
 					 "run in the one that the job needs",
 					 walk.top, MAX_NESTED);
 		if (!is_top && (surveyor_holds(&surveyor->reach->hidden, folder) ||
-				is_made_by_box(pool, &marks, folder)))
+				gitfacts_is_marked(pool, &marks, folder)))
 			continue;
 		if ((!is_top && (add_nested_dot_git(surveyor, folder, err) < 0 ||
 				 add_if_git_dir(surveyor, folder, folder, NULL, err) < 0)) ||

@@ -2,21 +2,13 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <search.h>
-#include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "git/cache.h"
 #include "git/index.h"
 #include "git/read.h"
-
-enum {
-	/* Up to this size, a folder is listed about as fast as the cache is read. */
-	SMALL_FOLDER_BYTES = 4096,
-};
+#include "git/subfolders.h"
 
 static int compare_texts(const void *a, const void *b)
 {
@@ -48,33 +40,14 @@ bool gitwalk_is_too_deep(const char *path)
 	return strlen(path) > PATH_MAX - 2 * NAME_MAX;
 }
 
-/* Returns 0 if the folder has a ".git" or a "HEAD", or else an errno. */
-static int look_into(int dir_fd, const char *folder)
-{
-	static const char *const signs[] = { "/.git", "/HEAD" };
-	char path[PATH_MAX];
-	struct stat info;
-	if (gitwalk_is_too_deep(folder))
-		return ENAMETOOLONG;
-	char *const end = stpcpy(path, folder);
-	for (size_t i = 0; i < ARRAY_SIZE(signs); i++) {
-		memcpy(end, signs[i], strlen(signs[i]) + 1);
-		if (fstatat(dir_fd, path, &info, AT_SYMLINK_NOFOLLOW) == 0)
-			return 0;
-		if (errno != ENOENT)
-			break;
-	}
-	return errno;
-}
-
 int gitwalk_add(struct git_walk *walk, const char *folder, struct error *err)
 {
 	if (!path_within(folder, walk->top))
 		return 0;
-	int code = look_into(AT_FDCWD, folder);
+	int code = subfolders_look_into(AT_FDCWD, folder);
 	if (code == EACCES && walk->unlock) {
 		walk->unlock(walk->context, folder);
-		code = look_into(AT_FDCWD, folder);
+		code = subfolders_look_into(AT_FDCWD, folder);
 	}
 	if (!code && gitwalk_is_new(walk, folder))
 		VECTOR_PUSH(walk->pool, &walk->folders, folder);
@@ -99,47 +72,6 @@ static int list_subfolders(struct git_walk *walk, const char *dir, struct string
 		if (item->type == S_IFDIR)
 			VECTOR_PUSH(walk->pool, names, pool_strdup(walk->pool, item->name));
 	return result < 0 && !path_is_unusable(err->code) ? -1 : 0;
-}
-
-/* On these file systems a folder has two links, and one more for each subfolder. */
-static bool are_all_subfolders(int dir_fd, const struct stat *dir, const struct strings *names)
-{
-	struct statfs fs;
-	struct stat info;
-	if (dir->st_nlink != names->count + 2 || fstatfs(dir_fd, &fs) < 0 ||
-	    (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
-	     fs.f_type != TMPFS_MAGIC))
-		return false;
-	VECTOR_EACH(name, names)
-		if (fstatat(dir_fd, *name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
-		    !S_ISDIR(info.st_mode))
-			return false;
-	return true;
-}
-
-/* The subfolders of the top, without reading a large one again when only its files have changed. */
-static int find_subfolders(struct git_walk *walk, int top_fd, struct strings *names,
-			   struct error *err)
-{
-	struct stat info;
-	if (fstat(top_fd, &info) < 0)
-		return error_set(err, errno, "cannot use %s", walk->top);
-	if (info.st_size <= SMALL_FOLDER_BYTES)
-		return list_subfolders(walk, walk->top, names, err);
-
-	const char *const stamp = gitcache_stamp(walk->pool, &info);
-	const struct gitcache_entry known =
-		gitcache_load(walk->pool, GITCACHE_SUBFOLDERS, walk->top);
-	*names = gitread_strings(walk->pool, known.data);
-	if (text_equal(known.stamp, stamp) || are_all_subfolders(top_fd, &info, names))
-		return 0;
-	const bool is_settled = gitcache_is_settled(&info);
-	if (list_subfolders(walk, walk->top, names, err) < 0)
-		return -1;
-	gitcache_store(walk->pool, GITCACHE_SUBFOLDERS, walk->top,
-		       &(struct gitcache_entry){ is_settled ? stamp : "",
-						 text_join(walk->pool, names, "", '\0') });
-	return 0;
 }
 
 /* Adds a folder and every folder below it. Returns 1, or 0 if they lead too deep. */
@@ -214,13 +146,15 @@ int gitwalk_start(struct git_walk *walk, struct error *err)
 	struct strings names;
 	if (gitwalk_add(walk, walk->top, err) < 0)
 		return -1;
-	AUTO_CLOSE int top_fd = path_open_exact(AT_FDCWD, walk->top, O_PATH | O_DIRECTORY);
-	if (top_fd < 0)
-		return errno == ENOENT ? 0 : error_set(err, errno, "cannot use %s", walk->top);
-	if (find_subfolders(walk, top_fd, &names, err) < 0)
+	int result = subfolders_find(walk->pool, walk->top, &names, err);
+	if (result < 0 && err->code == EACCES && walk->unlock) {
+		walk->unlock(walk->context, walk->top);
+		result = subfolders_find(walk->pool, walk->top, &names, err);
+	}
+	if (result < 0 && !path_is_unusable(err->code))
 		return -1;
 	VECTOR_EACH(name, &names)
-		if (!text_equal(*name, ".git") && look_into(top_fd, *name) != ENOENT &&
+		if (!text_equal(*name, ".git") &&
 		    gitwalk_add(walk, path_join(walk->pool, walk->top, *name), err) < 0)
 			return -1;
 

@@ -1,7 +1,6 @@
 /*
  * The folders of a task dir in which git on the host would find a repository: the top, its direct
- * subfolders, and the gitlinks of each index on the way. It costs two look-ups for each direct
- * subfolder, and nothing for each file.
+ * subfolders, and the gitlinks of each index on the way.
  */
 #pragma once
 

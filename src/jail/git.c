@@ -131,7 +131,8 @@ struct git_facts git_gather_facts(struct pool *pool, const struct policy *policy
 			continue;
 		const bool writes_host = entry->writable && !entry->is_layered;
 		VECTOR_PUSH(pool, writes_host ? &facts.writable : &facts.read_only, entry->source);
-		if (writes_host && path_within(entry->source, view->task_source))
+		if (writes_host && view->shows_task &&
+		    path_within(entry->source, view->task_source))
 			facts.task_dir = view->task_source;
 	}
 	VECTOR_EACH(guard, &view->guards)

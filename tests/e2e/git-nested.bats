@@ -233,3 +233,69 @@ is_disarmed() {
 	kill -KILL "$PID"
 	wait_for_file sub/.git/config.sbxrun-aside
 }
+
+@test "a repository that the host makes between two calls of a box is protected, not disarmed" {
+	in_box -- true
+	new sub && git -C sub config credential.helper hush
+	run -0 in_box -c './probe write sub/.git/config sub/file; cat sub/.git/config'
+	assert_equal "${lines[*]:0:2}" "EROFS ok"
+	assert_lacks "$output" hush sbxrun-aside
+	assert_equal "$(git -C sub config credential.helper)" hush
+}
+
+@test "with --task none the repositories below a writable grant are left as they are" {
+	new out && new out/deep/lib && (cd out && link deep/lib)
+	git -C out/deep/lib config credential.helper mine
+	run -0 jail --task none --rw out -- true
+	assert_equal "$(git -C out/deep/lib config credential.helper)" mine
+}
+
+@test "among many subfolders, one that the cache knows as plain is looked into once it changes" {
+	mkdir folder-with-a-long-name-{1..300}
+	jail -- true && jail -- true
+	is_disarmed folder-with-a-long-name-7 'new folder-with-a-long-name-7; arm folder-with-a-long-name-7/.git/config
+		touch -d @0 folder-with-a-long-name-7'
+	new folder-with-a-long-name-8
+	run -0 jail -- ./probe write folder-with-a-long-name-8/.git/description
+	assert_equal "$output" EROFS
+}
+
+@test "an index whose table of offsets leads elsewhere than its entries is set aside" {
+	local -r script='new "$0"; cd "$0"; touch {a..z}; git -c index.threads=2 add .'
+	run -0 jail -- bash -ec "$TOOLS$script" honest
+	grep -q IEOT honest/.git/index
+	run -0 jail -- bash -ec "$TOOLS$script"'
+		at=$(grep -abo IEOT .git/index); printf X | dd of=.git/index bs=1 seek=$((${at%:*} + 15)) conv=notrunc' crafted
+	[ -e crafted/.git/index.sbxrun-aside ]
+}
+
+@test "in seeded random indexes, the protected folders are the gitlinks that git lists" {
+	local seed path paths mode index
+	for ((seed = 1; seed <= ${GIT_SEEDS:-8}; seed++)); do
+		RANDOM=$seed
+		rm -rf .git deep && paths=()
+		git init -q --object-format="$([ $((RANDOM % 2)) = 0 ] && echo sha1 || echo sha256)"
+		git config index.version $((2 + RANDOM % 3))
+		git config index.threads $((1 + RANDOM % 3))
+		git config core.splitIndex $((RANDOM % 2))
+		git config splitIndex.maxPercentChange 100
+		for ((index = 0; index < 150; index++)); do
+			printf -v path 'deep/%d/%0*d' $((RANDOM % 3)) $((1 + RANDOM % 150)) "$index"
+			paths+=("$path")
+		done
+		mkdir -p "${paths[@]/%//.git}"
+		local id && id=$(git hash-object -w /dev/null)
+		# The second round turns some files into gitlinks, and adds others.
+		for index in 100 150; do
+			for path in "${paths[@]:0:index}"; do
+				mode=$((RANDOM % 12))
+				[ "$mode" -ne 0 ] || printf '160000 %s\t%s\n' "$id" "$path"
+				[ "$mode" -lt 5 ] || [ "$index" = 150 ] || printf '100644 %s\t%s\n' "$id" "$path"
+			done >"$WORK/entries"
+			git update-index --index-info <"$WORK/entries"
+		done
+		run -0 jail -c 'for path; do [ -w "$path/.git" ] || echo "$path"; done | sort' -- "${paths[@]}"
+		[ -n "$output" ]
+		assert_equal "seed $seed: $output" "seed $seed: $(git ls-files -s | sed -n 's/^160000.*\t//p' | sort)"
+	done
+}
