@@ -231,8 +231,9 @@ int reftable_add(struct surveyor *surveyor, struct git_stand_in *stand_in, const
 					   ? table_with_stash(surveyor, git_dir, &whole, &shown)
 					   : text_bytes("");
 	if (table.size) {
-		shown.count = 1;
-		shown.items->content = text_bytes(pool_printf(pool, "%s\n", only_table));
+		const struct bytes list = text_bytes(pool_printf(pool, "%s\n", only_table));
+		shown.count = 0;
+		VECTOR_PUSH(pool, &shown, (struct standin_part){ LIST, S_IFREG, list, { 0 } });
 		VECTOR_PUSH(pool, &shown,
 			    (struct standin_part){ only_table, S_IFREG, table, { 0 } });
 	}

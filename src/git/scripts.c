@@ -87,41 +87,47 @@ static bool is_interpreter(struct pool *pool, const char *word)
 			     pool_strndup(pool, name, strcspn(name, "0123456789")));
 }
 
+/* What the next word of a command is. */
+enum role {
+	PROGRAM,
+	SCRIPT,	 /* of an interpreter */
+	COMMAND, /* after an interpreter's -c */
+	ARGUMENT,
+};
+
+/* Adds a word if it may be a file, and returns the role of the next one. */
+static enum role add_word(struct pool *pool, const char *word, enum role role,
+			  struct named_scripts *scripts)
+{
+	if (word[0] == '-')
+		return role == SCRIPT && text_equal(word, "-c") ? COMMAND : role;
+	if (role == PROGRAM &&
+	    (strchr(word, '=') ||
+	     text_has_word("exec env command nice time if then else do ! {", word)))
+		return PROGRAM;
+	/* The shell looks for a program without a slash on the PATH. */
+	if (word[0] && !strchr(word, '$') && (role != PROGRAM || strchr(word, '/')))
+		VECTOR_PUSH(pool, scripts, (struct named_script){ word, role != ARGUMENT });
+	return role == PROGRAM && is_interpreter(pool, word) ? SCRIPT : ARGUMENT;
+}
+
 /* A guess at the shell's reading, which is enough for the commands that people write. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING. */
 static void split_command(struct pool *pool, const char *text, unsigned depth,
 			  struct named_scripts *scripts)
 {
-	enum {
-		PROGRAM,
-		SCRIPT,
-		COMMAND,
-		ARGUMENT
-	} expected = PROGRAM;
+	enum role role = PROGRAM;
 	char *word = pool_alloc(pool, 2 * strlen(text) + 1);
 	for (char *end; *(text += strspn(text, " \t")); word = end + 1) {
 		const char *const start = text;
 		end = take_word(&text, word);
 		if (text == start) {
-			expected = strchr("<>", *text++) ? ARGUMENT : PROGRAM;
-		} else if (expected == COMMAND) {
-			if (depth < MAX_NESTING)
-				split_command(pool, word, depth + 1, scripts);
-			expected = ARGUMENT;
-		} else if (word[0] == '-') {
-			expected =
-				expected == SCRIPT && text_equal(word, "-c") ? COMMAND : expected;
-		} else if (expected != PROGRAM ||
-			   !(strchr(word, '=') ||
-			     text_has_word("exec env command nice time if then else do ! {",
-					   word))) {
-			/* The shell looks for a program without a slash on the PATH. */
-			if (word[0] && !strchr(word, '$') &&
-			    (expected != PROGRAM || strchr(word, '/')))
-				VECTOR_PUSH(pool, scripts,
-					    (struct named_script){ word, expected != ARGUMENT });
-			expected = expected == PROGRAM && is_interpreter(pool, word) ? SCRIPT
-										     : ARGUMENT;
+			role = strchr("<>", *text++) ? ARGUMENT : PROGRAM;
+		} else if (role != COMMAND) {
+			role = add_word(pool, word, role, scripts);
+		} else if (depth < MAX_NESTING) {
+			split_command(pool, word, depth + 1, scripts);
+			role = ARGUMENT;
 		}
 	}
 }

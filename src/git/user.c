@@ -84,6 +84,18 @@ static void add_safe_directories(struct surveyor *surveyor, struct git_settings 
 	}
 }
 
+/* To root's jail, a grant of the folder above the task dir appears to be another user's. */
+static void add_enclosing_as_safe(struct surveyor *surveyor, struct git_settings *kept)
+{
+	const char *const top = surveyor->out->work_tree;
+	struct stat info;
+	if (top && !text_equal(top, surveyor->reach->task_dir) && stat(top, &info) == 0 &&
+	    info.st_uid == geteuid())
+		VECTOR_PUSH(surveyor->pool, kept,
+			    (struct git_setting){
+				    .section = "safe", .key = "directory", .value = top });
+}
+
 /* A file of rules for every repository. */
 struct rules {
 	const char *key;	 /* in the section "core" */
@@ -185,6 +197,7 @@ void user_pass_on(struct surveyor *surveyor)
 		if (gitallowed_is_plain(setting))
 			VECTOR_PUSH(pool, &kept, *setting);
 	add_safe_directories(surveyor, &kept);
+	add_enclosing_as_safe(surveyor, &kept);
 	add_rules(surveyor, &ignore, unseen_ignore_rules(surveyor), &kept);
 	add_rules(surveyor, &attributes, "", &kept);
 	if (kept.count)

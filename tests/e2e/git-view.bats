@@ -194,6 +194,7 @@ can_write() {
 	assert_equal "${lines[0]}" web/src/page
 	assert_contains "$output" 'Read-only file system'
 	assert_lacks "$output" hush one
+	as_on_host 'git status --short' --repo --ro ..
 	refused 'drop --mount-at' --repo --mount-at /work
 }
 
@@ -214,6 +215,15 @@ can_write() {
 	run -0 in_box -c 'git commit --allow-empty -m second'
 	run -128 jail -- git log no-such-branch
 	assert_lacks "$output" sbxrun:
+}
+
+@test "a submodule whose git dir is named by a setting works, in a box too" {
+	new_repository "$WORK/lib"
+	git config core.repositoryFormatVersion 1 && git config extensions.submodulePathConfig true
+	git status >/dev/null 2>&1 || skip "needs a git that has submodulePathConfig; set SBXRUN_TEST_GIT"
+	git -c protocol.file.allow=always submodule -q add "$WORK/lib" lib
+	as_on_host 'git submodule status; git config submodule.lib.gitdir'
+	as_on_host 'git submodule update; git submodule absorbgitdirs; git submodule status' --box b
 }
 
 @test "a merge in progress is seen with its message" {
