@@ -328,7 +328,8 @@ static void begin_stop(struct warden *warden, const char *why)
 /* A jail that started now would have a guard that this one lacks. */
 static void check_vacancies(struct warden *warden)
 {
-	bool has_appeared = warden->hold.is_empty && sweep_finds(&warden->hold.sweep);
+	bool has_appeared = warden->hold.is_empty && (sweep_finds(&warden->hold.sweep) ||
+						      sweep_finds_repository(&warden->hold.sweep));
 	VECTOR_EACH(path, &warden->hold.plan.view.vacancies)
 		has_appeared |= access(*path, F_OK) == 0;
 	if (has_appeared)

@@ -116,6 +116,15 @@ bool sweep_finds(const struct sweep *sweep)
 	return is_found;
 }
 
+bool sweep_finds_repository(const struct sweep *sweep)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct plan *const plan = sweep->plan;
+	const struct git_facts facts =
+		git_gather_facts(&pool, plan->policy, &plan->view, &plan->git);
+	return gitfacts_are_stale(&pool, &facts);
+}
+
 static int sweep_files(struct pool *pool, const struct sweep *sweep, struct denials *done,
 		       struct error *err)
 {

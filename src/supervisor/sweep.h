@@ -19,6 +19,9 @@ struct sweep {
 /* Whether any of the missing files has appeared. */
 bool sweep_finds(const struct sweep *sweep);
 
+/* Whether a box can write a repository that it has not made. */
+bool sweep_finds_repository(const struct sweep *sweep);
+
 /*
  * Sets aside all that there is, and adds a denial for each. After a failure, which names what is
  * still armed, the rest has been set aside all the same.
