@@ -42,7 +42,8 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 	narrower->limits.output_bytes = box->policy.limits.output_bytes;
 
 	narrower->box_dir = box->dir;
-	narrower->start_dir = narrower->report_file = NULL;
+	narrower->start_dir = NULL;
+	narrower->report_files.count = 0;
 	return 0;
 }
 
@@ -109,10 +110,10 @@ static int ask(const struct box *box, bool is_counted, struct pass *pass,
 {
 	struct error gone;
 	struct packet_fds fds = { .count = 0 };
+	const struct bytes reports = text_join(box->pool, &pass->report_files, "", '\0');
 	*answer = (struct ticket_message){ .version = TICKET_VERSION,
 					   .kind = is_counted ? TICKET_ASK : TICKET_ASK_UNCOUNTED };
-	snprintf(answer->text, sizeof(answer->text), "%s",
-		 pass->report_file ? pass->report_file : "");
+	memcpy(answer->text, reports.data, reports.size);
 	pass_close(pass);
 	pass->ticket_fd = warden_connect(box);
 	if (pass->ticket_fd < 0 ||

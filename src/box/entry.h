@@ -7,9 +7,9 @@
 struct pass {
 	int ticket_fd, channel_fd;
 	uint64_t time_left_ms;
-	const char *search_path; /* the box's PATH */
-	const char *report_file; /* the caller's to set, if the box could write its report */
-	bool is_tidy;		 /* the caller's to set, for TICKET_DONE_TIDY */
+	const char *search_path;     /* the box's PATH */
+	struct strings report_files; /* the caller's to set: those that the box could write */
+	bool is_tidy;		     /* the caller's to set, for TICKET_DONE_TIDY */
 };
 
 #define PASS_NONE ((struct pass){ .ticket_fd = -1, .channel_fd = -1 })

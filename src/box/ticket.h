@@ -8,6 +8,8 @@
 
 #include "supervisor/result.h"
 
+#include <limits.h>
+
 #define TICKET_SOCKET "socket"
 
 /* A warden hangs up on any other version, and is then restarted. */
@@ -54,7 +56,8 @@ struct ticket_message {
 		struct ticket_denials denials;
 		char search_path[sizeof(struct ticket_denials)]; /* on admission: the box's PATH */
 	};
-	/* The report to guard, a line for each weaker protection, or the verdict's message. */
-	char text[4096];
+	/* The reports to guard, each with a NUL; a line for each weaker protection; or the verdict.
+	 */
+	char text[2 * PATH_MAX + 1];
 	char thrashing[256]; /* as in struct result, or empty */
 };

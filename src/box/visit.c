@@ -111,7 +111,7 @@ int visit_run(struct box *box, bool is_new, const struct request *request)
 	struct result admission = { 0 };
 	struct error err;
 	AUTO_PASS struct pass pass = PASS_NONE;
-	pass.report_file = request->policy->report_file;
+	pass.report_files = request->policy->report_files;
 	if (!entry_admit(box, true, &pass, &admission)) {
 		if (is_new)
 			box_remove(box, &err);

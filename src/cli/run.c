@@ -91,8 +91,8 @@ static int open_report(struct pool *pool, const struct options *options, struct 
 	struct error later;
 	const int result = report_open(pool, report, options->report_path, options->report_fd,
 				       &hazard, has_gap ? &later : err);
-	if (result == 0 && report->file.is_exposed)
-		target->policy.report_file = report->file.path;
+	if (result == 0 && hazard.policy && !target->is_inside)
+		target->policy.report_files = report_list_exposed(pool, report, hazard.policy);
 	return has_gap ? error_prefix(err, "--report") : result;
 }
 

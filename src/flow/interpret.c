@@ -23,8 +23,8 @@ static int prepare(struct pool *pool, struct shell *shell, const struct call *ca
 	    !check_program(pool, &facts, program, &rejection))
 		return error_set(err, 0, "E_FLOW(%s): program rejected; nothing was run: %.800s",
 				 rejection.code, rejection.sink);
-	if (call->start_dir && cell_enter_folder(shell->start_dir) < 0)
-		return command_refuse_start(call, err);
+	if (command_enter_start(plan, call, cell_enter_folder, err) < 0)
+		return -1;
 	for (const char *const *word = call->words + 1; call->style == CALL_SCRIPT && *word; word++)
 		VECTOR_PUSH(pool, &shell->arguments, *word);
 	return shell_open(shell, err);

@@ -7,7 +7,9 @@
 #include "base/text.h"
 
 enum {
-	ESCAPE_LENGTH = sizeof("\\uXXXX") - 1
+	ESCAPE_LENGTH = sizeof("\\uXXXX") - 1,
+	/* jansson takes up to 250 bytes for a value, however short its text. */
+	VALUES_MAX = 500000,
 };
 
 /* The UTF-16 unit of the \uXXXX at `text`, or -1 if there is none. */
@@ -64,10 +66,18 @@ json_t *document_read(struct bytes text, struct error *err)
 	char *const mended = pool_alloc(&pool, text.size + 1);
 	if (text.size)
 		memcpy(mended, text.data, text.size);
-	for (char *at = mended; *at;)
+	size_t values = 0;
+	for (char *at = mended; *at;) {
+		values += *at == ',' || *at == '[' || *at == '{';
 		at = *at == '"'			   ? mend_string(at)
 		     : isdigit((unsigned char)*at) ? mend_number(at)
 						   : at + 1;
+	}
+	if (values > VALUES_MAX) {
+		error_format(err, 0, "the request has more than %d JSON values; split it",
+			     VALUES_MAX);
+		return NULL;
+	}
 
 	/* Of two members with one name, the provider might read the one that was not checked. */
 	json_error_t problem;

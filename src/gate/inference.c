@@ -19,7 +19,7 @@ static const char *const checked_names[] = {
 	"type content role id text name source tools output input messages system model",
 	"function environment execution file file_id file_ids file_data url image_url file_url "
 	"audio_url video_url document_url audio encrypted_content instructions prompt store "
-	"extra_body",
+	"extra_body models fallbacks image input_audio data",
 	"stream stream_options n best_of max_tokens max_completion_tokens max_output_tokens "
 	"service_tier speed inference_geo context_management edits modalities cache_control",
 	PROVIDER_TOOL_MEMBERS STORED_DATA_MEMBERS,
@@ -122,11 +122,24 @@ static bool is_dated(const char *type, const char *family)
 	return *date && !date[strspn(date, DIGITS)];
 }
 
-static bool runs_in_client(const json_t *tool)
+/* Some servers choose a tool of their own by a member's name, and give it no type. */
+static bool is_plain_function(json_t *tool)
+{
+	const char *name;
+	json_t *value;
+	json_object_foreach(tool, name, value)
+		if (!text_has_word("type name function description input_schema parameters",
+				   name) &&
+		    json_is_object(value) && !text_equal(name, "cache_control"))
+			return false;
+	return document_has(tool, "name") || document_has(tool, "function");
+}
+
+static bool runs_in_client(json_t *tool)
 {
 	const char *const type = document_text(tool, "type");
 	if (!document_has(tool, "type"))
-		return document_has(tool, "name") || document_has(tool, "function");
+		return is_plain_function(tool);
 	if (text_equal(type, "tool_search"))
 		return text_equal(document_text(tool, "execution"), "client");
 	return text_has_word("function custom namespace shell local_shell apply_patch computer "
@@ -185,8 +198,12 @@ static bool needs_fetching(json_t *part)
 		if ((text_ends(name, "_url") || text_equal(name, "url")) && !is_inline(value))
 			return true;
 	/* Bare base64 has no colon. */
-	const char *const data = document_text(part, "file_data");
-	return strchr(data, ':') && !text_starts(data, "data:");
+	const char *const data[] = { document_text(part, "file_data"), document_text(part, "image"),
+				     document_text(json_object_get(part, "input_audio"), "data") };
+	for (size_t i = 0; i < ARRAY_SIZE(data); i++)
+		if (strchr(data[i], ':') && !text_starts(data[i], "data:"))
+			return true;
+	return false;
 }
 
 static bool is_stored(const json_t *part)
@@ -204,8 +221,8 @@ static bool is_stored(const json_t *part)
  */
 static int check_parts(json_t *part, struct error *err)
 {
-	static const char *const inner[] = { "content", "output", "source",
-					     "file",	"audio",  "image_url" };
+	static const char *const inner[] = { "content", "output",    "source", "file",
+					     "audio",	"image_url", "image",  "input_audio" };
 	for (size_t i = 0; i < json_array_size(part); i++)
 		if (check_parts(json_array_get(part, i), err) < 0)
 			return -1;
@@ -240,6 +257,19 @@ static int check_model(const char *model, struct error *err)
 	return 0;
 }
 
+/* A model's name, a part of a request, or a list of either. */
+static int check_variant(json_t *variant, struct error *err)
+{
+	for (size_t i = 0; i < json_array_size(variant); i++)
+		if (check_variant(json_array_get(variant, i), err) < 0)
+			return -1;
+	if (document_has(variant, "store"))
+		return error_set(err, 0, "store asks the provider to keep data; leave it out");
+	return json_is_object(variant)	 ? inference_check_request(variant, err)
+	       : json_is_string(variant) ? check_model(json_string_value(variant), err)
+					 : 0;
+}
+
 int inference_check_request(json_t *request, struct error *err)
 {
 	static const char *const conversation[] = { "messages", "system", "input", "instructions" };
@@ -249,7 +279,10 @@ int inference_check_request(json_t *request, struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(conversation); i++)
 		if (check_parts(json_object_get(request, conversation[i]), err) < 0)
 			return -1;
-	/* Some servers merge this member into the request. */
-	json_t *const extra = json_object_get(request, "extra_body");
-	return extra ? inference_check_request(extra, err) : 0;
+	/* Some servers merge these members into the request, or try each in its place. */
+	static const char *const variants[] = { "extra_body", "models", "fallbacks" };
+	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
+		if (check_variant(json_object_get(request, variants[i]), err) < 0)
+			return -1;
+	return 0;
 }

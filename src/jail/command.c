@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "jail/cell.h"
 #include "jail/environment.h"
 #include "jail/shortcut.h"
@@ -269,8 +270,20 @@ static int start_interpreter(struct launch *launch, struct error *err)
 	return command->pid < 0 ? error_set(err, errno, "cannot start the interpreter") : 0;
 }
 
-int command_refuse_start(const struct call *call, struct error *err)
+int command_enter_start(const struct plan *plan, const struct call *call,
+			int (*enter)(const char *path), struct error *err)
 {
+	AUTO_POOL struct pool pool = { 0 };
+	char cwd[PATH_MAX];
+	if (!call->start_dir)
+		return 0;
+	const char *const path = plan_start_dir(&pool, plan, call->start_dir);
+	if (enter(path) == 0 && getcwd(cwd, sizeof(cwd))) {
+		if (text_equal(cwd, path))
+			return 0;
+		/* The box has put a symlink where the caller has a folder. */
+		errno = ENOTDIR;
+	}
 	error_format(err, errno, "cannot start in the box's %s", call->start_dir);
 	error_add_fix(err, "call from the top of the task dir");
 	return error_refuse(err);
@@ -291,8 +304,8 @@ int command_start(const struct plan *plan, const struct call *call, int terminal
 	*command = (struct command){ .listener_fd = -1, .interpreter_fd = -1 };
 	if (policy_is_flow(plan->policy) && !call->is_in_cell)
 		return start_interpreter(&launch, err);
-	if (call->start_dir && chdir(call->start_dir) < 0)
-		return command_refuse_start(call, err);
+	if (command_enter_start(plan, call, chdir, err) < 0)
+		return -1;
 	choose_program(&pool, &launch, found);
 	command->pid = spawn(&launch);
 	if (command->pid < 0)

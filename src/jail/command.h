@@ -24,5 +24,6 @@ int command_start(const struct plan *plan, const struct call *call, int terminal
 /* The arguments that make PLAN_SHELL run a call, whose first word is a script or a program. */
 const char *const *command_shell_argv(struct pool *pool, const struct call *call, bool is_script);
 
-/* Fills in the error for a call whose folder cannot be entered, from errno. Returns -1. */
-int command_refuse_start(const struct call *call, struct error *err);
+/* Goes to the folder where the call starts, with chdir() or its like. */
+int command_enter_start(const struct plan *plan, const struct call *call,
+			int (*enter)(const char *path), struct error *err);

@@ -17,15 +17,14 @@ enum {
 	LIST_BYTES_MAX = 64 << 20
 };
 
-static const char *state_dir(struct pool *pool)
+const char *logs_state_dir(struct pool *pool)
 {
 	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
 	return state ? path_join(pool, state, "sbxrun") : NULL;
 }
 
-int logs_list(struct pool *pool, struct strings *paths, struct error *err)
+int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct error *err)
 {
-	const char *const dir = state_dir(pool);
 	struct bytes list = { 0 };
 	*paths = (struct strings){ 0 };
 	if (dir && file_read_regular(pool, AT_FDCWD, path_join(pool, dir, LIST), LIST_BYTES_MAX,
@@ -75,11 +74,11 @@ static int open_state_dir(struct pool *pool, const char *dir)
 
 int logs_add(struct pool *pool, const char *path, struct error *err)
 {
-	const char *const dir = state_dir(pool);
+	const char *const dir = logs_state_dir(pool);
 	struct strings paths, kept = { 0 };
 	if (!dir)
 		return error_set(err, 0, "there is no state folder");
-	if (logs_list(pool, &paths, err) < 0)
+	if (logs_list(pool, dir, &paths, err) < 0)
 		return -1;
 	if (holds(&paths, path))
 		return 0;
@@ -87,7 +86,7 @@ int logs_add(struct pool *pool, const char *path, struct error *err)
 	AUTO_CLOSE int dir_fd = open_state_dir(pool, dir);
 	if (dir_fd < 0 || TEMP_FAILURE_RETRY(flock(dir_fd, LOCK_EX)) < 0)
 		return error_set(err, errno, "cannot write in %s", dir);
-	if (logs_list(pool, &paths, err) < 0)
+	if (logs_list(pool, dir, &paths, err) < 0)
 		return -1;
 	VECTOR_EACH(known, &paths)
 		if (!text_equal(*known, path) && logs_is_log(*known))

@@ -34,6 +34,14 @@ static bool is_kept(const struct policy *policy)
 	return false;
 }
 
+static bool is_key(const struct policy *policy, const char *name)
+{
+	VECTOR_EACH(entry, &policy->ai.key_env)
+		if (text_equal(strchr(entry->text, '=') + 1, name))
+			return true;
+	return false;
+}
+
 /* The policy's own word on a variable stands. */
 static void pass(struct pool *pool, const struct policy *policy, struct strings *variables,
 		 const char *name, const char *value)
@@ -41,9 +49,6 @@ static void pass(struct pool *pool, const struct policy *policy, struct strings 
 	const char *const start = pool_printf(pool, "%s=", name);
 	VECTOR_EACH(entry, &policy->env.set)
 		if (text_starts(entry->text, start))
-			return;
-	VECTOR_EACH(entry, &policy->ai.key_env)
-		if (text_equal(strchr(entry->text, '=') + 1, name))
 			return;
 	if (value)
 		VECTOR_PUSH(pool, variables, pool_printf(pool, "%s%s", start, value));
@@ -59,7 +64,7 @@ struct strings makeflags_pass(struct pool *pool, const struct policy *policy)
 
 	const struct strings words = split(pool, flags);
 	if (!is_kept(policy)) {
-		const char *const switches = words.items[0];
+		const char *const switches = words.items[0] + (words.items[0][0] == '-');
 		if (switches[0] && !switches[strspn(switches, LETTERS)])
 			pass(pool, policy, &variables, "MAKEFLAGS", switches);
 		return variables;
@@ -72,7 +77,7 @@ struct strings makeflags_pass(struct pool *pool, const struct policy *policy)
 		const char *const name = pool_strndup(pool, *word, strcspn(*word, "=:+?!"));
 		/* The job server's descriptors stay outside, and the inner make is in a jail
 		 * already. */
-		if (text_starts(name, "--jobserver") ||
+		if (text_starts(name, "--jobserver") || is_key(policy, name) ||
 		    (runs_sbxrun && text_has_word("SHELL .SHELLFLAGS", name)))
 			continue;
 		VECTOR_PUSH(pool, &kept, *word);

@@ -60,7 +60,7 @@ static int seal_other_logs(struct pool *pool, struct view *view, struct error *e
 {
 	struct strings logs;
 	struct resolved log;
-	if (logs_list(pool, &logs, err) < 0)
+	if (logs_list(pool, logs_state_dir(pool), &logs, err) < 0)
 		return -1;
 	VECTOR_EACH(path, &logs)
 		if (view_grants(view, *path, true) && logs_is_log(*path) &&
@@ -137,10 +137,9 @@ int seal_add(struct pool *pool, const struct policy *policy, struct view *view, 
 	seal_profiles(pool, view, &policy->profile_files);
 	seal_profiles(pool, view, &policy->profile_dirs);
 	seal_log(pool, view, policy->audit.log.text);
-	if (policy->report_file)
-		view_seal(pool, view, policy->report_file,
-			  pool_printf(pool, "the report %s was removed as the run began",
-				      policy->report_file));
+	VECTOR_EACH(report, &policy->report_files)
+		view_seal(pool, view, *report,
+			  pool_printf(pool, "the report %s was removed as the run began", *report));
 	if (seal_other_logs(pool, view, err) < 0)
 		return -1;
 

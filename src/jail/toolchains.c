@@ -43,19 +43,31 @@ struct search {
 	struct toolchain_paths found;
 };
 
+static void add_private(struct pool *pool, struct strings *folders, const char *path)
+{
+	const char *const real = path && path[0] == '/' ? place_find(pool, "/", path).path : NULL;
+	if (real)
+		VECTOR_PUSH(pool, folders, real);
+}
+
 static struct strings list_private(struct pool *pool, const char *task_dir)
 {
 	static const char *const of_system[] = { "/tmp", "/var/tmp", "/var/lib", "/run", "/etc" };
-	static const char *const of_home[] = { ".local/share", ".local/state", ".config", ".cache",
-					       ".cargo",       ".ssh",	       ".gnupg",  ".aws" };
+	static const char *const of_home[] = { ".",	  ".local/share", ".local/state",
+					       ".config", ".cache",	  ".cargo",
+					       ".ssh",	  ".gnupg",	  ".aws" };
+	static const char *const variables[] = { "XDG_DATA_HOME", "XDG_STATE_HOME",
+						 "XDG_CONFIG_HOME", "XDG_CACHE_HOME",
+						 "CARGO_HOME" };
 	const char *const home = home_dir(pool);
 	struct strings folders = { 0 };
 	VECTOR_PUSH(pool, &folders, task_dir);
 	for (size_t i = 0; i < ARRAY_SIZE(of_system); i++)
 		VECTOR_PUSH(pool, &folders, of_system[i]);
-	const char *const real_home = home ? place_find(pool, "/", home).path : NULL;
-	for (size_t i = 0; real_home && i < ARRAY_SIZE(of_home); i++)
-		VECTOR_PUSH(pool, &folders, path_join(pool, real_home, of_home[i]));
+	for (size_t i = 0; home && i < ARRAY_SIZE(of_home); i++)
+		add_private(pool, &folders, path_join(pool, home, of_home[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+		add_private(pool, &folders, getenv(variables[i]));
 	return folders;
 }
 
@@ -124,23 +136,56 @@ static void add_prefix_of(struct search *search, const char *program_dir)
 		add_prefix(search, path_parent(search->pool, program_dir));
 }
 
-/* Installers put symlinks on the PATH, and so does a virtual environment for its interpreter. */
+static void add_program(struct search *search, const struct resolved *program)
+{
+	if (is_system(program->path) || !S_ISREG(program->info.st_mode) ||
+	    !(program->info.st_mode & S_IXUSR) || !may_grant(search, program))
+		return;
+	grant(search, program);
+	add_prefix_of(search, path_parent(search->pool, program->path));
+}
+
+/*
+ * The folders where installers put symlinks. Any other may be a project's, in which a jail could
+ * have made a link to any program.
+ */
+static bool is_for_installers(struct pool *pool, const char *entry)
+{
+	const char *const home = home_dir(pool), *const dir = path_normalize(pool, entry);
+	return is_system(dir) ||
+	       (home &&
+		(text_equal(dir, path_normalize(pool, path_join(pool, home, "bin"))) ||
+		 text_equal(dir, path_normalize(pool, path_join(pool, home, ".local/bin")))));
+}
+
 static void add_linked_programs(struct search *search, const struct resolved *dir)
 {
 	AUTO_CLOSEDIR DIR *listing = file_open_dir(AT_FDCWD, dir->path);
 	for (const struct dirent *item; listing && (item = file_next_entry(listing));) {
 		struct resolved program;
 		mode_t type;
-		if (file_entry_type(listing, item, &type) < 0 || !S_ISLNK(type) ||
+		if (file_entry_type(listing, item, &type) == 0 && S_ISLNK(type) &&
 		    path_resolve_below(search->pool, dir, item->d_name, &program,
-				       &(struct error){ 0 }) < 0 ||
-		    path_within(program.path, dir->path) || is_system(program.path) ||
-		    !S_ISREG(program.info.st_mode) || !(program.info.st_mode & S_IXUSR) ||
-		    !may_grant(search, &program))
-			continue;
-		grant(search, &program);
-		add_prefix_of(search, path_parent(search->pool, program.path));
+				       &(struct error){ 0 }) == 0 &&
+		    !path_within(program.path, dir->path))
+			add_program(search, &program);
 	}
+}
+
+/* A virtual environment's link is followed wherever it is, but only to a Python installation. */
+static void add_interpreter(struct search *search, const struct resolved *dir)
+{
+	struct resolved python;
+	if (path_resolve_below(search->pool, dir, "python3", &python, &(struct error){ 0 }) < 0 ||
+	    !(text_starts(path_name(python.path), "python") ||
+	      text_starts(path_name(python.path), "pypy")))
+		return;
+	const struct path_links links = python.links;
+	python.links = (struct path_links){ 0 };
+	VECTOR_EACH(link, &links)
+		if (!place_in_territory(search->territory, link->path))
+			VECTOR_PUSH(search->pool, &python.links, *link);
+	add_program(search, &python);
 }
 
 static void add_entry(struct search *search, const char *entry)
@@ -149,16 +194,19 @@ static void add_entry(struct search *search, const char *entry)
 	/* These have thousands of programs, and all that they need is in the system's folders. */
 	if (entry[0] != '/' || text_has_word("/usr/bin /usr/sbin /bin /sbin", entry) ||
 	    path_resolve(search->pool, entry, &dir, &(struct error){ 0 }) < 0 ||
-	    !S_ISDIR(dir.info.st_mode) || !may_grant(search, &dir))
+	    !S_ISDIR(dir.info.st_mode))
 		return;
+	add_interpreter(search, &dir);
 	/* Another project's jail may have made its .venv/bin a symlink to any folder. */
 	const char *const name = path_name(dir.path);
-	if (!text_equal(name, path_name(path_normalize(search->pool, entry))) &&
-	    !text_has_word(PROGRAM_DIRS, name))
+	if (!may_grant(search, &dir) ||
+	    (!text_equal(name, path_name(path_normalize(search->pool, entry))) &&
+	     !text_has_word(PROGRAM_DIRS, name)))
 		return;
 	grant(search, &dir);
 	add_prefix_of(search, dir.path);
-	add_linked_programs(search, &dir);
+	if (is_for_installers(search->pool, entry))
+		add_linked_programs(search, &dir);
 }
 
 struct toolchain_paths toolchains_find(struct pool *pool, const char *task_dir,

@@ -92,8 +92,7 @@ static int read_cgroup(struct limits *limits, struct cgroup_reading *reading, st
 	return 0;
 }
 
-static int measure(struct limits *limits, enum disk_moment moment, enum limit_kind *hit,
-		   struct error *err)
+static int measure_tree(struct limits *limits, enum limit_kind *hit, struct error *err)
 {
 	struct usage *const usage = &limits->usage;
 	struct cgroup_reading reading = { 0 };
@@ -117,13 +116,46 @@ static int measure(struct limits *limits, enum disk_moment moment, enum limit_ki
 		*hit = LIMIT_PIDS;
 	else if (usage->cpu_us >= cpu_limit_us(limits))
 		*hit = LIMIT_CPU_TIME;
+	return 0;
+}
+
+struct survey_pause {
+	struct limits *limits;
+	uint64_t next_us;
+	enum limit_kind hit;
+};
+
+/* A fault in a sample is left to the next regular check. */
+static bool measure_during_survey(void *context)
+{
+	struct survey_pause *const pause = context;
+	struct limits *const limits = pause->limits;
+	const uint64_t start_us = clock_now_us();
+	struct error ignored;
+	if (start_us < pause->next_us ||
+	    (needs_samples(limits) &&
+	     watchdog_sample_processes(&limits->watchdog, &limits->usage, &ignored) < 0) ||
+	    measure_tree(limits, &pause->hit, &ignored) < 0)
+		return false;
+	pause->next_us = start_us + (clock_now_us() - start_us) * NEAR_DUTY;
+	return pause->hit != LIMIT_NONE;
+}
+
+static int measure(struct limits *limits, enum disk_moment moment, enum limit_kind *hit,
+		   struct error *err)
+{
+	if (measure_tree(limits, hit, err) < 0)
+		return -1;
 	if (*hit != LIMIT_NONE)
 		return 0;
 
+	struct survey_pause pause = { .limits = limits };
+	limits->disk.pause =
+		(struct disk_pause){ moment == DISK_ENDED ? NULL : measure_during_survey, &pause };
 	const int is_over = disk_check(&limits->disk, &limits->watchdog, moment, err);
-	if (is_over > 0)
-		*hit = LIMIT_DISK;
-	return is_over < 0 ? -1 : 0;
+	limits->disk.pause = (struct disk_pause){ 0 };
+	*hit = is_over > 0 ? LIMIT_DISK : pause.hit;
+	return is_over < 0 && *hit == LIMIT_NONE ? -1 : 0;
 }
 
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)

@@ -242,15 +242,15 @@ static int add_unlinked(const struct watchdog *watchdog, struct disk_changes *ch
 }
 
 /* Adds the jail's share of what is new since the mark. `credit_bytes` is from before this run. */
-static int find_share(const struct volume *volume, const struct watchdog *watchdog,
-		      const struct disk_mark *mark, uint64_t credit_bytes, uint64_t *bytes,
-		      struct error *err)
+static int find_share(const struct disk *disk, const struct volume *volume,
+		      const struct watchdog *watchdog, const struct disk_mark *mark,
+		      uint64_t credit_bytes, uint64_t *bytes, struct error *err)
 {
 	struct disk_changes own = { 0 }, common = { 0 };
 	VECTOR_EACH(place, &volume->places)
 		if (!is_covered(volume, place) &&
 		    disk_survey(place->path, mark->time_ns, place->is_private ? &own : &common,
-				err) < 0)
+				disk->pause, err) < 0)
 			return -1;
 	if (add_unlinked(watchdog, &own, err) < 0)
 		return -1;
@@ -262,10 +262,10 @@ static int find_share(const struct volume *volume, const struct watchdog *watchd
 	const uint64_t growth_bytes = excess(credit_bytes + volume->now.used_bytes,
 					     mark->used_bytes + own.new_bytes + common.new_bytes);
 	const uint64_t unspent_bytes = excess(written_bytes, common.new_bytes);
-	const uint64_t old_bytes =
-		own.old_bytes + (own.has_gaps || common.has_gaps
-					 ? unspent_bytes
-					 : least(common.old_bytes, unspent_bytes));
+	/* A folder that the job has closed can hide anything, preallocated space too. */
+	const uint64_t old_bytes = own.has_gaps || common.has_gaps
+					   ? growth_bytes
+					   : own.old_bytes + least(common.old_bytes, unspent_bytes);
 	*bytes += new_bytes + least(old_bytes, growth_bytes);
 	return 0;
 }
@@ -278,7 +278,7 @@ static int sum_shares(const struct disk *disk, const struct watchdog *watchdog,
 	VECTOR_EACH(volume, &disk->volumes) {
 		struct disk_mark mark = volume->start;
 		mark.time_ns = earlier.since_ns ? earlier.since_ns : mark.time_ns;
-		if (find_share(volume, watchdog, &mark, earlier.bytes, bytes, err) < 0)
+		if (find_share(disk, volume, watchdog, &mark, earlier.bytes, bytes, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -345,7 +345,7 @@ static int check_reserve(struct disk *disk, struct volume *volume, const struct 
 		return 0;
 	uint64_t bytes = 0;
 	volume->guarded = volume->now;
-	if (find_share(volume, watchdog, &volume->roomy, 0, &bytes, err) < 0)
+	if (find_share(disk, volume, watchdog, &volume->roomy, 0, &bytes, err) < 0)
 		return -1;
 	if (bytes > allowed_bytes)
 		disk->filled = volume->places.items[0].path;

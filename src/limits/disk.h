@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "limits/disk_survey.h"
 #include "limits/watchdog.h"
 
 /* The state of a file system at some moment. */
@@ -56,6 +57,7 @@ struct disk {
 	struct disk_account earlier;
 	uint64_t added_bytes; /* at the last survey for the limit */
 	struct writes writes;
+	struct disk_pause pause;
 	bool has_writes, has_inner_mounts, is_moving;
 	uint64_t next_survey_us, next_routine_us;
 	uint64_t long_surveys_us; /* the CPU time of all that were too slow for every sample */

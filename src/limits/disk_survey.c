@@ -9,12 +9,15 @@
 #include "limits/amount.h"
 
 enum {
-	MOST_DEPTH = 128 /* each level holds a descriptor */
+	MOST_DEPTH = 128, /* each level holds a descriptor */
+	NAMES_PER_PAUSE = 4096,
 };
 
 struct walk {
 	uint64_t since_ns;
 	struct disk_changes *changes;
+	struct disk_pause pause;
+	uint64_t names;
 };
 
 static bool is_since(const struct walk *walk, struct statx_timestamp time)
@@ -55,8 +58,13 @@ static DIR *open_folder(int dir_fd, const char *name)
 }
 
 /* The job goes on meanwhile, so anything may be gone or replaced. Returns 0, or -1 with errno. */
-static int visit(const struct walk *walk, int dir_fd, const char *name, unsigned depth)
+static int visit(struct walk *walk, int dir_fd, const char *name, unsigned depth)
 {
+	if (++walk->names % NAMES_PER_PAUSE == 0 && walk->pause.should_stop &&
+	    walk->pause.should_stop(walk->pause.context)) {
+		errno = ECANCELED;
+		return -1;
+	}
 	struct statx info;
 	if (statx(dir_fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
 		  STATX_BASIC_STATS | STATX_BTIME, &info) < 0) {
@@ -87,9 +95,9 @@ static int visit(const struct walk *walk, int dir_fd, const char *name, unsigned
 }
 
 int disk_survey(const char *path, uint64_t since_ns, struct disk_changes *changes,
-		struct error *err)
+		struct disk_pause pause, struct error *err)
 {
-	if (visit(&(struct walk){ since_ns, changes }, AT_FDCWD, path, 0) < 0)
+	if (visit(&(struct walk){ since_ns, changes, pause, 0 }, AT_FDCWD, path, 0) < 0)
 		return error_set(err, errno, "cannot measure what the jail has added to %s", path);
 	return 0;
 }

@@ -19,6 +19,13 @@ struct disk_changes {
 	bool has_gaps; /* a changed folder could not be read */
 };
 
-/* Adds to `changes`. Follows no symlink and enters no other mount. `path` may also be a file. */
+/* A large folder takes seconds, and the other limits must hold meanwhile. */
+struct disk_pause {
+	bool (*should_stop)(void *context); /* or NULL */
+	void *context;
+};
+
+/* Adds to `changes`, or fails with ECANCELED if the pause says so. Follows no symlink and enters no
+ * other mount. `path` may also be a file. */
 int disk_survey(const char *path, uint64_t since_ns, struct disk_changes *changes,
-		struct error *err);
+		struct disk_pause pause, struct error *err);

@@ -56,12 +56,12 @@ struct policy_programs {
 
 /* No list holds an entry twice, and no variable is in both env.keep and env.set. */
 struct policy {
-	const char *profile;	 /* as the caller named it */
-	const char *task_dir;	 /* as the caller named it; "." by default */
-	const char *box_dir;	 /* the state folder of the box that runs it, or NULL */
-	const char *start_dir;	 /* where a call into a box starts, below the task dir; or NULL */
-	const char *report_file; /* a report in a folder that the jail can write, or NULL */
-	const char *work_dir;	 /* for sbxrun's own runs of git: see jail/gitbox.h; or NULL */
+	const char *profile;   /* as the caller named it */
+	const char *task_dir;  /* as the caller named it; "." by default */
+	const char *box_dir;   /* the state folder of the box that runs it, or NULL */
+	const char *start_dir; /* where a call into a box starts, below the task dir; or NULL */
+	struct strings report_files;  /* the reports in folders that the jail can write */
+	const char *work_dir;	      /* for sbxrun's own runs of git: see jail/gitbox.h; or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */

@@ -8,6 +8,7 @@
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define BLANKS " \t"
 #define QUOTES "\"'"
+#define ENDS BLANKS QUOTES "\r\n;&|<>()`$\\"
 #define CUT "..."
 
 enum {
@@ -53,29 +54,22 @@ static bool is_user_option(const char *name, size_t length)
 	       is_word(name, length, "--proxy-user");
 }
 
-/* From `start` to one of `stops`, or to where a shell would run a command. */
-static struct span value_until(const char *start, const char *stops)
+size_t credentials_length(const char *text)
 {
-	const char *end = start;
-	while (*end && *end != '\n' && *end != '`' && !strchr(stops, *end) &&
-	       !text_starts(end, "$("))
-		end++;
-	/* A variable's name is no secret, and tells more than dots. */
-	const bool is_variable =
-		*start == '$' && start + 1 + strspn(start + 1, NAME_BYTES "{}") >= end;
-	return (struct span){ start, is_variable ? start : end };
+	size_t length = strcspn(text, ENDS);
+	/* The next member of a query, which to a shell would be an assignment. */
+	while (text[length] == '&' &&
+	       text[length + 1 + strspn(text + length + 1, NAME_BYTES ".%[]")] == '=')
+		length += 1 + strcspn(text + length + 1, ENDS);
+	return length;
 }
 
-/* A shell word, or what is inside its quotes. */
+/* The value after any quote that opens it. */
 static struct span value_at(const char *text)
 {
 	const char *const open = text + (*text == '\\');
-	if (*open != '"' && *open != '\'')
-		return value_until(text, BLANKS QUOTES ";&|<>()");
-	/* The quote may as well have closed a string, and then a command can follow. */
-	return value_until(open + 1, open[1] && strchr(BLANKS, open[1]) ? BLANKS
-				     : *open == '"'			? "\";&|"
-									: "';&|");
+	const char *const start = *open == '"' || *open == '\'' ? open + 1 : text;
+	return (struct span){ start, start + credentials_length(start) };
 }
 
 /* Of USER:PASSWORD. Two numbers are a user and a group. */
@@ -170,7 +164,8 @@ const char *credentials_cut_argument(struct pool *pool, const char *before, cons
 	else if (*option != '-' || !credentials_is_name(option, length) ||
 		 (!is_joined && *argument == '-'))
 		return argument;
-	return value.start == value.end
-		       ? argument
-		       : pool_printf(pool, "%.*s" CUT, (int)(value.start - argument), argument);
+	const size_t cut = credentials_length(value.start);
+	return cut ? pool_printf(pool, "%.*s" CUT "%s", (int)(value.start - argument), argument,
+				 value.start + cut)
+		   : argument;
 }

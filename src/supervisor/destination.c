@@ -172,8 +172,13 @@ static int locate(struct pool *pool, struct destination *destination, const stru
 	return 0;
 }
 
-static bool jail_can_write(struct pool *pool, const struct policy *policy, const char *path)
+bool destination_is_exposed(struct pool *pool, const struct policy *policy, const char *path)
 {
+	/* The usual report is elsewhere, and then the grants need not be looked up. */
+	struct strings territory;
+	if (place_territory(pool, policy, &territory, &(struct error){ 0 }) == 0 &&
+	    !place_in_territory(&territory, path))
+		return false;
 	const struct reach reach = reach_of(pool, policy);
 	return reach_access(&reach, path) == TASK_WRITE;
 }
@@ -188,9 +193,8 @@ int destination_prepare(struct pool *pool, struct destination *destination, cons
 	if (path_absolute(pool, path, &destination->path, err) < 0 ||
 	    locate(pool, destination, hazard, &named_fd, err) < 0)
 		return -1;
-	destination->is_exposed = named_fd < 0 && destination->root && hazard->policy &&
-				  jail_can_write(pool, hazard->policy, destination->path);
-	if (destination->is_exposed)
+	if (named_fd < 0 && destination->root && hazard->policy &&
+	    destination_is_exposed(pool, hazard->policy, destination->path))
 		result = hold_inside(pool, destination);
 	else if (named_fd >= 0)
 		result = destination->fd = fcntl(named_fd, F_DUPFD_CLOEXEC, 3);

@@ -11,7 +11,6 @@ struct destination {
 	const char *path; /* absolute */
 	const char *root; /* the jail-writable folder that holds it, or NULL */
 	bool is_own;	  /* opened by its name */
-	bool is_exposed;  /* the jail could write it, so the view has to keep it read-only */
 	int fd;		  /* or -1 if it is made only at the end */
 };
 
@@ -27,3 +26,6 @@ int destination_prepare(struct pool *pool, struct destination *destination, cons
 
 /* Once nothing in the jail can run: the descriptor to write to, which the caller closes. */
 int destination_open(struct pool *pool, struct destination *destination, struct error *err);
+
+/* Whether the policy lets the jail write this resolved path, unless the view guards it. */
+bool destination_is_exposed(struct pool *pool, const struct policy *policy, const char *path);

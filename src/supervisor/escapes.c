@@ -148,6 +148,10 @@ static char *take_osc(struct escapes *escapes, unsigned char byte, char *out)
 
 static char *take(struct escapes *escapes, unsigned char byte, char *out)
 {
+	/* A string that is never ended, as in binary output, must not swallow all that follows. */
+	if (byte == '\n' &&
+	    (escapes->state == ESCAPES_OSC || escapes->state == ESCAPES_OTHER_STRING))
+		escapes->state = ESCAPES_TEXT;
 	switch (escapes->state) {
 	case ESCAPES_TEXT:
 		return take_text(escapes, byte, out);

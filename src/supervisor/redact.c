@@ -79,55 +79,35 @@ static const char *cut_value(struct pool *pool, const char *assignment, const ch
 /* "?name=", which marks a query even in a URL that has no scheme. */
 static bool starts_query(const char *text)
 {
+	if (text[0] != '?')
+		return false;
 	size_t length = 1;
 	while (isalnum((unsigned char)text[length]) ||
 	       (text[length] && strchr("_-.%[]&", text[length])))
 		length++;
-	return text[0] == '?' && length > 1 && text[length] == '=';
-}
-
-/* The length of the rest of a shell word. `quote` is the quote that is open, or NUL. */
-static size_t word_length(const char *text, char quote)
-{
-	size_t length = 0;
-	for (; text[length] && (quote || !strchr(SPACE, text[length])); length++) {
-		if (text[length] == '\n')
-			break;
-		if (text[length] == quote)
-			return length;
-		if (!quote && (text[length] == '"' || text[length] == '\''))
-			return length + 1 + word_length(text + length + 1, text[length]);
-	}
-	return length;
+	return length > 1 && text[length] == '=';
 }
 
 static const char *cut_urls(struct pool *pool, const char *text)
 {
 	struct buffer out = { 0 };
 	bool in_url = false;
-	char quote = '\0'; /* the last one in this word */
 	while (*text) {
+		size_t kept = 1, cut = 0;
 		if (text_starts(text, "://")) {
-			put(pool, &out, text, 3);
-			text += 3;
+			kept = strlen("://");
 			in_url = true;
-			const char *const at = memrchr(text, '@', strcspn(text, SPACE "/"));
-			if (at)
-				put(pool, &out, "...", 3);
-			text = at ? at : text;
+			const char *const host = text + kept;
+			const char *const at = memrchr(host, '@', strcspn(host, SPACE "/"));
+			const size_t plain = at ? credentials_length(host) : 0;
+			cut = at && host + plain > at ? (size_t)(at - host) : plain;
 		} else if ((in_url && (*text == '?' || *text == '#')) || starts_query(text)) {
-			put(pool, &out, text, 1);
-			put(pool, &out, "...", 3);
-			text += word_length(text, quote);
-		} else {
-			if (*text == '"' || *text == '\'')
-				quote = (char)(quote == *text ? '\0' : *text);
-			if (strchr(SPACE, *text)) {
-				in_url = false;
-				quote = '\0';
-			}
-			put(pool, &out, text++, 1);
+			cut = credentials_length(text + 1);
 		}
+		in_url &= !strchr(SPACE, *text);
+		put(pool, &out, text, kept);
+		put(pool, &out, "...", cut ? strlen("...") : 0);
+		text += kept + cut;
 	}
 	return finish(pool, &out, "");
 }

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <jansson.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 enum {
@@ -106,6 +108,23 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 		result = error_prefix(err, "--report");
 	}
 	return result;
+}
+
+struct strings report_list_exposed(struct pool *pool, const struct report *report,
+				   const struct policy *policy)
+{
+	const int fds[] = { report->file.path ? report->file.fd : -1, report->given_fd };
+	struct strings paths = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+		char path[PATH_MAX] = "";
+		struct stat info;
+		if (fds[i] >= 0 && fstat(fds[i], &info) == 0 && S_ISREG(info.st_mode) &&
+		    info.st_nlink &&
+		    readlink(path_of_fd(fds[i]).text, path, sizeof(path) - 1) > 0 &&
+		    destination_is_exposed(pool, policy, path))
+			VECTOR_PUSH(pool, &paths, pool_strdup(pool, path));
+	}
+	return paths;
 }
 
 /* Returns 1 if `output` has taken over the descriptor, else 0, or -1 with errno. */

@@ -22,6 +22,10 @@ struct report {
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
 		const struct hazard *hazard, struct error *err);
 
+/* The report's files that the jail could write, also those that were given by a descriptor. */
+struct strings report_list_exposed(struct pool *pool, const struct report *report,
+				   const struct policy *policy);
+
 /* The report as a value, which the caller frees; NULL without memory. */
 json_t *report_json(struct pool *pool, const struct result *result);
 

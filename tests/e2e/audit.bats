@@ -38,7 +38,7 @@ events() {
 @test "a record holds no credential that its form gives away, and hides no command" {
 	local form
 	for form in "-H 'Authorization: Bearer sesame'" '-H "x-api-key:sesame"' '-u me:sesame' -ume:sesame \
-		"--user='me:open sesame'" '--password sesame' '--token=sesame' 'GITHUB_TOKEN=sesame' \
+		"--user='me:sesame'" '--password sesame' '--token=sesame' 'GITHUB_TOKEN=sesame' \
 		"-H 'Cookie: a=sesame; b=sesame'" "-d '{\"api_key\": \"sesame\"}'" \
 		https://example.org/ghp_sesame0123456789abcdef/x; do
 		jail --audit "$WORK/log" -c "true $form; true after"
@@ -50,6 +50,15 @@ events() {
 	form='A_TOKEN=$(true one) B_KEY=$B; true --token `true two` -u 1:2 max_tokens=5 --key 2'
 	jail --audit "$WORK/plain" -c "$form"
 	assert_contains "$(<"$WORK/plain")" "$form"
+
+	for form in ': \"?a=; touch hidden' 'echo "http://example.org/#$(touch hidden)"' \
+		'echo http://example.org/?a=1;touch hidden' 'echo "token="x >hidden' \
+		'echo a://;touch${IFS}hidden;:@b' 'echo ?a=1&touch hidden; wait'; do
+		rm -f hidden "$WORK/log"
+		run jail --audit "$WORK/log" -- bash -c -u ": ; $form"
+		[ -e hidden ]
+		assert_contains "$(<"$WORK/log")" hidden
+	done
 }
 
 # bats test_tags=host-only

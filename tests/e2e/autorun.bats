@@ -83,7 +83,10 @@ ARM='mkdir -p .claude; echo armed >.claude/settings.json'
 	ln -s config/envrc .envrc
 	ln -s config/claude .claude
 	ln -s config/mcp.json .mcp.json
-	run -0 jail -c '! echo x >>config/envrc && ! rm .envrc && ! rm .claude && ! mv config x &&
+	mkdir .husky
+	echo own >config/hook
+	ln -s ../config/hook .husky/pre-commit
+	run -0 jail -c '! echo x >>.husky/pre-commit && ! echo x >>config/envrc && ! rm .envrc && ! rm .claude && ! mv config x &&
 		echo armed | tee config/mcp.json config/claude/settings.json config/other'
 	assert_file .envrc own
 	[ ! -e .mcp.json ]
@@ -94,7 +97,7 @@ ARM='mkdir -p .claude; echo armed >.claude/settings.json'
 @test "the top of a writable grant is covered, and so is a grant in a read-only task dir" {
 	mkdir "$WORK/other" .claude
 	echo own >"$WORK/other/.envrc"
-	run -0 jail --task read --rw .claude --rw "$WORK/other" -c "$ARM"'; cd "$1"
+	run -0 jail --task read --rw "$WORK/other" --rw .claude -c "$ARM"'; cd "$1"
 		! echo x >>.envrc && echo armed | tee .mcp.json file' -- "$WORK/other"
 	[ ! -e .claude/settings.json ]
 	assert_equal "$(LC_ALL=C ls -A "$WORK/other" | xargs)" ".envrc .mcp.json.sbxrun-aside file"

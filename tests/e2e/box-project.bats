@@ -92,6 +92,8 @@ setup() {
 	in_box --profile review -- rm -r sub
 	cd sub
 	refused "cannot start in the box's sub" --box b
+	in_box --dir "$TASK" -- ln -s . sub
+	refused "cannot start in the box's sub" --box b
 }
 
 @test "the manual's wrapper and MCP configuration work in two projects at once" {

@@ -170,3 +170,13 @@ fill_beside() {
 	"$SBXRUN" doctor --json --disk 1G >"$REPORT"
 	assert_report 'any(.checks[]; .name == "disk" and .status == "weaker")'
 }
+
+@test "a folder that the job closes hides nothing from --disk" {
+	local -r job='mkdir "$1"; exec 3>"$1/f"; chmod 0 "$1"; fallocate -l "$1" /proc/self/fd/3'
+	run -124 jail --disk 5M -c "$job" -- 40M
+	assert_report '.limit == "disk"'
+	chmod 700 40M
+	rm -r 40M
+	jail --disk 1G -c "$job" -- 1M
+	chmod 700 1M
+}

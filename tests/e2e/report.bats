@@ -289,6 +289,7 @@ assert_strict_json() {
 
 @test "an audit log is read-only to later runs that do not name it" {
 	mkdir sub
+	in_box -- true
 	"$SBXRUN" --audit a.log -- true
 	"$SBXRUN" --dir sub --audit b.log -- true
 	cat a.log b.log >"$WORK/before"
@@ -309,4 +310,14 @@ assert_strict_json() {
 	assert_report '.weaker | any(test("does not name the audit log"))'
 	jail --audit a.log -- true
 	assert_report '.weaker | any(test("audit log")) | not'
+}
+
+@test "nor can a jail forge a report that is given by a descriptor" {
+	local option
+	for option in --report-fd=7 --report=/dev/fd/7; do
+		REPORT=$TASK/report.json
+		run -3 "$SBXRUN" "$option" -c 'rm report.json; echo forged | tee report.json beside; exit 3' 7>"$REPORT"
+		assert_outcome exited 3
+		assert_file beside forged
+	done
 }

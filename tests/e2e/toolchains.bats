@@ -67,6 +67,14 @@ setup() {
 	assert_equal "$output" mine
 }
 
+@test "a virtual environment in the task dir brings its Python along" {
+	mkdir -p .venv/bin
+	ln -s "$PREFIX/bin/python3" .venv/bin/python3
+	PATH=$TASK/.venv/bin:$PATH
+	run -0 jail --profile dev -- python3 -V
+	assert_equal "$output" mine
+}
+
 @test "no entry of the PATH shows the home folder, a store of tokens or another project" {
 	local file secrets=(.netrc lib/notes share/notes .cargo/credentials.toml .local/share/keyrings/login
 		.ssh/id .config/gh/hosts.yml maven/conf/settings.xml envs/work/etc/token ../beside/notes)
@@ -80,11 +88,15 @@ setup() {
 	ln -s ../.ssh "$HOME/one/bin"
 	ln -s ../.ssh "$HOME/two/lib"
 	ln -s ../../.ssh/id "$HOME/two/bin/id-file"
+	program "$HOME/private/bin/deploy" 'echo canary'
+	ln -s ../../private/bin/deploy "$HOME/two/bin/python3"
 	ln -s "$HOME/.config/gh" bin
+	mv "$HOME/.local" "$WORK/local"
+	ln -s ../local "$HOME/.local"
 	chmod -R a+rX "$HOME" "$WORK/beside"
 	PATH=$PATH:$HOME:$WORK:/:/tmp:$HOME/.local/share:$HOME/.cargo:$HOME/.config:$TASK/bin:$PREFIX/bin
 	PATH+=$(printf ":$HOME/%s/bin" . .cargo .local maven one two)
-	run -0 jail --profile dev -c 'a; b; c; d; cd; cat "$@" one/bin/id two/lib/id two/bin/id-file || :' \
+	run -0 jail --profile dev -c 'a; b; c; d; cd; cat "$@" one/bin/id two/lib/id two/bin/id-file private/bin/deploy || :' \
 		-- "${secrets[@]}"
 	assert_equal "${lines[*]:0:4}" "ran ran ran ran"
 	assert_lacks "$output" canary
@@ -109,6 +121,7 @@ write_makefiles() {
 	make -n SHELL=sbxrun
 	make -n SHELL=sbxrun .SHELLFLAGS='--profile ci -c'
 	make -n SHELL=sbxrun .SHELLFLAGS='--box b -c'
+	MAKEFLAGS=-n jail -- make
 	[ ! -e sub/made ]
 	make SHELL=sbxrun .SHELLFLAGS='--box b -c'
 	[ -e sub/made ]
@@ -121,6 +134,14 @@ write_makefiles() {
 	run -0 make -j2 CC=clang 'OTHER=two words' SHELL="$SBXRUN" .SHELLFLAGS="--profile ci --report $REPORT -c"
 	assert_equal "$output" "$bare"
 	run -0 make OTHER=canary SHELL=sbxrun
+	assert_lacks "$output" canary
+}
+
+@test "a route's key on make's command line stays outside" {
+	printf '%s\n' '[profile]' extends=ci '[ai.m]' api=openai url=https://a.test key-env=KEY >"$WORK/p.ini"
+	printf 'all:\n\t@env\n' >Makefile
+	run -0 make SHELL="$SBXRUN" .SHELLFLAGS="--profile $WORK/p.ini -c" KEY=canary-key OTHER=passed
+	assert_contains "$output" OTHER=passed
 	assert_lacks "$output" canary
 }
 
