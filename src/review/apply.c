@@ -102,20 +102,20 @@ static struct choice make_choice(struct pool *pool, const struct strings *paths)
 	VECTOR_EACH(path, paths)
 		VECTOR_PUSH(pool, &sorted, *path);
 	VECTOR_SORT(&sorted, compare_paths);
-	VECTOR_EACH(path, &sorted)
-		if (path == sorted.items || !text_equal(*path, path[-1]))
-			VECTOR_PUSH(pool, &choice.paths, *path);
+	for (size_t i = 0; i < sorted.count; i++)
+		if (i == 0 || !text_equal(sorted.items[i], sorted.items[i - 1]))
+			VECTOR_PUSH(pool, &choice.paths, sorted.items[i]);
 	return choice;
 }
 
 static void add_step(struct steps *steps, const struct change *change, bool is_quiet)
 {
 	/* The new folder that it is in is the last step, or one of the folders above that. */
-	const struct step *folder =
-		steps->count && !is_quiet ? &steps->items[steps->count - 1] : NULL;
+	struct step *const step = &steps->items[steps->count++];
+	const struct step *folder = steps->count > 1 && !is_quiet ? step - 1 : NULL;
 	while (folder && !(step_makes_folder(folder) && trees_within(change->path, folder->target)))
 		folder = folder->folder;
-	steps->items[steps->count++] = (struct step){
+	*step = (struct step){
 		.change = *change, .target = change->path, .folder = folder, .is_quiet = is_quiet
 	};
 }

@@ -150,25 +150,30 @@ static int find_stage(const struct trees *trees, const char *path, const char *s
 	return 0;
 }
 
-static int compare_by_inode(const void *a, const void *b)
+struct linked {
+	ino_t inode;
+	struct step *step;
+};
+
+static int compare_linked(const void *a, const void *b)
 {
-	const struct step *const first = *(const struct step *const *)a;
-	const struct step *const second = *(const struct step *const *)b;
-	if (first->change.new.st_ino != second->change.new.st_ino)
-		return first->change.new.st_ino < second->change.new.st_ino ? -1 : 1;
-	return (first > second) - (first < second);
+	const struct linked *const first = a, *const second = b;
+	if (first->inode != second->inode)
+		return first->inode < second->inode ? -1 : 1;
+	return (first->step > second->step) - (first->step < second->step);
 }
 
 static void find_twins(struct steps *steps)
 {
-	struct VECTOR(struct step *) linked = { 0 };
+	struct VECTOR(struct linked) files = { 0 };
 	VECTOR_EACH(step, steps)
 		if (S_ISREG(step->change.new.st_mode) && step->change.new.st_nlink > 1)
-			VECTOR_PUSH(steps->trees->pool, &linked, step);
-	VECTOR_SORT(&linked, compare_by_inode);
-	for (size_t i = 1; i < linked.count; i++)
-		if (linked.items[i]->change.new.st_ino == linked.items[i - 1]->change.new.st_ino)
-			linked.items[i]->twin = linked.items[i - 1];
+			VECTOR_PUSH(steps->trees->pool, &files,
+				    (struct linked){ step->change.new.st_ino, step });
+	VECTOR_SORT(&files, compare_linked);
+	for (size_t i = 1; i < files.count; i++)
+		if (files.items[i].inode == files.items[i - 1].inode)
+			files.items[i].step->twin = files.items[i - 1].step;
 }
 
 int stage_all(struct steps *steps, const char *stage_name, struct error *err)

@@ -51,7 +51,9 @@ def describe(top):
 
 
 def differences(first, second):
-    return {p: (first.get(p), second.get(p)) for p in first | second if first.get(p) != second.get(p)}
+    return {
+        p: (first.get(p), second.get(p)) for p in first | second if first.get(p) != second.get(p)
+    }
 
 
 class Trial:
@@ -74,7 +76,9 @@ class Trial:
         self.serial += 1
         word = f"{side}{self.serial}"
         trees = [self.bare, self.task] if side == "host" else [self.bare]
-        file, folder, other = (self.pick(t, trees) for t in (Path.is_file, Path.is_dir, Path.is_dir))
+        file, folder, other = (
+            self.pick(t, trees) for t in (Path.is_file, Path.is_dir, Path.is_dir)
+        )
         new = f"{self.random.choice([folder or '.', '.'])}/{word}".removeprefix("./")
         mode = self.random.choice(["700", "711"] if side == "host" else ["750", "751"])
         steps = [(f"echo {word} >{new}", [new]), (f"mkdir {new}; echo {word} >{new}/x", [new])]
@@ -94,7 +98,11 @@ class Trial:
                 (f"rm -r {folder}", [folder]),
                 (f"rm -r {folder}; echo {word} >{folder}", [folder]),
             ]
-        if folder and not f"{other}/".startswith(f"{folder}/") and not folder.startswith(f"{other}/"):
+        if (
+            folder
+            and not f"{other}/".startswith(f"{folder}/")
+            and not folder.startswith(f"{other}/")
+        ):
             steps.append((f"mv {folder} {word}; mv {other} {folder}", [folder, other, word]))
         return self.random.choice(steps)
 
@@ -139,7 +147,9 @@ class Trial:
             must(SBXRUN, "box", "stop", "b")
         if how == "kill":
             with open(Path.home() / ".local/state/sbxrun/boxes/b/alive") as alive:
-                lock = fcntl.fcntl(alive, fcntl.F_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+                lock = fcntl.fcntl(
+                    alive, fcntl.F_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
+                )
             os.kill(struct.unpack("hhqqi4x", lock)[4], signal.SIGKILL)
 
     def apply_on_full_disk(self):
@@ -158,7 +168,19 @@ class Trial:
         call = self.random.choice(["renameat", "renameat2", "unlinkat", "mkdirat"])
         rule = f"inject={call}:signal=KILL:when={self.random.randint(1, 8)}"
         self.log.append(rule)
-        run("strace", "-fqqo", "/dev/null", "-e", f"trace={call}", "-e", rule, SBXRUN, "box", "apply", "b")
+        run(
+            "strace",
+            "-fqqo",
+            "/dev/null",
+            "-e",
+            f"trace={call}",
+            "-e",
+            rule,
+            SBXRUN,
+            "box",
+            "apply",
+            "b",
+        )
 
     def check_conflict(self, message):
         listed = re.search(r"nothing was applied: conflict: (.*?)( and \d+ more)? changed", message)
