@@ -121,10 +121,8 @@ int origin_find(struct pool *pool, const struct policy *policy, struct git_origi
 		.work_tree = layout->work_tree,
 		.task_dir = view.task_source,
 		.common_dir_in_jail = gitbox_shown_at(pool, &view, layout->common_dir),
+		.settings = summary.settings,
 	};
-	struct git_program git;
-	if (git_find(pool, policy, &git, err) == 0)
-		git_list_settings(pool, &git, view.task_source, &origin->settings, err);
 	origin->work_tree_in_jail = gitbox_shown_at(pool, &view, origin->work_tree);
 	origin->hooks_dir = gitbox_hooks_dir(pool, layout, &origin->settings, origin->work_tree);
 	origin->hook_folders = gitbox_hook_folders(pool, &view, layout, origin->hooks_dir);

@@ -6,7 +6,7 @@
 # nothing that it has put in its config or hooks counts. It needs no program but git, since
 # exec.allow binds it too.
 set -euo pipefail
-shopt -s inherit_errexit
+shopt -s inherit_errexit extglob
 
 git=$1 common_dir=$4
 readonly work_tree=$2 prefix=$3 own_dir=$5
@@ -17,6 +17,8 @@ readonly first=$9 last=${10} last_head=${11}
 readonly host_hooks=${12}
 # The author and the committer, as variables.
 readonly identity=("${@:13}")
+
+readonly MANY=1000 BATCH=8000
 
 # Keys are paths with a slash in front, which keeps bash from giving any of them a meaning.
 declare -A hidden=() changed=()
@@ -155,7 +157,7 @@ find_submodules() {
 mark_unseen() {
 	local -a unseen=("${!hidden[@]}")
 	if [[ $prefix ]]; then
-		git reset -q --no-refresh ${parent:+"$parent"} -- . ":(exclude,literal)$prefix"
+		git reset -q ${parent:+"$parent"} -- . ":(exclude,literal)$prefix"
 		list git ls-files -z -- . ":(exclude,literal)$prefix"
 		print_all "${paths[@]}" | git update-index --skip-worktree -z --stdin
 	fi
@@ -184,10 +186,30 @@ open_repository() {
 	printf '%s has a git dir of its own; its files are committed, without that git dir\n' "$1" >&2
 }
 
+# Adds `taken` to the index. Most of the time for many files would go into a file for each object,
+# so they are streamed into packs, as git does for large ones. That needs git 2.37, and is done in
+# batches since its time grows with the square of a pack's objects.
+add_taken() {
+	local -a options=() files=("${taken[@]%/}")
+	local -i start=0
+	if ((${#files[@]} > MANY)) && [[ $(git version) != *' '2.@([12]?|3[0-6]).* ]]; then
+		options=(-c core.bigFileThreshold=1)
+	fi
+	for (( ; start < ${#files[@]}; start += BATCH)); do
+		print_all "${files[@]:start:BATCH}" |
+			git "${options[@]}" update-index --add --replace -z --stdin
+	done
+}
+
 add_tracked() {
 	list git diff-files -z --name-only --ignore-submodules=dirty --diff-filter=u
 	sort_paths
 	print_all "${left[@]}" | git update-index --assume-unchanged -z --stdin
+	if ((${#taken[@]} > MANY)) && [[ $(git config core.sparseCheckout) == false ]]; then
+		list git diff-files -z --name-only --ignore-submodules=all --diff-filter=M
+		taken=("${paths[@]}")
+		add_taken
+	fi
 	git add --update
 }
 
@@ -211,7 +233,7 @@ add_untracked() {
 	done
 	print_all "${markers[@]}" | git update-index --force-remove -z --stdin
 	sort_paths
-	print_all "${taken[@]%/}" | git update-index --add --replace -z --stdin
+	add_taken
 }
 
 # Git passes in silence over a hook that it cannot find.

@@ -28,13 +28,14 @@ const char *gitjob_prefix(const struct git_job *job)
 }
 
 /* Whether a part of the host's git dir holds settings or refs, and not work in progress. */
-static bool is_for_commit(const struct git_origin *origin, const char *name)
+static bool is_for_commit(const struct git_job *job, const char *name)
 {
-	const char *const own = origin->own_dir;
-	return text_has_word("HEAD config info refs packed-refs reftable shallow",
-			     name + (text_starts(name, own) ? strlen(own) : 0)) ||
-	       (text_starts(name, own) &&
-		text_has_word("config.worktree commondir gitdir", name + strlen(own)));
+	const char *const own = job->origin.own_dir;
+	const bool is_own = text_starts(name, own);
+	name += is_own ? strlen(own) : 0;
+	const char *const top = pool_strndup(job->pool, name, strcspn(name, "/"));
+	return text_has_word("HEAD config info refs packed-refs reftable shallow", top) ||
+	       (is_own && text_has_word("config.worktree commondir gitdir", top));
 }
 
 struct gathering {
@@ -84,6 +85,24 @@ static int write_lists(const struct git_job *job, const struct git_request *requ
 	return gitio_write(git_fd, FRESH "/changed", text_join(pool, &changed, "", '\0'), err);
 }
 
+/*
+ * A running jail knows the filters that there were when it started. Git would pass over a later one
+ * in silence, and commit the plain text of a file that is to be encrypted.
+ */
+static const char *require_filters(const struct git_job *job)
+{
+	struct git_settings required = { 0 };
+	VECTOR_EACH(setting, &job->origin.settings)
+		if (text_equal(setting->section, "filter") && setting->value[0] &&
+		    text_has_word("clean process", setting->key))
+			VECTOR_PUSH(job->pool, &required,
+				    (struct git_setting){ .section = "filter",
+							  .subsection = setting->subsection,
+							  .key = "required",
+							  .value = "true" });
+	return gitconfig_format(job->pool, &required);
+}
+
 /* The host's settings, refs and hooks as they are now, with the job's index. */
 static int make_fresh(const struct git_job *job, int git_fd, struct error *err)
 {
@@ -97,7 +116,12 @@ static int make_fresh(const struct git_job *job, int git_fd, struct error *err)
 		if (text_equal(part->name, "hooks"))
 			VECTOR_PUSH(pool, &hooks,
 				    (struct git_part){ .name = "", .source = part->source });
-		else if (is_for_commit(&job->origin, part->name))
+		else if (text_equal(part->name, "config") && part->text)
+			VECTOR_PUSH(pool, &all.parts,
+				    (struct git_part){ .name = part->name,
+						       .text = pool_printf(pool, "%s%s", part->text,
+									   require_filters(job)) });
+		else if (is_for_commit(job, part->name))
 			VECTOR_PUSH(pool, &all.parts, *part);
 	}
 	VECTOR_PUSH(pool, &all.parts,

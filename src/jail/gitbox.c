@@ -140,13 +140,11 @@ static bool has_hooks(struct pool *pool, const char *dir)
 }
 
 static int add_hooks(struct pool *pool, const struct policy *policy, struct view *view,
-		     const struct git_layout *layout, struct error *err)
+		     const struct git_summary *summary, struct error *err)
 {
-	struct git_program git;
-	struct git_settings settings = { 0 };
-	if (git_find(pool, policy, &git, err) == 0)
-		git_list_settings(pool, &git, view->task_source, &settings, err);
-	const char *const dir = gitbox_hooks_dir(pool, layout, &settings, view->task_source);
+	const struct git_layout *const layout = &summary->layout;
+	const char *const dir =
+		gitbox_hooks_dir(pool, layout, &summary->settings, layout->work_tree);
 	const struct strings folders = gitbox_hook_folders(pool, view, layout, dir);
 	if (!view_grants(view, dir, false) && !path_within(view->task_source, dir) &&
 	    !path_within(view->home, dir) && !gitbox_is_guarded(view, layout, dir, GUARD_HIDE) &&
@@ -191,7 +189,7 @@ int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view
 			      !gitbox_is_guarded(view, layout, layout->common_dir, GUARD_PROTECT);
 	if (add_folder(pool, view, own, PASSAGE, summary->is_private, err) < 0 ||
 	    borrow_objects(pool, view, layout, err) < 0 ||
-	    add_hooks(pool, policy, view, layout, err) < 0)
+	    add_hooks(pool, policy, view, summary, err) < 0)
 		return error_prefix(err, "git");
 	VECTOR_EACH(guard, &view->guards)
 		if (guard->kind == GUARD_REPLACE && text_equal(guard->path, layout->common_dir))
