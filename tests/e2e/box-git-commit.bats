@@ -286,7 +286,7 @@ teardown() {
 @test "root leaves only the owner's files in another user's repository" {
 	need_root
 	use_ssh_key
-	git config --global commit.gpgSign true
+	git config commit.gpgSign true
 	chown -R 12345:12345 .
 	in_box --task review -- touch new
 	run -125 "$SBXRUN" box commit b
@@ -318,4 +318,28 @@ teardown() {
 	"$SBXRUN" box commit b
 	assert_equal "$(git log --format=%s sbx/b | xargs)" "hooked saved first"
 	"$SBXRUN" box rm b
+}
+
+@test "with --repo, a commit that changes a path outside the task dir is refused" {
+	mkdir part && touch part/file && commit_all part
+	echo staged >>file && git add file
+	cd part
+	in_box --repo -- touch new
+	"$SBXRUN" box commit b
+	assert_equal "$(git diff --name-only main sbx/b)" part/new
+	in_box -c 'git update-index --force-remove ../file; git commit -qm outside'
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "changes file, which is outside the task dir"
+}
+
+@test "a filter that was set up after the box started is not passed over" {
+	in_box --task review -c 'echo plain >new.secret'
+	echo '*.secret filter=rot13' >.git/info/attributes
+	git config filter.rot13.clean 'tr a-z n-za-m'
+	git config filter.rot13.smudge 'tr a-z n-za-m'
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" new.secret rot13
+	"$SBXRUN" box stop b
+	"$SBXRUN" box commit b
+	assert_equal "$(git cat-file blob sbx/b:new.secret)" cynva
 }
