@@ -3,6 +3,7 @@
 #   make, check, install, distcheck   the usual goals; they install no packages
 #   make quickstart                   build, then run a small job in the jail
 #   make test                         every test, the QEMU guest's too
+#   make test-new-git                 the tests of git, with the newest git from conda-forge
 #   make bench, make stress           measurements; ARGS="..." picks sections
 #   make deb                          a Debian package, in $(BUILD)
 #   make fuzz, sanitize, coverage     instrumented builds; ARGS="..." reaches their runners
@@ -17,7 +18,7 @@ CONFIGURE_FLAGS ?=
 
 with_packages := quickstart test bench stress deb
 hardening := fuzz sanitize coverage
-own := $(with_packages) $(hardening) cross lint format clean distclean configure src/Makefile.in \
+own := $(with_packages) $(hardening) test-new-git cross lint format clean distclean configure src/Makefile.in \
 	$(BUILD)/GNUmakefile
 forwarded := $(sort all $(filter-out $(own),$(MAKECMDGOALS)))
 forward = $(MAKE) --no-print-directory -C $(BUILD)
@@ -27,7 +28,7 @@ forward = $(MAKE) --no-print-directory -C $(BUILD)
 .SUFFIXES:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
-.PHONY: $(forwarded) $(with_packages) $(hardening) cross lint format clean distclean
+.PHONY: $(forwarded) $(with_packages) $(hardening) test-new-git cross lint format clean distclean
 
 $(forwarded): $(BUILD)/GNUmakefile
 	@+$(forward) $@
@@ -41,6 +42,11 @@ $(with_packages):
 $(hardening):
 	@tests/setup/packages install $@
 	@tests/harden/run $@ $(ARGS)
+
+test-new-git:
+	@tests/setup/packages install test
+	@$(MAKE) --no-print-directory test-programs
+	@tests/new-git --build $(BUILD) $(ARGS)
 
 cross:
 	@tests/setup/packages install $@

@@ -35,6 +35,7 @@ dist_man_MANS = \
 	man/sbxrun-profile.5 \
 	man/sbxrun-flow.7 \
 	man/sbxrun-gate.7 \
+	man/sbxrun-git.7 \
 	man/sbxrun-performance.7 \
 	man/sbxrun-recipes.7 \
 	man/sbxrun-security.7
