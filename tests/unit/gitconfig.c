@@ -182,8 +182,10 @@ START_TEST(git_reads_formatted_settings_back_exactly)
 		char *const subsection = pool_strdup(&pool, random_text(&pool, &state));
 		subsection[strcspn(subsection, "\n")] = '\0';
 		VECTOR_PUSH(&pool, &settings,
-			    (struct git_setting){ "a", round % 2 ? subsection : NULL, "k",
-						  random_text(&pool, &state) });
+			    (struct git_setting){ .section = "a",
+						  .subsection = round % 2 ? subsection : NULL,
+						  .key = "k",
+						  .value = random_text(&pool, &state) });
 	}
 	const char *const text = gitconfig_format(&pool, &settings);
 	ck_assert_pstr_eq(list_by_git(&pool, text), list(&pool, &settings));
