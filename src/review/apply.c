@@ -110,14 +110,13 @@ static struct choice make_choice(struct pool *pool, const struct strings *paths)
 
 static void add_step(struct steps *steps, const struct change *change, bool is_quiet)
 {
-	/* The new folder that it is in is the last step, or one of the folders above that. */
 	struct step *const step = &steps->items[steps->count++];
+	*step = (struct step){ .change = *change, .target = change->path, .is_quiet = is_quiet };
+	/* The new folder that it is in is the last step, or one of the folders above that. */
 	const struct step *folder = steps->count > 1 && !is_quiet ? step - 1 : NULL;
 	while (folder && !(step_makes_folder(folder) && trees_within(change->path, folder->target)))
 		folder = folder->folder;
-	*step = (struct step){
-		.change = *change, .target = change->path, .folder = folder, .is_quiet = is_quiet
-	};
+	step->folder = folder;
 }
 
 /* A chosen path brings along the new folders above it. */
