@@ -296,9 +296,11 @@ int git_disarm(struct pool *pool, const struct git_facts *facts, struct git_note
 	       struct error *err)
 {
 	struct disarming work = { .pool = pool, .facts = facts, .notes = notes };
-	AUTO_WALK struct git_walk walk = {
-		.pool = pool, .top = facts->task_dir, .unlock = unlock, .context = &work
-	};
+	AUTO_WALK struct git_walk walk = { .pool = pool,
+					   .top = facts->task_dir,
+					   .enclosing = facts->enclosing,
+					   .unlock = unlock,
+					   .context = &work };
 	struct strings marks = { 0 };
 	if (!facts->task_dir)
 		return 0;

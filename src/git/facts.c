@@ -83,7 +83,9 @@ int gitfacts_store_marks(struct pool *pool, const char *box_dir, const struct st
 
 bool gitfacts_are_stale(struct pool *pool, const struct git_facts *facts)
 {
-	AUTO_WALK struct git_walk walk = { .pool = pool, .top = facts->task_dir };
+	AUTO_WALK struct git_walk walk = { .pool = pool,
+					   .top = facts->task_dir,
+					   .enclosing = facts->enclosing };
 	struct strings marks;
 	struct error unknown;
 	if (!facts->task_dir || !facts->box_dir || gitwalk_start(&walk, &unknown) < 0)

@@ -6,8 +6,9 @@
 
 /* All paths are the host's, and resolved. */
 struct git_facts {
-	const char *task_dir; /* NULL if the jail can write none of it */
-	const char *box_dir;  /* the state folder of the box, or NULL */
+	const char *task_dir;	  /* NULL if the jail can write none of it */
+	const char *box_dir;	  /* the state folder of the box, or NULL */
+	struct strings enclosing; /* the work trees above the task dir */
 	/* The innermost of these that holds a path says whether the jail could write it. */
 	struct strings writable, read_only;
 	/*

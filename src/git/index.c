@@ -27,7 +27,7 @@ static void unmap(const struct bytes *mapped)
 		munmap(mapped->data, mapped->size);
 }
 
-#define AUTO_UNMAP __attribute__((cleanup(unmap)))
+#define AUTO_UNMAP __attribute__((cleanup(unmap), unused))
 
 /* Returns 1, or 0 if the path is nothing that an index can be. */
 static int map_file(const char *path, struct bytes *mapped, struct error *err)

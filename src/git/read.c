@@ -34,26 +34,35 @@ int gitread_pointer(struct pool *pool, const char *file, const char *prefix, con
 	return 0;
 }
 
-const char *gitread_git_dir(struct pool *pool, const char *work_tree)
+int gitread_find_git_dir(struct pool *pool, const char *work_tree, const char **git_dir,
+			 struct error *err)
 {
-	const char *const dot_git = path_join(pool, work_tree, ".git");
-	const char *named;
+	const char *named = NULL;
 	struct resolved found;
-	struct error unusable;
-	if (path_resolve_below(pool, &(struct resolved){ .path = work_tree }, ".git", &found,
-			       &unusable) < 0)
-		return NULL;
-	if (S_ISREG(found.info.st_mode) &&
-	    (gitread_pointer(pool, dot_git, "gitdir: ", &named, &unusable) < 0 || !named ||
-	     path_resolve(pool, named, &found, &unusable) < 0))
-		return NULL;
-	return S_ISDIR(found.info.st_mode) ? found.path : NULL;
+	int result = path_resolve_below(pool, &(struct resolved){ .path = work_tree }, ".git",
+					&found, err);
+	if (result == 0 && S_ISREG(found.info.st_mode))
+		result = gitread_pointer(pool, path_join(pool, work_tree, ".git"),
+					 "gitdir: ", &named, err);
+	if (named)
+		result = path_resolve(pool, named, &found, err);
+	*git_dir = result == 0 && S_ISDIR(found.info.st_mode) ? found.path : NULL;
+	return result == 0 || path_is_unusable(err->code) || err->code == EFBIG ? 0 : -1;
 }
 
+const char *gitread_git_dir(struct pool *pool, const char *work_tree)
+{
+	const char *git_dir;
+	struct error unknown;
+	gitread_find_git_dir(pool, work_tree, &git_dir, &unknown);
+	return git_dir;
+}
+
+/* True also if that cannot be told. */
 static bool has(struct pool *pool, const char *dir, const char *name)
 {
 	struct stat info;
-	return lstat(path_join(pool, dir, name), &info) == 0;
+	return lstat(path_join(pool, dir, name), &info) == 0 || !path_is_unusable(errno);
 }
 
 bool gitread_is_git_dir(struct pool *pool, const char *dir)

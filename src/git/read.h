@@ -19,6 +19,10 @@ int gitread_pointer(struct pool *pool, const char *file, const char *prefix, con
 		    struct error *err);
 
 /* The resolved folder that the ".git" of `work_tree` is or leads to, or NULL. */
+int gitread_find_git_dir(struct pool *pool, const char *work_tree, const char **git_dir,
+			 struct error *err);
+
+/* The same, with NULL also after a look-up that failed. */
 const char *gitread_git_dir(struct pool *pool, const char *work_tree);
 
 /* Whether git could take this folder for a git dir, whatever its name. */

@@ -233,7 +233,9 @@ static int add_nested(struct surveyor *surveyor, struct error *err)
 {
 	struct pool *const pool = surveyor->pool;
 	const struct policy *const policy = surveyor->reach->policy;
-	AUTO_WALK struct git_walk walk = { .pool = pool, .top = surveyor->reach->task_dir };
+	AUTO_WALK struct git_walk walk = { .pool = pool,
+					   .top = surveyor->reach->task_dir,
+					   .enclosing = surveyor->out->enclosing };
 	struct strings marks = { 0 };
 	if (gitwalk_start(&walk, err) < 0 ||
 	    (policy->box_dir && gitfacts_load_marks(pool, policy->box_dir, &marks, err) < 0))
@@ -270,7 +272,8 @@ const char *git_enclosing_work_tree(struct pool *pool, const char *dir)
 	struct stat info;
 	while (dir[1]) {
 		dir = path_parent(pool, dir);
-		if (lstat(path_join(pool, dir, ".git"), &info) == 0)
+		/* One that cannot be told counts, so that whoever looks at it meets the error. */
+		if (lstat(path_join(pool, dir, ".git"), &info) == 0 || !path_is_unusable(errno))
 			return dir;
 	}
 	return NULL;
@@ -325,11 +328,11 @@ static int add_enclosing(struct surveyor *surveyor, struct error *err)
 {
 	struct pool *const pool = surveyor->pool;
 	const char *const own = surveyor->out->work_tree;
-	for (const char *dir = surveyor->reach->task_dir; dir[1];) {
-		dir = path_parent(pool, dir);
-		if ((own && text_equal(dir, own)) || add_repository(surveyor, dir, false, err) == 0)
+	VECTOR_EACH(dir, &surveyor->out->enclosing) {
+		if ((own && text_equal(*dir, own)) ||
+		    add_repository(surveyor, *dir, false, err) == 0)
 			continue;
-		if (surveyor_holds(&surveyor->reach->shown, path_join(pool, dir, ".git")))
+		if (surveyor_holds(&surveyor->reach->shown, path_join(pool, *dir, ".git")))
 			return -1;
 		surveyor_note_failure(surveyor, err);
 	}
@@ -363,6 +366,8 @@ int git_survey(struct pool *pool, const struct git_reach *reach, struct git_surv
 			"the task dir %s is git data, which is never writable from a jail; "
 			"use --task read",
 			dir);
+	for (const char *above = dir; (above = git_enclosing_work_tree(pool, above));)
+		VECTOR_PUSH(pool, &survey->enclosing, above);
 	user_read(&surveyor);
 	if (add_all(&surveyor, err) < 0)
 		return error_prefix(err, "git");

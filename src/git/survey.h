@@ -67,8 +67,9 @@ struct git_survey {
 	struct git_seals
 		closed;	     /* where a look-up was stopped: the jail must not be able to write */
 	const char *failure; /* the first look-up that failed, leaving a gap; or NULL */
-	struct strings programs; /* as in struct git_facts */
-	struct strings weaker;	 /* a sentence for each protection that falls short */
+	struct strings enclosing; /* the work trees above the task dir */
+	struct strings programs;  /* as in struct git_facts */
+	struct strings weaker;	  /* a sentence for each protection that falls short */
 
 	/* The task dir's own repository, if the jail can read one. */
 	bool is_shown;

@@ -134,7 +134,9 @@ int gitwalk_add_gitlinks(struct git_walk *walk, const char *git_dir, const char 
 
 int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *err)
 {
-	const char *const git_dir = gitread_git_dir(walk->pool, work_tree);
+	const char *git_dir;
+	if (gitread_find_git_dir(walk->pool, work_tree, &git_dir, err) < 0)
+		return -1;
 	const int result = git_dir ? gitwalk_add_gitlinks(walk, git_dir, work_tree, 0, err) : 1;
 	if (result == 0)
 		VECTOR_PUSH(walk->pool, &walk->unread, git_dir);
@@ -158,10 +160,8 @@ int gitwalk_start(struct git_walk *walk, struct error *err)
 		    gitwalk_add(walk, path_join(walk->pool, walk->top, *name), err) < 0)
 			return -1;
 
-	for (const char *dir = walk->top; dir[1];) {
-		dir = path_parent(walk->pool, dir);
-		if (gitwalk_enter(walk, dir, err) < 0)
+	VECTOR_EACH(dir, &walk->enclosing)
+		if (gitwalk_enter(walk, *dir, err) < 0)
 			return -1;
-	}
 	return 0;
 }

@@ -10,6 +10,8 @@
 struct git_walk {
 	struct pool *pool;
 	const char *top; /* resolved */
+	struct strings
+		enclosing; /* the work trees above it, whose indexes may name folders in it */
 	/* If set, it is called for a path that a mode keeps closed, before a second try. */
 	void (*unlock)(void *context, const char *path);
 	void *context;

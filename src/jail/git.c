@@ -93,6 +93,7 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 					 .is_shown = survey.is_shown,
 					 .settings = survey.settings,
 					 .author_config = survey.user_config,
+					 .enclosing = survey.enclosing,
 					 .programs = survey.programs,
 					 .weaker = survey.weaker };
 	add_entries(pool, view, &survey);
@@ -125,7 +126,9 @@ const char *const *git_add_variables(struct pool *pool, const struct view *view,
 struct git_facts git_gather_facts(struct pool *pool, const struct policy *policy,
 				  const struct view *view, const struct git_summary *summary)
 {
-	struct git_facts facts = { .box_dir = policy->box_dir, .programs = summary->programs };
+	struct git_facts facts = { .box_dir = policy->box_dir,
+				   .enclosing = summary->enclosing,
+				   .programs = summary->programs };
 	VECTOR_EACH(entry, &view->entries) {
 		if (entry->kind != ENTRY_HOST || entry->is_own)
 			continue;

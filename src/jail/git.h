@@ -23,8 +23,8 @@ struct git_summary {
 	bool is_shown;		      /* the jail can read the task dir's repository */
 	struct git_settings settings; /* all that count in the task dir; not for the jail to see */
 	const char *author_config;    /* the text of GIT_JAIL_CONFIG, or NULL */
-	struct strings programs;      /* as in struct git_facts */
-	struct strings weaker;	      /* a sentence for each protection that falls short */
+	struct strings enclosing, programs; /* as in struct git_facts */
+	struct strings weaker;		    /* a sentence for each protection that falls short */
 };
 
 /* Call it after the grants are in the view. */
