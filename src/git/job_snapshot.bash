@@ -18,14 +18,15 @@ readonly host_hooks=${12}
 # The author and the committer, as variables.
 readonly identity=("${@:13}")
 
-readonly MANY=1000 BATCH=8000
+readonly MANY=1000 BATCH=5000
 
 # Keys are paths with a slash in front, which keeps bash from giving any of them a meaning.
 declare -A hidden=() changed=()
 declare -a paths=()
 
+# Without the padding, glibc gives zlib's memory back to the kernel after each object.
 git() {
-	command "$git" "$@"
+	MALLOC_TOP_PAD_=4000000 command "$git" "$@"
 }
 
 job_git() {
@@ -118,7 +119,7 @@ has_new_state() {
 
 # Splits `paths` into those that go into the commit, `taken`, and the others, `left`.
 sort_paths() {
-	local path key is_taken all=
+	local path key is_taken all='' LC_ALL=C
 	taken=() left=()
 	[[ $scope != all ]] || all=yes
 	if [[ $all && ${#hidden[@]} == 0 ]]; then
@@ -126,6 +127,8 @@ sort_paths() {
 		return
 	fi
 	for path in "${paths[@]}"; do
+		# The usual case: the job has changed this very path, and nothing is hidden.
+		[[ ${changed[/$path]-} == plain ]] && taken+=("$path") && continue
 		key=/${path%/} is_taken=$all
 		while [[ $key && ! ${hidden[$key]-} ]]; do
 			is_taken+=${changed[$key]-} key=${key%/*}
@@ -135,15 +138,16 @@ sort_paths() {
 }
 
 read_lists() {
-	local path
+	local path mark=plain
 	mapfile -td '' paths <"$fresh/hidden"
-	for path in "${paths[@]}"; do hidden[/$path]=yes; done
+	for path in "${paths[@]}"; do hidden[/$path]=yes mark=yes; done
 	[[ $scope == changed ]] || return 0
 	list git diff-index --cached -z --name-only --ignore-submodules=none "$(tree_of "$first")"
-	mapfile -td '' -O "${#paths[@]}" paths <"$fresh/changed"
 	for path in "${paths[@]}" "${hook_folders[@]}"; do changed[/$path]=yes; done
 	# A commit in a submodule moves it without a change to any file.
 	for path in "${!submodules[@]}"; do changed[$path]=yes; done
+	mapfile -td '' paths <"$fresh/changed"
+	for path in "${paths[@]}"; do changed[/$path]=$mark; done
 }
 
 find_submodules() {
@@ -190,7 +194,8 @@ open_repository() {
 # so they are streamed into packs, as git does for large ones. That needs git 2.37, and is done in
 # batches since its time grows with the square of a pack's objects.
 add_taken() {
-	local -a options=() files=("${taken[@]%/}")
+	local -a options=()
+	local -ra files=("${taken[@]%/}")
 	local -i start=0
 	if ((${#files[@]} > MANY)) && [[ $(git version) != *' '2.@([12]?|3[0-6]).* ]]; then
 		options=(-c core.bigFileThreshold=1)
@@ -214,10 +219,11 @@ add_tracked() {
 }
 
 add_untracked() {
-	local path
+	local path LC_ALL=C
 	local -a markers=()
 	local -i opened=-1
 	list git ls-files -z --stage
+	[[ " ${paths[*]}" == *' 160000 '* ]] || paths=()
 	for path in "${paths[@]}"; do
 		[[ $path != 160000* ]] || ! is_new_repository "${path#*$'\t'}" ||
 			open_repository "${path#*$'\t'}"
@@ -225,6 +231,8 @@ add_untracked() {
 	while ((opened < ${#markers[@]})); do
 		opened=${#markers[@]}
 		list git ls-files -z --others --exclude-standard -- ":(literal)${prefix:-.}"
+		# A repository is listed as a folder, and most lists have none.
+		[[ "${paths[*]} " == *'/ '* ]] || break
 		for path in "${paths[@]}"; do
 			[[ $path != */ ]] || ! is_new_repository "${path%/}" ||
 				[[ $scope == changed && ! ${changed[/$path.git/HEAD]-} ]] ||
