@@ -231,8 +231,10 @@ static int read_answer(const struct git_job *job, const struct git_request *requ
 			snapshot->commit = text;
 		else if (next[0] == '<' && text[0])
 			VECTOR_PUSH(pool, &snapshot->fetched, text);
-		else if (next[0] == 'H' || next[0] == '?')
-			VECTOR_PUSH(pool, next[0] == 'H' ? &recorded : &ignored, text);
+		else if (next[0] == 'H')
+			VECTOR_PUSH(pool, &recorded, text);
+		else if (next[0] == '?')
+			VECTOR_PUSH(pool, &ignored, text);
 	}
 	if (!snapshot->head || !snapshot->commit)
 		return error_set(err, 0, "git in the box did not answer with a commit");

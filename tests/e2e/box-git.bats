@@ -4,11 +4,10 @@
 
 load helpers
 load edits
+load box-git
 
 setup() {
-	common_setup
-	git config --global user.name Tester
-	git config --global user.email tester@example.org
+	git_setup
 	git init -q -b main .
 	echo one >file
 	git add file && git commit -qm first
