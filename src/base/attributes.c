@@ -1,7 +1,10 @@
 #include "base/attributes.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
 
 #include "base/cleanup.h"
@@ -67,4 +70,21 @@ int attributes_copy(int old_fd, int new_fd)
 	    errno != EOPNOTSUPP)
 		return -1;
 	return copy_owner(old_fd, new_fd);
+}
+
+mode_t attributes_mode_for(int original_fd, int copy_fd, mode_t mode)
+{
+	struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry
+			entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry) - 1];
+	} acl;
+	const ssize_t size = fgetxattr(original_fd, ACCESS_ACL, &acl, sizeof(acl));
+	if (size <= (ssize_t)sizeof(acl.header) || fgetxattr(copy_fd, ACCESS_ACL, NULL, 0) > 0)
+		return mode;
+	for (size_t i = 0; i < ((size_t)size - sizeof(acl.header)) / sizeof(*acl.entries); i++)
+		if (le16toh(acl.entries[i].e_tag) == ACL_GROUP_OBJ)
+			return mode &
+			       (~(mode_t)S_IRWXG | (mode_t)le16toh(acl.entries[i].e_perm) << 3);
+	return mode;
 }

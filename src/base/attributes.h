@@ -1,6 +1,8 @@
 /* What makes a file the same file, beside its content and mode. */
 #pragma once
 
+#include <sys/types.h>
+
 /*
  * Gives a new file the ACL, the extended attributes, the owner and the group of the one that it is
  * to replace. Set the mode afterwards. Either descriptor may have O_PATH.
@@ -8,3 +10,9 @@
  * errno. In a user namespace, ids that it does not map cannot be given, not even in an ACL.
  */
 int attributes_copy(int old_fd, int new_fd);
+
+/*
+ * The mode for a copy of a file. With an ACL, the group's bits in `mode` are only a mask, and would
+ * give the group more than it had if the copy has no ACL.
+ */
+mode_t attributes_mode_for(int original_fd, int copy_fd, mode_t mode);

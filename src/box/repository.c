@@ -12,6 +12,7 @@
 #include "box/warden.h"
 #include "git/io.h"
 #include "jail/layer.h"
+#include "review/review.h"
 
 #define UPPER LAYER_DIR "/" LAYER_UPPER
 
@@ -128,10 +129,18 @@ static int open_for_commit(struct box *box, struct git_job *job, struct error *e
 	return gitjob_prepare(job, err);
 }
 
+static bool can_apply(void *context)
+{
+	const struct box *const box = context;
+	struct error refusal;
+	return review_check(&box->policy, &(struct apply_request){ 0 }, &refusal) == 0;
+}
+
 int repository_commit(struct box *box, const char *message, struct error *err)
 {
 	const bool is_temp = box->policy.fs.task.value == TASK_TEMP;
 	struct git_request request = { .message = message,
+				       .can_apply = can_apply,
 				       .scope = has(box, NOTE_WROTE) ? GIT_SCOPE_ALL
 						: is_temp && !has(box, LAYER_DIR)
 							? GIT_SCOPE_NONE
@@ -144,6 +153,9 @@ int repository_commit(struct box *box, const char *message, struct error *err)
 	    (is_temp && request.scope != GIT_SCOPE_NONE && box_stop(box, err) < 0))
 		return -1;
 
+	VECTOR_EACH(entry, &box->policy.fs.autorun)
+		if (!strchr("/~", entry->text[0]) && !strstr(entry->text, ".."))
+			VECTOR_PUSH(box->pool, &request.autoruns, entry->text);
 	const char *const held = describe_held(box, &request, err), *complete;
 	if (!held || gitjob_commit(&job, &request, &complete, err) < 0)
 		return -1;

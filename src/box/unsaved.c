@@ -35,7 +35,8 @@ static int refuse_loss(struct box *box, struct error *err)
 	return error_set(
 		err, 0,
 		"box %s has unsaved work: %.600s; keep it with sbxrun box apply or sbxrun box "
-		"commit, or drop it with sbxrun box rm --force",
+		"commit (which leaves out ignored files, stashes and other refs), or drop it with "
+		"sbxrun box rm --force",
 		box->name, text_list(box->pool, &phrases, ", "));
 }
 

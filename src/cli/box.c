@@ -64,13 +64,14 @@ static int apply(struct box *box, const struct options *options, struct error *e
 	struct apply_request request = { .overwrites = options->force,
 					 .before_writing = note_written,
 					 .context = box };
-	/* The first check leaves a box that is refused running. */
+	/* A box that is refused, or that cannot hold changes, goes on running. */
 	uint64_t count;
 	if (box_paths_read(box, options, &request.paths, err) < 0 ||
 	    (box_is_running(box) && review_check(&box->policy, &request, err) < 0) ||
 	    audit_write(&box->audit, "apply", options->force ? "forced" : NULL, true, NULL, err) <
 		    0 ||
-	    box_stop(box, err) < 0 || review_apply(&box->policy, &request, &count, err) < 0)
+	    (review_has_layer(&box->policy) && box_stop(box, err) < 0) ||
+	    review_apply(&box->policy, &request, &count, err) < 0)
 		return -1;
 	if (!options->json)
 		printf("applied %" PRIu64 " change%s to %s\n", count, count == 1 ? "" : "s",

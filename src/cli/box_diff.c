@@ -22,7 +22,7 @@ static _Noreturn void become_pager(const struct git_display *display, int fd)
 	_exit(EXIT_NOT_EXECUTABLE);
 }
 
-/* Returns false if the pager could not be started. */
+/* Returns false if the pager failed before it read anything. */
 static bool page(const struct git_display *display, int fd)
 {
 	/* These keys are the pager's, and the shell must not get the terminal back before it ends.
@@ -35,8 +35,7 @@ static bool page(const struct git_display *display, int fd)
 	const int status = pid < 0 ? -1 : process_reap(pid);
 	signal(SIGINT, SIG_DFL);
 	signal(SIGQUIT, SIG_DFL);
-	return status >= 0 && process_shell_status(status) != EXIT_NOT_EXECUTABLE &&
-	       process_shell_status(status) != EXIT_NOT_FOUND;
+	return status == 0 || lseek(fd, 0, SEEK_CUR) > 0;
 }
 
 static int print(const struct git_display *display, int fd, struct error *err)

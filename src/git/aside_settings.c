@@ -26,9 +26,8 @@ static bool is_harmless_folder(struct disarming *work, const struct config_place
 }
 
 static bool is_harmless_address(struct disarming *work, const struct config_place *place,
-				const struct git_setting *setting)
+				const char *address)
 {
-	const char *const address = setting->value;
 	const size_t length = strcspn(address, ":/");
 	if (text_starts(address, "file:///"))
 		return !strchr(address, '%') &&
@@ -39,8 +38,7 @@ static bool is_harmless_address(struct disarming *work, const struct config_plac
 				     pool_strndup(work->pool, address, length));
 	if (address[length] == ':')
 		return address[length + 1] != ':';
-	const bool is_remote_name = !text_ends(setting->key, "url") && !address[length];
-	return is_remote_name || (address[0] != '~' && is_harmless_folder(work, place, address));
+	return address[0] != '~' && is_harmless_folder(work, place, address);
 }
 
 /* A checkout writes to the work tree, so that must not be just any folder. */
@@ -69,15 +67,20 @@ static bool is_own_module(struct disarming *work, const struct config_place *pla
 }
 
 static bool is_harmless(struct disarming *work, const struct config_place *place,
-			const struct git_setting *setting)
+			const struct git_settings *all, const struct git_setting *setting)
 {
 	if (gitconfig_is(setting, "core", "worktree"))
 		return is_own_work_tree(work, place, setting->value);
 	if (text_equal(setting->section, "submodule") && text_equal(setting->key, "gitdir"))
 		return is_own_module(work, place, setting->value);
-	if (gitallowed_is_address(setting))
-		return is_harmless_address(work, place, setting);
-	return gitallowed_is_plain(setting);
+	if (!gitallowed_is_address(setting))
+		return gitallowed_is_plain(setting);
+	if (text_ends(setting->key, "url"))
+		return is_harmless_address(work, place, setting->value);
+	/* Git takes the name of a remote that has no address for a path. */
+	const char *const url = gitconfig_get(all, "remote", setting->value, "url");
+	return text_equal(setting->value, ".") ||
+	       is_harmless_address(work, place, url ? url : setting->value);
 }
 
 static void write_back(struct disarming *work, const struct resolved *old,
@@ -113,7 +116,7 @@ size_t aside_settings(struct disarming *work, const struct config_place *place, 
 	    gitconfig_parse(pool, text, &all, &err) < 0 || strlen(text.data) != text.size)
 		reason = "it cannot be read as git's settings";
 	VECTOR_EACH(setting, &all) {
-		if (is_harmless(work, place, setting))
+		if (is_harmless(work, place, &all, setting))
 			VECTOR_PUSH(pool, &kept, *setting);
 		else if (!reason)
 			reason = pool_printf(

@@ -40,7 +40,8 @@ static struct bytes pack(struct pool *pool, const struct git_settings *settings)
 	struct strings words = { 0 };
 	VECTOR_EACH(setting, settings) {
 		struct git_settings one = { setting, 1, 1 };
-		if (!text_has_word("core filter diff merge hook lfs safe", setting->section))
+		if (!text_has_word("core filter diff merge hook lfs safe user gpg",
+				   setting->section))
 			one = gitconfig_public(pool, &one);
 		if (!one.count)
 			continue;

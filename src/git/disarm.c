@@ -50,6 +50,15 @@ static void disarm_hooks(struct disarming *work, const char *dir)
 			aside_move(work, path_join(work->pool, dir, item->name), RUNS_IT);
 }
 
+/* An old way to name a remote, with one file for each. */
+static void disarm_remote_files(struct disarming *work, const char *dir)
+{
+	const struct git_names names = list(work, dir);
+	VECTOR_EACH(item, &names)
+		if (!strstr(item->name, AUTORUN_ASIDE))
+			aside_move(work, path_join(work->pool, dir, item->name), FOLLOWS_IT);
+}
+
 static bool has_command(const char *name, char *text)
 {
 	for (char *line; (line = strsep(&text, "\n"));) {
@@ -86,6 +95,8 @@ static size_t disarm_files(struct disarming *work, const struct config_place *pl
 {
 	disarm_hooks(work, path_join(work->pool, place->git_dir, "hooks"));
 	disarm_steps(work, place->git_dir);
+	disarm_remote_files(work, path_join(work->pool, place->git_dir, "remotes"));
+	disarm_remote_files(work, path_join(work->pool, place->git_dir, "branches"));
 	aside_settings(work, place, "config.worktree");
 	return aside_settings(work, place, "config");
 }

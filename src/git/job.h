@@ -83,6 +83,8 @@ struct git_request {
 	enum git_scope scope;
 	/* From the task dir: all that the job has written or removed, and the files among it. */
 	struct strings changed, written;
+	struct strings autoruns;	  /* from the task dir: what the host's tools run unasked */
+	bool (*can_apply)(void *context); /* whether the held changes are free of conflicts */
 };
 
 /*

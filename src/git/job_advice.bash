@@ -4,7 +4,9 @@
 # even the very same ones. Then the command starts from the work tree as it is.
 set -euo pipefail
 
-readonly name=$1 prefix=$2 is_held=$3 branch=sbx/$1
+readonly name=$1 prefix=$2 branch=sbx/$1
+# Where else the branch's files are: "written" in the work tree, "held" for an apply, or nowhere.
+readonly files=$3
 export LC_ALL=C GIT_OPTIONAL_LOCKS=0
 
 changed_since_base() {
@@ -45,16 +47,28 @@ if ! is_merging && ! is_in_the_way; then
 	exit
 fi
 
+if [[ ! $files ]]; then
+	printf %s "$merge --autostash $branch"
+	exit
+fi
+
 stage="git reset -q $branch -- $(printf %q ":/$prefix")"
-[[ ! $is_held ]] || printf '%s && ' "sbxrun box apply $name"
+[[ $files != held ]] || printf '%s && ' "sbxrun box apply $name"
 ! is_merging || printf '%s && ' 'git merge --quit'
 if [[ $head == "$base" ]]; then
 	[[ ! $head ]] || printf '%s && ' "git merge-base --is-ancestor HEAD $branch"
 	[[ ! $prefix ]] || printf '%s && ' "$stage"
 	printf %s "git reset -q${prefix:+ --soft} $branch"
-elif branch_covers_head; then
-	! has_staged || printf '%s && ' 'git reset -q'
-	printf %s "$merge -s ours --no-commit $branch && $stage && git commit --no-edit"
-else
-	printf %s "$stage && $merge --autostash -X theirs $branch"
+	exit
 fi
+
+# The job has built on the host's version of each path that it changed, so there the branch counts.
+# That holds only for this HEAD.
+if ! branch_covers_head; then
+	stage="git diff-tree -r -z --name-only ${base:-$empty} $branch | git -C \"\$(git rev-parse"
+	stage+=" --show-toplevel)\" --literal-pathspecs reset -q --pathspec-file-nul"
+	stage+=" --pathspec-from-file=- $branch"
+fi
+printf '%s && ' "git merge-base --is-ancestor HEAD ${head:0:12}"
+! has_staged || printf '%s && ' 'git reset -q'
+printf %s "$merge -s ours --no-commit $branch && $stage && git commit --no-edit"

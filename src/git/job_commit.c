@@ -188,18 +188,31 @@ static int deliver(struct committing *work, int pack_fd, struct error *err)
 	return 1;
 }
 
+static int ask_for_merge(const struct git_job *job, const char *files, struct bytes *command,
+			 struct error *err)
+{
+	const struct git_script script = { .jail = GIT_JAIL_HOST,
+					   .words = WORDS(job_advice_script, job->name,
+							  gitjob_prefix(job), files) };
+	return gitjob_read_script(job, script, command, err);
+}
+
 static void advise_merge(const struct committing *work, const struct git_request *request)
 {
 	const struct git_job *const job = work->job;
-	const struct git_script script = { .jail = GIT_JAIL_HOST,
-					   .words = WORDS(job_advice_script, job->name,
-							  gitjob_prefix(job),
-							  request->changed.count ? "held" : "") };
+	const char *const files = request->changed.count	    ? "held"
+				  : request->scope == GIT_SCOPE_ALL ? "written"
+								    : "";
 	struct bytes command;
 	struct error err;
 	if (is_in_history(work, work->branch, "HEAD"))
 		return;
-	if (gitjob_read_script(job, script, &command, &err) == 0)
+	int result = ask_for_merge(job, files, &command, &err);
+	/* Then both sides have edited a file, and git has to merge the edits. */
+	if (result == 0 && text_starts(command.data, "sbxrun box apply") &&
+	    !request->can_apply(job->context))
+		result = ask_for_merge(job, "", &command, &err);
+	if (result == 0)
 		printf("to merge it: %s\n", text_escape(job->pool, command.data));
 	else
 		printf("cannot tell how to merge it: %s\n", err.text);
@@ -217,7 +230,7 @@ static void say_what_is_left(const struct committing *work, const struct git_req
 		       ignored == 1 ? "" : "s");
 	if (others)
 		printf("left out: %zu changed path%s that git does not record (hidden, special, "
-		       "marked as unchanged, or in a submodule or a git dir)\n",
+		       "marked as unchanged, unstaged by a hook, or in a submodule or a git dir)\n",
 		       others, others == 1 ? "" : "s");
 	if (gitjob_list_unsaved(work->job, &unsaved, &doubt) < 0)
 		printf("cannot tell what is only in the box: %s\n", doubt.text);

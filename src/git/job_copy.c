@@ -187,6 +187,49 @@ static int make_hook_copy(const struct git_job *job, const char *folder, struct 
 	return gitjob_copy(job, &(struct git_parts){ &whole, 1, 1 }, job->state_fd, name, err);
 }
 
+struct comparison {
+	const struct git_job *job;
+	const char *folder, *stale;
+	struct timespec copied;
+};
+
+static int compare_hook(void *context, const struct gitio_item *item, struct error *err)
+{
+	struct comparison *const work = context;
+	const struct git_job *const job = work->job;
+	const struct timespec changed = item->info.st_ctim;
+	struct bytes host, copy;
+	if (!S_ISREG(item->info.st_mode) || changed.tv_sec < work->copied.tv_sec ||
+	    (changed.tv_sec == work->copied.tv_sec && changed.tv_nsec < work->copied.tv_nsec))
+		return S_ISDIR(item->info.st_mode);
+	VECTOR_EACH(hidden, &job->origin.hidden)
+		if (path_within(item->path, *hidden))
+			return 0;
+	const char *const name =
+		path_rebase(job->pool, item->path, work->folder,
+			    gitjob_hook_copy(job->pool, job->origin.task_dir, work->folder));
+	if (gitio_read(job->pool, item->dir_fd, item->name, &host, err) > 0 &&
+	    (gitio_read(job->pool, job->state_fd, name, &copy, err) <= 0 ||
+	     host.size != copy.size || memcmp(host.data, copy.data, host.size) != 0))
+		work->stale = pool_strdup(job->pool, item->path + strlen(job->origin.task_dir) + 1);
+	return 0;
+}
+
+int gitjob_find_stale_hook(const struct git_job *job, const char **path, struct error *err)
+{
+	struct stat start = { 0 };
+	fstatat(job->state_fd, NOTE_START, &start, 0);
+	struct comparison work = { .job = job, .stale = "", .copied = start.st_mtim };
+	VECTOR_EACH(folder, &job->origin.hook_folders) {
+		work.folder = *folder;
+		if (gitio_walk(&(struct gitio_walk){ job->pool, compare_hook, &work }, AT_FDCWD,
+			       *folder, err) < 0)
+			return -1;
+	}
+	*path = work.stale;
+	return 0;
+}
+
 int gitjob_prepare(const struct git_job *job, struct error *err)
 {
 	if (faccessat(job->state_fd, GITJOB_DIR, F_OK, 0) < 0 && make_git_dir(job, err) < 0)

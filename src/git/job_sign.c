@@ -1,9 +1,11 @@
 /* Signs a job's commits on the host, by the user's own settings. No jail sees a key. */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/remove.h"
 #include "base/text.h"
+#include "git/driver.h"
 #include "git/job_steps.h"
 
 /* Git signs into a store of its own there, so root leaves no file of root's in the repository. */
@@ -141,6 +143,47 @@ static int write_note(const struct signing *signing, struct error *err)
 			    text_join(pool, &lines, "", '\n'), err);
 }
 
+/* They run on the host, with the key at hand. */
+static int check_programs(const struct git_job *job, struct error *err)
+{
+	struct pool *const pool = job->pool;
+	const char *const format = gitconfig_get(&job->origin.settings, "gpg", NULL, "format");
+	struct strings names = { 0 };
+	VECTOR_PUSH(pool, &names,
+		    !format || text_equal(format, "openpgp") ? "gpg"
+		    : text_equal(format, "ssh")		     ? "ssh-keygen"
+							     : "gpgsm");
+	VECTOR_EACH(setting, &job->origin.settings) {
+		if (!text_equal(setting->section, "gpg") ||
+		    !text_has_word("program defaultkeycommand", setting->key))
+			continue;
+		const struct driver_names named = driver_read_command(pool, setting->value);
+		VECTOR_PUSH(pool, &names, setting->value);
+		VECTOR_PUSH(pool, &names, named.program);
+		VECTOR_EACH(file, &named.files)
+			VECTOR_PUSH(pool, &names, *file);
+	}
+	VECTOR_EACH(name, &names)
+		if (git_would_run_jails_code(pool, &job->git, *name))
+			return error_set(err, 0,
+					 "cannot sign: %s is or leads to a file where the box can "
+					 "write; keep the signing program outside those folders",
+					 *name);
+	return 0;
+}
+
+/* The box's word for it cannot be checked, so the user is told. */
+static void name_unsigned(const struct git_job *job, const char *commit, size_t signed_count)
+{
+	struct bytes text;
+	struct error unknown;
+	if (gitjob_run_host(job, WORDS("rev-list", "--count", commit, "--not", "--all"), 0, &text,
+			    &unknown) == 0 &&
+	    strtoull(text.data, NULL, 10) > signed_count)
+		printf("not signed: %llu of the commits, which one of the box's remotes has\n",
+		       strtoull(text.data, NULL, 10) - signed_count);
+}
+
 int gitjob_sign(const struct git_job *job, const char **commit, const struct strings *fetched,
 		struct error *err)
 {
@@ -148,6 +191,8 @@ int gitjob_sign(const struct git_job *job, const char **commit, const struct str
 	struct bytes ids;
 	if (!gitconfig_is_true(gitconfig_get(&job->origin.settings, "commit", NULL, "gpgsign")))
 		return 0;
+	if (check_programs(job, err) < 0)
+		return -1;
 	/* Git names no git dir that safe.directory says not to trust with the user's key. */
 	signing.git_dir = gitjob_ask_user(job, WORDS("rev-parse", "--absolute-git-dir"), err);
 	if (!signing.git_dir || gitjob_read_note(job, NOTE_SIGNED, &signing.done, err) < 0 ||
@@ -158,8 +203,11 @@ int gitjob_sign(const struct git_job *job, const char **commit, const struct str
 		return error_prefix(err, "cannot sign");
 
 	int result = make_store(job, err);
-	for (const char *id; result == 0 && (id = strsep(&ids.data, "\n")) && id[0];)
+	size_t count = 0;
+	for (const char *id; result == 0 && (id = strsep(&ids.data, "\n")) && id[0]; count++)
 		result = sign_one(&signing, id, err);
+	if (result == 0)
+		name_unsigned(job, *commit, count);
 	remove_tree(job->state_fd, STORE);
 	*commit = gitjob_find_signed(&signing.done, *commit);
 	return result < 0 ? -1 : write_note(&signing, err);

@@ -247,6 +247,10 @@ add_untracked() {
 # Git passes in silence over a hook that it cannot find.
 check_hooks() {
 	local hook path
+	path=$(<"$fresh/stale-hook")
+	[[ ! $path || ! $host_hooks ]] ||
+		fail "the host has changed the hook $path since the box got its copy; renew that with:" \
+			"sbxrun create --box $name $path <$path"
 	for hook in $host_hooks; do
 		path=$(git rev-parse --git-path "hooks/$hook")
 		[[ -x $path ]] ||
@@ -278,6 +282,15 @@ name_changed_hooks() {
 			"${paths[@]}" >&2
 }
 
+name_changed_autoruns() {
+	mapfile -td '' paths <"$fresh/autoruns"
+	[[ $commit ]] && ((${#paths[@]} > 0)) || return 0
+	list git --literal-pathspecs diff-tree -r -z --name-only --diff-filter=d "$(tree_of "$first")" \
+		"$commit" -- "${paths[@]}"
+	((${#paths[@]} == 0)) ||
+		printf "read %s before you merge; the host's tools would run it unasked\n" "${paths[@]}" >&2
+}
+
 # The answer goes to the file that is the standard input.
 exec 3>&0 </dev/null
 declare -A submodules=()
@@ -306,9 +319,10 @@ if [[ $scope != none ]]; then
 	make_commit
 fi
 name_changed_hooks
+name_changed_autoruns
 
-# @ HEAD, = the commit, < a commit that is not the job's own, H a file that is recorded, ? one that
-# is ignored.
+# @ HEAD, = the commit, < a commit that is not the job's own, H a file that is recorded, U one
+# whose change a hook has unstaged, ? one that is ignored.
 {
 	print_all "@ $head" "= $commit"
 	print_all "< $first"
@@ -316,6 +330,10 @@ name_changed_hooks
 		while read -r id; do print_all "< $id"; done
 	if [[ $scope != none && -s $fresh/changed ]]; then
 		git ls-files -z -v
+		if [[ $host_hooks ]]; then
+			list git diff -z --name-only --ignore-submodules
+			print_all "${paths[@]/#/U }"
+		fi
 		git ls-files -z -t --others --ignored --exclude-standard --directory 2>/dev/null
 	fi
 } >&3

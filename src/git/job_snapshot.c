@@ -73,13 +73,19 @@ static int write_lists(const struct git_job *job, const struct git_request *requ
 		       struct error *err)
 {
 	struct pool *const pool = job->pool;
-	struct strings hidden = { 0 }, hooks = { 0 }, changed = { 0 };
+	struct strings hidden = { 0 }, hooks = { 0 }, changed = { 0 }, autoruns = { 0 };
 	const char *const prefix = gitjob_prefix(job);
 	add_inner(job, &job->origin.hidden, &hidden);
 	add_inner(job, &job->origin.hook_folders, &hooks);
 	VECTOR_EACH(path, &request->changed)
 		VECTOR_PUSH(pool, &changed, pool_printf(pool, "%s%s", prefix, *path));
-	if (gitio_write(git_fd, FRESH "/hidden", text_join(pool, &hidden, "", '\0'), err) < 0 ||
+	VECTOR_EACH(path, &request->autoruns)
+		VECTOR_PUSH(pool, &autoruns, pool_printf(pool, "%s%s", prefix, *path));
+	const char *stale;
+	if (gitjob_find_stale_hook(job, &stale, err) < 0 ||
+	    gitio_write(git_fd, FRESH "/stale-hook", text_bytes(stale), err) < 0 ||
+	    gitio_write(git_fd, FRESH "/autoruns", text_join(pool, &autoruns, "", '\0'), err) < 0 ||
+	    gitio_write(git_fd, FRESH "/hidden", text_join(pool, &hidden, "", '\0'), err) < 0 ||
 	    gitio_write(git_fd, FRESH "/hook-folders", text_join(pool, &hooks, "", '\0'), err) < 0)
 		return -1;
 	return gitio_write(git_fd, FRESH "/changed", text_join(pool, &changed, "", '\0'), err);
@@ -190,15 +196,16 @@ static bool has(const struct strings *sorted, const char *text)
 }
 
 static void count_left_out(const struct git_job *job, const struct strings *written,
-			   struct strings *recorded, struct strings *ignored,
-			   struct git_snapshot *snapshot)
+			   struct strings *recorded, struct strings *unstaged,
+			   struct strings *ignored, struct git_snapshot *snapshot)
 {
 	const char *const prefix = gitjob_prefix(job);
 	VECTOR_SORT(recorded, text_compare);
+	VECTOR_SORT(unstaged, text_compare);
 	VECTOR_SORT(ignored, text_compare);
 	VECTOR_EACH(file, written) {
 		char *const path = pool_printf(job->pool, "%s%s", prefix, *file);
-		if (has(recorded, path))
+		if (has(recorded, path) && !has(unstaged, path))
 			continue;
 		/* A whole folder that is ignored is listed once, with a slash. */
 		bool is_ignored = has(ignored, path);
@@ -215,7 +222,7 @@ static int read_answer(const struct git_job *job, const struct git_request *requ
 		       struct git_snapshot *snapshot, struct error *err)
 {
 	struct pool *const pool = job->pool;
-	struct strings recorded = { 0 }, ignored = { 0 };
+	struct strings recorded = { 0 }, unstaged = { 0 }, ignored = { 0 };
 	struct bytes answer;
 	lseek(fd, 0, SEEK_SET);
 	if (file_read_fd(pool, fd, "git's answer", MAX_ANSWER_BYTES, &answer, err) < 0)
@@ -233,12 +240,14 @@ static int read_answer(const struct git_job *job, const struct git_request *requ
 			VECTOR_PUSH(pool, &snapshot->fetched, text);
 		else if (next[0] == 'H')
 			VECTOR_PUSH(pool, &recorded, text);
+		else if (next[0] == 'U')
+			VECTOR_PUSH(pool, &unstaged, text);
 		else if (next[0] == '?')
 			VECTOR_PUSH(pool, &ignored, text);
 	}
 	if (!snapshot->head || !snapshot->commit)
 		return error_set(err, 0, "git in the box did not answer with a commit");
-	count_left_out(job, &request->written, &recorded, &ignored, snapshot);
+	count_left_out(job, &request->written, &recorded, &unstaged, &ignored, snapshot);
 	return 0;
 }
 

@@ -22,6 +22,12 @@ extern const char job_snapshot_script[], job_check_script[], job_advice_script[]
 int gitjob_copy(const struct git_job *job, const struct git_parts *parts, int dir_fd,
 		const char *name, struct error *err);
 
+/*
+ * Sets `path` to a file in a hook folder, from the task dir, that the host has changed since the
+ * job got its copy; or to an empty text.
+ */
+int gitjob_find_stale_hook(const struct git_job *job, const char **path, struct error *err);
+
 /* job_host.c */
 
 struct git_line {

@@ -75,17 +75,18 @@ static bool is_after(struct timespec a, struct timespec b)
 	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
-/* A copy has the time of its original. What a hook manager installs has a .gitignore beside it. */
+/* A copy has the time of its original. What a hook manager installs is all ignored. */
 static int find_edited_hook(void *context, const struct gitio_item *item, struct error *err)
 {
 	const struct hook_search *const search = context;
 	struct pool *const pool = search->job->pool;
 	const char *const original = path_rebase(pool, item->path, search->copy, search->folder);
 	struct stat other;
-	(void)err;
+	struct bytes rules;
 	if (S_ISDIR(item->info.st_mode))
-		return fstatat(item->dir_fd, path_join(pool, item->name, ".gitignore"), &other,
-			       AT_SYMLINK_NOFOLLOW) < 0;
+		return gitio_read(pool, item->dir_fd, path_join(pool, item->name, ".gitignore"),
+				  &rules, err) <= 0 ||
+		       !text_equal(strsep(&rules.data, "\n"), "*");
 	if (S_ISREG(item->info.st_mode) && is_after(item->info.st_mtim, search->saved) &&
 	    (lstat(original, &other) < 0 || is_after(item->info.st_mtim, other.st_mtim)))
 		add_phrase(pool, search->unsaved,

@@ -85,15 +85,6 @@ static int seal_hooks_path(struct surveyor *surveyor, const char *value, const c
 	return leave_to_disarm(surveyor, dir) ? 0 : programs_seal_hooks(surveyor, dir, err);
 }
 
-/* An alias runs only when it is typed, and one of the user's need not suit this repository. */
-static bool is_needed(const struct git_setting *setting, const struct named_script *script)
-{
-	return script->is_certain && !text_equal(setting->section, "alias") &&
-	       strpbrk(script->path, "/.") &&
-	       !script->path[strspn(script->path, "abcdefghijklmnopqrstuvwxyz0123456789/._-+@~"
-						  "ABCDEFGHIJKLMNOPQRSTUVWXYZ")];
-}
-
 static int seal_scripts(struct surveyor *surveyor, const struct git_setting *setting,
 			const char *work_tree, struct error *err)
 {
@@ -109,7 +100,7 @@ static int seal_scripts(struct surveyor *surveyor, const struct git_setting *set
 			    ? S_ISREG(info.st_mode) &&
 				      (script->is_certain || info.st_mode & S_IXUSR)
 			    : (errno != ENOENT && script->is_certain && errno != ENAMETOOLONG) ||
-				      (is_needed(setting, script) &&
+				      (scripts_is_needed(setting, script) &&
 				       !leave_to_disarm(surveyor, path)))
 			seal(surveyor, path,
 			     pool_printf(surveyor->pool, "a program (%s.%s)", setting->section,
@@ -140,7 +131,7 @@ void programs_note_relative(struct surveyor *surveyor, const struct git_settings
 	VECTOR_EACH(setting, settings) {
 		const struct named_scripts scripts = scripts_of(surveyor->pool, setting);
 		VECTOR_EACH(script, &scripts)
-			if (is_needed(setting, script))
+			if (scripts_is_needed(setting, script))
 				note_if_relative(surveyor, script->path);
 		if (is_hooks_path(setting))
 			note_if_relative(surveyor, setting->value);

@@ -39,7 +39,7 @@ int git_find(struct pool *pool, const struct policy *policy, struct git_program 
 		return -1;
 	const char *const own = getenv("PATH");
 	char *rest = pool_printf(pool, "%s:/usr/local/bin:/usr/bin:/bin", own ? own : "");
-	*git = (struct git_program){ 0 };
+	*git = (struct git_program){ .territory = territory };
 	for (const char *dir; (dir = strsep(&rest, ":"));) {
 		if (!is_beyond_jails(pool, &territory, dir))
 			continue;
@@ -54,6 +54,17 @@ int git_find(struct pool *pool, const struct policy *policy, struct git_program 
 	if (git->path)
 		return 0;
 	return error_set(err, 0, "the PATH has no git that a jail cannot write; install git");
+}
+
+bool git_would_run_jails_code(struct pool *pool, const struct git_program *git, const char *name)
+{
+	char *rest = pool_strdup(pool, name[0] == '/' ? "/" : git->search_path);
+	for (const char *dir; (dir = strsep(&rest, ":"));) {
+		const char *const path = path_join(pool, dir, name);
+		if (access(path, F_OK) == 0 && !is_beyond_jails(pool, &git->territory, path))
+			return true;
+	}
+	return false;
 }
 
 /* What a hook or "git rebase --exec" that started sbxrun has set for its own repository. */

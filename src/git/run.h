@@ -12,13 +12,17 @@
 
 struct git_program {
 	const char *path;
-	const char *search_path; /* the caller's PATH, without the folders that a jail can write */
+	const char *search_path;  /* the caller's PATH, without the folders that a jail can write */
+	struct strings territory; /* what such a jail can write */
 };
 
 /* The first git on the caller's PATH, or in a usual place, that no jail of this policy can write.
  */
 int git_find(struct pool *pool, const struct policy *policy, struct git_program *git,
 	     struct error *err);
+
+/* Whether git would find a program by this name or path that a jail can write. */
+bool git_would_run_jails_code(struct pool *pool, const struct git_program *git, const char *name);
 
 struct git_command {
 	const char *const *words;     /* after "git"; ends with NULL */

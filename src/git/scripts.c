@@ -78,55 +78,87 @@ static char *take_word(const char **text, char *out)
 	return out;
 }
 
-static bool is_interpreter(struct pool *pool, const char *word)
-{
-	const char *const name = path_name(word);
-	return text_equal(name, ".") ||
-	       text_has_word("source sh bash dash zsh ksh fish python pypy perl ruby node deno bun "
-			     "php lua tclsh Rscript awk gawk sed jq",
-			     pool_strndup(pool, name, strcspn(name, "0123456789")));
-}
-
 /* What the next word of a command is. */
 enum role {
 	PROGRAM,
-	SCRIPT,	 /* of an interpreter */
-	COMMAND, /* after an interpreter's -c */
+	FOLDER,	      /* after cd */
+	SHELL_SCRIPT, /* or an option before it */
+	SHELL_OPTION, /* after a shell's -o */
+	COMMAND,      /* after a shell's -c */
+	SCRIPT,	      /* of another interpreter */
+	EXPRESSION,   /* of a tool such as sed, which takes a script only after -f */
 	ARGUMENT,
 };
 
-/* Adds a word if it may be a file, and returns the role of the next one. */
-static enum role add_word(struct pool *pool, const char *word, enum role role,
-			  struct named_scripts *scripts)
+static enum role role_after(struct pool *pool, const char *program)
 {
+	const char *const name = path_name(program);
+	const char *const kind = pool_strndup(pool, name, strcspn(name, "0123456789"));
+	if (text_has_word(". source sh bash dash zsh ksh fish", kind))
+		return SHELL_SCRIPT;
+	if (text_has_word("python pypy perl ruby node deno bun php lua tclsh Rscript", kind))
+		return SCRIPT;
+	return text_has_word("awk gawk sed jq", kind) ? EXPRESSION : ARGUMENT;
+}
+
+static enum role role_after_option(enum role role, const char *option)
+{
+	const char *const letter = option[1] == '-' ? "-" : strchr(option, '\0') - 1;
+	if (role == SHELL_SCRIPT)
+		return *letter == 'c' ? COMMAND : *letter == 'o' ? SHELL_OPTION : role;
+	/* These are followed by the code itself, or by the name of a module. */
+	if (role == SCRIPT && (strchr("cemE", *letter) || text_equal(option, "--eval")))
+		return ARGUMENT;
+	return role == EXPRESSION && *letter == 'f' ? SCRIPT : role;
+}
+
+struct reading {
+	struct pool *pool;
+	struct named_scripts scripts;
+	const char *folder; /* that the command has changed to, or NULL */
+};
+
+/* Adds a word if it may be a file, and returns the role of the next one. */
+static enum role add_word(struct reading *reading, const char *word, enum role role)
+{
+	struct pool *const pool = reading->pool;
 	if (word[0] == '-')
-		return role == SCRIPT && text_equal(word, "-c") ? COMMAND : role;
+		return role_after_option(role, word);
+	if (role == SHELL_OPTION)
+		return SHELL_SCRIPT;
 	if (role == PROGRAM &&
 	    (strchr(word, '=') ||
 	     text_has_word("exec env command nice time if then else do ! {", word)))
 		return PROGRAM;
+	if (role == PROGRAM && text_equal(word, "cd"))
+		return FOLDER;
+	const char *const path =
+		reading->folder && word[0] != '~' ? path_join(pool, reading->folder, word) : word;
+	if (role == FOLDER)
+		reading->folder = path;
 	/* The shell looks for a program without a slash on the PATH. */
-	if (word[0] && !strchr(word, '$') && (role != PROGRAM || strchr(word, '/')))
-		VECTOR_PUSH(pool, scripts, (struct named_script){ word, role != ARGUMENT });
-	return role == PROGRAM && is_interpreter(pool, word) ? SCRIPT : ARGUMENT;
+	else if (word[0] && !strchr(path, '$') && (role != PROGRAM || strchr(word, '/')))
+		VECTOR_PUSH(pool, &reading->scripts,
+			    (struct named_script){ path, role != ARGUMENT && role != EXPRESSION });
+	/* An interpreter may be another program's argument, as in "uv run python". */
+	return role == PROGRAM || role == ARGUMENT ? role_after(pool, word) : ARGUMENT;
 }
 
 /* A guess at the shell's reading, which is enough for the commands that people write. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING. */
-static void split_command(struct pool *pool, const char *text, unsigned depth,
-			  struct named_scripts *scripts)
+static void split_command(struct reading *reading, const char *text, unsigned depth)
 {
 	enum role role = PROGRAM;
-	char *word = pool_alloc(pool, 2 * strlen(text) + 1);
+	char *word = pool_alloc(reading->pool, 2 * strlen(text) + 1);
 	for (char *end; *(text += strspn(text, " \t")); word = end + 1) {
 		const char *const start = text;
 		end = take_word(&text, word);
 		if (text == start) {
 			role = strchr("<>", *text++) ? ARGUMENT : PROGRAM;
 		} else if (role != COMMAND) {
-			role = add_word(pool, word, role, scripts);
+			role = add_word(reading, word, role);
 		} else if (depth < MAX_NESTING) {
-			split_command(pool, word, depth + 1, scripts);
+			split_command(reading, word, depth + 1);
 			role = ARGUMENT;
 		}
 	}
@@ -134,12 +166,21 @@ static void split_command(struct pool *pool, const char *text, unsigned depth,
 
 struct named_scripts scripts_of(struct pool *pool, const struct git_setting *setting)
 {
-	struct named_scripts scripts = { 0 };
+	struct reading reading = { .pool = pool };
 	const char *const command = command_of(setting);
 	if (command)
 		split_command(
-			pool,
+			&reading,
 			command + (text_starts(command, GIT_OPTIONAL) ? strlen(GIT_OPTIONAL) : 0),
-			0, &scripts);
-	return scripts;
+			0);
+	return reading.scripts;
+}
+
+/* An alias runs only when it is typed, and one of the user's need not suit this repository. */
+bool scripts_is_needed(const struct git_setting *setting, const struct named_script *script)
+{
+	return script->is_certain && !text_equal(setting->section, "alias") &&
+	       strpbrk(script->path, "/.") &&
+	       !script->path[strspn(script->path, "abcdefghijklmnopqrstuvwxyz0123456789/._-+@~"
+						  "ABCDEFGHIJKLMNOPQRSTUVWXYZ")];
 }

@@ -13,3 +13,6 @@ struct named_scripts VECTOR(struct named_script);
 
 /* The words of the setting's command that may be files. None if its value is not a command. */
 struct named_scripts scripts_of(struct pool *pool, const struct git_setting *setting);
+
+/* Whether git would run it unasked, so that it matters even while it is missing. */
+bool scripts_is_needed(const struct git_setting *setting, const struct named_script *script);

@@ -6,6 +6,8 @@ libsbxrun_a_SOURCES += \
 	src/git/aside_settings.c \
 	src/git/cache.c \
 	src/git/cache.h \
+	src/git/claim.c \
+	src/git/claim.h \
 	src/git/config.c \
 	src/git/config.h \
 	src/git/decide.c \

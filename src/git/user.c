@@ -123,10 +123,8 @@ static const char *read_rules(struct surveyor *surveyor, const char *path)
 	VECTOR_EACH(link, &file.links) {
 		if (path_within(link->path, reach->task_dir) ||
 		    surveyor_holds(&reach->writable, link->path)) {
-			if (!surveyor_holds(&reach->shown, file.path)) {
-				do_without(surveyor, path, "a jail can change the symlink to it");
-				return "";
-			}
+			do_without(surveyor, path, "a jail can change the symlink to it");
+			return "";
 		}
 	}
 	if (gitread_file(surveyor->pool, &file, MAX_RULES_BYTES, &text, &err) == 0)
@@ -185,6 +183,28 @@ static void add_rules(struct surveyor *surveyor, const struct rules *rules, cons
 		    (struct git_setting){ .section = "core", .key = rules->key, .value = copy });
 }
 
+/* With ssh, the setting names the private key or the public one beside it. */
+static void hide_signing_key(struct surveyor *surveyor)
+{
+	struct pool *const pool = surveyor->pool;
+	const struct git_survey *const out = surveyor->out;
+	const char *const format = gitconfig_get(&out->settings, "gpg", NULL, "format");
+	const char *path = gitconfig_get(&out->settings, "user", NULL, "signingkey");
+	struct resolved key;
+	struct error missing;
+	if (!format || !text_equal(format, "ssh") || !path ||
+	    !(path = includes_expand(surveyor,
+				     out->work_tree ? out->work_tree : surveyor->reach->task_dir,
+				     path, &missing)))
+		return;
+	path = pool_strndup(pool, path,
+			    strlen(path) - (text_ends(path, ".pub") ? strlen(".pub") : 0));
+	if (path_resolve(pool, path, &key, &missing) == 0 && S_ISREG(key.info.st_mode) &&
+	    surveyor_holds(&surveyor->reach->shown, key.path) &&
+	    !surveyor_holds(&surveyor->reach->hidden, key.path) && !strstr(key.path, "/.git/"))
+		VECTOR_PUSH(pool, &surveyor->out->hidden, key);
+}
+
 void user_pass_on(struct surveyor *surveyor)
 {
 	static const struct rules ignore = { "excludesfile", "ignore", NULL };
@@ -196,6 +216,7 @@ void user_pass_on(struct surveyor *surveyor)
 	VECTOR_EACH(setting, &surveyor->user_settings)
 		if (gitallowed_is_plain(setting))
 			VECTOR_PUSH(pool, &kept, *setting);
+	hide_signing_key(surveyor);
 	add_safe_directories(surveyor, &kept);
 	add_enclosing_as_safe(surveyor, &kept);
 	add_rules(surveyor, &ignore, unseen_ignore_rules(surveyor), &kept);

@@ -213,6 +213,20 @@ static int add_driver(struct planning *planning, const struct drivers_repo *repo
 	return 0;
 }
 
+/* Without its driver, git would merge a file as text and say nothing. */
+static void show_merge_drivers(struct planning *planning, const struct git_settings *settings)
+{
+	VECTOR_EACH(setting, settings)
+		if (setting->subsection && text_equal(setting->section, "merge") &&
+		    text_equal(setting->key, "driver"))
+			put(planning, "merge", setting->subsection, "driver",
+			    text_has_word("true false", setting->value)
+				    ? setting->value
+				    : "echo sbxrun: the merge driver for %P does not run in a "
+				      "jail, so "
+				      "merge that file by hand or on the host >&2; false");
+}
+
 /* git-lfs looks for the objects that it lacks in "lfs/objects" beside each alternate. */
 static void lend_lfs_objects(const struct planning *planning, const struct git_dir *dir)
 {
@@ -268,6 +282,8 @@ int drivers_add(struct pool *pool, const struct policy *policy, struct view *vie
 		VECTOR_EACH(driver, &repo->drivers)
 			if (add_driver(&planning, repo, driver, err) < 0)
 				return error_prefix(err, "git");
+	VECTOR_EACH(repo, &drivers->repos)
+		show_merge_drivers(&planning, repo->settings);
 	if (planning.shown.count)
 		summary->author_config = pool_printf(
 			pool, "%s%s", summary->author_config ? summary->author_config : "",

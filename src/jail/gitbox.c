@@ -146,10 +146,13 @@ static int add_hooks(struct pool *pool, const struct policy *policy, struct view
 	const char *const dir =
 		gitbox_hooks_dir(pool, layout, &summary->settings, layout->work_tree);
 	const struct strings folders = gitbox_hook_folders(pool, view, layout, dir);
-	if (!view_grants(view, dir, false) && !path_within(view->task_source, dir) &&
-	    !path_within(view->home, dir) && !gitbox_is_guarded(view, layout, dir, GUARD_HIDE) &&
-	    has_hooks(pool, dir))
-		if (add_folder(pool, view, dir, dir, false, err) < 0)
+	/* Husky's hooks start the scripts in the folder above, and pass over one that is missing.
+	 */
+	const char *const shown = text_ends(dir, "/.husky/_") ? path_parent(pool, dir) : dir;
+	if (!view_grants(view, shown, false) && !path_within(view->task_source, shown) &&
+	    !path_within(view->home, shown) &&
+	    !gitbox_is_guarded(view, layout, shown, GUARD_HIDE) && has_hooks(pool, dir))
+		if (add_folder(pool, view, shown, shown, false, err) < 0)
 			return -1;
 
 	/* With fs.task = temp the folders are part of what is dropped. */

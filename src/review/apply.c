@@ -53,10 +53,12 @@ static int refuse_conflicts(const struct steps *steps, struct error *err)
 {
 	const char *const names = name_refused(steps, false);
 	return !names ? 0
-		      : error_set(err, 0,
-				  "conflict: %s changed on the host too; make both sides the same, "
-				  "or overwrite the host's with --force",
-				  names);
+		      : error_set(
+				err, 0,
+				"conflict: %s changed on the host too; to keep both edits, run box "
+				"commit and merge its branch; or look at box diff, and overwrite "
+				"the host's with --force",
+				names);
 }
 
 static int refuse_git(const struct steps *steps, struct error *err)
@@ -135,6 +137,16 @@ static bool *mark_chosen(struct pool *pool, const struct changes *changes,
 	return marks;
 }
 
+/* An apply that was cut off may have written all that a path had. */
+static bool may_be_written(const struct work *work, const char *path)
+{
+	struct stat upper = { 0 };
+	struct error unknown;
+	if (work->journal.began_ns)
+		trees_examine(work->trees->upper_fd, path, &upper, &unknown);
+	return upper.st_mode != 0;
+}
+
 static int choose_steps(struct work *work, struct error *err)
 {
 	struct pool *const pool = work->trees->pool;
@@ -152,9 +164,8 @@ static int choose_steps(struct work *work, struct error *err)
 		if (is_chosen(&choice, change->path))
 			add_step(&work->steps, change, true);
 
-	/* An apply that was cut off may have written all that a path had. */
-	for (size_t i = 0; i < choice.paths.count && !work->journal.began_ns; i++)
-		if (!choice.is_used[i])
+	for (size_t i = 0; i < choice.paths.count; i++)
+		if (!choice.is_used[i] && !may_be_written(work, choice.paths.items[i]))
 			return error_set(err, 0,
 					 "the box holds no change at %s; sbxrun box diff shows "
 					 "those that it has",
@@ -189,9 +200,8 @@ static int plan(struct work *work, struct error *err)
 	    (!work->steps.overwrites && refuse_conflicts(&work->steps, err) < 0) ||
 	    aside_choose(&work->steps, &work->survey.work_trees, err) < 0)
 		return error_prefix(err, "nothing was applied");
-	return work->journal.is_confirmed
-		       ? 0
-		       : patch_confirm(trees, &work->survey.changes, &work->request->paths, err);
+	return patch_confirm(trees, &work->survey.changes, &work->request->paths,
+			     work->journal.is_confirmed, err);
 }
 
 int apply_check(const struct trees *trees, const struct apply_request *request, struct error *err)

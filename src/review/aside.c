@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "git/run.h"
+#include "git/scripts.h"
+#include "git/survey.h"
 #include "policy/autorun.h"
 
 enum {
@@ -79,6 +81,18 @@ static void add_settings(struct armed *armed, const char *work_tree, struct byte
 	}
 }
 
+static void add_scripts(struct armed *armed, const char *work_tree,
+			const struct git_settings *settings)
+{
+	struct pool *const pool = armed->trees->pool;
+	VECTOR_EACH(setting, settings) {
+		const struct named_scripts scripts = scripts_of(pool, setting);
+		VECTOR_EACH(script, &scripts)
+			if (scripts_is_needed(setting, script))
+				add(armed, path_join(pool, work_tree, script->path));
+	}
+}
+
 static int add_repository(struct armed *armed, const char *inner, struct error *err)
 {
 	static const char *const list[] = {
@@ -109,6 +123,12 @@ static int add_repository(struct armed *armed, const char *inner, struct error *
 	if (git_read(pool, &git, &command, &text, err) < 0)
 		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
 	add_settings(armed, work_tree, text);
+
+	/* With settings that git cannot list, it runs nothing. */
+	struct git_settings settings;
+	struct error unusable;
+	if (git_list_settings_of(pool, &git, git_dir, &settings, &unusable) == 0)
+		add_scripts(armed, work_tree, &settings);
 	return 0;
 }
 
@@ -154,6 +174,10 @@ int aside_choose(struct steps *steps, const struct strings *work_trees, struct e
 		add(&armed, entry->text);
 	VECTOR_EACH(work_tree, work_trees)
 		if (add_repository(&armed, *work_tree, err) < 0)
+			return -1;
+	for (const char *above = steps->trees->policy->task_dir;
+	     (above = git_enclosing_work_tree(steps->trees->pool, above));)
+		if (add_repository(&armed, above, err) < 0)
 			return -1;
 
 	for (size_t i = 0; i < steps->count; i++) {

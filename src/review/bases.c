@@ -136,6 +136,12 @@ struct base bases_infer(const struct base_folder *above, const char *path, const
 	base.mode |= above->is_covered ? BASE_COVERS : 0;
 	base.mode |= may_be_swapped(above, host) ? BASE_UNSURE : 0;
 
+	/* In a folder that the box has replaced, an old file may be one that the host has removed.
+	 */
+	if (above->is_covered && !host->st_mode && upper->st_mode && !S_ISDIR(upper->st_mode) &&
+	    above->changed_ns > above->since_ns && trees_ns(upper->st_mtim) <= above->since_ns)
+		base.inode = BASE_INODE_GONE;
+
 	const mode_t differing = (host->st_mode ^ upper->st_mode) & ACCESSPERMS;
 	if (!S_ISDIR(host->st_mode) || !S_ISDIR(upper->st_mode) || !differing ||
 	    trees_ns(host->st_ctim) <= base.since_ns)

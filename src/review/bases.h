@@ -11,6 +11,9 @@
 
 #include "review/trees.h"
 
+/* Stands for the inode of a file that the host has taken from under a change. */
+#define BASE_INODE_GONE UINT64_MAX
+
 #define BASES_FILE "bases"
 
 /* Flags in a base's mode. */

@@ -6,9 +6,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-/* Stands for the inode of a file that the host has taken from under a change. */
-#define INODE_GONE UINT64_MAX
-
 struct place {
 	const char *path;
 	struct base_folder above;
@@ -46,7 +43,7 @@ static void keep_with_inner(struct walk *walk, const struct base *old, struct ba
 		if (inner == old)
 			continue;
 		/* A conflict does not end because the box has moved the folder that it was in. */
-		base.mode |= inner->inode == INODE_GONE ? BASE_UNSURE : 0;
+		base.mode |= inner->inode == BASE_INODE_GONE ? BASE_UNSURE : 0;
 		VECTOR_PUSH(walk->trees->pool, &walk->new.known, *inner);
 	}
 	VECTOR_PUSH(walk->trees->pool, &walk->new.known, base);
@@ -135,7 +132,7 @@ static void note(struct walk *walk, const struct place *place)
 		if (!old)
 			return;
 		struct base kept = *old;
-		kept.inode = place->is_displaced ? INODE_GONE : kept.inode;
+		kept.inode = place->is_displaced ? BASE_INODE_GONE : kept.inode;
 		keep_with_inner(walk, old, kept);
 		return;
 	}
@@ -182,7 +179,7 @@ static void judge_orphans(struct walk *walk)
 		if (!original || !inodes.count ||
 		    !bsearch(&original, inodes.items, inodes.count, sizeof(original),
 			     compare_inodes))
-			base->inode = INODE_GONE;
+			base->inode = BASE_INODE_GONE;
 	}
 }
 

@@ -236,10 +236,13 @@ static int records_from_patch(const struct trees *trees, const struct changes *c
 }
 
 int patch_confirm(const struct trees *trees, const struct changes *changes,
-		  const struct strings *paths, struct error *err)
+		  const struct strings *paths, bool is_resumed, struct error *err)
 {
 	struct sightings seen;
 	int state = seen_load(trees, &seen, err);
+	/* The apply that was cut off has checked all of that patch. */
+	if (state == SEEN_WHOLE_PATCH && is_resumed)
+		return 0;
 	if (state == SEEN_WHOLE_PATCH)
 		state = records_from_patch(trees, changes, err) < 0 ? -1
 								    : seen_load(trees, &seen, err);
@@ -247,5 +250,5 @@ int patch_confirm(const struct trees *trees, const struct changes *changes,
 		return state < 0 ? -1 : 0;
 	const struct strings named = patch_paths_sort(trees->pool, paths);
 	const struct changes chosen = patch_paths_choose(trees->pool, &named, changes);
-	return seen_check(trees, &seen, &named, &chosen, err);
+	return seen_check(trees, &seen, is_resumed ? NULL : &named, &chosen, err);
 }

@@ -28,10 +28,11 @@ int patch_show(const struct trees *trees, const struct changes *changes,
 
 /*
  * Fails if any diff was shown, and the changes at `paths` (all, if there are none) are not those
- * that were last shown there. `changes` are all that the box holds.
+ * that were last shown there. `changes` are all that the box holds. With `is_resumed`, an apply
+ * that was cut off may have written some of those that were shown.
  */
 int patch_confirm(const struct trees *trees, const struct changes *changes,
-		  const struct strings *paths, struct error *err);
+		  const struct strings *paths, bool is_resumed, struct error *err);
 
 /* After an apply of only some changes: forgets that those at exactly these paths were shown. */
 int patch_forget(const struct trees *trees, const struct strings *applied, struct error *err);

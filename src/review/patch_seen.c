@@ -197,7 +197,7 @@ int seen_check(const struct trees *trees, const struct sightings *seen, const st
 			VECTOR_PUSH(trees->pool, &unseen, change->path);
 	}
 	/* Taking a change back alters what the others mean. */
-	for (size_t i = 0; i < seen->count; i++)
+	for (size_t i = 0; named && i < seen->count; i++)
 		if (!is_met[i] && patch_paths_cover(named, seen->items[i].path))
 			VECTOR_PUSH(trees->pool, &unseen, seen->items[i].path);
 	return unseen.count ? refuse(trees->pool, &unseen, err) : 0;

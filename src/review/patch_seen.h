@@ -53,6 +53,9 @@ const struct sighting *seen_find(const struct sightings *seen, const char *path)
 int seen_update(const struct trees *trees, const struct strings *named,
 		const struct sightings *fresh, struct error *err);
 
-/* Fails, naming the paths, unless the `chosen` changes are exactly those seen at `named`. */
+/*
+ * Fails, naming the paths, unless the `chosen` changes are exactly those seen at `named`. If that
+ * is NULL, they may be any of those seen.
+ */
 int seen_check(const struct trees *trees, const struct sightings *seen, const struct strings *named,
 	       const struct changes *chosen, struct error *err);

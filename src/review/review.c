@@ -258,6 +258,11 @@ int review_apply(const struct policy *policy, const struct apply_request *reques
 	return result;
 }
 
+bool review_has_layer(const struct policy *policy)
+{
+	return has_in_layer(policy, LAYER_UPPER);
+}
+
 bool review_is_cut_off(const struct policy *policy)
 {
 	return policy->box_dir && has_in_layer(policy, JOURNAL_FILE) &&

@@ -43,3 +43,6 @@ bool review_is_cut_off(const struct policy *policy);
 
 /* Before the box is removed: takes that apply's own folders out of the task dir, and says so. */
 void review_abandon(const struct policy *policy);
+
+/* Whether the box has a place for held changes, as one does that has run in review mode. */
+bool review_has_layer(const struct policy *policy);

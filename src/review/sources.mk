@@ -11,6 +11,7 @@ libsbxrun_a_SOURCES += \
 	src/review/journal.h \
 	src/review/links.c \
 	src/review/links.h \
+	src/review/moves.c \
 	src/review/notice.c \
 	src/review/notice.h \
 	src/review/outside.c \

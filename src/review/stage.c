@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "review/journal.h"
@@ -36,28 +37,33 @@ static int give_time(int dir_fd, const char *name, const struct stat *info)
 }
 
 /* They come from the host's file and never from the box's, since no patch shows them. */
-static int keep_attributes(const struct steps *steps, const struct change *change, int new_fd)
+static int keep_attributes(const struct steps *steps, const struct step *step, int new_fd)
 {
+	const struct change *const change = &step->change;
 	struct stat now;
-	if (!S_ISREG(change->old.st_mode))
+	if (!step->origin && !(S_ISREG(change->old.st_mode) && S_ISREG(change->new.st_mode)))
 		return 0;
-	AUTO_CLOSE int old_fd = path_open_exact(steps->trees->host_fd, change->path, O_PATH);
+	AUTO_CLOSE int old_fd = path_open_exact(steps->trees->host_fd,
+						step->origin ? step->origin : change->path, O_PATH);
 	/* If the file has gone, the swap finds that out. */
-	if (old_fd < 0 || fstat(old_fd, &now) < 0 || !S_ISREG(now.st_mode))
+	if (old_fd < 0 || fstat(old_fd, &now) < 0 || ((now.st_mode ^ change->new.st_mode) & S_IFMT))
 		return old_fd >= 0 || path_is_unusable(errno) ? 0 : -1;
 	return outside_copy_attributes(steps->outside_fd, old_fd, new_fd);
 }
 
-static int write_file(const struct steps *steps, const struct change *change, int dir_fd,
+static int write_file(const struct steps *steps, const struct step *step, int dir_fd,
 		      const char *name, struct error *err)
 {
+	const struct change *const change = &step->change;
 	AUTO_CLOSE int from_fd = trees_open_file(steps->trees->upper_fd, change->path, err);
 	if (from_fd < 0)
 		return -1;
 	AUTO_CLOSE int to_fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (to_fd < 0 || copy_data(from_fd, to_fd, change->new.st_size) < 0 ||
-	    keep_attributes(steps, change, to_fd) < 0 ||
-	    fchmod(to_fd, change->new.st_mode &ACCESSPERMS) < 0 || close(fd_take(&to_fd)) < 0)
+	    keep_attributes(steps, step, to_fd) < 0 ||
+	    fchmod(to_fd, ACCESSPERMS & attributes_mode_for(from_fd, to_fd, change->new.st_mode)) <
+		    0 ||
+	    close(fd_take(&to_fd)) < 0)
 		return error_set(err, errno, "cannot write %s", change->path);
 	return 0;
 }
@@ -100,9 +106,10 @@ static int stage_one(const struct steps *steps, const struct step *step, struct 
 	/* Until it has the box's time, it could be taken for a file that the host has written. */
 	const char *const draft = step->folder ? name : JOURNAL_DRAFT;
 	if ((S_ISLNK(change->new.st_mode) ? write_link(steps->trees, change, dir_fd, draft, err)
-					  : write_file(steps, change, dir_fd, draft, err)) < 0)
+					  : write_file(steps, step, dir_fd, draft, err)) < 0)
 		return -1;
-	const bool has_old_owner = S_ISREG(change->old.st_mode) && S_ISREG(change->new.st_mode);
+	const bool has_old_owner =
+		step->origin || (S_ISREG(change->old.st_mode) && S_ISREG(change->new.st_mode));
 	if ((!has_old_owner && give_owner(dir_fd, draft, &change->new) < 0) ||
 	    give_time(dir_fd, draft, &change->new) < 0 ||
 	    (!step->folder && renameat(dir_fd, draft, dir_fd, name) < 0))
@@ -110,12 +117,14 @@ static int stage_one(const struct steps *steps, const struct step *step, struct 
 	return 0;
 }
 
-static int finish_folder(const struct trees *trees, const struct step *step, struct error *err)
+static int finish_folder(const struct steps *steps, const struct step *step, struct error *err)
 {
+	const struct trees *const trees = steps->trees;
 	const struct stat *const new = &step->change.new;
 	struct stat now;
 	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, step->staged, O_RDONLY | O_DIRECTORY);
-	if (fd < 0 || fstat(fd, &now) < 0 || give_time(fd, ".", new) < 0 ||
+	if (fd < 0 || keep_attributes(steps, step, fd) < 0 || fstat(fd, &now) < 0 ||
+	    give_time(fd, ".", new) < 0 ||
 	    fchmod(fd, (now.st_mode & S_ISGID) | (new->st_mode &(ACCESSPERMS | S_ISVTX))) < 0)
 		return error_set(err, errno, "cannot make %s", step->change.path);
 	return 0;
@@ -181,12 +190,14 @@ int stage_all(struct steps *steps, const char *stage_name, struct error *err)
 	const struct trees *const trees = steps->trees;
 	struct stage stage = { 0 };
 	find_twins(steps);
+	moves_find(steps);
 	VECTOR_EACH(step, steps) {
 		const struct change *const change = &step->change;
 		if (*steps->is_cancelled)
 			return error_set(err, 0, "it was cancelled");
-		if (S_ISDIR(change->old.st_mode) &&
-		    (S_ISDIR(change->new.st_mode) || !change->new.st_mode))
+		if (step_sets_time(step) ||
+		    (S_ISDIR(change->old.st_mode) &&
+		     (S_ISDIR(change->new.st_mode) || !change->new.st_mode)))
 			continue;
 		if (!step->folder && find_stage(trees, change->path, stage_name, &stage, err) < 0)
 			return -1;
@@ -199,7 +210,7 @@ int stage_all(struct steps *steps, const char *stage_name, struct error *err)
 	}
 	for (size_t i = steps->count; i-- > 0;)
 		if (step_makes_folder(&steps->items[i]) &&
-		    finish_folder(trees, &steps->items[i], err) < 0)
+		    finish_folder(steps, &steps->items[i], err) < 0)
 			return -1;
 	return 0;
 }

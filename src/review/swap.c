@@ -152,6 +152,14 @@ static int set_mode(const struct trees *trees, const struct change *change)
 		       : 1;
 }
 
+static int set_time(const struct trees *trees, const struct change *change)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, change->new.st_mtim };
+	AUTO_CLOSE int dir_fd = trees_open_parent(trees->host_fd, change->path);
+	return dir_fd >= 0 &&
+	       utimensat(dir_fd, path_name(change->path), times, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int swap_one(const struct steps *steps, const struct step *step)
 {
 	const int host_fd = steps->trees->host_fd;
@@ -162,6 +170,8 @@ static int swap_one(const struct steps *steps, const struct step *step)
 		return 0;
 	if (S_ISDIR(old) && S_ISDIR(new))
 		return set_mode(steps->trees, &step->change);
+	if (step_sets_time(step))
+		return set_time(steps->trees, &step->change);
 
 	AUTO_CLOSE int dir_fd = trees_open_parent(host_fd, step->target);
 	if (dir_fd < 0)

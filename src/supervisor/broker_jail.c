@@ -3,6 +3,8 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "git/claim.h"
+#include "git/run.h"
 #include "jail/environment.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
@@ -80,6 +82,40 @@ static void grant_home(struct pool *pool, const struct filter_run *run, struct p
 	}
 }
 
+static bool is_repository_own(const struct filter_run *run)
+{
+	VECTOR_EACH(setting, run->repo->settings)
+		if (text_equal(setting->section, "filter") && setting->subsection &&
+		    text_equal(setting->subsection, run->driver->name) &&
+		    !text_has_word("system global command", setting->scope))
+			return true;
+	return false;
+}
+
+/* A jail that has set this command is either still running, or has been disarmed since. */
+static int check_author(struct pool *pool, const struct filter_run *run, const char *command,
+			struct error *err)
+{
+	const struct plan *const plan = run->broker->plan;
+	struct git_program git;
+	struct git_settings now;
+	if (!is_repository_own(run))
+		return 0;
+	if (claim_covers(plan->drivers.common_dir))
+		return error_set(
+			err, 0,
+			"another jail that is running can write this repository's "
+			"settings, so their filter gets no key; let it end, or stop its box");
+	if (git_find(pool, plan->policy, &git, err) < 0 ||
+	    git_list_settings_of(pool, &git, run->repo->git_dir, &now, err) < 0)
+		return -1;
+	VECTOR_EACH(setting, &now)
+		if (text_equal(setting->section, "filter") && text_equal(setting->value, command))
+			return 0;
+	return error_set(err, 0,
+			 "the filter's command has changed since the jail started; start it again");
+}
+
 static int make_policy(struct pool *pool, const struct filter_run *run, const char *command,
 		       struct policy *policy, struct error *err)
 {
@@ -99,9 +135,13 @@ static int make_policy(struct pool *pool, const struct filter_run *run, const ch
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_DIR=%s", run->repo->git_dir));
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_WORK_TREE=%s", run->repo->work_tree));
 	add(pool, &policy->env.set, pool_printf(pool, "PATH=%s", run->search_path));
-	if (!driver_is_program(pool, run->driver, "git-crypt"))
+	const bool is_git_crypt = driver_is_program(pool, run->driver, "git-crypt");
+	const size_t plain_grants = policy->fs.ro.count;
+	if (!is_git_crypt)
 		grant_home(pool, run, policy);
-	if (grant_named_files(pool, run, command, policy, err) < 0)
+	if (grant_named_files(pool, run, command, policy, err) < 0 ||
+	    ((!is_git_crypt || policy->fs.ro.count > plain_grants) &&
+	     check_author(pool, run, command, err) < 0))
 		return -1;
 	compose_finish(policy);
 	return 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/process.h"
 #include "base/text.h"
@@ -15,6 +16,13 @@
 enum {
 	MAX_SCRIPT_COMMANDS = 64
 };
+
+/* Python takes its packages from beside the name that started it, wherever that leads. */
+static bool is_in_venv(struct pool *pool, const char *path)
+{
+	return access(path_join(pool, path_parent(pool, path_parent(pool, path)), "pyvenv.cfg"),
+		      F_OK) == 0;
+}
 
 static const char *explain_unseen(struct pool *pool, const struct plan *plan, const char *name)
 {
@@ -29,6 +37,13 @@ static const char *explain_unseen(struct pool *pool, const struct plan *plan, co
 	    view_shows(pool, &plan->view, found) ||
 	    path_resolve(pool, found, &resolved, &missing) < 0)
 		return NULL;
+
+	if (is_in_venv(pool, found))
+		return pool_printf(
+			pool,
+			"%s is at %s on the host, in a virtual environment that the jail "
+			"does not see; use --set fs.toolchains=path or --profile dev",
+			name, found);
 
 	/* A symlink on the PATH needs its target too. */
 	const char *flags = "";
@@ -88,7 +103,7 @@ static const char *find_real(struct pool *pool, const char *search_path, const s
 		    path_absolute(pool, path, found, &missing) == 0 &&
 		    path_resolve(pool, *found, &real, &missing) == 0 &&
 		    (!view || view_shows(pool, view, *found)))
-			return real.path;
+			return is_in_venv(pool, *found) ? *found : real.path;
 	return NULL;
 }
 

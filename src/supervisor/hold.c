@@ -128,6 +128,7 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
+	sweep_claim(hold->pool, &hold->sweep);
 	if ((!call && open_mount_namespace(hold, err) < 0) ||
 	    jail_release(&hold->jail, &hold->plan, err) < 0 ||
 	    sweep_start_backup(&hold->sweep, hold->jail.pid, err) < 0)

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "git/claim.h"
 #include "git/disarm.h"
 #include "jail/privs.h"
 #include "policy/autorun.h"
@@ -176,6 +177,22 @@ int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, str
 	return had_seen ? sweep_files(pool, sweep, done, err) : 0;
 }
 
+void sweep_claim(struct pool *pool, struct sweep *sweep)
+{
+	const struct plan *const plan = sweep->plan;
+	const struct git_facts facts =
+		git_gather_facts(pool, plan->policy, &plan->view, &plan->git);
+	struct claim_inodes protected = { 0 };
+	VECTOR_EACH(guard, &plan->view.guards)
+		if (guard->kind != GUARD_WATCH && S_ISDIR(guard->info.st_mode))
+			VECTOR_PUSH(pool, &protected, guard->info.st_ino);
+	VECTOR_EACH(folder, &facts.writable) {
+		const int fd = claim_folder(*folder, &protected);
+		if (fd >= 0)
+			VECTOR_PUSH(pool, &sweep->claims, fd);
+	}
+}
+
 /* It outlives a kill of its parent's whole process group, and holds none of the caller's pipes. */
 static int back_up(const struct sweep *sweep, int parent_fd, int init_fd)
 {
@@ -186,7 +203,12 @@ static int back_up(const struct sweep *sweep, int parent_fd, int init_fd)
 	setsid();
 	/* It may last as long as a box, and the first call's secrets need not. */
 	privs_forget_caller();
-	process_close_others((int[]){ parent_fd, init_fd }, 2);
+	struct VECTOR(int) kept = { 0 };
+	VECTOR_PUSH(&pool, &kept, parent_fd);
+	VECTOR_PUSH(&pool, &kept, init_fd);
+	VECTOR_EACH(fd, &sweep->claims)
+		VECTOR_PUSH(&pool, &kept, *fd);
+	process_close_others(kept.items, kept.count);
 	/* A pid namespace's init ends only after every other process in it. */
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ parent_fd, POLLIN, 0 }, 1, -1));
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ init_fd, POLLIN, 0 }, 1, -1));
@@ -215,4 +237,6 @@ void sweep_close(struct sweep *sweep)
 	    !process_may_leave_orphans())
 		process_reap(sweep->backup_pid);
 	sweep->backup_pid = 0;
+	VECTOR_EACH(fd, &sweep->claims)
+		fd_close(fd);
 }

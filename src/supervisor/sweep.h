@@ -14,6 +14,7 @@ struct sweep {
 	const struct plan *plan;
 	bool has_seen;	  /* the last look found something, and left it for the next */
 	pid_t backup_pid; /* see sweep_start_backup(); or 0 */
+	struct VECTOR(int) claims;
 };
 
 /* Whether any of the missing files has appeared. */
@@ -34,6 +35,9 @@ int sweep_run(struct pool *pool, const struct sweep *sweep, struct denials *done
  * program that is just filling a new folder would fail if that were taken from under it.
  */
 int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, struct error *err);
+
+/* Before the jail runs: tells other jails what it can write (git/claim.h), until sweep_close(). */
+void sweep_claim(struct pool *pool, struct sweep *sweep);
 
 /* Starts a process that waits for the jail's end and sweeps, should this process be killed. */
 int sweep_start_backup(struct sweep *sweep, pid_t init_pid, struct error *err);

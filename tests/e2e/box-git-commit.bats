@@ -343,3 +343,125 @@ teardown() {
 	"$SBXRUN" box commit b
 	assert_equal "$(git cat-file blob sbx/b:new.secret)" cynva
 }
+
+@test "the merge command reverts none of the host's commits" {
+	echo other >other && commit_all other
+	in_box --task temp -c 'sed -i 1s/1/job/ file; git commit -qam job'
+	sed -i 5s/5/committed/ file && git commit -qam host && sed -i 9s/9/dirty/ file
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git show HEAD:file | xargs)" "job 2 3 4 committed 6 7 8 9"
+	assert_equal "$(xargs <file)" "job 2 3 4 committed 6 7 8 dirty"
+	"$SBXRUN" box rm b && git branch -qd sbx/b
+
+	# The box builds on the host's uncommitted edit, and the host commits something else.
+	in_box --task review -c 'echo box >>file'
+	touch added && git add added && git commit -qm added
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git status --short)$(git ls-tree --name-only HEAD | xargs)" "added file other"
+	assert_equal "$(git show HEAD:file | tail -n 2 | xargs)" "dirty box"
+}
+
+@test "a merge command that the host's HEAD has outrun changes nothing" {
+	in_box -- touch new
+	echo host >>file && git commit -qm host file
+	run -0 "$SBXRUN" box commit b
+	touch later && git add later && git commit -qm later
+	merge_as_printed && fail "it merged"
+	assert_equal "$(git log -1 --format=%s)" later
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git ls-tree --name-only HEAD | xargs)" "file later new"
+}
+
+@test "where both sides have edited a file, the merge command keeps both edits" {
+	in_box --task review -- sed -i 1s/1/box/ file
+	echo host >>file
+	run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "to keep both edits, run box commit"
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(xargs <file)" "box 2 3 4 5 6 7 8 9 host"
+}
+
+@test "no program that the box can write is run to sign" {
+	need_account
+	use_ssh_key
+	git config commit.gpgSign true
+	make_hook tools/sign "touch $WORK/ran-outside; exec /usr/bin/ssh-keygen \"\$@\""
+	in_box -- touch new
+	mkdir "$HOME/bin" && ln -s "$TASK/tools/sign" "$HOME/bin/ssh-keygen"
+	PATH=$HOME/bin:$PATH run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "ssh-keygen is or leads to a file where the box can write"
+	git config gpg.ssh.program "$TASK/tools/sign"
+	run -125 "$SBXRUN" box commit b
+	[ ! -e "$WORK/ran-outside" ]
+	cp tools/sign "$HOME/sign" && git config gpg.ssh.program "$HOME/sign"
+	"$SBXRUN" box commit b
+	[ -e "$WORK/ran-outside" ]
+}
+
+@test "a signing key in the task dir is hidden" {
+	echo canary >key && echo public >key.pub && echo 'key*' >.git/info/exclude
+	assert_equal "$(jail -- cat key)" canary
+	git config gpg.format ssh
+	git config user.signingKey "$TASK/key.pub"
+	run jail -- cat key.pub key
+	assert_contains "$output" public
+	assert_lacks "$output" canary
+}
+
+@test "commits that stay unsigned because a remote has them are counted" {
+	need_account
+	use_ssh_key
+	git config commit.gpgSign true
+	in_box --task review -c 'git commit -qm job --allow-empty; git init -q --bare /tmp/r
+		git remote add r /tmp/r; git push -q r HEAD; touch loose'
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "not signed: 1 of the commits"
+}
+
+@test "a hook folder that the host has changed since is not passed over" {
+	make_hook .githooks/pre-commit :
+	echo '*.log' >.githooks/.gitignore
+	commit_all hooks
+	git config core.hooksPath .githooks
+	in_box --task review -- touch new
+	make_hook .githooks/pre-commit 'echo the new hook ran'
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "sbxrun create --box b .githooks/pre-commit"
+	# shellcheck disable=SC2094
+	"$SBXRUN" create --box b .githooks/pre-commit <.githooks/pre-commit
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "the new hook ran"
+	in_box -c 'echo "# work" >>.githooks/pre-commit'
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "the hook .githooks/pre-commit"
+}
+
+@test "with --repo, husky's scripts above the task dir run" {
+	make_hook .husky/_/pre-commit 's=${0%/*}/../pre-commit; [ ! -f "$s" ] || sh -e "$s"'
+	make_hook .husky/pre-commit 'echo husky refuses; exit 1'
+	mkdir part && touch part/file && commit_all husky
+	git config core.hooksPath .husky/_
+	cd part
+	in_box --task review --repo -- touch new
+	run -125 "$SBXRUN" box commit b
+	assert_contains "$output" "husky refuses"
+}
+
+@test "an edit that a hook unstages is told, and keeps the box" {
+	make_hook .git/hooks/pre-commit 'git reset -q -- file'
+	in_box --task review -c 'echo edit >>file; touch new'
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "left out: 1 changed path"
+	run -125 "$SBXRUN" box rm b
+}
+
+@test "a file that the host's tools would run is named before the merge" {
+	in_box --task review -c 'echo "{}" >.mcp.json; touch plain'
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "read .mcp.json before you merge"
+	assert_lacks "$output" "read plain"
+}

@@ -552,3 +552,61 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	"$SBXRUN" box commit b
 	assert_equal "$(git rev-parse sbx/b:open.secret)" "$(host_blob a.secret changed)"
 }
+
+@test "a filter that a running jail has set gets no key in another jail" {
+	rm -rf .git
+	echo canary >"$HOME/secret"
+	start "$SBXRUN" -c 'git init -q; git config filter.mine.clean "cat \$HOME/secret"
+		echo "*.txt filter=mine" >.gitattributes; echo x >a.txt; touch set
+		until [ -e finish ]; do sleep 0.05; done'
+	wait_until test -e set
+	run -128 jail --box c -c 'git add a.txt && git cat-file blob :a.txt'
+	assert_contains "$output" "another jail that is running"
+	touch finish
+	finish 0 "${STARTED[-1]}"
+	run -128 jail --box c -c 'git add a.txt && git cat-file blob :a.txt'
+	assert_contains "$output" "has changed since the jail started"
+
+	# Set by the user it counts, also beside another jail.
+	git config filter.mine.clean 'cat $HOME/secret'
+	"$SBXRUN" box stop c
+	in_box -- true
+	assert_equal "$(jail --box c -c 'git add a.txt && git cat-file blob :a.txt')" canary
+}
+
+@test "a filter's expression or module is not taken for a missing script" {
+	local command
+	for command in "sed -e 's/a/b/'" 'sed s/a/b/' 'python3 -m json.tool' 'jq .name'; do
+		use_filter "$command"
+		in_box --task review -- true
+		"$SBXRUN" box rm b
+	done
+	use_filter 'sed -f missing.sed'
+	run -125 in_box --task review -- true
+	assert_contains "$output" missing.sed
+}
+
+@test "a script that a setting names is read-only however its interpreter is started" {
+	local command
+	mkdir tools && touch tools/x
+	jail -c 'echo : >tools/x'
+	for command in 'bash -e -o pipefail tools/x' 'cd tools && sh x' 'uv run python tools/x' \
+		"bash -ec 'sh tools/x'" 'awk -f tools/x'; do
+		git config core.editor "$command"
+		run -1 jail -c 'echo : >tools/x'
+	done
+}
+
+@test "a merge driver is never replaced by a merge of the text" {
+	seq 9 | tee kept special >/dev/null
+	printf '%s\n' 'kept merge=ours' 'special merge=mine' >.gitattributes
+	git config merge.ours.driver true
+	git config merge.mine.driver 'merge-tool --token canary %A %B'
+	commit_all first
+	git checkout -qb side && sed -i 1s/1/side/ kept special && commit_all side
+	git checkout -q main && sed -i 9s/9/main/ kept special && commit_all main
+	run -1 in_box --task review -c 'git config -l; git merge side'
+	assert_contains "$output" "the merge driver for special does not run in a jail"
+	assert_lacks "$output" canary
+	assert_equal "$(in_box -c 'head -n 1 kept; git diff --name-only --diff-filter=U' | xargs)" "1 special"
+}

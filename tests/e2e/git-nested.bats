@@ -299,3 +299,11 @@ is_disarmed() {
 		assert_equal "seed $seed: $output" "seed $seed: $(git ls-files -s | sed -n 's/^160000.*\t//p' | sort)"
 	done
 }
+
+@test "a remote that is named in another way is checked like one with an address" {
+	run -0 jail -- bash -ec "$TOOLS"'new sub; cd sub
+		git remote add real https://example.org/x; git config branch.a.remote real
+		git config branch.b.remote deep; mkdir -p .git/remotes; echo "URL: ./deep" >.git/remotes/old'
+	assert_equal "$(git -C sub config --get-regexp '^branch')" "branch.a.remote real"
+	assert_equal "$(ls sub/.git/remotes)" old.sbxrun-aside
+}

@@ -294,3 +294,14 @@ finds_no_canary() {
 	PATH=$WORK/bin:$PATH run -0 --separate-stderr jail -c 'git log --format=%s; git reflog --all'
 	assert_lines "$output" second first
 }
+
+@test "an ignore file that the jail has made a symlink does not show the git dir" {
+	git init -q .
+	git config http.extraHeader canary
+	git config core.excludesFile .localignore
+	echo rule >.localignore
+	assert_contains "$(jail -c 'cat "$(git config core.excludesFile)"; ln -sf .git/config .localignore')" rule
+	run -0 jail -c 'grep -r canary /run/sbxrun/git || true'
+	assert_lacks "$output" canary
+	assert_report 'any(.weaker[]; test("can change the symlink"))'
+}

@@ -279,3 +279,58 @@ compare_with_bare_run() {
 	mkdir "$WORK/roomy"
 	python3 "$TESTS/review-against-bare.py" --no-fill "$WORK/roomy" "${BARE_SEEDS:-12}"
 }
+
+@test "an apply that goes on writes no path that a diff has not shown" {
+	hold_five
+	"$SBXRUN" box diff b -- f1 f2 f3 >/dev/null
+	run ! strace -f -qq -o /dev/null -e inject=renameat2:signal=KILL:when=2 \
+		"$SBXRUN" box apply b -- f1 f2 f3
+	run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "f4, f5"
+	run -125 "$SBXRUN" box apply b -- typo
+	assert_contains "$("$SBXRUN" box list)" "cut off"
+	"$SBXRUN" box apply b -- f1 f2 f3
+	assert_equal "$(cat f? | xargs)" "new new new old old"
+}
+
+@test "apply leaves a box running that holds no changes for review" {
+	in_box --task temp -c 'echo work >file'
+	"$SBXRUN" box apply b
+	assert_equal "$(in_box -- cat file)" work
+}
+
+@test "a file that the host removes from a folder that the box moved and moved back is a conflict" {
+	mkdir d && touch -d '1 hour ago' d/f d/g
+	reviewed -c 'mv d e; mv e d'
+	rm d/f
+	run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "conflict: d/f"
+}
+
+@test "a moved file or folder keeps its ACL, and a copy gives the group no more" {
+	mkdir d && echo one >d/f && echo other >g && echo edited >h
+	chmod go= d d/f g h
+	setfacl -m "u:$(id -u):rwx" d d/f g h || skip "the file system has no ACLs"
+	local -r before=$(getfacl -cn d d/f g)
+	reviewed -c 'mv d e; mv g g2; mv h h2; echo more >>h2'
+	"$SBXRUN" box apply b
+	assert_equal "$(getfacl -cn e e/f g2)" "$before"
+	assert_equal "$(stat -c %a h2)" 600
+}
+
+@test "a file that the box has only touched stays the same file" {
+	echo same >file
+	local -r inode=$(stat -c %i file)
+	reviewed -- touch -d @1000000000 file
+	"$SBXRUN" box apply b
+	assert_equal "$(stat -c '%i %Y' file)" "$inode 1000000000"
+}
+
+@test "a script or a hook folder that the host's settings name later is set aside" {
+	git init -q . && mkdir part && cd part
+	reviewed -c 'mkdir hooks; touch hooks/pre-commit watch.sh plain'
+	git config core.hooksPath part/hooks
+	git config core.fsmonitor part/watch.sh
+	"$SBXRUN" box apply b
+	assert_lines "$(ls)" hooks.sbxrun-aside plain watch.sh.sbxrun-aside
+}

@@ -113,11 +113,16 @@ load helpers
 }
 
 # bats test_tags=host-only
-@test "the task dir is never listed, so its size cannot slow the start" {
+@test "no subfolder is listed, nor a large task dir twice, so the files cannot slow the start" {
 	mkdir -p deep/er
+	touch file-with-a-long-name-{1..2000}
 	local trace=(strace -f -qq -y -e trace=getdents64 -o "$WORK/trace")
 	run -0 "${trace[@]}" "$SBXRUN" -- true
-	assert_lacks "$(<"$WORK/trace")" "<$TASK"
+	assert_lacks "$(<"$WORK/trace")" "<$TASK/"
+	is_unlisted() {
+		"${trace[@]}" "$SBXRUN" -- true && ! grep -qF "<$TASK" "$WORK/trace"
+	}
+	wait_until is_unlisted
 	run -0 "${trace[@]}" "$SBXRUN" -- ls
 	assert_contains "$(<"$WORK/trace")" "<$TASK"
 }

@@ -152,3 +152,12 @@ write_makefiles() {
 	run -0 jail --profile dev -- sbxrun --version
 	assert_equal "$output" "$("$SBXRUN" --version)"
 }
+
+@test "a virtual environment counts as another program, though its python is the system's" {
+	/usr/bin/python3 -m venv --without-pip "$HOME/venv"
+	PATH=$HOME/venv/bin:$PATH
+	run -0 jail -- python3 -V
+	assert_contains "$output" "but $HOME/venv/bin/python3 in your shell"
+	run -0 jail --profile dev -- python3 -c 'import sys; print(sys.prefix)'
+	assert_equal "$output" "$HOME/venv"
+}
