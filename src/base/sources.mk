@@ -11,6 +11,8 @@ libsbxrun_a_SOURCES += \
 	src/base/error.h \
 	src/base/file.c \
 	src/base/file.h \
+	src/base/glance.c \
+	src/base/glance.h \
 	src/base/hardlinks.c \
 	src/base/hardlinks.h \
 	src/base/home.c \

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/glance.h"
 #include "base/text.h"
 #include "policy/place.h"
 
@@ -71,18 +72,14 @@ static void add_entry(struct pool *pool, const struct policy *policy, struct vie
 static void add_entries(struct pool *pool, const struct policy *policy, struct view *view,
 			const char *dir)
 {
-	/* Most folders have few of these, so one look-up settles all that share a first part. */
-	const char *first = "";
-	bool is_first_missing = false;
+	struct glance glance;
+	glance_take(&glance, AT_FDCWD, dir);
 	VECTOR_EACH(entry, &policy->fs.autorun) {
 		const char *const path = path_join(pool, dir, entry->text);
 		const size_t length = strlen(dir) + 1 + strcspn(entry->text, "/");
-		if (strlen(first) != length || strncmp(first, path, length) != 0) {
-			struct stat info;
-			first = pool_strndup(pool, path, length);
-			is_first_missing = lstat(first, &info) < 0 && errno == ENOENT;
-		}
-		if (is_first_missing)
+		struct stat info;
+		if (glance_lacks(&glance, entry->text) ||
+		    (lstat(pool_strndup(pool, path, length), &info) < 0 && errno == ENOENT))
 			expect_missing(pool, policy, view, path);
 		else
 			add_entry(pool, policy, view, path);

@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/glance.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "git/claim.h"
@@ -90,6 +91,7 @@ static int descend(const struct descent *descent, int dir_fd, char *rest)
 struct top {
 	const char *path;
 	int fd;
+	struct glance glance;
 };
 
 /* True also if that cannot be told, or a symlink is in the way. */
@@ -97,14 +99,15 @@ static bool has_appeared(struct top *top, const struct missing_file *file)
 {
 	if (top->path != file->top) {
 		fd_close(&top->fd);
-		*top = (struct top){ file->top,
-				     path_open_exact(AT_FDCWD, file->top, O_PATH | O_DIRECTORY) };
-		if (top->fd < 0 && errno == ENOENT)
-			top->path = NULL;
+		top->fd = path_open_exact(AT_FDCWD, file->top, O_PATH | O_DIRECTORY);
+		top->path = top->fd < 0 && errno == ENOENT ? NULL : file->top;
+		glance_take(&top->glance, top->fd, ".");
 	}
+	if (glance_lacks(&top->glance, file->name))
+		return false;
 	AUTO_CLOSE int fd =
 		top->fd < 0 ? -1 : path_open_exact(top->fd, file->name, O_PATH | O_NOFOLLOW);
-	return top->path && (fd >= 0 || (errno != ENOENT && errno != ENOTDIR));
+	return top->path && (top->fd < 0 || fd >= 0 || (errno != ENOENT && errno != ENOTDIR));
 }
 
 bool sweep_finds(const struct sweep *sweep)
