@@ -25,7 +25,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .shellcheckrc
+EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .ruff.toml .shellcheckrc
 
 dist_man_MANS = \
 	man/sbxrun.1 \

@@ -32,6 +32,7 @@ def run(options, program, files, arguments, stdin, env=None):
     return subprocess.run(
         [SBXRUN, "--dir", TASK, "--time", "60s", *options, "-c", program, "--", *arguments],
         input=stdin.encode(),
+        check=False,
         capture_output=True,
         env={**os.environ, **(env or {})},
     )
@@ -59,18 +60,18 @@ class Grammar:
 # --- The guarantee ---
 
 WORLDS = [
-    dict(
-        files={"f": "a\n", "g": "b\nb\n", "d/x": ""},
-        arguments=["a"],
-        stdin="a\nb\n",
-        env={"PASSED": "a"},
-    ),
-    dict(
-        files={"f": "b\n" * 3, "h.c": "a\n"},
-        arguments=["b", "/dev/stdout"],
-        stdin="",
-        env={"PASSED": "b"},
-    ),
+    {
+        "files": {"f": "a\n", "g": "b\nb\n", "d/x": ""},
+        "arguments": ["a"],
+        "stdin": "a\nb\n",
+        "env": {"PASSED": "a"},
+    },
+    {
+        "files": {"f": "b\n" * 3, "h.c": "a\n"},
+        "arguments": ["b", "/dev/stdout"],
+        "stdin": "",
+        "env": {"PASSED": "b"},
+    },
 ]
 events, world = [], 0
 
@@ -267,7 +268,9 @@ def guarantee():
     for seed in SEEDS:
         program = Grammar(seed, leaky_rules(port)).make("program")
         verdict = subprocess.run(
-            [SBXRUN, "flow", "check", "--dir", TASK, *options, "-c", program], capture_output=True
+            [SBXRUN, "flow", "check", "--dir", TASK, *options, "-c", program],
+            capture_output=True,
+            check=False,
         )
         if verdict.returncode:
             assert b"E_FLOW" in verdict.stderr and b"E_FLOW(syntax)" not in verdict.stderr, (

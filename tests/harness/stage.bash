@@ -35,7 +35,7 @@ stage_create() {
 	tar -C "$from" -cf - "$@" | tar -C "$STAGE/build" --no-same-owner -xf -
 	tar -C "$SOURCE_DIR" --exclude='*.o' --exclude=.deps --exclude=Makefile.in -cf - \
 		--ignore-failed-read src man tests profiles Makefile configure.ac README.md \
-		.ci .clang-format .clang-tidy .shellcheckrc |
+		.ci .clang-format .clang-tidy .ruff.toml .shellcheckrc |
 		tar -C "$STAGE/source" --no-same-owner -xf -
 	chmod -R a+rX "$SCRATCH"
 }
