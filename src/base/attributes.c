@@ -72,19 +72,39 @@ int attributes_copy(int old_fd, int new_fd)
 	return copy_owner(old_fd, new_fd);
 }
 
+struct acl {
+	struct posix_acl_xattr_header header;
+	struct posix_acl_xattr_entry
+		entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry) - 1];
+};
+
+/* Returns the number of entries. Those that only repeat the mode are made blank. */
+static size_t read_acl(int fd, struct acl *acl)
+{
+	const ssize_t size = fgetxattr(fd, ACCESS_ACL, acl, sizeof(*acl));
+	const size_t count =
+		size > 0 ? ((size_t)size - sizeof(acl->header)) / sizeof(*acl->entries) : 0;
+	for (size_t i = 0; i < count; i++)
+		if (le16toh(acl->entries[i].e_tag) & (ACL_USER_OBJ | ACL_MASK | ACL_OTHER))
+			acl->entries[i].e_perm = 0;
+	return count;
+}
+
 mode_t attributes_mode_for(int original_fd, int copy_fd, mode_t mode)
 {
-	struct {
-		struct posix_acl_xattr_header header;
-		struct posix_acl_xattr_entry
-			entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry) - 1];
-	} acl;
-	const ssize_t size = fgetxattr(original_fd, ACCESS_ACL, &acl, sizeof(acl));
-	if (size <= (ssize_t)sizeof(acl.header) || fgetxattr(copy_fd, ACCESS_ACL, NULL, 0) > 0)
+	struct acl original, copy;
+	const size_t count = read_acl(original_fd, &original);
+	if (!count || (read_acl(copy_fd, &copy) == count &&
+		       memcmp(original.entries, copy.entries, count * sizeof(*copy.entries)) == 0))
 		return mode;
-	for (size_t i = 0; i < ((size_t)size - sizeof(acl.header)) / sizeof(*acl.entries); i++)
-		if (le16toh(acl.entries[i].e_tag) == ACL_GROUP_OBJ)
-			return mode &
-			       (~(mode_t)S_IRWXG | (mode_t)le16toh(acl.entries[i].e_perm) << 3);
+	/* Whoever an entry names would now count as one of the group, or as one of the others. */
+	for (size_t i = 0; i < count; i++) {
+		const unsigned tag = le16toh(original.entries[i].e_tag);
+		const mode_t denied = S_IRWXO & ~(mode_t)le16toh(original.entries[i].e_perm);
+		if (tag & (ACL_GROUP_OBJ | ACL_USER))
+			mode &= ~(denied << 3);
+		if (tag & (ACL_USER | ACL_GROUP))
+			mode &= ~denied;
+	}
 	return mode;
 }

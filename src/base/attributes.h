@@ -12,7 +12,7 @@
 int attributes_copy(int old_fd, int new_fd);
 
 /*
- * The mode for a copy of a file. With an ACL, the group's bits in `mode` are only a mask, and would
- * give the group more than it had if the copy has no ACL.
+ * The mode for a copy of a file. If the copy has another ACL or none, that is so much narrower that
+ * nobody gains by the loss of an entry.
  */
 mode_t attributes_mode_for(int original_fd, int copy_fd, mode_t mode);

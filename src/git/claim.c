@@ -45,7 +45,10 @@ bool claim_covers(const char *git_dir)
 				      .l_start = byte_of(info.st_ino),
 				      .l_len = 1 };
 		AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
-		if (fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK)
+		/* A jail can take away the right to read a folder, but only one of the caller's. */
+		struct stat owned;
+		if (fd < 0 ? stat(folder, &owned) < 0 || owned.st_uid == geteuid()
+			   : fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK)
 			return true;
 	}
 	return false;

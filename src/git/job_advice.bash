@@ -33,6 +33,26 @@ branch_covers_head() {
 	[[ ! -s /tmp/missing ]]
 }
 
+# Whether a merge of some file that both sides changed gives more than the branch has, as when the
+# job has gone back to an older version.
+branch_lacks_host_edit() {
+	local path side
+	changed_since_base HEAD | comm -z -12 - /tmp/merged >/tmp/shared
+	while IFS= read -rd '' path; do
+		for side in base:"$base" host:HEAD job:"$branch"; do
+			git cat-file blob "${side#*:}:$path" >"/tmp/${side%%:*}" 2>/dev/null || continue 2
+		done
+		git merge-file -q /tmp/host /tmp/base /tmp/job 2>/dev/null && ! cmp -s /tmp/host /tmp/job && return
+	done </tmp/shared
+	return 1
+}
+
+# Whether `git COMMAND...` lists a path of the branch (-12) or one that is not (-23).
+lists_any() {
+	git "${@:2}" -z | sort -z | comm -z "$1" - /tmp/merged >/tmp/listed
+	[[ -s /tmp/listed ]]
+}
+
 cd "$(git rev-parse --show-toplevel)"
 empty=$(git hash-object -t tree /dev/null)
 head=$(git rev-parse -q --verify HEAD) || head=
@@ -47,7 +67,14 @@ if ! is_merging && ! is_in_the_way; then
 	exit
 fi
 
-if [[ ! $files ]]; then
+for_paths="git diff-tree -r -z --name-only ${base:-$empty} $branch |"
+for_paths+=" git -C \"\$(git rev-parse --show-toplevel)\""
+stage_paths="$for_paths --literal-pathspecs reset -q --pathspec-file-nul --pathspec-from-file=- $branch"
+
+if [[ ! $files ]] || { [[ $head != "$base" ]] && branch_lacks_host_edit; }; then
+	# Only what is in the index is stashed.
+	! lists_any -12 ls-files --others --exclude-standard ||
+		printf '%s && ' "$for_paths update-index --add --remove -z --stdin"
 	printf %s "$merge --autostash $branch"
 	exit
 fi
@@ -57,6 +84,10 @@ stage="git reset -q $branch -- $(printf %q ":/$prefix")"
 ! is_merging || printf '%s && ' 'git merge --quit'
 if [[ $head == "$base" ]]; then
 	[[ ! $head ]] || printf '%s && ' "git merge-base --is-ancestor HEAD $branch"
+	if [[ $head ]] && ! is_merging && lists_any -23 diff --cached --name-only --no-renames; then
+		printf %s "$stage_paths && git reset -q --soft $branch"
+		exit
+	fi
 	[[ ! $prefix ]] || printf '%s && ' "$stage"
 	printf %s "git reset -q${prefix:+ --soft} $branch"
 	exit
@@ -64,11 +95,7 @@ fi
 
 # The job has built on the host's version of each path that it changed, so there the branch counts.
 # That holds only for this HEAD.
-if ! branch_covers_head; then
-	stage="git diff-tree -r -z --name-only ${base:-$empty} $branch | git -C \"\$(git rev-parse"
-	stage+=" --show-toplevel)\" --literal-pathspecs reset -q --pathspec-file-nul"
-	stage+=" --pathspec-from-file=- $branch"
-fi
+branch_covers_head || stage=$stage_paths
 printf '%s && ' "git merge-base --is-ancestor HEAD ${head:0:12}"
 ! has_staged || printf '%s && ' 'git reset -q'
 printf %s "$merge -s ours --no-commit $branch && $stage && git commit --no-edit"

@@ -3,10 +3,12 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/home.h"
 #include "base/remove.h"
 #include "base/text.h"
 #include "git/driver.h"
 #include "git/job_steps.h"
+#include "git/scripts.h"
 
 /* Git signs into a store of its own there, so root leaves no file of root's in the repository. */
 #define STORE "git-signing"
@@ -162,6 +164,12 @@ static int check_programs(const struct git_job *job, struct error *err)
 		VECTOR_PUSH(pool, &names, named.program);
 		VECTOR_EACH(file, &named.files)
 			VECTOR_PUSH(pool, &names, *file);
+		const struct named_scripts scripts = scripts_of(pool, setting);
+		VECTOR_EACH(script, &scripts)
+			VECTOR_PUSH(pool, &names,
+				    text_starts(script->path, "~/") && home_dir(pool)
+					    ? path_join(pool, home_dir(pool), script->path + 2)
+					    : script->path);
 	}
 	VECTOR_EACH(name, &names)
 		if (git_would_run_jails_code(pool, &job->git, *name))

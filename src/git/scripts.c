@@ -4,6 +4,9 @@
 #include "base/path.h"
 #include "base/text.h"
 
+/* The options of python, perl and ruby that take no value, and so can come before another. */
+#define SWITCHES "0BEIOSabdilnpqsuvw"
+
 enum {
 	MAX_NESTING = 3 /* of "sh -c" */
 };
@@ -107,7 +110,8 @@ static enum role role_after_option(enum role role, const char *option)
 	if (role == SHELL_SCRIPT)
 		return *letter == 'c' ? COMMAND : *letter == 'o' ? SHELL_OPTION : role;
 	/* These are followed by the code itself, or by the name of a module. */
-	if (role == SCRIPT && (strchr("cemE", *letter) || text_equal(option, "--eval")))
+	if (role == SCRIPT && (text_has_word("c e m", option + 1 + strspn(option + 1, SWITCHES)) ||
+			       text_equal(option, "--eval")))
 		return ARGUMENT;
 	return role == EXPRESSION && *letter == 'f' ? SCRIPT : role;
 }
@@ -135,7 +139,7 @@ static enum role add_word(struct reading *reading, const char *word, enum role r
 	const char *const path =
 		reading->folder && word[0] != '~' ? path_join(pool, reading->folder, word) : word;
 	if (role == FOLDER)
-		reading->folder = path;
+		reading->folder = strchr(path, '$') ? NULL : path;
 	/* The shell looks for a program without a slash on the PATH. */
 	else if (word[0] && !strchr(path, '$') && (role != PROGRAM || strchr(word, '/')))
 		VECTOR_PUSH(pool, &reading->scripts,
@@ -148,12 +152,14 @@ static enum role add_word(struct reading *reading, const char *word, enum role r
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING. */
 static void split_command(struct reading *reading, const char *text, unsigned depth)
 {
+	const char *const outer = reading->folder; /* a subshell's cd ends with it */
 	enum role role = PROGRAM;
 	char *word = pool_alloc(reading->pool, 2 * strlen(text) + 1);
 	for (char *end; *(text += strspn(text, " \t")); word = end + 1) {
 		const char *const start = text;
 		end = take_word(&text, word);
 		if (text == start) {
+			reading->folder = *text == ')' ? outer : reading->folder;
 			role = strchr("<>", *text++) ? ARGUMENT : PROGRAM;
 		} else if (role != COMMAND) {
 			role = add_word(reading, word, role);
@@ -162,6 +168,7 @@ static void split_command(struct reading *reading, const char *text, unsigned de
 			role = ARGUMENT;
 		}
 	}
+	reading->folder = outer;
 }
 
 struct named_scripts scripts_of(struct pool *pool, const struct git_setting *setting)

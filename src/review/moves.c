@@ -1,6 +1,7 @@
 /*
  * moves_find(). The layer has a move as a removal and a new file. They belong together if both have
- * the same time and size, and either the same name or no rival.
+ * the same time and size, and either the same name or no rival. A file that was edited too is known
+ * by its name, if its folder has gone.
  */
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -22,11 +23,16 @@ static int compare_stamps(const void *a, const void *b)
 	return (first->size > second->size) - (first->size < second->size);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(path_name(((const struct trace *)a)->path),
+		      path_name(((const struct trace *)b)->path));
+}
+
 static int compare_traces(const void *a, const void *b)
 {
-	const struct trace *const first = a, *const second = b;
 	const int order = compare_stamps(a, b);
-	return order ? order : strcmp(path_name(first->path), path_name(second->path));
+	return order ? order : compare_names(a, b);
 }
 
 static const char *find_only(const struct traces *removed, const struct trace *wanted,
@@ -42,11 +48,11 @@ static const char *find_only(const struct traces *removed, const struct trace *w
 }
 
 /* The new folders above a moved file were moved too, as far as the old ones are gone. */
-static void follow_folders(struct steps *steps, const struct step *step)
+static void follow_folders(struct steps *steps, const struct step *step, const char *origin)
 {
 	const struct trees *const trees = steps->trees;
 	for (; step->folder && !step->folder->origin; step = step->folder) {
-		const char *const origin = path_parent(trees->pool, step->origin);
+		origin = path_parent(trees->pool, origin);
 		struct stat host, upper;
 		struct error unknown;
 		if (trees_examine(trees->upper_fd, origin, &upper, &unknown) < 0 ||
@@ -55,6 +61,28 @@ static void follow_folders(struct steps *steps, const struct step *step)
 		    ((host.st_mode ^ step->folder->change.new.st_mode) & ACCESSPERMS))
 			return;
 		steps->items[step->folder - steps->items].origin = origin;
+	}
+}
+
+static void find_edited(struct steps *steps, struct traces *removed)
+{
+	VECTOR_SORT(removed, compare_names);
+	VECTOR_EACH(step, steps) {
+		const char *const namesake = find_only(
+			removed, &(struct trace){ .path = step->change.path }, compare_names);
+		if (namesake && !step->origin)
+			follow_folders(steps, step, namesake);
+	}
+	VECTOR_EACH(step, steps) {
+		struct stat host;
+		struct error unknown;
+		if (step->origin || !step->folder || !step->folder->origin)
+			continue;
+		const char *const origin = path_join(steps->trees->pool, step->folder->origin,
+						     path_name(step->change.path));
+		if (trees_examine(steps->trees->host_fd, origin, &host, &unknown) == 0 &&
+		    !S_ISLNK(host.st_mode) && !((host.st_mode ^ step->change.new.st_mode) & S_IFMT))
+			step->origin = origin;
 	}
 }
 
@@ -81,6 +109,7 @@ void moves_find(struct steps *steps)
 		if (!step->origin)
 			step->origin = find_only(&removed, &wanted, compare_stamps);
 		if (step->origin)
-			follow_folders(steps, step);
+			follow_folders(steps, step, step->origin);
 	}
+	find_edited(steps, &removed);
 }

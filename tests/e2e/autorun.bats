@@ -100,7 +100,7 @@ ARM='mkdir -p .claude; echo armed >.claude/settings.json'
 	run -0 jail --task read --rw "$WORK/other" --rw .claude -c "$ARM"'; cd "$1"
 		! echo x >>.envrc && echo armed | tee .mcp.json file' -- "$WORK/other"
 	[ ! -e .claude/settings.json ]
-	assert_equal "$(LC_ALL=C ls -A "$WORK/other" | xargs)" ".envrc .mcp.json.sbxrun-aside file"
+	assert_lines "$(LC_ALL=C ls -A "$WORK/other")" .envrc .mcp.json.sbxrun-aside file
 }
 
 @test "it is set aside while the job still runs" {

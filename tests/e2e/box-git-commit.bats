@@ -396,6 +396,10 @@ teardown() {
 	assert_contains "$output" "ssh-keygen is or leads to a file where the box can write"
 	git config gpg.ssh.program "$TASK/tools/sign"
 	run -125 "$SBXRUN" box commit b
+	git config --unset gpg.ssh.program
+	git config gpg.ssh.defaultKeyCommand "sh -c 'sh $TASK/tools/sign'"
+	run -125 "$SBXRUN" box commit b
+	git config --unset gpg.ssh.defaultKeyCommand
 	[ ! -e "$WORK/ran-outside" ]
 	cp tools/sign "$HOME/sign" && git config gpg.ssh.program "$HOME/sign"
 	"$SBXRUN" box commit b
@@ -464,4 +468,30 @@ teardown() {
 	run -0 "$SBXRUN" box commit b
 	assert_contains "$output" "read .mcp.json before you merge"
 	assert_lacks "$output" "read plain"
+}
+
+@test "the merge command keeps a commit of the host's that the job has gone back behind" {
+	sed -i 9s/9/host/ file && git commit -qam host
+	in_box -c 'git switch -qc fix HEAD~ && sed -i 1s/1/job/ file'
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git show HEAD:file | xargs)" "job 2 3 4 5 6 7 8 host"
+}
+
+@test "the merge command works after a partial apply and an edit on the host" {
+	in_box --task review -c 'sed -i 1s/1/box/ file; echo new >new'
+	"$SBXRUN" box apply b -- new
+	echo host >>file
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git status --short) $(xargs <file)" " M file box 2 3 4 5 6 7 8 9 host"
+}
+
+@test "the merge command keeps what is staged in other files" {
+	echo other >other && commit_all other
+	in_box -c 'echo box >>file'
+	echo staged >other && git add other && echo other >other
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	assert_equal "$(git show :other) $(git status --short)" "staged MM other"
 }

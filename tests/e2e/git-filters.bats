@@ -562,6 +562,10 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	wait_until test -e set
 	run -128 jail --box c -c 'git add a.txt && git cat-file blob :a.txt'
 	assert_contains "$output" "another jail that is running"
+	chmod 300 .
+	run -128 jail --box c -- git hash-object a.txt
+	chmod 700 .
+	assert_contains "$output" "another jail that is running"
 	touch finish
 	finish 0 "${STARTED[-1]}"
 	run -128 jail --box c -c 'git add a.txt && git cat-file blob :a.txt'
@@ -591,7 +595,8 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	mkdir tools && touch tools/x
 	jail -c 'echo : >tools/x'
 	for command in 'bash -e -o pipefail tools/x' 'cd tools && sh x' 'uv run python tools/x' \
-		"bash -ec 'sh tools/x'" 'awk -f tools/x'; do
+		"bash -ec 'sh tools/x'" 'python3 -E tools/x' 'perl -MEncode tools/x' \
+		'(cd sub && true); sh tools/x' 'cd "${GIT_PREFIX:-.}" && sh tools/x' 'awk -f tools/x'; do
 		git config core.editor "$command"
 		run -1 jail -c 'echo : >tools/x'
 	done

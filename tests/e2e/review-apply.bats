@@ -334,3 +334,14 @@ compare_with_bare_run() {
 	"$SBXRUN" box apply b
 	assert_lines "$(ls)" hooks.sbxrun-aside plain watch.sh.sbxrun-aside
 }
+
+@test "a file that is moved and edited keeps its folder's ACL, or denies what it denied" {
+	mkdir -m 700 d && echo one >d/x && echo two >open && chmod 644 open
+	setfacl -m "u:$(id -u):rwx" d d/x || skip "the file system has no ACLs"
+	setfacl -m "u:$(id -u):---" open
+	local -r before=$(getfacl -cn d d/x)
+	reviewed -c 'mv d e; mv open moved; echo more | tee -a e/x moved'
+	"$SBXRUN" box apply b
+	assert_equal "$(getfacl -cn e e/x)" "$before"
+	assert_equal "$(stat -c %a moved)" 600
+}
