@@ -6,6 +6,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+enum {
+	COPY_UP_US = 20000
+};
+
 struct place {
 	const char *path;
 	struct base_folder above;
@@ -18,7 +22,7 @@ struct walk {
 	struct bases old, new;
 	struct VECTOR(struct place) stack;
 	struct VECTOR(size_t) orphans; /* new records of copies whose originals are not there */
-	bool has_news;
+	bool has_news, has_waited;
 };
 
 /* The overlay shows the inode number of the host's file or folder that it is using, if it can. */
@@ -70,14 +74,17 @@ static bool list_merged(struct walk *walk, const char *path, struct strings *nam
  * The overlay does not mark its copy of a file that the host had already removed. But that copy has
  * an old access time, and unlike a new file it has left the time of its folder as it was.
  */
-static bool is_unmarked_copy(const struct trees *trees, const struct place *place,
-			     const struct stat *upper)
+static bool is_unmarked_copy(struct walk *walk, const struct place *place, const struct stat *upper)
 {
 	struct statx file;
 	struct stat folder;
 	if (!S_ISREG(upper->st_mode) || trees_ns(upper->st_atim) > place->above.since_ns)
 		return false;
-	AUTO_CLOSE int fd = trees_open_parent(trees->upper_fd, place->path);
+	/* The copy appears a moment before the overlay sets that time back. */
+	if (!walk->has_waited)
+		usleep(COPY_UP_US);
+	walk->has_waited = true;
+	AUTO_CLOSE int fd = trees_open_parent(walk->trees->upper_fd, place->path);
 	return fstat(fd, &folder) == 0 &&
 	       statx(fd, path_name(place->path), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &file) == 0 &&
 	       (file.stx_mask & STATX_BTIME) &&
@@ -92,7 +99,7 @@ static struct base note_new(struct walk *walk, const struct place *place, const 
 	const bool has_origin = trees_is_marked(trees, place->path, "origin");
 	if (!host->st_mode &&
 	    (place->above.changed_ns > place->above.since_ns || place->above.is_unsure) &&
-	    (has_origin || is_unmarked_copy(trees, place, upper)))
+	    (has_origin || is_unmarked_copy(walk, place, upper)))
 		VECTOR_PUSH(trees->pool, &walk->orphans, walk->new.known.count);
 
 	/*
