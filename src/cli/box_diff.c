@@ -1,6 +1,7 @@
 #include "cli/box_diff.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
@@ -61,6 +62,11 @@ int box_diff(struct box *box, const struct options *options, struct error *err)
 		return error_set(err, errno, "cannot make room for the patch");
 	if (box_paths_read(box, options, &request.paths, err) < 0)
 		return -1;
+	if (box->policy.fs.task.value == TASK_WRITE)
+		fprintf(stderr,
+			"sbxrun: box %s writes to its task dir at once, so it holds no changes; "
+			"git diff there shows them\n",
+			box->name);
 	if (request.is_for_terminal)
 		request.display = git_display_find(box->pool, &box->policy);
 	const int result = review_diff(&box->policy, &request, err);

@@ -273,3 +273,11 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 		assert_equal "$(last_line)" "${place#*:}"
 	done
 }
+
+@test "a box that writes at once says why it has no diff" {
+	in_box -- touch new
+	run -0 --separate-stderr "$SBXRUN" box diff b
+	assert_equal "$output" ""
+	# shellcheck disable=SC2154
+	assert_contains "$stderr" "holds no changes"
+}
