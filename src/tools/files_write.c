@@ -90,8 +90,15 @@ static int replace(const struct file_place *place, struct bytes content, struct 
 	if (exists && !S_ISREG(info.st_mode))
 		return error_set(err, 0, "%s is not a regular file", place->path);
 	/* A rename would get past the file's own mode. */
-	if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0)
-		return error_set(err, errno, "cannot write %s", place->path);
+	if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0) {
+		error_format(err, errno, "cannot write %s", place->path);
+		return err->code != EROFS
+			       ? -1
+			       : error_fix(
+					 err,
+					 "the jail protects it, as it does git's data and the "
+					 "paths of fs.autorun and fs.protect; see sbxrun explain");
+	}
 	const bool is_linked = exists && info.st_nlink > 1;
 	if (is_linked && owns_all_links(place, &info))
 		return overwrite(place, content, err);

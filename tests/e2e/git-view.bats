@@ -20,7 +20,7 @@ new_repository() {
 
 need_reftable() {
 	git init -q --ref-format=reftable "$WORK/trial" 2>/dev/null ||
-		skip "needs a git that has reftable; set SBXRUN_TEST_GIT"
+		skip "needs a git that has reftable; make test-new-git runs it"
 }
 
 # as_on_host SCRIPT [OPTION...]: it prints something, and the same in a jail.
@@ -220,7 +220,7 @@ can_write() {
 @test "a submodule whose git dir is named by a setting works, in a box too" {
 	new_repository "$WORK/lib"
 	git config core.repositoryFormatVersion 1 && git config extensions.submodulePathConfig true
-	git status >/dev/null 2>&1 || skip "needs a git that has submodulePathConfig; set SBXRUN_TEST_GIT"
+	git status >/dev/null 2>&1 || skip "needs a git that has submodulePathConfig; make test-new-git runs it"
 	git -c protocol.file.allow=always submodule -q add "$WORK/lib" lib
 	as_on_host 'git submodule status; git config submodule.lib.gitdir'
 	as_on_host 'git submodule update; git submodule absorbgitdirs; git submodule status' --box b

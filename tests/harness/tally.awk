@@ -37,6 +37,9 @@ function read_result(line,    name, test) {
 		problem("[" pass "] " test)
 	} else if (line ~ / # skip/) {
 		skipped++
+		# It needs a git that Debian lacks, and so has a goal of its own.
+		if (line ~ /make test-new-git runs it$/)
+			ran[test] = 1
 	} else {
 		ran[test] = 1
 		passed++
