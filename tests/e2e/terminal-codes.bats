@@ -20,7 +20,9 @@ teardown() {
 
 # on_terminal SCRIPT: prints what reaches the terminal on which SCRIPT runs.
 on_terminal() {
-	script -qec "$1" /dev/null </dev/null
+	# At the end of its input, script would type a key that is echoed among the output.
+	[ -p "$WORK/silence" ] || mkfifo "$WORK/silence"
+	script -qec "$1" /dev/null <>"$WORK/silence"
 }
 
 @test "a terminal gets colours and links but no clipboard code or leaking query, by every path" {
