@@ -7,6 +7,7 @@ libsbxrun_a_SOURCES += \
 	src/base/clock.h \
 	src/base/cores.c \
 	src/base/cores.h \
+	src/base/cursor.h \
 	src/base/error.c \
 	src/base/error.h \
 	src/base/file.c \

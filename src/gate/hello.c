@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/cursor.h"
+
 enum {
 	RECORD_HANDSHAKE = 22,
 	RECORD_HEADER_BYTES = 5,
@@ -11,62 +13,37 @@ enum {
 	EXTENSION_SERVER_NAME = 0,
 };
 
-/* A read past the end gives nothing, and marks the cursor. */
-struct cursor {
-	const uint8_t *data;
-	size_t size;
-	bool is_short;
-};
-
-static struct cursor take(struct cursor *from, size_t size)
-{
-	from->is_short |= size > from->size;
-	const struct cursor part = { from->data, from->is_short ? 0 : size, from->is_short };
-	from->data += part.size;
-	from->size -= part.size;
-	return part;
-}
-
-static size_t take_number(struct cursor *from, size_t width)
-{
-	const struct cursor part = take(from, width);
-	size_t number = 0;
-	for (size_t i = 0; i < part.size; i++)
-		number = number << 8 | part.data[i];
-	return number;
-}
-
 /* A field that starts with its length. */
 static struct cursor take_field(struct cursor *from, size_t width)
 {
-	return take(from, take_number(from, width));
+	return cursor_take(from, cursor_take_number(from, width));
 }
 
 static bool read_name(struct cursor extension, char *name)
 {
 	struct cursor list = take_field(&extension, 2);
-	const size_t type = take_number(&list, 1);
+	const size_t type = cursor_take_number(&list, 1);
 	const struct cursor text = take_field(&list, 2);
-	if (text.is_short || type || list.size || extension.size || !text.size || text.size > 255 ||
-	    memchr(text.data, '\0', text.size))
+	if (text.is_bad || type || cursor_left(&list) || cursor_left(&extension) || !text.size ||
+	    text.size > 255 || memchr(text.start, '\0', text.size))
 		return false;
-	*(char *)mempcpy(name, text.data, text.size) = '\0';
+	*(char *)mempcpy(name, text.start, text.size) = '\0';
 	return true;
 }
 
 static enum hello read_body(struct cursor body, char *name)
 {
-	take(&body, VERSION_AND_RANDOM_BYTES);
+	cursor_take(&body, VERSION_AND_RANDOM_BYTES);
 	take_field(&body, 1); /* the session */
 	take_field(&body, 2); /* the ciphers */
 	take_field(&body, 1); /* the compression methods */
-	if (!body.size)
-		return body.is_short ? HELLO_MALFORMED : HELLO_UNNAMED;
+	if (!cursor_left(&body))
+		return body.is_bad ? HELLO_MALFORMED : HELLO_UNNAMED;
 
 	enum hello result = HELLO_UNNAMED;
 	struct cursor extensions = take_field(&body, 2);
-	while (extensions.size && !extensions.is_short) {
-		const size_t type = take_number(&extensions, 2);
+	while (cursor_left(&extensions) && !extensions.is_bad) {
+		const size_t type = cursor_take_number(&extensions, 2);
 		const struct cursor extension = take_field(&extensions, 2);
 		if (type != EXTENSION_SERVER_NAME)
 			continue;
@@ -74,7 +51,7 @@ static enum hello read_body(struct cursor body, char *name)
 			return HELLO_MALFORMED;
 		result = HELLO_NAMED;
 	}
-	return extensions.is_short || body.size ? HELLO_MALFORMED : result;
+	return extensions.is_bad || cursor_left(&body) ? HELLO_MALFORMED : result;
 }
 
 enum hello hello_read(const uint8_t *data, size_t size, char *name)
@@ -82,23 +59,24 @@ enum hello hello_read(const uint8_t *data, size_t size, char *name)
 	/* The message may be cut into records at any byte. */
 	uint8_t joined[HELLO_BYTES_MAX];
 	size_t used = 0;
-	struct cursor stream = { data, size < sizeof(joined) ? size : sizeof(joined), false };
-	while (stream.size >= RECORD_HEADER_BYTES) {
-		const size_t type = take_number(&stream, 1);
-		take(&stream, 2);
+	struct cursor stream = { .start = data,
+				 .size = size < sizeof(joined) ? size : sizeof(joined) };
+	while (cursor_left(&stream) >= RECORD_HEADER_BYTES) {
+		const size_t type = cursor_take_number(&stream, 1);
+		cursor_take(&stream, 2);
 		const struct cursor record = take_field(&stream, 2);
-		if (type != RECORD_HANDSHAKE || (!record.size && !record.is_short))
+		if (type != RECORD_HANDSHAKE || (!record.size && !record.is_bad))
 			return HELLO_MALFORMED;
-		if (record.is_short)
+		if (record.is_bad)
 			break;
-		memcpy(joined + used, record.data, record.size);
+		memcpy(joined + used, record.start, record.size);
 		used += record.size;
 
-		struct cursor message = { joined, used, false };
-		if (take_number(&message, 1) != CLIENT_HELLO)
+		struct cursor message = { .start = joined, .size = used };
+		if (cursor_take_number(&message, 1) != CLIENT_HELLO)
 			return HELLO_MALFORMED;
 		const struct cursor body = take_field(&message, 3);
-		if (!body.is_short)
+		if (!body.is_bad)
 			return read_body(body, name);
 	}
 	return size < sizeof(joined) ? HELLO_INCOMPLETE : HELLO_MALFORMED;

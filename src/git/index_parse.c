@@ -2,6 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/cursor.h"
 #include "git/index.h"
 
 enum {
@@ -12,31 +13,6 @@ enum {
 	MODE_GITLINK = 0160000,
 	MODE_SPARSE_DIR = 0040000,
 };
-
-/* After a read past the end, `is_bad` stays set and every number is 0. */
-struct cursor {
-	const unsigned char *start;
-	size_t at, size;
-	bool is_bad;
-};
-
-static struct cursor take(struct cursor *cursor, uint64_t size)
-{
-	cursor->is_bad |= size > cursor->size - cursor->at;
-	if (cursor->is_bad)
-		return (struct cursor){ .start = cursor->start, .is_bad = true };
-	cursor->at += size;
-	return (struct cursor){ .start = cursor->start + cursor->at - size, .size = size };
-}
-
-static uint64_t take_number(struct cursor *cursor, size_t size)
-{
-	const struct cursor bytes = take(cursor, size);
-	uint64_t number = 0;
-	for (size_t i = 0; i < bytes.size; i++)
-		number = number << 8 | bytes.start[i];
-	return number;
-}
 
 static bool is_word(struct cursor bytes, const char *word)
 {
@@ -61,17 +37,17 @@ static bool start_reading(struct reader *reader, struct bytes file, size_t hash_
 					  .size = file.size - hash_bytes };
 	reader->hash_bytes = hash_bytes;
 	reader->length = 0;
-	const bool is_index = is_word(take(&reader->cursor, 4), "DIRC");
-	reader->version = take_number(&reader->cursor, 4);
-	reader->count = take_number(&reader->cursor, 4);
+	const bool is_index = is_word(cursor_take(&reader->cursor, 4), "DIRC");
+	reader->version = cursor_take_number(&reader->cursor, 4);
+	reader->count = cursor_take_number(&reader->cursor, 4);
 	return is_index && !reader->cursor.is_bad && reader->version >= 2 && reader->version <= 4;
 }
 
 static size_t take_varint(struct cursor *cursor)
 {
-	uint64_t byte = take_number(cursor, 1), value = byte & 127;
+	uint64_t byte = cursor_take_number(cursor, 1), value = byte & 127;
 	while (byte & 128 && value < GITINDEX_MAX_NAME) {
-		byte = take_number(cursor, 1);
+		byte = cursor_take_number(cursor, 1);
 		value = (value + 1) << 7 | (byte & 127);
 	}
 	return value;
@@ -81,12 +57,12 @@ static bool read_entry(struct reader *reader)
 {
 	struct cursor *const cursor = &reader->cursor;
 	const size_t start = cursor->at;
-	take(cursor, MODE_OFFSET);
-	reader->mode = take_number(cursor, 4);
-	take(cursor, STAT_BYTES - MODE_OFFSET - 4 + reader->hash_bytes);
-	const uint64_t flags = take_number(cursor, 2);
+	cursor_take(cursor, MODE_OFFSET);
+	reader->mode = cursor_take_number(cursor, 4);
+	cursor_take(cursor, STAT_BYTES - MODE_OFFSET - 4 + reader->hash_bytes);
+	const uint64_t flags = cursor_take_number(cursor, 2);
 	if (flags & FLAG_EXTENDED)
-		take(cursor, 2);
+		cursor_take(cursor, 2);
 	const size_t dropped = reader->version == 4 ? take_varint(cursor) : reader->length;
 	if (cursor->is_bad || dropped > reader->length)
 		return false;
@@ -94,9 +70,9 @@ static bool read_entry(struct reader *reader)
 
 	const char *const rest = (const char *)cursor->start + cursor->at;
 	const size_t added = strnlen(rest, cursor->size - cursor->at);
-	take(cursor, added + 1);
+	cursor_take(cursor, added + 1);
 	if (reader->version < 4)
-		take(cursor, (start - cursor->at) % 8);
+		cursor_take(cursor, (start - cursor->at) % 8);
 	reader->length = reader->kept + added;
 	if (cursor->is_bad || reader->length >= sizeof(reader->name))
 		return false;
@@ -132,11 +108,12 @@ static bool note_entry(struct gitindex_answer *answer, const struct reader *read
 static bool check_offsets(struct cursor table, struct bytes index, size_t hash_bytes)
 {
 	struct reader reader;
-	if (!start_reading(&reader, index, hash_bytes) || take_number(&table, 4) != 1)
+	if (!start_reading(&reader, index, hash_bytes) || cursor_take_number(&table, 4) != 1)
 		return false;
 	uint64_t left = reader.count;
 	while (table.at < table.size) {
-		const uint64_t offset = take_number(&table, 4), count = take_number(&table, 4);
+		const uint64_t offset = cursor_take_number(&table, 4),
+			       count = cursor_take_number(&table, 4);
 		if (table.is_bad || offset != reader.cursor.at || count > left)
 			return false;
 		left -= count;
@@ -157,8 +134,8 @@ static bool check_end_record(const struct reader *reader)
 		if (end.size < 12 + hashes[i])
 			continue;
 		end.at = end.size - 12 - hashes[i];
-		if (is_word(take(&end, 4), "EOIE") &&
-		    (uint32_t)take_number(&end, 8) != reader->cursor.at)
+		if (is_word(cursor_take(&end, 4), "EOIE") &&
+		    (uint32_t)cursor_take_number(&end, 8) != reader->cursor.at)
 			return false;
 	}
 	return true;
@@ -180,8 +157,9 @@ static bool read_file(struct bytes file, size_t hash_bytes, struct cursor *link,
 	bool has_offsets = false;
 	*link = (struct cursor){ 0 };
 	while (reader.cursor.at < reader.cursor.size) {
-		const struct cursor name = take(&reader.cursor, 4);
-		const struct cursor body = take(&reader.cursor, take_number(&reader.cursor, 4));
+		const struct cursor name = cursor_take(&reader.cursor, 4);
+		const struct cursor body =
+			cursor_take(&reader.cursor, cursor_take_number(&reader.cursor, 4));
 		if (body.is_bad || !name.start[0] || (is_word(name, "link") && link->start) ||
 		    (is_word(name, "IEOT") &&
 		     (has_offsets || !check_offsets(body, file, hash_bytes))))
@@ -201,9 +179,10 @@ struct bitmap {
 
 static struct bitmap take_bitmap(struct cursor *cursor)
 {
-	take(cursor, 4);
-	const struct bitmap bitmap = { .words = take(cursor, 8 * take_number(cursor, 4)) };
-	take(cursor, 4);
+	cursor_take(cursor, 4);
+	const struct bitmap bitmap = { .words = cursor_take(cursor,
+							    8 * cursor_take_number(cursor, 4)) };
+	cursor_take(cursor, 4);
 	return bitmap;
 }
 
@@ -212,7 +191,7 @@ static bool next_bit(struct bitmap *bitmap, uint64_t position)
 {
 	if (position % 64 == 0) {
 		while (!bitmap->run && !bitmap->literals && bitmap->words.at < bitmap->words.size) {
-			const uint64_t marker = take_number(&bitmap->words, 8);
+			const uint64_t marker = cursor_take_number(&bitmap->words, 8);
 			bitmap->filler = marker & 1 ? UINT64_MAX : 0;
 			bitmap->run = marker >> 1 & UINT32_MAX;
 			bitmap->literals = marker >> 33;
@@ -222,7 +201,7 @@ static bool next_bit(struct bitmap *bitmap, uint64_t position)
 			bitmap->run--;
 		} else if (bitmap->literals) {
 			bitmap->literals--;
-			bitmap->word = take_number(&bitmap->words, 8);
+			bitmap->word = cursor_take_number(&bitmap->words, 8);
 		}
 	}
 	return bitmap->word >> position % 64 & 1;
@@ -261,7 +240,7 @@ bool gitindex_parse(struct bytes index, struct bytes shared, size_t hash_bytes,
 
 	char name[sizeof(answer->shared_name)] = "";
 	for (size_t i = 0; i < hash_bytes; i++) {
-		const uint64_t byte = take_number(&link, 1);
+		const uint64_t byte = cursor_take_number(&link, 1);
 		name[2 * i] = "0123456789abcdef"[byte >> 4];
 		name[2 * i + 1] = "0123456789abcdef"[byte & 15];
 	}
