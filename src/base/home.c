@@ -1,10 +1,13 @@
 #include "base/home.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/account.h"
+#include "base/path.h"
 
 /* Asked once, so that all who guard something in the home folder mean the same one. */
 static const struct account *own_account(void)
@@ -36,4 +39,26 @@ const char *home_xdg_dir(struct pool *pool, const char *variable, const char *fa
 		return pool_strdup(pool, dir);
 	const char *const home = home_dir(pool);
 	return home ? pool_printf(pool, "%s/%s", home, fallback) : NULL;
+}
+
+const char *home_state_dir(struct pool *pool)
+{
+	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
+	return state ? path_join(pool, state, "sbxrun") : NULL;
+}
+
+int home_make_dir(struct pool *pool, const char *dir)
+{
+	struct stat info;
+	const char *nearest = dir;
+	while (stat(nearest, &info) < 0) {
+		if (errno != ENOENT)
+			return -1;
+		nearest = path_parent(pool, nearest);
+	}
+	if (info.st_uid != geteuid() && (nearest == dir || !(info.st_mode & S_ISVTX))) {
+		errno = EACCES;
+		return -1;
+	}
+	return nearest == dir ? 0 : path_make_parents(AT_FDCWD, path_join(pool, dir, ""), 0700);
 }

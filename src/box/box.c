@@ -54,10 +54,10 @@ const char *box_new_name(struct pool *pool, const char *prefix)
 /* Returns 1, or 0 if it is missing. */
 static int find_boxes(struct pool *pool, bool makes, const char **path, struct error *err)
 {
-	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
+	const char *const state = home_state_dir(pool);
 	if (!state)
 		return error_set(err, 0, "boxes need a place; set HOME or XDG_STATE_HOME");
-	*path = path_join(pool, state, "sbxrun/boxes");
+	*path = path_join(pool, state, "boxes");
 	if (makes && path_make_parents(AT_FDCWD, path_join(pool, *path, "."), 0700) < 0)
 		return error_set(err, errno, "cannot make %s (XDG_STATE_HOME moves it)", *path);
 

@@ -59,28 +59,14 @@ static const char *checksum(struct pool *pool, const char *stamp, struct bytes d
 
 static const char *find_dir(struct pool *pool)
 {
-	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
-	return state ? path_join(pool, state, "sbxrun/git") : NULL;
+	const char *const state = home_state_dir(pool);
+	return state ? path_join(pool, state, "git") : NULL;
 }
 
 const char *gitcache_make_dir(struct pool *pool)
 {
 	const char *const dir = find_dir(pool);
-	struct stat info;
-	if (!dir)
-		return NULL;
-	/* Root must not leave a folder of its own in another user's home. */
-	const char *above = dir;
-	while (stat(above, &info) < 0) {
-		if (errno != ENOENT)
-			return NULL;
-		above = path_parent(pool, above);
-	}
-	if (info.st_uid != geteuid() && (above == dir || !(info.st_mode & S_ISVTX)))
-		return NULL;
-	return above == dir || path_make_parents(AT_FDCWD, path_join(pool, dir, ""), 0700) == 0
-		       ? dir
-		       : NULL;
+	return dir && home_make_dir(pool, dir) == 0 ? dir : NULL;
 }
 
 static const char *slot_of(struct pool *pool, const char *dir, enum gitcache_kind kind,

@@ -16,8 +16,8 @@
 
 static const char *lease_dir(struct pool *pool)
 {
-	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
-	return state ? path_join(pool, state, "sbxrun/temp") : NULL;
+	const char *const state = home_state_dir(pool);
+	return state ? path_join(pool, state, "temp") : NULL;
 }
 
 /* Each layer is locked by its keeper. The lock on their folder covers the moment before that. */

@@ -17,12 +17,6 @@ enum {
 	LIST_BYTES_MAX = 64 << 20
 };
 
-const char *logs_state_dir(struct pool *pool)
-{
-	const char *const state = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
-	return state ? path_join(pool, state, "sbxrun") : NULL;
-}
-
 int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct error *err)
 {
 	struct bytes list = { 0 };
@@ -55,26 +49,9 @@ static bool holds(const struct strings *paths, const char *path)
 	return false;
 }
 
-/* Root must not leave a folder of its own in another user's home. */
-static int open_state_dir(struct pool *pool, const char *dir)
-{
-	struct stat above;
-	const char *nearest = dir;
-	while (stat(nearest, &above) < 0) {
-		if (errno != ENOENT)
-			return -1;
-		nearest = path_parent(pool, nearest);
-	}
-	errno = EACCES;
-	if ((above.st_uid != geteuid() && !(above.st_mode & S_ISVTX)) ||
-	    path_make_parents(AT_FDCWD, path_join(pool, dir, LIST), 0700) < 0)
-		return -1;
-	return open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 int logs_add(struct pool *pool, const char *path, struct error *err)
 {
-	const char *const dir = logs_state_dir(pool);
+	const char *const dir = home_state_dir(pool);
 	struct strings paths, kept = { 0 };
 	if (!dir)
 		return error_set(err, 0, "there is no state folder");
@@ -83,7 +60,8 @@ int logs_add(struct pool *pool, const char *path, struct error *err)
 	if (holds(&paths, path))
 		return 0;
 
-	AUTO_CLOSE int dir_fd = open_state_dir(pool, dir);
+	AUTO_CLOSE int dir_fd =
+		home_make_dir(pool, dir) < 0 ? -1 : open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (dir_fd < 0 || TEMP_FAILURE_RETRY(flock(dir_fd, LOCK_EX)) < 0)
 		return error_set(err, errno, "cannot write in %s", dir);
 	if (logs_list(pool, dir, &paths, err) < 0)

@@ -7,9 +7,6 @@
 #include "base/error.h"
 #include "base/pool.h"
 
-/* The caller's state folder, or NULL. */
-const char *logs_state_dir(struct pool *pool);
-
 /* Absolute paths. Some may be gone, or be other files by now. */
 int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct error *err);
 

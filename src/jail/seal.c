@@ -60,7 +60,7 @@ static int seal_other_logs(struct pool *pool, struct view *view, struct error *e
 {
 	struct strings logs;
 	struct resolved log;
-	if (logs_list(pool, logs_state_dir(pool), &logs, err) < 0)
+	if (logs_list(pool, home_state_dir(pool), &logs, err) < 0)
 		return -1;
 	VECTOR_EACH(path, &logs)
 		if (view_grants(view, *path, true) && logs_is_log(*path) &&
@@ -143,14 +143,13 @@ int seal_add(struct pool *pool, const struct policy *policy, struct view *view, 
 	if (seal_other_logs(pool, view, err) < 0)
 		return -1;
 
-	const char *const chosen = home_xdg_dir(pool, "XDG_STATE_HOME", ".local/state");
-	if (chosen && hide_state(pool, view, path_join(pool, chosen, "sbxrun"), err) < 0)
+	const char *const chosen = home_state_dir(pool);
+	if (chosen && hide_state(pool, view, chosen, err) < 0)
 		return -1;
 
 	/* Runs without $XDG_STATE_HOME keep their boxes here. */
 	const char *const home = getenv("XDG_STATE_HOME") ? home_dir(pool) : NULL;
-	const char *const usual = home ? path_join(pool, home, ".local/state") : NULL;
-	return usual && chosen && !text_equal(usual, chosen)
-		       ? hide_state(pool, view, path_join(pool, usual, "sbxrun"), err)
-		       : 0;
+	const char *const usual = home ? path_join(pool, home, ".local/state/sbxrun") : NULL;
+	return usual && chosen && !text_equal(usual, chosen) ? hide_state(pool, view, usual, err)
+							     : 0;
 }
