@@ -115,3 +115,18 @@ int text_compare(const void *a, const void *b)
 {
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
+
+size_t text_harmless_length(const char *start)
+{
+	return *start == '\t' || *start == '\n' || (*start == '\r' && start[1] == '\n')
+		       ? 1
+		       : text_printable_length(start);
+}
+
+struct strings text_split(struct pool *pool, struct bytes text)
+{
+	struct strings list = { 0 };
+	for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1)
+		VECTOR_PUSH(pool, &list, text.data + at);
+	return list;
+}

@@ -24,6 +24,9 @@ bool text_has_word(const char *list, const char *word);
 /* The length of the printable UTF-8 character at `start`, or 0. */
 size_t text_printable_length(const char *start);
 
+/* The same, but a tab and the bytes of a line's end have the length 1. */
+size_t text_harmless_length(const char *start);
+
 /* Valid UTF-8 on one line: control codes and bytes that are not UTF-8 become \xNN. */
 const char *text_escape(struct pool *pool, const char *text);
 
@@ -35,6 +38,9 @@ struct bytes text_bytes(const char *text);
 /* Each string with `before` in front of it and the byte `after` behind it. */
 struct bytes text_join(struct pool *pool, const struct strings *list, const char *before,
 		       char after);
+
+/* The strings in `text`, each of which has a NUL after it. They are not copied. */
+struct strings text_split(struct pool *pool, struct bytes text);
 
 /* The strings with `separator` between them. */
 const char *text_list(struct pool *pool, const struct strings *list, const char *separator);

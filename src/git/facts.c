@@ -60,7 +60,7 @@ int gitfacts_load_marks(struct pool *pool, const char *box_dir, struct strings *
 	if (file_read_regular(pool, AT_FDCWD, path_join(pool, box_dir, MARKS_FILE), MAX_MARKS_BYTES,
 			      &text, err) < 0)
 		return err->code == ENOENT ? 0 : -1;
-	*marks = gitread_strings(pool, text);
+	*marks = text_split(pool, text);
 	return 0;
 }
 

@@ -89,7 +89,6 @@ int git_find_ignored(const struct git_folder *folder, const struct strings *path
 {
 	static const char *const words[] = { QUIETLY, "ls-files", "-z", NULL };
 	AUTO_POOL struct pool pool = { 0 };
-	struct strings tracked = { 0 };
 	struct bytes out;
 	const int has_any = match_rules(folder, paths, is_ignored, err);
 	if (has_any <= 0)
@@ -98,8 +97,7 @@ int git_find_ignored(const struct git_folder *folder, const struct strings *path
 	if (git_read(&pool, folder->git, &command, &out, err) < 0)
 		return -1;
 	/* The index is sorted by bytes. */
-	for (size_t at = 0; at < out.size; at += strlen(out.data + at) + 1)
-		VECTOR_PUSH(&pool, &tracked, out.data + at);
+	const struct strings tracked = text_split(&pool, out);
 	for (size_t i = 0; i < paths->count && tracked.count; i++)
 		if (is_ignored[i] && bsearch(&paths->items[i], tracked.items, tracked.count,
 					     sizeof(*tracked.items), text_compare))

@@ -106,7 +106,7 @@ static int read_paths(struct pool *pool, const char *git_dir, size_t hash_bytes,
 	if (result <= 0)
 		return result;
 	char *const copy = memcpy(pool_alloc(pool, answer->size + 1), answer->paths, answer->size);
-	*paths = gitread_strings(pool, (struct bytes){ copy, answer->size });
+	*paths = text_split(pool, (struct bytes){ copy, answer->size });
 	return 1;
 }
 
@@ -124,7 +124,7 @@ int gitindex_read(struct pool *pool, const char *git_dir, size_t hash_bytes, str
 	const char *const stamp = gitcache_stamp(pool, &info);
 	const struct gitcache_entry known = gitcache_load(pool, GITCACHE_GITLINKS, path);
 	if (text_equal(known.stamp, stamp)) {
-		*paths = gitread_strings(pool, known.data);
+		*paths = text_split(pool, known.data);
 		return 1;
 	}
 	const bool is_settled = gitcache_is_settled(&info);

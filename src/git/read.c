@@ -91,11 +91,3 @@ int gitread_folder(struct pool *pool, const char *dir, struct git_names *names, 
 	}
 	return errno ? error_set(err, errno, "cannot list %s", dir) : 0;
 }
-
-struct strings gitread_strings(struct pool *pool, struct bytes text)
-{
-	struct strings list = { 0 };
-	for (const char *next = text.data; next < text.data + text.size; next += strlen(next) + 1)
-		VECTOR_PUSH(pool, &list, next);
-	return list;
-}

@@ -37,6 +37,3 @@ struct git_names VECTOR(struct git_name);
 
 /* Lists a folder that is reached through no symlink. A missing one is empty. */
 int gitread_folder(struct pool *pool, const char *dir, struct git_names *names, struct error *err);
-
-/* The strings of a text in which each is ended by a NUL. */
-struct strings gitread_strings(struct pool *pool, struct bytes text);

@@ -141,7 +141,7 @@ static int rebuild_stash(const struct git_scratch *scratch, const struct standin
 	if (write_tables(scratch, whole, err) < 0 ||
 	    gitscratch_run(scratch, (struct git_command){ .words = list }, &out, err) < 0)
 		return -1;
-	const struct strings entries = gitread_strings(pool, out);
+	const struct strings entries = text_split(pool, out);
 	if (!entries.count || entries.count > MAX_STASHES)
 		return 0;
 	if (write_tables(scratch, cut, err) < 0 ||

@@ -115,7 +115,7 @@ static const char *load(struct search *search)
 {
 	const struct gitcache_entry known =
 		gitcache_load(search->pool, GITCACHE_SUBFOLDERS, search->dir);
-	const struct strings items = gitread_strings(search->pool, known.data);
+	const struct strings items = text_split(search->pool, known.data);
 	VECTOR_EACH(item, &items) {
 		char *slash;
 		const unsigned long long mark = strtoull(*item, &slash, 16);

@@ -60,7 +60,7 @@ const char *unseen_ignore_rules(const struct surveyor *surveyor)
 static struct strings choose_paths(const struct marking *marking, struct bytes listing)
 {
 	struct pool *const pool = marking->surveyor->pool;
-	const struct strings lines = gitread_strings(pool, listing);
+	const struct strings lines = text_split(pool, listing);
 	struct strings chosen = { 0 };
 	VECTOR_EACH(line, &lines) {
 		AUTO_POOL struct pool brief = { 0 };

@@ -24,9 +24,10 @@ int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct 
 	if (dir && file_read_regular(pool, AT_FDCWD, path_join(pool, dir, LIST), LIST_BYTES_MAX,
 				     &list, err) < 0)
 		return path_is_unusable(err->code) ? 0 : -1;
-	for (size_t at = 0; at < list.size; at += strlen(list.data + at) + 1)
-		if (list.data[at] == '/')
-			VECTOR_PUSH(pool, paths, list.data + at);
+	const struct strings all = text_split(pool, list);
+	VECTOR_EACH(path, &all)
+		if (**path == '/')
+			VECTOR_PUSH(pool, paths, *path);
 	return 0;
 }
 

@@ -8,18 +8,10 @@
 #define RESET "\033[m"
 #define HEADER "diff --git "
 
-/* The length of what can be shown as it is at `text`, or 0. */
-static size_t safe_length(const char *text)
-{
-	if (*text == '\t' || *text == '\n' || (*text == '\r' && text[1] == '\n'))
-		return 1;
-	return text_printable_length(text);
-}
-
 bool patch_text_is_safe(struct bytes content)
 {
 	for (size_t at = 0, length; at < content.size; at += length)
-		if (!(length = safe_length(content.data + at)))
+		if (!(length = text_harmless_length(content.data + at)))
 			return false;
 	return true;
 }
@@ -41,7 +33,7 @@ static void put(FILE *out, const char *colour, const char *start, size_t size)
 	if (colour && size)
 		fputs(colour, out);
 	for (size_t at = 0; at < size;) {
-		const size_t length = safe_length(start + at);
+		const size_t length = text_harmless_length(start + at);
 		if (length)
 			fwrite_unlocked(start + at, 1, length, out);
 		else

@@ -29,8 +29,7 @@ static size_t print_escaped(const char *data, size_t size)
 {
 	size_t printed = 0;
 	for (const char *const end = data + size; data < end;) {
-		const bool is_space = *data == '\t' || *data == '\n' || text_starts(data, "\r\n");
-		const size_t length = is_space ? 1 : text_printable_length(data);
+		const size_t length = text_harmless_length(data);
 		printed += length ? fwrite(data, 1, length, stdout)
 				  : (size_t)printf("\\x%02x", (unsigned char)*data);
 		data += length ? length : 1;
