@@ -1,18 +1,11 @@
 #include "git/aside.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "policy/autorun.h"
-
-enum {
-	NUMBERED_NAMES = 100,
-	MAX_KEPT_NAME = 200, /* so that the suffix fits */
-};
 
 void aside_note_failure(struct disarming *work, const struct error *err)
 {
@@ -68,18 +61,6 @@ int aside_resolve(struct disarming *work, const char *path, struct resolved *out
 	return result;
 }
 
-static const char *choose_name(struct pool *pool, int dir_fd, const char *name)
-{
-	struct stat info;
-	const char *const first = pool_printf(pool, "%.*s" AUTORUN_ASIDE, MAX_KEPT_NAME, name);
-	const char *aside = first;
-	/* Not RENAME_NOREPLACE, which NFS lacks. The jail cannot guess the clock's number. */
-	for (uint64_t number = 2; fstatat(dir_fd, aside, &info, AT_SYMLINK_NOFOLLOW) == 0; number++)
-		aside = pool_printf(pool, "%s-%" PRIu64, first,
-				    number <= NUMBERED_NAMES ? number : clock_now_us());
-	return aside;
-}
-
 bool aside_move(struct disarming *work, const char *path, const char *reason)
 {
 	struct pool *const pool = work->pool;
@@ -88,7 +69,7 @@ bool aside_move(struct disarming *work, const char *path, const char *reason)
 		return false;
 	aside_unlock(work, dir);
 	AUTO_CLOSE int dir_fd = path_open_exact(AT_FDCWD, dir, O_PATH | O_DIRECTORY);
-	const char *const aside = dir_fd < 0 ? NULL : choose_name(pool, dir_fd, name);
+	const char *const aside = dir_fd < 0 ? NULL : autorun_choose_name(pool, dir_fd, name);
 	if (!aside || renameat(dir_fd, name, dir_fd, aside) < 0) {
 		struct error err;
 		error_format(&err, errno, "cannot set %s aside, although %s", path, reason);

@@ -239,31 +239,21 @@ struct git_settings git_split_settings(struct pool *pool, struct bytes list)
 	return settings;
 }
 
-static int list_settings(struct pool *pool, const struct git_program *git, const char *dir,
-			 const char *variable, struct git_settings *settings, struct error *err)
+int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
+			 struct git_settings *settings, struct error *err)
 {
 	static const char *const words[] = { "config", "--list", "--show-scope", "-z", NULL };
-	const struct git_command command = { .words = words,
-					     .variables = (const char *const[]){ variable, NULL },
-					     .dir = dir,
-					     .as_user = true,
-					     .max_seconds = SETTINGS_SECONDS };
+	const struct git_command command = {
+		.words = words,
+		.variables =
+			(const char *const[]){ pool_printf(pool, "GIT_DIR=%s", git_dir), NULL },
+		.dir = "/",
+		.as_user = true,
+		.max_seconds = SETTINGS_SECONDS
+	};
 	struct bytes list;
 	if (git_read(pool, git, &command, &list, err) < 0)
 		return -1;
 	*settings = git_split_settings(pool, list);
 	return 0;
-}
-
-int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
-		      struct git_settings *settings, struct error *err)
-{
-	return list_settings(pool, git, dir, NULL, settings, err);
-}
-
-int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
-			 struct git_settings *settings, struct error *err)
-{
-	return list_settings(pool, git, "/", pool_printf(pool, "GIT_DIR=%s", git_dir), settings,
-			     err);
 }

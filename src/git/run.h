@@ -50,13 +50,9 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
 	     struct bytes *out, struct error *err);
 
 /*
- * Every setting that counts for the user in the folder `dir`, in git's order and with includes
- * followed. They hold credentials and commands, so they are not for a jail.
+ * Every setting that counts for the user in a git dir, whoever owns it, in git's order and with
+ * includes followed. They hold credentials and commands, so they are not for a jail.
  */
-int git_list_settings(struct pool *pool, const struct git_program *git, const char *dir,
-		      struct git_settings *settings, struct error *err);
-
-/* The same for a git dir, whoever owns it. */
 int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
 			 struct git_settings *settings, struct error *err);
 

@@ -1,13 +1,24 @@
 #include "policy/autorun.h"
 
-#include "base/text.h"
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
 
-bool autorun_is_armed(const struct policy *policy, const char *path, bool is_symlink)
+#include "base/clock.h"
+
+enum {
+	NUMBERED_NAMES = 100,
+	MAX_KEPT_NAME = 200, /* so that the suffix fits */
+};
+
+const char *autorun_choose_name(struct pool *pool, int dir_fd, const char *name)
 {
-	const size_t length = strlen(path);
-	VECTOR_EACH(entry, &policy->fs.autorun)
-		if (text_starts(entry->text, path) &&
-		    (!entry->text[length] || (is_symlink && entry->text[length] == '/')))
-			return true;
-	return false;
+	struct stat info;
+	const char *const first = pool_printf(pool, "%.*s" AUTORUN_ASIDE, MAX_KEPT_NAME, name);
+	const char *aside = first;
+	/* Not RENAME_NOREPLACE, which NFS lacks. The jail cannot guess the clock's number. */
+	for (uint64_t number = 2; fstatat(dir_fd, aside, &info, AT_SYMLINK_NOFOLLOW) == 0; number++)
+		aside = pool_printf(pool, "%s-%" PRIu64, first,
+				    number <= NUMBERED_NAMES ? number : clock_now_us());
+	return aside;
 }

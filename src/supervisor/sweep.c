@@ -1,14 +1,12 @@
 #include "supervisor/sweep.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/glance.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -16,10 +14,6 @@
 #include "git/disarm.h"
 #include "jail/privs.h"
 #include "policy/autorun.h"
-
-enum {
-	NUMBERED_NAMES = 100
-};
 
 /* One missing file, on the way down to it. */
 struct descent {
@@ -32,12 +26,7 @@ static int rename_aside(const struct descent *descent, int dir_fd, const char *n
 			const char *rest)
 {
 	struct pool *const pool = descent->pool;
-	const char *aside = pool_printf(pool, "%s" AUTORUN_ASIDE, name);
-	/* Not RENAME_NOREPLACE, which NFS lacks. The jail cannot guess the clock's number. */
-	for (uint64_t number = 2; faccessat(dir_fd, aside, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-	     number++)
-		aside = pool_printf(pool, "%s" AUTORUN_ASIDE "-%" PRIu64, name,
-				    number <= NUMBERED_NAMES ? number : clock_now_us());
+	const char *const aside = autorun_choose_name(pool, dir_fd, name);
 	if (renameat(dir_fd, name, dir_fd, aside) < 0)
 		return -1;
 
