@@ -11,6 +11,7 @@
 #include "review/aside.h"
 #include "review/journal.h"
 #include "review/patch.h"
+#include "review/patch_paths.h"
 #include "review/settle.h"
 
 enum {
@@ -72,44 +73,6 @@ static int refuse_git(const struct steps *steps, struct error *err)
 				  names);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return path_compare(*(const char *const *)a, *(const char *const *)b);
-}
-
-/* The paths that the caller has named, and whether each has a change. */
-struct choice {
-	struct strings paths; /* sorted */
-	bool *is_used;
-};
-
-static bool is_chosen(const struct choice *choice, const char *path)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	bool is_found = !choice->paths.count;
-	for (bool is_top = is_found; !is_top; path = path_parent(&pool, path)) {
-		const char **const named = bsearch(&path, choice->paths.items, choice->paths.count,
-						   sizeof(path), compare_paths);
-		if (named)
-			is_found = choice->is_used[named - choice->paths.items] = true;
-		is_top = text_equal(path, ".");
-	}
-	return is_found;
-}
-
-static struct choice make_choice(struct pool *pool, const struct strings *paths)
-{
-	struct strings sorted = { 0 };
-	struct choice choice = { .is_used = pool_alloc(pool, paths->count * sizeof(bool) + 1) };
-	VECTOR_EACH(path, paths)
-		VECTOR_PUSH(pool, &sorted, *path);
-	VECTOR_SORT(&sorted, compare_paths);
-	for (size_t i = 0; i < sorted.count; i++)
-		if (i == 0 || !text_equal(sorted.items[i], sorted.items[i - 1]))
-			VECTOR_PUSH(pool, &choice.paths, sorted.items[i]);
-	return choice;
-}
-
 static void add_step(struct steps *steps, const struct change *change, bool is_quiet)
 {
 	struct step *const step = &steps->items[steps->count++];
@@ -119,22 +82,6 @@ static void add_step(struct steps *steps, const struct change *change, bool is_q
 	while (folder && !(step_makes_folder(folder) && trees_within(change->path, folder->target)))
 		folder = folder->folder;
 	step->folder = folder;
-}
-
-/* A chosen path brings along the new folders above it. */
-static bool *mark_chosen(struct pool *pool, const struct changes *changes,
-			 const struct choice *choice)
-{
-	bool *const marks = pool_alloc(pool, changes->count * sizeof(bool) + 1);
-	const char *next_chosen = NULL;
-	for (size_t i = changes->count; i-- > 0;) {
-		const struct change *const change = &changes->items[i];
-		marks[i] = is_chosen(choice, change->path) ||
-			   (next_chosen && trees_within(next_chosen, change->path) &&
-			    S_ISDIR(change->new.st_mode) && !S_ISDIR(change->old.st_mode));
-		next_chosen = marks[i] ? change->path : next_chosen;
-	}
-	return marks;
 }
 
 /* An apply that was cut off may have written all that a path had. */
@@ -147,29 +94,47 @@ static bool may_be_written(const struct work *work, const char *path)
 	return upper.st_mode != 0;
 }
 
+/* The paths that are to be written or left out, and the folders above them; sorted. */
+static struct strings list_changed(const struct work *work)
+{
+	struct pool *const pool = work->trees->pool;
+	struct strings paths = { 0 };
+	VECTOR_EACH(step, &work->steps)
+		VECTOR_PUSH(pool, &paths, step->change.path);
+	VECTOR_EACH(path, &work->new_git_dirs)
+		VECTOR_PUSH(pool, &paths, *path);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *const folder = path_parent(pool, paths.items[i]);
+		if (!text_equal(paths.items[i], ".") &&
+		    !text_equal(folder, paths.items[paths.count - 1]))
+			VECTOR_PUSH(pool, &paths, folder);
+	}
+	return patch_paths_sort(pool, &paths);
+}
+
 static int choose_steps(struct work *work, struct error *err)
 {
 	struct pool *const pool = work->trees->pool;
-	const struct changes *const changes = &work->survey.changes;
-	const struct choice choice = make_choice(pool, &work->request->paths);
-	const bool *const marks = mark_chosen(pool, changes, &choice);
-	work->steps.items = pool_alloc(pool, (changes->count + work->survey.touched.count + 1) *
+	const struct strings named = patch_paths_sort(pool, &work->request->paths);
+	const struct changes chosen = patch_paths_choose(pool, &named, &work->survey.changes);
+	work->steps.items = pool_alloc(pool, (chosen.count + work->survey.touched.count + 1) *
 						     sizeof(struct step));
-	for (size_t i = 0; i < changes->count; i++)
-		if (marks[i] && changes->items[i].is_new_git)
-			VECTOR_PUSH(pool, &work->new_git_dirs, changes->items[i].path);
-		else if (marks[i])
-			add_step(&work->steps, &changes->items[i], false);
+	VECTOR_EACH(change, &chosen)
+		if (change->is_new_git)
+			VECTOR_PUSH(pool, &work->new_git_dirs, change->path);
+		else
+			add_step(&work->steps, change, false);
 	VECTOR_EACH(change, &work->survey.touched)
-		if (is_chosen(&choice, change->path))
+		if (patch_paths_cover(&named, change->path))
 			add_step(&work->steps, change, true);
 
-	for (size_t i = 0; i < choice.paths.count; i++)
-		if (!choice.is_used[i] && !may_be_written(work, choice.paths.items[i]))
+	const struct strings changed = named.count ? list_changed(work) : named;
+	VECTOR_EACH(path, &named)
+		if (!patch_paths_have(&changed, *path) && !may_be_written(work, *path))
 			return error_set(err, 0,
 					 "the box holds no change at %s; sbxrun box diff shows "
 					 "those that it has",
-					 choice.paths.items[i]);
+					 *path);
 	return 0;
 }
 
