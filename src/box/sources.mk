@@ -7,6 +7,8 @@ libsbxrun_a_SOURCES += \
 	src/box/errand.h \
 	src/box/ledger.c \
 	src/box/ledger.h \
+	src/box/records.c \
+	src/box/records.h \
 	src/box/repository.c \
 	src/box/repository.h \
 	src/box/repository_origin.c \

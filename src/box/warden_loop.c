@@ -8,8 +8,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "box/records.h"
 #include "jail/environment.h"
-#include "jail/logs.h"
 
 enum {
 	/* The ledger is this far ahead for each running call, so a kill of the warden loses no
@@ -361,51 +361,18 @@ static bool hear_init(struct warden *warden)
 	return true;
 }
 
-static struct late_jail late_jail_of(const struct hold *hold)
-{
-	return (struct late_jail){ &hold->plan.view, hold->watch.fds[READY_ROOT],
-				   hold->watch.fds[READY_MOUNTS] };
-}
-
-static int guard_report(struct warden *warden, const char *path, struct error *err)
-{
-	struct hold *const hold = &warden->hold;
-	const struct late_jail jail = late_jail_of(hold);
-	if (!late_guard_is_needed(&jail, path))
-		return 0;
-	struct pollfd init = { hold->jail.channel_fd, POLLIN, 0 };
-	while (!hold->is_empty && poll(&init, 1, EMPTY_PATIENCE_MS) > 0 && hear_init(warden))
-		;
-	if (hold->is_empty)
-		return late_guard_add(warden->box->pool, &hold->late_guards, &jail, path, err);
-	return error_set(
-		err, 0,
-		"--report: a process that is running in the box could forge %s; name a file "
-		"that the box cannot write, such as one in /tmp",
-		path);
-}
-
-/* The call's reports, and the audit logs that other runs have made since the box started. */
 static int guard_records(struct warden *warden, struct ticket_message *request, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct late_jail jail = late_jail_of(&warden->hold);
-	/* The box is in the folder "boxes" of the state folder. */
-	const char *const state_dir = path_parent(&pool, path_parent(&pool, warden->box->dir));
-	struct strings logs;
-	if (logs_list(&pool, state_dir, &logs, err) < 0)
+	struct hold *const hold = &warden->hold;
+	const struct strings reports = records_find_exposed(&pool, hold, request);
+	struct pollfd init = { hold->jail.channel_fd, POLLIN, 0 };
+	if (records_guard_logs(warden->box, hold, err) < 0)
 		return -1;
-	VECTOR_EACH(log, &logs)
-		if (late_guard_is_needed(&jail, *log) && logs_is_log(*log) &&
-		    late_guard_add(warden->box->pool, &warden->hold.late_guards, &jail, *log, err) <
-			    0)
-			return -1;
-
-	memset(request->text + sizeof(request->text) - 2, 0, 2);
-	for (const char *path = request->text; *path; path += strlen(path) + 1)
-		if (guard_report(warden, path, err) < 0)
-			return -1;
-	return 0;
+	while (reports.count && !hold->is_empty && poll(&init, 1, EMPTY_PATIENCE_MS) > 0 &&
+	       hear_init(warden))
+		;
+	return records_guard_reports(warden->box, hold, &reports, err);
 }
 
 static void hear(struct warden *warden, struct guest *guest)
