@@ -53,6 +53,19 @@ lists_any() {
 	[[ -s /tmp/listed ]]
 }
 
+# Such an edit would not outlast a merge, which needs a clean index.
+refuse_staged_only() {
+	local path
+	lists_any -23 diff --cached --name-only --no-renames --diff-filter=ud || return 0
+	git diff -z --name-only --no-renames --diff-filter=u --ignore-submodules | sort -z |
+		comm -z -12 - /tmp/listed >/tmp/staged
+	if IFS= read -rd '' path </tmp/staged; then
+		echo "$path has a staged edit that the work tree lacks; commit or stash it," \
+			"and run box commit again" >&2
+		exit 1
+	fi
+}
+
 cd "$(git rev-parse --show-toplevel)"
 empty=$(git hash-object -t tree /dev/null)
 head=$(git rev-parse -q --verify HEAD) || head=
@@ -61,6 +74,7 @@ changed_since_base "$branch" >/tmp/merged
 merge='git merge'
 [[ $base || ! $head ]] || merge+=' --allow-unrelated-histories'
 
+[[ $head == "$base" ]] || is_merging || refuse_staged_only
 if ! is_merging && ! is_in_the_way; then
 	[[ $head == "$base" ]] || ! has_staged || merge+=' --autostash'
 	printf %s "$merge $branch"

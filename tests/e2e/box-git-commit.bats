@@ -495,3 +495,17 @@ teardown() {
 	merge_as_printed
 	assert_equal "$(git show :other) $(git status --short)" "staged MM other"
 }
+
+@test "no merge command is printed that would drop an edit that is only staged" {
+	echo other >other && commit_all other
+	in_box -- touch new
+	echo host >>file && git commit -qm host file
+	echo staged >other && git add other && echo other >other
+	run -0 "$SBXRUN" box commit b
+	assert_contains "$output" "other has a staged edit that the work tree lacks"
+	assert_lacks "$output" "to merge it: git"
+	git commit -qm staged
+	run -0 "$SBXRUN" box commit b
+	merge_as_printed
+	git cat-file -e HEAD:new
+}
