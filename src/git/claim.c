@@ -20,18 +20,17 @@ static int compare_inodes(const void *a, const void *b)
 
 int claim_folder(const char *folder, struct claim_inodes *protected)
 {
-	const int fd = path_open_exact(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
 	off_t start = 0;
 	VECTOR_SORT(protected, compare_inodes);
 	for (size_t i = 0; fd >= 0 && i <= protected->count; i++) {
 		const off_t end = i < protected->count ? byte_of(protected->items[i]) : BYTE_COUNT;
-		if (end > start)
-			fcntl(fd, F_OFD_SETLK,
-			      &(struct flock){
-				      .l_type = F_RDLCK, .l_start = start, .l_len = end - start });
+		struct flock lock = { .l_type = F_RDLCK, .l_start = start, .l_len = end - start };
+		if (end > start && fcntl(fd, F_OFD_SETLK, &lock) < 0)
+			return -1;
 		start = end + 1;
 	}
-	return fd;
+	return fd_take(&fd);
 }
 
 bool claim_covers(const char *git_dir)

@@ -14,7 +14,7 @@
 
 struct claim_inodes VECTOR(ino_t);
 
-/* Returns a descriptor that holds the lock, or -1 for what is no readable folder. */
+/* Returns a descriptor that holds the lock, or -1 with errno. */
 int claim_folder(const char *folder, struct claim_inodes *protected);
 
 /* Whether a running jail can write this git dir, which is resolved. */

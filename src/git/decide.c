@@ -59,12 +59,19 @@ static struct bytes pack(struct pool *pool, const struct git_settings *settings)
 static bool ask(struct surveyor *surveyor, const char *git_dir, struct bytes *answer)
 {
 	struct pool *const pool = surveyor->pool;
-	struct git_program git;
+	struct git_program git = { 0 };
 	struct git_settings settings;
-	struct error none;
-	if (git_find(pool, surveyor->reach->policy, &git, &none) < 0 ||
-	    git_list_settings_of(pool, &git, git_dir, &settings, &none) < 0)
+	struct error why;
+	if (git_find(pool, surveyor->reach->policy, &git, &why) < 0 ||
+	    git_list_settings_of(pool, &git, git_dir, &settings, &why) < 0) {
+		if (git.path)
+			VECTOR_PUSH(pool, &surveyor->out->weaker,
+				    pool_printf(pool,
+						"git in the jail lacks the settings of conditional "
+						"includes: %s",
+						why.text));
 		return false;
+	}
 	*answer = pack(pool, &settings);
 	return true;
 }

@@ -124,11 +124,13 @@ static int add_repository(struct armed *armed, const char *inner, struct error *
 		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
 	add_settings(armed, work_tree, text);
 
-	/* With settings that git cannot list, it runs nothing. */
+	/* 1 says that nothing matched. With settings that it cannot read, git runs nothing. */
 	struct git_settings settings;
-	struct error unusable;
-	if (git_list_settings_of(pool, &git, git_dir, &settings, &unusable) == 0)
-		add_scripts(armed, work_tree, &settings);
+	if (status > 1)
+		return 0;
+	if (git_list_settings_of(pool, &git, git_dir, &settings, err) < 0)
+		return error_prefix(err, "cannot tell which scripts git runs in %s", work_tree);
+	add_scripts(armed, work_tree, &settings);
 	return 0;
 }
 

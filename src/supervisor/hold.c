@@ -76,6 +76,7 @@ static int settle(struct hold *hold, struct error *err)
 {
 	struct strings *const weaker = &hold->weaker;
 	*weaker = hold->plan.weaker;
+	sweep_claim(hold->pool, &hold->sweep, weaker);
 	if (add_disk_places(hold, err) < 0 ||
 	    limits_settle(hold->pool, &hold->limits, weaker, err) < 0)
 		return -1;
@@ -128,7 +129,6 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
-	sweep_claim(hold->pool, &hold->sweep);
 	if ((!call && open_mount_namespace(hold, err) < 0) ||
 	    jail_release(&hold->jail, &hold->plan, err) < 0 ||
 	    sweep_start_backup(&hold->sweep, hold->jail.pid, err) < 0)

@@ -169,7 +169,7 @@ int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, str
 	return had_seen ? sweep_files(pool, sweep, done, err) : 0;
 }
 
-void sweep_claim(struct pool *pool, struct sweep *sweep)
+void sweep_claim(struct pool *pool, struct sweep *sweep, struct strings *weaker)
 {
 	const struct plan *const plan = sweep->plan;
 	const struct git_facts facts =
@@ -182,6 +182,13 @@ void sweep_claim(struct pool *pool, struct sweep *sweep)
 		const int fd = claim_folder(*folder, &protected);
 		if (fd >= 0)
 			VECTOR_PUSH(pool, &sweep->claims, fd);
+		else if (errno != ENOTDIR)
+			VECTOR_PUSH(pool, weaker,
+				    pool_printf(pool,
+						"another jail would trust a git filter that this "
+						"one sets below %s, "
+						"which cannot be locked: %s",
+						*folder, strerror(errno)));
 	}
 }
 

@@ -37,7 +37,7 @@ int sweep_run(struct pool *pool, const struct sweep *sweep, struct denials *done
 int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, struct error *err);
 
 /* Before the jail runs: tells other jails what it can write (git/claim.h), until sweep_close(). */
-void sweep_claim(struct pool *pool, struct sweep *sweep);
+void sweep_claim(struct pool *pool, struct sweep *sweep, struct strings *weaker);
 
 /* Starts a process that waits for the jail's end and sweeps, should this process be killed. */
 int sweep_start_backup(struct sweep *sweep, pid_t init_pid, struct error *err);

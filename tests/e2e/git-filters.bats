@@ -615,3 +615,15 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	assert_lacks "$output" canary
 	assert_equal "$(in_box -c 'head -n 1 kept; git diff --name-only --diff-filter=U' | xargs)" "1 special"
 }
+
+@test "a writable folder that cannot be locked against other jails is reported" {
+	((EUID != 0)) || skip "root can read every folder"
+	local -r said='any(.weaker[]; test("cannot be locked"))'
+	mkdir "$WORK/drop"
+	jail --rw "$WORK/drop" -- true
+	assert_report "$said | not"
+	chmod 300 "$WORK/drop"
+	jail --rw "$WORK/drop" -- true
+	chmod 700 "$WORK/drop"
+	assert_report "$said"
+}

@@ -305,3 +305,14 @@ finds_no_canary() {
 	assert_lacks "$output" canary
 	assert_report 'any(.weaker[]; test("can change the symlink"))'
 }
+
+@test "conditional includes that the host's git fails to decide are reported" {
+	local -r said='any(.weaker[]; test("conditional includes"))'
+	: >"$HOME/work"
+	git config --global "includeIf.gitdir:$TASK/.path" work
+	jail -- true
+	assert_report "$said | not"
+	mkdir "$WORK/bin" && ln -s /bin/false "$WORK/bin/git"
+	PATH=$WORK/bin:$PATH jail -- true
+	assert_report "$said"
+}

@@ -345,3 +345,14 @@ compare_with_bare_run() {
 	assert_equal "$(getfacl -cn e e/x)" "$before"
 	assert_equal "$(stat -c %a moved)" 600
 }
+
+@test "nothing is applied if git fails to list the scripts that it would run" {
+	git init -q . && mkdir "$WORK/bin"
+	printf '#!/bin/sh\n[ "$2" != --list ] && exec %s "$@"\n' "$(command -v git)" >"$WORK/bin/git"
+	chmod +x "$WORK/bin/git"
+	reviewed -- touch new
+	PATH=$WORK/bin:$PATH run -125 "$SBXRUN" box apply b
+	assert_contains "$output" "nothing was applied" "which scripts git runs"
+	"$SBXRUN" box apply b
+	[ -e new ]
+}
