@@ -25,7 +25,8 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .ruff.toml .shellcheckrc
+EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .ruff.toml .shellcheckrc \
+	$(wildcard $(srcdir)/src/*/*.h $(srcdir)/src/*/*/*.h)
 
 dist_man_MANS = \
 	man/sbxrun.1 \
@@ -61,13 +62,16 @@ reconfigure:
 	./config.status --recheck && ./config.status
 
 include $(top_srcdir)/src/base/sources.mk
+include $(top_srcdir)/src/sandbox/sources.mk
 include $(top_srcdir)/src/policy/sources.mk
+include $(top_srcdir)/src/layers/sources.mk
 include $(top_srcdir)/src/git/sources.mk
-include $(top_srcdir)/src/git/filters.mk
-include $(top_srcdir)/src/jail/sources.mk
+include $(top_srcdir)/src/plan/sources.mk
 include $(top_srcdir)/src/limits/sources.mk
+include $(top_srcdir)/src/stdio/sources.mk
+include $(top_srcdir)/src/record/sources.mk
 include $(top_srcdir)/src/gate/sources.mk
-include $(top_srcdir)/src/supervisor/sources.mk
+include $(top_srcdir)/src/run/sources.mk
 include $(top_srcdir)/src/flow/sources.mk
 include $(top_srcdir)/src/review/sources.mk
 include $(top_srcdir)/src/box/sources.mk

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "supervisor/audit.h"
+#include "record/audit.h"
 
 struct box {
 	struct pool *pool;

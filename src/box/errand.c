@@ -7,12 +7,12 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "box/serve.h"
 #include "box/visit.h"
 #include "flow/flow.h"
-#include "jail/environment.h"
-#include "jail/serve.h"
-#include "supervisor/hints.h"
-#include "supervisor/output.h"
+#include "plan/environment.h"
+#include "run/hints.h"
+#include "stdio/output.h"
 
 enum {
 	POLL_OUTPUT,

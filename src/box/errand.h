@@ -6,9 +6,9 @@
 
 #include <poll.h>
 
-#include "box/entry.h"
-#include "jail/call.h"
-#include "jail/channel.h"
+#include "box/client.h"
+#include "sandbox/channel.h"
+#include "sandbox/monitor.h"
 
 struct errand_request {
 	const struct box_memo *box;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "jail/logs.h"
+#include "plan/logs.h"
 
 static struct late_jail late_jail_of(const struct hold *hold)
 {

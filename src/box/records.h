@@ -2,8 +2,8 @@
 #pragma once
 
 #include "box/box.h"
-#include "box/ticket.h"
-#include "supervisor/hold.h"
+#include "box/protocol.h"
+#include "run/hold.h"
 
 /* Those of the reports in a call's request that the box can write. */
 struct strings records_find_exposed(struct pool *pool, const struct hold *hold,

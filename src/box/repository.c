@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "box/daemon.h"
 #include "box/repository_origin.h"
 #include "box/script.h"
-#include "box/warden.h"
 #include "git/io.h"
-#include "jail/layer.h"
+#include "layers/layer.h"
 #include "review/review.h"
 
 #define UPPER LAYER_DIR "/" LAYER_UPPER

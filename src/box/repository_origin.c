@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "jail/gitbox.h"
-#include "jail/grants.h"
-#include "jail/seal.h"
+#include "plan/gitbox.h"
+#include "plan/grants.h"
+#include "plan/seal.h"
 
 /* A plain jail does without the settings that name hooks, since it cannot commit. */
 static const char *format_hook_settings(struct pool *pool, const struct view *view,

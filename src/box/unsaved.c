@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "box/daemon.h"
 #include "box/repository.h"
-#include "box/warden.h"
 #include "review/review.h"
 
 struct strings unsaved_list(struct box *box)

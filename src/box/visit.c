@@ -5,9 +5,9 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "jail/environment.h"
-#include "jail/serve.h"
-#include "supervisor/session.h"
+#include "box/serve.h"
+#include "plan/environment.h"
+#include "run/session.h"
 
 enum {
 	MONITOR_PATIENCE_MS = 2000

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "box/box.h"
-#include "box/entry.h"
-#include "supervisor/supervisor.h"
+#include "box/client.h"
+#include "run/supervisor.h"
 
 #define VISIT_LOST_MONITOR \
 	"a process in the box killed the call's monitor, so the command's status is lost"

@@ -4,9 +4,9 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "box/daemon.h"
 #include "box/repository.h"
 #include "box/unsaved.h"
-#include "box/warden.h"
 #include "cli/box_diff.h"
 #include "cli/box_paths.h"
 #include "cli/box_show.h"

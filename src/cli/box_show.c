@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "box/daemon.h"
 #include "box/ledger.h"
 #include "box/unsaved.h"
-#include "box/warden.h"
 #include "cli/commands.h"
 #include "policy/keys.h"
 #include "review/review.h"

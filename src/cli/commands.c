@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "box/box.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 #include "policy/ratchet.h"
 
 int command_preview(struct pool *pool, const struct options *options, struct policy *policy,

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "cli/options.h"
-#include "supervisor/supervisor.h"
+#include "run/supervisor.h"
 
 struct subcommand {
 	const char *name;

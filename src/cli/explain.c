@@ -7,7 +7,7 @@
 #include "cli/options.h"
 #include "policy/keys.h"
 #include "policy/value.h"
-#include "supervisor/redact.h"
+#include "record/redact.h"
 
 static void print_row(struct pool *pool, const char *name, const char *value, const char *origin)
 {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "gate/frames.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 #include "policy/url.h"
 
 static bool read_exactly(FILE *answer, void *data, size_t size)

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 
 /* N, FIRST:LAST, FIRST: or :LAST. */
 static int parse_lines(struct pool *pool, const char *text, uint64_t range[2], struct error *err)

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 
 #define USAGE "write sbxrun flow check|run [OPTION...] -c PROGRAM | FILE [-- ARG...]"
 

@@ -1,4 +1,4 @@
-/* What git in a jail starts in place of a filter that may hold a key. See jail/drivers.h. */
+/* What git in a jail starts in place of a filter that may hold a key. See plan/git_filters.h. */
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -7,7 +7,7 @@
 #include "base/packet.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jail/drivers.h"
+#include "plan/git_filters.h"
 
 /* "clean" or "smudge", the filter's name in hex, and the path. */
 static int read_arguments(char *const *args, struct drivers_request *request, struct error *err)

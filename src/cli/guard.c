@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 #include "policy/store.h"
 
 static bool judge(const char *task_dir, const char *path)

@@ -1,11 +1,11 @@
 /* sbxrun mcp: an agent's tools, in one box. */
 #include "tools/mcp.h"
 
+#include "box/daemon.h"
 #include "box/unsaved.h"
-#include "box/warden.h"
 #include "cli/commands.h"
 #include "cli/target.h"
-#include "jail/host.h"
+#include "plan/host.h"
 
 /* Whatever is wrong with the options is told at once, and not to the model. */
 static int open_box(struct pool *pool, const struct options *options, struct target *target,

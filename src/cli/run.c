@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "box/daemon.h"
 #include "box/visit.h"
-#include "box/warden.h"
 #include "cli/commands.h"
 #include "cli/target.h"
 #include "flow/flow.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 #include "policy/place.h"
-#include "supervisor/nested.h"
+#include "run/nested.h"
 
 static int choose_call(struct pool *pool, const struct options *options, struct request *request,
 		       struct error *err)

@@ -1,13 +1,9 @@
 libsbxrun_a_SOURCES += \
 	src/cli/box.c \
 	src/cli/box_diff.c \
-	src/cli/box_diff.h \
 	src/cli/box_paths.c \
-	src/cli/box_paths.h \
 	src/cli/box_show.c \
-	src/cli/box_show.h \
 	src/cli/commands.c \
-	src/cli/commands.h \
 	src/cli/doctor.c \
 	src/cli/explain.c \
 	src/cli/fetch.c \
@@ -20,9 +16,7 @@ libsbxrun_a_SOURCES += \
 	src/cli/layers.c \
 	src/cli/mcp.c \
 	src/cli/options.c \
-	src/cli/options.h \
 	src/cli/run.c \
 	src/cli/selftest.c \
 	src/cli/subcommands.c \
-	src/cli/target.c \
-	src/cli/target.h
+	src/cli/target.c

@@ -1,7 +1,7 @@
 /* The table of subcommands, behind main(), --help and the shells' completion. */
 #include "cli/commands.h"
 #include "diagnose/selftest.h"
-#include "jail/drivers.h"
+#include "plan/git_filters.h"
 #include "tools/files.h"
 
 const struct subcommand subcommands[] = {

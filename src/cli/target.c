@@ -1,8 +1,8 @@
 #include "cli/target.h"
 
-#include "box/entry.h"
-#include "jail/inside.h"
-#include "jail/plan.h"
+#include "box/client.h"
+#include "plan/inside.h"
+#include "plan/plan.h"
 #include "policy/ratchet.h"
 #include "policy/store.h"
 

@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "diagnose/trial.h"
-#include "jail/command.h"
-#include "jail/host.h"
-#include "jail/landlock.h"
-#include "supervisor/capture.h"
+#include "plan/host.h"
+#include "run/capture.h"
+#include "sandbox/command.h"
+#include "sandbox/landlock.h"
 
 struct exam {
 	struct pool *pool;

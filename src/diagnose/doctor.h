@@ -1,7 +1,7 @@
 /* What this host can enforce. Every finding comes from trying the thing. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "run/supervisor.h"
 
 enum health {
 	HEALTH_OK,

@@ -7,10 +7,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "diagnose/probe.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 #include "policy/keys.h"
 #include "policy/net.h"
-#include "supervisor/capture.h"
+#include "run/capture.h"
 
 struct selftest {
 	struct pool *pool;

@@ -1,7 +1,7 @@
 /* Tries to get out of a jail built from the caller's policy. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "run/supervisor.h"
 
 /* The subcommand that selftest runs in the jail. */
 #define SELFTEST_PROBE_COMMAND "internal-probe"

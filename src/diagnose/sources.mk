@@ -1,18 +1,13 @@
 libsbxrun_a_SOURCES += \
 	src/diagnose/doctor.c \
-	src/diagnose/doctor.h \
 	src/diagnose/doctor_limits.c \
 	src/diagnose/probe.c \
-	src/diagnose/probe.h \
 	src/diagnose/probe_files.c \
 	src/diagnose/probe_host.c \
 	src/diagnose/probe_syscalls.c \
 	src/diagnose/scene.c \
-	src/diagnose/scene.h \
 	src/diagnose/selftest.c \
-	src/diagnose/selftest.h \
-	src/diagnose/trial.c \
-	src/diagnose/trial.h
+	src/diagnose/trial.c
 
 # The AppArmor profile names the installed program, so it is made when the prefix is known.
 EXTRA_DIST += profiles/apparmor.in

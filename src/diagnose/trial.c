@@ -11,9 +11,9 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/process.h"
-#include "jail/filter.h"
-#include "jail/procfs.h"
-#include "jail/tree.h"
+#include "sandbox/filter.h"
+#include "sandbox/procfs.h"
+#include "sandbox/tree.h"
 
 #define NAMESPACES \
 	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)

@@ -103,7 +103,7 @@ static int change_folder(struct pool *pool, struct shell *shell, const struct si
 	const char *const name = fields->count == 2 ? fields->items[1] : home;
 	const char *const path =
 		path_normalize(pool, path_join(pool, shell->variables[VARIABLE_PWD].value, name));
-	if (cell_enter_folder(path) < 0)
+	if (subjail_enter_folder(path) < 0)
 		shell_stop(shell, "cannot enter %s: %s", name, strerror(errno));
 	variables_set(shell, VARIABLE_PWD, path, false);
 	return 0;

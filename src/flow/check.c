@@ -1,7 +1,7 @@
 /* Control flow: lists, chains, pipelines, branches and loops. */
 #include "base/text.h"
 #include "flow/checker.h"
-#include "jail/environment.h"
+#include "plan/environment.h"
 
 void checker_reject(struct checker *checker, struct rejection rejection)
 {
@@ -304,7 +304,7 @@ static void add_variables(struct checker *checker)
 	for (uint32_t i = 0; i < checker->state.count; i++) {
 		const char *const name = checker->program->variables.items[i];
 		struct variable variable = { .label = LABEL_OF_LITERAL };
-		checker->traits[i].is_secret = party_is_secret(facts->policy, name);
+		checker->traits[i].is_secret = destination_is_secret(facts->policy, name);
 		VECTOR_EACH(known, &names)
 			checker->traits[i].is_in_environment |= text_equal(*known, name);
 		if (i != VARIABLE_PWD && check_is_passed(facts->policy, name))
@@ -326,7 +326,7 @@ bool check_program(struct pool *pool, const struct facts *facts, struct program 
 				   .facts = facts,
 				   .program = program,
 				   .rejection = rejection,
-				   .parties = parties_of(pool, facts->policy),
+				   .destinations = destinations_of(pool, facts->policy),
 				   .state = state_make(pool, count),
 				   .traits = pool_alloc(pool, count * sizeof(struct trait)),
 				   .status = LABEL_OF_LITERAL };

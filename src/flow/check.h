@@ -2,7 +2,7 @@
 #pragma once
 
 #include "flow/rejection.h"
-#include "jail/zones.h"
+#include "plan/zones.h"
 
 enum {
 	CHECK_STEPS_MAX = 1000000

@@ -51,7 +51,7 @@ void checker_refuse_secret(struct checker *checker, const struct node *node, uin
 static void check_assignments(struct command *command, bool is_prefix)
 {
 	struct checker *const checker = command->checker;
-	struct word_context context = { .party = command->context.party };
+	struct word_context context = { .destination = command->context.destination };
 	CHAIN_EACH(assignment, command->simple->assignments) {
 		if (!is_prefix)
 			checker_refuse_secret(checker, command->node, assignment->variable);
@@ -154,7 +154,7 @@ static struct needs find_needs(const struct command *command)
 {
 	struct checker *const checker = command->checker;
 	const struct rights *const rights = &command->simple->rights;
-	struct needs needs = needs_of(&checker->parties, command->simple->words);
+	struct needs needs = needs_of(&checker->destinations, command->simple->words);
 	if (needs.second_output)
 		checker_reject(checker, (struct rejection){
 						.code = "syntax",
@@ -175,24 +175,24 @@ static struct label check_external(struct command *command)
 	struct label *const of = command->inputs.of;
 	const uint32_t at = command->node->span.at;
 	const struct needs needs = find_needs(command);
-	struct party party = { 0 };
-	const bool is_known =
-		needs.net && check_destination(checker, command->node, needs.party, &party);
+	struct destination destination = { 0 };
+	const bool is_known = needs.net && check_destination(checker, command->node,
+							     needs.destination, &destination);
 	struct grant *const grant = &simple->grant;
-	*grant = (struct grant){ .view = needs.write   ? CELL_WRITE
-					 : needs.files ? CELL_FILES
-						       : CELL_CLEAN,
+	*grant = (struct grant){ .view = needs.write   ? SUBJAIL_WRITE
+					 : needs.files ? SUBJAIL_FILES
+						       : SUBJAIL_CLEAN,
 				 .has_net = needs.net,
 				 .has_env = needs.env,
 				 .expands_globs =
 					 needs.files || !(needs.net || needs.write || needs.env),
-				 .party = party.id,
-				 .party_name = party.name,
+				 .destination = destination.id,
+				 .destination_name = destination.name,
 				 .dir = state_get(&checker->state, VARIABLE_PWD)->constant,
 				 .output = needs.output,
 				 .output_skip = needs.output_skip };
-	command->context =
-		(struct word_context){ grant->expands_globs, is_known ? &party : NULL, false };
+	command->context = (struct word_context){ grant->expands_globs,
+						  is_known ? &destination : NULL, false };
 	check_words(command);
 	const size_t mark = state_mark(&checker->state);
 	check_assignments(command, true);
@@ -213,18 +213,19 @@ static struct label check_external(struct command *command)
 	of[INPUT_KIND_CONTROL] = checker_control(checker);
 	if (is_direct && !command->redirected.is_input_a_file)
 		check_shell(checker, command->node, NULL, of[INPUT_KIND_STDIN]);
-	check_sinks(checker, command->node, &party, &command->inputs);
+	check_sinks(checker, command->node, &destination, &command->inputs);
 
 	/* Rule 4. */
 	const struct label passed =
 		checker_pass(checker, label_join(of[INPUT_KIND_ARGS], of[INPUT_KIND_STDIN]), at, "",
 			     simple->words->start);
-	const struct label reply =
-		needs.net ? checker_source(checker, at, "response from ",
-					   party.hosts.count == 1 ? party.hosts.items->name
-					   : is_known		  ? party.name
-								  : "the network")
-			  : (struct label){ 0 };
+	const struct label reply = needs.net
+					   ? checker_source(checker, at, "response from ",
+							    destination.hosts.count == 1
+								    ? destination.hosts.items->name
+							    : is_known ? destination.name
+								       : "the network")
+					   : (struct label){ 0 };
 	const struct label output = label_join(label_join(reply, passed), of[INPUT_KIND_FILES]);
 	return label_is_tainted(output) ? label_taint_of(output) : output;
 }

@@ -25,14 +25,14 @@ static void check_input(struct checker *checker, struct redirection *redirection
 					      : text_equal(known.path, "/dev/null") ||
 							(!path_within(known.path, "/dev") &&
 							 !path_within(known.path, "/proc")));
-	redirection->view = is_trusted ? CELL_CLEAN : CELL_FILES;
+	redirection->view = is_trusted ? SUBJAIL_CLEAN : SUBJAIL_FILES;
 	redirected->input = label_join(
 		path, is_trusted ? LABEL_OF_LITERAL
 				 : checker_source(checker, word->span.at, "", "a file in scratch"));
 }
 
-enum cell_view check_output(struct checker *checker, const struct word *word, size_t skip,
-			    struct redirected *redirected)
+enum subjail_view check_output(struct checker *checker, const struct word *word, size_t skip,
+			       struct redirected *redirected)
 {
 	const struct known_path known = checker_find_path(checker, word, skip);
 	const struct label path =
@@ -51,12 +51,12 @@ enum cell_view check_output(struct checker *checker, const struct word *word, si
 				       .hint = "write into the task dir or /tmp, or grant the "
 					       "place with --rw" });
 	if (!is_protected(&known))
-		return CELL_FILES;
+		return SUBJAIL_FILES;
 	if (!redirected->protected || !label_is_tainted(redirected->protected_path)) {
 		redirected->protected = word;
 		redirected->protected_path = path;
 	}
-	return CELL_WRITE;
+	return SUBJAIL_WRITE;
 }
 
 void check_redirections(struct checker *checker, struct redirection *first,

@@ -42,25 +42,25 @@ static void refuse_host(struct checker *checker, const struct node *node, const 
 			       .code = "host", .span = node->span, .sink = sink, .hint = hint });
 }
 
-static void add_party(struct checker *checker, const struct node *node, struct party *party,
-		      const struct party *other)
+static void add_destination(struct checker *checker, const struct node *node,
+			    struct destination *destination, const struct destination *other)
 {
-	if (party->id && !text_equal(party->id, other->id))
+	if (destination->id && !text_equal(destination->id, other->id))
 		refuse_host(checker, node,
 			    pool_printf(checker->pool,
 					"network egress to two destinations, %s and %s",
-					party->name, other->name),
+					destination->name, other->name),
 			    "write one command for each, or list both hosts in one [dest.NAME]");
-	*party = *other;
+	*destination = *other;
 }
 
-bool check_destination(struct checker *checker, const struct node *node, const struct party *listed,
-		       struct party *party)
+bool check_destination(struct checker *checker, const struct node *node,
+		       const struct destination *listed, struct destination *destination)
 {
 	struct pool *const pool = checker->pool;
-	const char *const named = node->simple->rights.party;
-	struct party other;
-	if (named && !party_find(pool, &checker->parties, named, party))
+	const char *const named = node->simple->rights.destination;
+	struct destination other;
+	if (named && !destination_find(pool, &checker->destinations, named, destination))
 		refuse_host(checker, node,
 			    pool_printf(pool,
 					"network egress to \"%.100s\", which is no destination of "
@@ -68,12 +68,12 @@ bool check_destination(struct checker *checker, const struct node *node, const s
 					named),
 			    "name a [dest.NAME] section, ai, or a host that is allowed");
 	if (listed)
-		add_party(checker, node, party, listed);
+		add_destination(checker, node, destination, listed);
 	CHAIN_EACH(word, node->simple->words) {
 		uint16_t port;
 		const char *const host = find_host(pool, word, &port);
-		if (host && party_at(pool, &checker->parties, host, port, &other))
-			add_party(checker, node, party, &other);
+		if (host && destination_at(pool, &checker->destinations, host, port, &other))
+			add_destination(checker, node, destination, &other);
 		else if (host)
 			refuse_host(
 				checker, node,
@@ -82,7 +82,7 @@ bool check_destination(struct checker *checker, const struct node *node, const s
 					    host, port),
 				pool_printf(pool, "--allow-host %.260s:%u allows it", host, port));
 	}
-	return party->id;
+	return destination->id;
 }
 
 static const char *name_value(const struct inputs *inputs, enum input_kind kind)
@@ -110,7 +110,7 @@ static void refuse_input(struct checker *checker, struct rejection rejection,
 		"write \"with clean\" in front of it, so that it reads no scratch files",
 		"let tainted data only stop the program, with set -e or one && chain",
 	};
-	rejection.input = party_input_names[kind];
+	rejection.input = destination_input_names[kind];
 	rejection.value = name_value(inputs, kind);
 	rejection.label = inputs->of[kind];
 	rejection.hint = rejection.hint ? rejection.hint : hints[kind];
@@ -126,9 +126,9 @@ static const char *advise_network(const struct checker *checker, enum input_kind
 	if (kind == INPUT_KIND_FILES)
 		return "use -o FILE or > FILE for what it writes, or \"with clean\"; to read "
 		       "scratch, its destination needs accept = files";
-	VECTOR_EACH(party, &checker->parties.named)
-		if (party->accepts & 1U << INPUT_KIND_STDIN)
-			VECTOR_PUSH(checker->pool, &takers, party->name);
+	VECTOR_EACH(destination, &checker->destinations.named)
+		if (destination->accepts & 1U << INPUT_KIND_STDIN)
+			VECTOR_PUSH(checker->pool, &takers, destination->name);
 	return pool_printf(
 		checker->pool,
 		"send only literals here, or pipe the data to a destination that accepts stdin: %s",
@@ -136,27 +136,28 @@ static const char *advise_network(const struct checker *checker, enum input_kind
 }
 
 static void check_network(struct checker *checker, const struct node *node,
-			  const struct party *party, const struct inputs *inputs)
+			  const struct destination *destination, const struct inputs *inputs)
 {
 	struct pool *const pool = checker->pool;
-	enum input_kind kind = find_tainted(inputs, party->accepts);
+	enum input_kind kind = find_tainted(inputs, destination->accepts);
 	if (kind < INPUT_KIND_COUNT) {
-		const char *const where = party->hosts.count == 1
-						  ? net_host_format(pool, party->hosts.items)
-						  : party->name;
+		const char *const where = destination->hosts.count == 1
+						  ? net_host_format(pool, destination->hosts.items)
+						  : destination->name;
 		refuse_input(
 			checker,
 			(struct rejection){
 				.code = "net",
 				.span = node->span,
-				.dest = party->name,
-				.sink = party->id ? pool_printf(pool,
-								"network egress to %s (destination "
-								"\"%s\" accepts no tainted %s)",
-								where, party->name,
-								party_input_names[kind])
-						  : "network egress to a destination that is not "
-						    "known, which accepts nothing tainted",
+				.dest = destination->name,
+				.sink = destination->id
+						? pool_printf(pool,
+							      "network egress to %s (destination "
+							      "\"%s\" accepts no tainted %s)",
+							      where, destination->name,
+							      destination_input_names[kind])
+						: "network egress to a destination that is not "
+						  "known, which accepts nothing tainted",
 				.hint = advise_network(checker, kind) },
 			inputs, kind);
 	}
@@ -166,17 +167,17 @@ static void check_network(struct checker *checker, const struct node *node,
 		refuse_input(checker,
 			     (struct rejection){ .code = "env",
 						 .span = node->span,
-						 .dest = party->name,
+						 .dest = destination->name,
 						 .sink = "a command that holds a secret, which "
 							 "takes no tainted args or files" },
 			     inputs, kind);
 }
 
-void check_sinks(struct checker *checker, const struct node *node, const struct party *party,
-		 const struct inputs *inputs)
+void check_sinks(struct checker *checker, const struct node *node,
+		 const struct destination *destination, const struct inputs *inputs)
 {
 	const struct grant *const grant = &node->simple->grant;
-	const bool writes = grant->view == CELL_WRITE;
+	const bool writes = grant->view == SUBJAIL_WRITE;
 	const enum input_kind kind = find_tainted(inputs, 0);
 	if (writes && grant->has_net)
 		checker_reject(
@@ -187,7 +188,7 @@ void check_sinks(struct checker *checker, const struct node *node, const struct 
 				.sink = "a protected write by a command that has the network",
 				.hint = "let it write to the task dir or /tmp" });
 	if (grant->has_net)
-		check_network(checker, node, party, inputs);
+		check_network(checker, node, destination, inputs);
 	if ((writes || grant->has_env) && kind < INPUT_KIND_COUNT)
 		refuse_input(checker,
 			     (struct rejection){
@@ -197,8 +198,9 @@ void check_sinks(struct checker *checker, const struct node *node, const struct 
 						    : "a read of the environment" },
 			     inputs, kind);
 	checker->sinks += writes || grant->has_env || grant->has_net;
-	checker->ordered_sinks += writes || grant->has_env ||
-				  (grant->has_net && !(party->accepts & 1U << INPUT_KIND_CONTROL));
+	checker->ordered_sinks +=
+		writes || grant->has_env ||
+		(grant->has_net && !(destination->accepts & 1U << INPUT_KIND_CONTROL));
 }
 
 /* With -c or a script's name, a shell's stdin is only data. */

@@ -17,15 +17,15 @@ struct label checker_current_folder(struct checker *checker, uint32_t at)
 static void check_secret(struct checker *checker, const struct word *word, const char *name,
 			 struct word_context *context)
 {
-	const struct party *const party = context->party;
+	const struct destination *const destination = context->destination;
 	bool is_listed = false;
-	for (size_t i = 0; party && i < party->secrets.count; i++)
-		is_listed |= text_equal(party->secrets.items[i], name);
+	for (size_t i = 0; destination && i < destination->secrets.count; i++)
+		is_listed |= text_equal(destination->secrets.items[i], name);
 	context->has_secret = true;
 	if (is_listed)
 		return;
 	struct strings owners = { 0 };
-	VECTOR_EACH(other, &checker->parties.named)
+	VECTOR_EACH(other, &checker->destinations.named)
 		VECTOR_EACH(secret, &other->secrets)
 			if (text_equal(*secret, name))
 				VECTOR_PUSH(checker->pool, &owners, other->name);
@@ -35,7 +35,7 @@ static void check_secret(struct checker *checker, const struct word *word, const
 			       .span = word->span,
 			       .sink = pool_printf(checker->pool,
 						   "the secret $%s, outside its destination", name),
-			       .dest = party ? party->name : NULL,
+			       .dest = destination ? destination->name : NULL,
 			       .hint = pool_printf(
 				       checker->pool,
 				       "use it only in the words of a command that talks to %s",

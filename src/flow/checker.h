@@ -3,7 +3,7 @@
 
 #include "flow/check.h"
 #include "flow/state.h"
-#include "policy/party.h"
+#include "policy/destination.h"
 
 enum {
 	CHECKER_BYTES_PER_STEP = 16
@@ -14,7 +14,7 @@ struct checker {
 	const struct facts *facts;
 	const struct program *program;
 	struct rejection *rejection;
-	struct parties parties;
+	struct destinations destinations;
 	struct state state;
 	struct trait {
 		bool is_secret;
@@ -46,8 +46,8 @@ void checker_assign(struct checker *checker, uint32_t variable, uint32_t at, str
 /* check_word.c */
 struct word_context {
 	bool expands_globs;
-	const struct party *party; /* whose secrets may appear, or NULL */
-	bool has_secret;	   /* set if one does */
+	const struct destination *destination; /* whose secrets may appear, or NULL */
+	bool has_secret;		       /* set if one does */
 };
 struct label check_word(struct checker *checker, const struct word *word,
 			struct word_context *context);
@@ -72,8 +72,8 @@ struct redirected {
 void check_redirections(struct checker *checker, struct redirection *first,
 			struct redirected *redirected);
 /* Returns the view where the output is to be opened. */
-enum cell_view check_output(struct checker *checker, const struct word *word, size_t skip,
-			    struct redirected *redirected);
+enum subjail_view check_output(struct checker *checker, const struct word *word, size_t skip,
+			       struct redirected *redirected);
 /* Once it is known what is written: the sink of a redirection. */
 void check_written(struct checker *checker, const struct node *node,
 		   const struct redirected *redirected, struct label data);
@@ -90,10 +90,10 @@ struct inputs {
 };
 struct label checker_control(const struct checker *checker);
 /* Returns whether the destination is known. */
-bool check_destination(struct checker *checker, const struct node *node, const struct party *listed,
-		       struct party *party);
-void check_sinks(struct checker *checker, const struct node *node, const struct party *party,
-		 const struct inputs *inputs);
+bool check_destination(struct checker *checker, const struct node *node,
+		       const struct destination *listed, struct destination *destination);
+void check_sinks(struct checker *checker, const struct node *node,
+		 const struct destination *destination, const struct inputs *inputs);
 /* The sink of a shell that is given `text` as the word after -c, or with NULL as its stdin. */
 void check_shell(struct checker *checker, const struct node *node, const struct word *word,
 		 struct label text);

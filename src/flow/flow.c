@@ -49,10 +49,10 @@ static const char *hash(struct pool *pool, struct bytes text)
 
 static struct strings name_rights(struct pool *pool, const struct grant *grant)
 {
-	const char *const names[] = { grant->view == CELL_FILES ? "files" : NULL,
+	const char *const names[] = { grant->view == SUBJAIL_FILES ? "files" : NULL,
 				      grant->has_stdin ? "stdin" : NULL,
 				      grant->has_net ? "net" : NULL,
-				      grant->view == CELL_WRITE ? "write" : NULL,
+				      grant->view == SUBJAIL_WRITE ? "write" : NULL,
 				      grant->has_env ? "env" : NULL };
 	struct strings rights = { 0 };
 	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
@@ -64,7 +64,7 @@ static struct strings name_rights(struct pool *pool, const struct grant *grant)
 /* A command and its grant, as they are told. */
 struct listed {
 	struct position position;
-	const char *text, *party; /* escaped; the party may be NULL */
+	const char *text, *destination; /* escaped; the destination may be NULL */
 	struct strings rights;
 };
 
@@ -86,11 +86,12 @@ static struct listing list_commands(struct pool *pool, const struct program *pro
 		const struct span span = command->node->span;
 		const struct grant *const grant = &command->node->simple->grant;
 		VECTOR_PUSH(pool, &listing,
-			    (struct listed){
-				    rejection_locate(program->text, &cursor, span.at),
-				    rejection_quote(pool, program->text, span),
-				    grant->party_name ? text_escape(pool, grant->party_name) : NULL,
-				    name_rights(pool, grant) });
+			    (struct listed){ rejection_locate(program->text, &cursor, span.at),
+					     rejection_quote(pool, program->text, span),
+					     grant->destination_name
+						     ? text_escape(pool, grant->destination_name)
+						     : NULL,
+					     name_rights(pool, grant) });
 	}
 	return listing;
 }
@@ -101,8 +102,8 @@ struct strings flow_list_grants(struct pool *pool, const struct program *program
 	struct strings lines = { 0 };
 	VECTOR_EACH(command, &listing) {
 		VECTOR_EACH(right, &command->rights)
-			if (text_equal(*right, "net") && command->party)
-				*right = pool_printf(pool, "net=%s", command->party);
+			if (text_equal(*right, "net") && command->destination)
+				*right = pool_printf(pool, "net=%s", command->destination);
 		VECTOR_PUSH(pool, &lines,
 			    pool_printf(pool, "%-6s %-24s %s",
 					pool_printf(pool, "%u:%u", command->position.line,
@@ -126,7 +127,7 @@ static json_t *describe_commands(struct pool *pool, const struct program *progra
 		json_array_append_new(
 			commands, json_pack("{si si ss so ss?}", "line", command->position.line,
 					    "col", command->position.column, "text", command->text,
-					    "rights", rights, "dest", command->party));
+					    "rights", rights, "dest", command->destination));
 	}
 	return commands;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "flow/rejection.h"
-#include "jail/call.h"
-#include "supervisor/audit.h"
+#include "record/audit.h"
+#include "sandbox/monitor.h"
 
 struct analysis {
 	struct program program;

@@ -5,8 +5,8 @@
 #include "flow/flow.h"
 #include "flow/parse.h"
 #include "flow/shell.h"
-#include "jail/channel.h"
-#include "jail/command.h"
+#include "sandbox/channel.h"
+#include "sandbox/command.h"
 
 /* The grants are made here, from this jail's own zones, whatever the caller has checked. */
 static int prepare(struct pool *pool, struct shell *shell, const struct call *call,
@@ -23,7 +23,7 @@ static int prepare(struct pool *pool, struct shell *shell, const struct call *ca
 	    !check_program(pool, &facts, program, &rejection))
 		return error_set(err, 0, "E_FLOW(%s): program rejected; nothing was run: %.800s",
 				 rejection.code, rejection.sink);
-	if (command_enter_start(plan, call, cell_enter_folder, err) < 0)
+	if (command_enter_start(plan, call, subjail_enter_folder, err) < 0)
 		return -1;
 	for (const char *const *word = call->words + 1; call->style == CALL_SCRIPT && *word; word++)
 		VECTOR_PUSH(pool, &shell->arguments, *word);

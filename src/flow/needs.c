@@ -1,7 +1,7 @@
 #include "flow/needs.h"
 
 #include "base/text.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 
 static bool is(const struct word *word, const char *choices)
 {
@@ -137,28 +137,30 @@ static const struct word *find_wrapped(const struct word *wrapper)
 	return word && is(wrapper, "timeout") ? word->next : word;
 }
 
-static struct needs needs_of_wrapper(const struct parties *parties, const struct word *word)
+static struct needs needs_of_wrapper(const struct destinations *destinations,
+				     const struct word *word)
 {
 	bool has_xargs = false;
 	for (; is(word, WRAPPERS); word = find_wrapped(word))
 		has_xargs |= is(word, "xargs");
 	if (!is(word, "curl wget git npm pip"))
 		return (struct needs){ .files = true, .input = true };
-	struct needs needs = needs_of(parties, word);
+	struct needs needs = needs_of(destinations, word);
 	needs.input_becomes_arguments = has_xargs;
 	needs.input |= has_xargs;
 	return needs;
 }
 
-struct needs needs_of(const struct parties *parties, const struct word *words)
+struct needs needs_of(const struct destinations *destinations, const struct word *words)
 {
 	struct needs needs = { .files = true, .input = true };
-	VECTOR_EACH(party, &parties->named)
-		VECTOR_EACH(command, &party->commands)
+	VECTOR_EACH(destination, &destinations->named)
+		VECTOR_EACH(command, &destination->commands)
 			if (starts_with(words, *command))
-				return (struct needs){
-					.files = true, .input = true, .net = true, .party = party
-				};
+				return (struct needs){ .files = true,
+						       .input = true,
+						       .net = true,
+						       .destination = destination };
 	if (is(words, "echo printf date seq basename dirname expr uname sleep true false"))
 		return (struct needs){ 0 };
 	if (is(words, "test ["))
@@ -172,7 +174,7 @@ struct needs needs_of(const struct parties *parties, const struct word *words)
 	if (is(words, "sbxrun " INSIDE_PROGRAM) && is(words->next, "fetch"))
 		return (struct needs){ .net = true };
 	if (is(words, WRAPPERS))
-		return needs_of_wrapper(parties, words);
+		return needs_of_wrapper(destinations, words);
 	needs.net = is(words, "ssh scp sftp nc") || (is(words, "git") && talks_to_remote(words));
 	if (is(words, "tee touch mkdir rm"))
 		needs.written = words->next;

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "flow/syntax.h"
-#include "policy/party.h"
+#include "policy/destination.h"
 
 struct needs {
 	bool files, input, net, write, env;
-	bool input_becomes_arguments; /* xargs */
-	const struct party *party;    /* whose `commands` has it, or NULL */
+	bool input_becomes_arguments;	       /* xargs */
+	const struct destination *destination; /* whose `commands` has it, or NULL */
 	/* The words that are written to, if they name a protected path: from this one on, or NULL.
 	 */
 	const struct word *written;
@@ -17,4 +17,4 @@ struct needs {
 };
 
 /* Before what "with" changes. */
-struct needs needs_of(const struct parties *parties, const struct word *words);
+struct needs needs_of(const struct destinations *destinations, const struct word *words);

@@ -124,8 +124,8 @@ static void parse_rights(struct parser *parser, struct rights *rights)
 	const struct word *const word = parse_word(parser, false);
 	char *rest = pool_strdup(parser->pool, word->is_literal ? word->start : "");
 	for (const char *right; (right = strsep(&rest, ","));) {
-		if (text_starts(right, "net=") && right[4] && !rights->party)
-			rights->party = right + 4;
+		if (text_starts(right, "net=") && right[4] && !rights->destination)
+			rights->destination = right + 4;
 		else if (!right[0] || !text_has_word("net write clean", right))
 			parser_fail(parser, word->span.at,
 				    "with takes net, net=DEST, write or clean, each once, with "

@@ -11,7 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "flow/shell.h"
-#include "jail/channel.h"
+#include "sandbox/channel.h"
 
 static sigset_t held_signals(void)
 {

@@ -46,7 +46,7 @@ static bool is_plain(int fd)
 				      : S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3));
 }
 
-int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum cell_view view,
+int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum subjail_view view,
 		  int flags, struct streams_opened *opened)
 {
 	const char *const normal =
@@ -60,11 +60,11 @@ int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum
 								      : STDERR_FILENO];
 	const bool is_null = text_equal(normal, "/dev/null");
 	const int fd =
-		cell_open(shell->plan, is_null ? CELL_FILES : view,
-			  view == CELL_FILES && !is_null ? path : normal, flags | O_NONBLOCK);
+		subjail_open(shell->plan, is_null ? SUBJAIL_FILES : view,
+			     view == SUBJAIL_FILES && !is_null ? path : normal, flags | O_NONBLOCK);
 	if (fd < 0)
 		shell_stop(shell, "cannot open %s: %s%s", path, strerror(errno),
-			   errno == EROFS && view == CELL_FILES
+			   errno == EROFS && view == SUBJAIL_FILES
 				   ? "; a protected path must be written out, up to its folder"
 				   : "");
 	if (!is_plain(fd) || fcntl(fd, F_SETFL, flags & O_APPEND) < 0)

@@ -7,8 +7,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "flow/subjail.h"
 #include "flow/syntax.h"
-#include "jail/cell.h"
 
 enum {
 	SHELL_COMMANDS_MAX = 10000,
@@ -96,7 +96,7 @@ struct strings redirect_expand_all(struct pool *pool, struct shell *shell,
 /* Changes the shell's streams, until redirect_undo(). A failure ends the run. */
 struct streams_opened redirect_apply(struct pool *pool, struct shell *shell,
 				     const struct redirection *first, const struct strings *texts);
-int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum cell_view view,
+int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum subjail_view view,
 		  int flags, struct streams_opened *opened);
 void redirect_undo(struct shell *shell, const struct streams_opened *opened);
 
@@ -107,7 +107,7 @@ int builtins_run(struct pool *pool, struct shell *shell, const struct simple *si
 /* builtins_read.c */
 int builtins_read(struct pool *pool, struct shell *shell, const struct simple *simple);
 
-/* keeper.c: runs one command in a cell, and returns its status. `output_fd` may be -1. */
+/* keeper.c: runs one command in a subjail, and returns its status. `output_fd` may be -1. */
 int keeper_run(struct shell *shell, const struct grant *grant, const char *const *words,
 	       const char *const *environment, int output_fd);
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/pool.h"
-#include "jail/cell_kind.h"
+#include "flow/subjail_kind.h"
 
 enum {
 	PROGRAM_BYTES_MAX = 256 << 10,
@@ -68,7 +68,7 @@ struct redirection {
 	bool has_both; /* descriptor 2 as well */
 	struct span span;
 	struct word *word;
-	enum cell_view view; /* granted: where the path is opened */
+	enum subjail_view view; /* granted: where the path is opened */
 	struct redirection *next;
 };
 
@@ -101,20 +101,21 @@ enum shell_option {
 /* What follows "with". */
 struct rights {
 	bool has_net, has_write, is_clean;
-	const char *party; /* after "net=", or NULL */
+	const char *destination; /* after "net=", or NULL */
 };
 
 /* All that a command's jail may do. */
 struct grant {
-	enum cell_view view;
+	enum subjail_view view;
 	bool has_stdin, has_net, has_env, has_secret;
 	bool expands_globs;
-	const char *party, *party_name; /* NULL with `has_net` for the first that it reaches */
-	const char *dir;		/* where it starts without files, or NULL for / */
+	const char *destination,
+		*destination_name; /* NULL with `has_net` for the first that it reaches */
+	const char *dir;	   /* where it starts without files, or NULL for / */
 	/* The word that names curl's or wget's output, after `output_skip` bytes; or NULL. */
 	const struct word *output;
 	size_t output_skip;
-	enum cell_view output_view;
+	enum subjail_view output_view;
 };
 
 struct simple {

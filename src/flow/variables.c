@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "flow/check.h"
 #include "flow/shell.h"
-#include "jail/environment.h"
-#include "policy/party.h"
+#include "plan/environment.h"
+#include "policy/destination.h"
 
 void variables_set(struct shell *shell, uint32_t index, const char *value, bool exports)
 {
@@ -44,7 +44,7 @@ void variables_load(struct pool *pool, struct shell *shell, const char *const *e
 	for (; *environment; environment++) {
 		const char *const name =
 			pool_strndup(pool, *environment, strcspn(*environment, "="));
-		if (!is_named(shell->program, name) && !party_is_secret(policy, name))
+		if (!is_named(shell->program, name) && !destination_is_secret(policy, name))
 			VECTOR_PUSH(pool,
 				    check_is_passed(policy, name) ? &shell->passed_environment
 								  : &shell->own_environment,
@@ -63,7 +63,7 @@ static void add_default(struct pool *pool, struct strings *all, const char *assi
 const char *const *variables_export(struct pool *pool, const struct shell *shell,
 				    const struct grant *grant)
 {
-	const bool has_files = grant->view == CELL_FILES;
+	const bool has_files = grant->view == SUBJAIL_FILES;
 	const struct strings *const names = &shell->program->variables;
 	struct strings all = { 0 };
 	VECTOR_EACH(assignment, &shell->own_environment)

@@ -205,36 +205,37 @@ static struct verdict decide_by_policy(struct pool *pool, const struct rules *ru
 	return deny("", "it has no known purpose");
 }
 
-static const char *find_party(struct pool *pool, const struct rules *rules,
-			      const struct question *question)
+static const char *find_destination(struct pool *pool, const struct rules *rules,
+				    const struct question *question)
 {
 	char name[NET_NAME_MAX + 1];
 	struct error impossible;
 	if (question->purpose == PURPOSE_TCP &&
 	    net_name_parse(question->name, strlen(question->name), name, &impossible) == 0)
-		return party_of_host(pool, rules->parties, name, question->port).id;
+		return destination_of_host(pool, rules->destinations, name, question->port).id;
 	if (question->purpose == PURPOSE_FETCH)
-		return party_of_host(pool, rules->parties, question->url->host.name,
-				     question->url->host.port)
+		return destination_of_host(pool, rules->destinations, question->url->host.name,
+					   question->url->host.port)
 			.id;
 	VECTOR_EACH(route, &rules->routes)
 		if (question->purpose == PURPOSE_AI && url_within(question->url, &route->url))
-			return party_route_id(pool, route->name);
-	return party_of_host_port(pool, question->port).id;
+			return destination_route_id(pool, route->name);
+	return destination_of_host_port(pool, question->port).id;
 }
 
 struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
 		      const struct net_address *found)
 {
 	struct verdict verdict = decide_by_policy(pool, rules, question, found);
-	if (!rules->parties || verdict.ruling == RULING_DENY || question->purpose == PURPOSE_NAME)
+	if (!rules->destinations || verdict.ruling == RULING_DENY ||
+	    question->purpose == PURPOSE_NAME)
 		return verdict;
-	verdict.party = find_party(pool, rules, question);
-	if (!rules->party || text_equal(verdict.party, rules->party))
+	verdict.destination = find_destination(pool, rules, question);
+	if (!rules->destination || text_equal(verdict.destination, rules->destination))
 		return verdict;
 	return deny(verdict.what,
 		    pool_printf(pool,
 				"this command talks to %s, and may reach no second destination; "
 				"list both hosts in one [dest.NAME] if they are one party",
-				rules->party + (rules->party[0] == ':')));
+				rules->destination + (rules->destination[0] == ':')));
 }

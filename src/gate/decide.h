@@ -1,7 +1,7 @@
 /* The one function that decides whether, and where, the gate connects. Pure. */
 #pragma once
 
-#include "policy/party.h"
+#include "policy/destination.h"
 
 enum purpose {
 	PURPOSE_NAME,	   /* may the name be looked up at all; never leads to a connection */
@@ -34,9 +34,9 @@ struct rules {
 	struct routes routes;
 	struct proxy proxy;
 	/* For the gate of one command of an analysed program; else NULL. */
-	const struct parties *parties;
-	const char *
-		party; /* the id of the only one that it may reach; NULL until it has reached any */
+	const struct destinations *destinations;
+	const char *destination; /* the id of the only one that it may reach; NULL until it has
+				    reached any */
 };
 
 enum ruling {
@@ -50,7 +50,7 @@ struct verdict {
 	const char *what; /* what was asked for, fit for a log */
 	const char *hint; /* of a denial: why, and the flag that would allow it */
 	const char *lookup;
-	const char *party; /* its id, if the rules have parties */
+	const char *destination; /* its id, if the rules have destinations */
 	struct net_address address;
 	uint16_t port;
 	bool is_in_jail;

@@ -11,7 +11,7 @@
 struct gate {
 	struct pool *pool;
 	struct policy policy;
-	struct parties parties;
+	struct destinations destinations;
 	struct rules rules;
 	struct event_base *events;
 	struct event *flush; /* answers WIRE_FLUSH, after all else that is ready */

@@ -85,11 +85,11 @@ static int start(struct gate *gate, struct error *err)
 		return error_set(err, 0, "no jail came");
 	gate->is_audited = message.is_granted;
 	if (message.serves_one) {
-		gate->parties = parties_of(gate->pool, &gate->policy);
-		gate->rules.parties = &gate->parties;
-		gate->rules.party = message.what[0] ? pool_strndup(gate->pool, message.what,
-								   sizeof(message.what))
-						    : NULL;
+		gate->destinations = destinations_of(gate->pool, &gate->policy);
+		gate->rules.destinations = &gate->destinations;
+		gate->rules.destination = message.what[0] ? pool_strndup(gate->pool, message.what,
+									 sizeof(message.what))
+							  : NULL;
 	}
 	gate->porter_fd = porter_start(fds.fds[0], &watch_fd, err);
 	packet_close_fds(&fds);

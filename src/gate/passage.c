@@ -154,8 +154,9 @@ static void on_begin(int fd, short what, void *context)
 	const struct verdict verdict =
 		decide(&passage->pool, &passage->gate->rules, &passage->question, NULL);
 	(void)what;
-	if (verdict.party && !passage->gate->rules.party)
-		passage->gate->rules.party = pool_strdup(passage->gate->pool, verdict.party);
+	if (verdict.destination && !passage->gate->rules.destination)
+		passage->gate->rules.destination =
+			pool_strdup(passage->gate->pool, verdict.destination);
 	if (verdict.ruling == RULING_DENY) {
 		refuse(passage, &verdict);
 	} else if (!is_logged(passage, &verdict)) {

@@ -39,8 +39,8 @@ enum wire_service {
 struct wire_message {
 	uint32_t kind, service;
 	uint32_t is_granted; /* of an answer; with the namespace: there is an audit log */
-	uint32_t serves_one; /* with the namespace: only the party `what`, or if that is empty the
-				first */
+	uint32_t serves_one; /* with the namespace: only the destination `what`, or if that is empty
+				the first */
 	uint64_t reserved, amount; /* nanodollars; in an answer, `amount` is what is left */
 	char what[320], hint[512];
 };

@@ -1,48 +1,56 @@
 libsbxrun_a_SOURCES += \
 	src/git/allowed.c \
-	src/git/allowed.h \
 	src/git/aside.c \
-	src/git/aside.h \
 	src/git/aside_settings.c \
+	src/git/blobs.c \
 	src/git/cache.c \
-	src/git/cache.h \
 	src/git/claim.c \
-	src/git/claim.h \
 	src/git/config.c \
-	src/git/config.h \
 	src/git/decide.c \
 	src/git/disarm.c \
-	src/git/disarm.h \
 	src/git/display.c \
-	src/git/display.h \
+	src/git/driver.c \
 	src/git/facts.c \
-	src/git/facts.h \
 	src/git/ignored.c \
-	src/git/ignored.h \
 	src/git/includes.c \
 	src/git/index.c \
-	src/git/index.h \
 	src/git/index_parse.c \
+	src/git/io.c \
+	src/git/job_commit.c \
+	src/git/job_copy.c \
+	src/git/job_host.c \
+	src/git/job_sign.c \
+	src/git/job_snapshot.c \
+	src/git/job_unsaved.c \
+	src/git/lfs.c \
 	src/git/patch.c \
-	src/git/patch.h \
 	src/git/programs.c \
 	src/git/read.c \
-	src/git/read.h \
 	src/git/reftable.c \
 	src/git/run.c \
-	src/git/run.h \
 	src/git/scratch.c \
-	src/git/scratch.h \
 	src/git/scripts.c \
-	src/git/scripts.h \
 	src/git/standin.c \
 	src/git/subfolders.c \
-	src/git/subfolders.h \
 	src/git/survey.c \
-	src/git/survey.h \
 	src/git/surveyor.c \
-	src/git/surveyor.h \
 	src/git/unseen.c \
 	src/git/user.c \
-	src/git/walk.c \
-	src/git/walk.h
+	src/git/walk.c
+
+# The scripts that run git for a box are compiled in.
+job_scripts = \
+	$(srcdir)/src/git/job_advice.bash \
+	$(srcdir)/src/git/job_check.bash \
+	$(srcdir)/src/git/job_snapshot.bash \
+	$(srcdir)/src/git/job_tips.bash
+
+nodist_libsbxrun_a_SOURCES += src/git/job_scripts.c
+CLEANFILES += src/git/job_scripts.c
+EXTRA_DIST += $(job_scripts)
+
+src/git/job_scripts.c: $(job_scripts)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && for file in $(job_scripts); do \
+		echo "const char $$(basename $$file .bash)_script[] ="; \
+		sed -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $$file; echo ';'; \
+	done >$@.tmp && mv $@.tmp $@

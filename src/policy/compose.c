@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "policy/destination.h"
 #include "policy/entry.h"
-#include "policy/party.h"
 
 static void *field_of(struct policy *policy, const struct key *key)
 {
@@ -264,5 +264,5 @@ int compose_check(struct pool *pool, const struct policy *policy, struct error *
 {
 	return net_check(pool, policy, err) < 0 || routes_check(pool, policy, err) < 0
 		       ? -1
-		       : parties_check(pool, policy, err);
+		       : destinations_check(pool, policy, err);
 }

@@ -9,7 +9,7 @@
 #include "base/home.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/party.h"
+#include "policy/destination.h"
 #include "policy/value.h"
 
 static int parse_quantity(const struct key *key, const char *text, uint64_t *value,
@@ -350,7 +350,7 @@ int entry_parse_text(struct pool *pool, const struct key *key, struct policy_tex
 	case KEY_DEST_ACCEPT:
 	case KEY_DEST_SECRETS:
 	case KEY_DEST_COMMANDS:
-		return party_parse_entry(pool, key, &entry->text, err);
+		return destination_parse_entry(pool, key, &entry->text, err);
 	case KEY_QUANTITY:
 	case KEY_CHOICE:
 	case KEY_SWITCH:

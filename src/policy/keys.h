@@ -29,7 +29,7 @@ enum key_type {
 	KEY_ROUTE_URL,
 	KEY_ROUTE_VARIABLE,
 	KEY_ROUTE_PRICES,
-	KEY_DEST_HOSTS, /* from here on, keys of [dest.NAME]: see party.h */
+	KEY_DEST_HOSTS, /* from here on, keys of [dest.NAME]: see destination.h */
 	KEY_DEST_ACCEPT,
 	KEY_DEST_SECRETS,
 	KEY_DEST_COMMANDS,

@@ -6,7 +6,7 @@
 
 enum {
 	NET_NAME_MAX = 253,
-	NET_PARTY_BYTES = 256 /* for an id of party.h */
+	NET_DESTINATION_BYTES = 256 /* for an id of destination.h */
 };
 
 /* Where the gate listens in a jail. The last two ports are above those that the kernel hands out.

@@ -61,7 +61,7 @@ struct policy {
 	const char *box_dir;   /* the state folder of the box that runs it, or NULL */
 	const char *start_dir; /* where a call into a box starts, below the task dir; or NULL */
 	struct strings report_files;  /* the reports in folders that the jail can write */
-	const char *work_dir;	      /* for sbxrun's own runs of git: see jail/gitbox.h; or NULL */
+	const char *work_dir;	      /* for sbxrun's own runs of git: see plan/gitbox.h; or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
@@ -111,7 +111,8 @@ struct policy {
 		struct policy_list trusted, tainted;
 	} flow;
 	struct {
-		struct policy_list hosts, accept, secrets, commands; /* NAME=VALUE; see party.h */
+		struct policy_list hosts, accept, secrets,
+			commands; /* NAME=VALUE; see destination.h */
 	} dest;
 	struct {
 		struct policy_number idle_ms, locked;

@@ -1,7 +1,7 @@
 #include "policy/widen_flow.h"
 
 #include "base/text.h"
-#include "policy/party.h"
+#include "policy/destination.h"
 
 /* Once the task dir has moved, a grant of what it held before would pass for trusted. */
 static const char *find_laundering(const struct comparison *both, const struct reach_items *grants)
@@ -54,16 +54,18 @@ const char *widen_labelled(const struct comparison *both, const struct key *key)
 		       : find_missing(both->pool, &inner, &outer, "is not listed");
 }
 
-static bool has_port(const struct party *party, const struct net_host *host, uint16_t port)
+static bool has_port(const struct destination *destination, const struct net_host *host,
+		     uint16_t port)
 {
-	VECTOR_EACH(other, &party->hosts)
+	VECTOR_EACH(other, &destination->hosts)
 		if (net_host_has_port(other, port) && net_host_has_names(other, host))
 			return true;
 	return false;
 }
 
-static const char *widen_party(struct pool *pool, const struct key *key, const struct party *inner,
-			       const struct party *outer)
+static const char *widen_destination(struct pool *pool, const struct key *key,
+				     const struct destination *inner,
+				     const struct destination *outer)
 {
 	if (key->type == KEY_DEST_ACCEPT)
 		return inner->accepts & ~outer->accepts
@@ -79,14 +81,16 @@ static const char *widen_party(struct pool *pool, const struct key *key, const s
 
 const char *widen_destinations(const struct comparison *both, const struct key *key)
 {
-	const struct parties inner = parties_of(both->pool, both->inner.policy);
-	const struct parties outer = parties_of(both->pool, both->outer.policy);
-	VECTOR_EACH(party, &inner.named) {
-		struct party old = { 0 };
+	const struct destinations inner = destinations_of(both->pool, both->inner.policy);
+	const struct destinations outer = destinations_of(both->pool, both->outer.policy);
+	VECTOR_EACH(destination, &inner.named) {
+		struct destination old = { 0 };
 		VECTOR_EACH(other, &outer.named)
-			old = text_equal(other->id, party->id) ? *other : old;
+			old = text_equal(other->id, destination->id) ? *other : old;
 		const char *const why =
-			party->is_declared ? widen_party(both->pool, key, party, &old) : NULL;
+			destination->is_declared
+				? widen_destination(both->pool, key, destination, &old)
+				: NULL;
 		if (why)
 			return why;
 	}

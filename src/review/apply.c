@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "jail/layer.h"
+#include "layers/layer.h"
 #include "review/aside.h"
 #include "review/journal.h"
 #include "review/patch.h"

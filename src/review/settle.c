@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/remove.h"
 #include "base/text.h"
-#include "jail/layer.h"
+#include "layers/layer.h"
 #include "review/journal.h"
 #include "review/patch.h"
 

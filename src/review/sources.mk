@@ -1,39 +1,21 @@
 libsbxrun_a_SOURCES += \
 	src/review/apply.c \
-	src/review/apply.h \
 	src/review/aside.c \
-	src/review/aside.h \
 	src/review/bases.c \
-	src/review/bases.h \
 	src/review/changes.c \
-	src/review/changes.h \
 	src/review/journal.c \
-	src/review/journal.h \
 	src/review/links.c \
-	src/review/links.h \
 	src/review/moves.c \
 	src/review/notice.c \
-	src/review/notice.h \
 	src/review/outside.c \
-	src/review/outside.h \
 	src/review/patch.c \
-	src/review/patch.h \
 	src/review/patch_ignored.c \
-	src/review/patch_ignored.h \
 	src/review/patch_paths.c \
-	src/review/patch_paths.h \
 	src/review/patch_seen.c \
-	src/review/patch_seen.h \
 	src/review/patch_text.c \
-	src/review/patch_text.h \
 	src/review/review.c \
-	src/review/review.h \
 	src/review/settle.c \
-	src/review/settle.h \
 	src/review/stage.c \
-	src/review/steps.h \
 	src/review/swap.c \
 	src/review/trees.c \
-	src/review/trees.h \
-	src/review/watch.c \
-	src/review/watch.h
+	src/review/watch.c

@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "jail/layer.h"
+#include "layers/layer.h"
 
 int trees_open(struct trees *trees, struct pool *pool, const struct policy *policy,
 	       struct error *err)

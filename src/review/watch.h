@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "jail/view.h"
+#include "plan/view.h"
 #include "review/links.h"
 
 /* A host path that a mount in the box stands on, and which the overlay so never looks up again. */

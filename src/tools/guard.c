@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "jail/inside.h"
+#include "plan/inside.h"
 
 enum {
 	LINKS_MAX = 40

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "supervisor/signals.h"
+#include "stdio/signals.h"
 #include "tools/mcp_message.h"
 
 enum {

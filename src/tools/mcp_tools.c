@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "jail/inside.h"
-#include "supervisor/report.h"
+#include "plan/inside.h"
+#include "record/report.h"
 #include "tools/files.h"
 
 enum {

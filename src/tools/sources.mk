@@ -1,13 +1,8 @@
 libsbxrun_a_SOURCES += \
 	src/tools/files.c \
-	src/tools/files.h \
 	src/tools/files_view.c \
 	src/tools/files_write.c \
 	src/tools/guard.c \
-	src/tools/guard.h \
 	src/tools/mcp.c \
-	src/tools/mcp.h \
 	src/tools/mcp_message.c \
-	src/tools/mcp_message.h \
-	src/tools/mcp_tools.c \
-	src/tools/mcp_tools.h
+	src/tools/mcp_tools.c

@@ -1,5 +1,5 @@
 /* A jail's output on its way to a terminal. The first byte says how it is cut into reads. */
-#include "supervisor/escapes.h"
+#include "stdio/escapes.h"
 
 #include "fuzz.h"
 

@@ -1,8 +1,8 @@
-/* The packets that come from a jail's init, from a cell's resolver and from the gate. */
-#include "flow/wiretap.h"
+/* The packets that come from a jail's init, from a subjail's resolver and from the gate. */
+#include "flow/net_monitor.h"
 #include "fuzz.h"
-#include "supervisor/gateway.h"
-#include "supervisor/report.h"
+#include "record/report.h"
+#include "run/gate_client.h"
 
 struct listener {
 	struct pool pool;
@@ -38,7 +38,8 @@ static void hear_resolver(struct listener *listener, const struct policy *policy
 	AUTO_CLOSE int peer_fd = -1;
 	AUTO_CLOSE int fd = fuzz_socket(SOCK_DGRAM, data, size, &peer_fd);
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-	wiretap_answer(&(struct shell){ .monitor_fd = ends[1] }, &(struct wiretap){ -1, fd, -1 });
+	net_monitor_answer(&(struct shell){ .monitor_fd = ends[1] },
+			   &(struct net_monitor){ -1, fd, -1 });
 	close(ends[1]);
 	hear_init(listener, policy, ends[0]);
 	close(ends[0]);

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "fuzz.h"
 #include "gate/decide.h"
-#include "supervisor/redact.h"
+#include "record/redact.h"
 
 static void read_url(struct pool *pool, const char *text)
 {

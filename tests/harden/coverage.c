@@ -2,7 +2,7 @@
  * Linked into the programs of "make coverage". Every process maps the counters from a file, so that
  * they outlast _exit() and SIGKILL. This shows the folder of that file to sbxrun inside a jail.
  */
-#include "jail/inside.h"
+#include "plan/inside.h"
 
 #ifndef COUNTERS
 #define COUNTERS ""

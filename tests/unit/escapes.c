@@ -1,5 +1,5 @@
 /* The filter between a jail and a terminal. */
-#include "supervisor/escapes.h"
+#include "stdio/escapes.h"
 
 #include <check.h>
 

@@ -89,7 +89,8 @@ START_TEST(a_grant_in_a_loop_holds_for_every_round)
 	struct program program;
 	ck_assert_ptr_null(
 		analyse("x=$1; while echo $x > a; do cd /out; x=a; done", &program).code);
-	ck_assert_int_eq(program.root->first->next->first->first->redirections->view, CELL_FILES);
+	ck_assert_int_eq(program.root->first->next->first->first->redirections->view,
+			 SUBJAIL_FILES);
 }
 END_TEST
 

@@ -1,7 +1,7 @@
 /* bpf_chain() against the two programs that it is given, each run on its own; and its jumps. */
 #include "base/cleanup.h"
 #include "jail.h"
-#include "jail/bpf_graph.h"
+#include "sandbox/bpf_graph.h"
 #include "seeded.h"
 
 #define ALLOW SECCOMP_RET_ALLOW

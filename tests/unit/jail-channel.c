@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "jail.h"
-#include "jail/channel.h"
+#include "sandbox/channel.h"
 
 struct ends {
 	int near, far;

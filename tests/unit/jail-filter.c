@@ -13,9 +13,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "jail.h"
-#include "jail/bpf.h"
-#include "jail/filter.h"
-#include "jail/syscalls.h"
+#include "sandbox/bpf.h"
+#include "sandbox/filter.h"
+#include "sandbox/syscalls.h"
 #include "seeded.h"
 
 #define ALLOW SECCOMP_RET_ALLOW

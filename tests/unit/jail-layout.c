@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "jail.h"
-#include "jail/view.h"
+#include "plan/view.h"
 #include "seeded.h"
 
 /* `word` is KIND:PATH, or KIND:PATH@TARGET for a grant that appears elsewhere. */

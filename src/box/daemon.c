@@ -1,0 +1,225 @@
+/* The warden from outside, and its way in and out. */
+#include "box/daemon.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "box/daemon_loop.h"
+#include "box/repository.h"
+#include "flow/flow.h"
+#include "review/review.h"
+#include "sandbox/privs.h"
+
+/* The warden has a record lock on this for its whole life. No child inherits one of those. */
+#define ALIVE "alive"
+
+enum {
+	STOP_PATIENCE_MS = 10000
+};
+
+/* Its pid; 0 if it is in another pid namespace; -1 if there is none. */
+static pid_t find_warden(const struct box *box)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+	AUTO_CLOSE int fd = openat(box->dir_fd, ALIVE, O_RDONLY | O_CLOEXEC);
+	return fd < 0 || fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ? -1 : lock.l_pid;
+}
+
+bool box_is_running(const struct box *box)
+{
+	return find_warden(box) >= 0;
+}
+
+static bool signal_and_wait(int pid_fd, int number, uint64_t patience_ms)
+{
+	syscall(SYS_pidfd_send_signal, pid_fd, number, NULL, 0);
+	syscall(SYS_pidfd_send_signal, pid_fd, SIGCONT, NULL, 0);
+	const int timeout_ms = clock_poll_timeout_ms(clock_after_ms(clock_now_us(), patience_ms));
+	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pid_fd, POLLIN, 0 }, 1, timeout_ms)) > 0;
+}
+
+int box_stop(struct box *box, struct error *err)
+{
+	const pid_t pid = find_warden(box);
+	if (pid < 0)
+		return 0;
+	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	/* If it still has the lock, the pid was not reused meanwhile. */
+	if (find_warden(box) != pid)
+		return 0;
+	if (pid_fd < 0)
+		return error_set(err, 0, "box %s was started in another container; stop it there",
+				 box->name);
+	if (signal_and_wait(pid_fd, SIGTERM,
+			    box->policy.limits.grace_ms.value + STOP_PATIENCE_MS) ||
+	    signal_and_wait(pid_fd, SIGKILL, STOP_PATIENCE_MS))
+		return 0;
+	return error_set(err, 0, "box %s does not stop; its supervisor is process %d", box->name,
+			 pid);
+}
+
+/* By way of the descriptor, since the whole path may be too long for an address. */
+static struct sockaddr_un address_of(const struct box *box)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" TICKET_SOCKET,
+		 path_of_fd(box->dir_fd).text);
+	return address;
+}
+
+int warden_connect(const struct box *box)
+{
+	const struct sockaddr_un address = address_of(box);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return -1;
+	return fd_take(&fd);
+}
+
+/* Leaves the caller's session and descriptors, but for its lock on the box. */
+static int detach(struct box *box, int answer_fd, struct error *err)
+{
+	sigset_t all;
+	sigfillset(&all);
+	audit_close(&box->audit);
+	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+	    setsid() < 0 || process_close_others((int[]){ answer_fd, box->dir_fd }, 2) < 0)
+		return error_set(err, errno, "cannot detach the box's supervisor");
+	for (int fd = 0; fd < 3; fd++)
+		if (open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
+			return error_set(err, errno, "cannot open /dev/null");
+
+	box->dir_fd = path_open_exact(AT_FDCWD, box->dir, O_RDONLY | O_DIRECTORY);
+	const int alive_fd = openat(box->dir_fd, ALIVE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (alive_fd < 0 || fcntl(alive_fd, F_SETLK,
+				  &(struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET }) < 0)
+		return error_set(err, errno, "cannot lock %s/" ALIVE, box->dir);
+	return box_open_audit(box, err);
+}
+
+static int open_doors(struct warden *warden, struct error *err)
+{
+	const struct box *const box = warden->box;
+	const struct sockaddr_un address = address_of(box);
+	sigset_t endings;
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGHUP);
+	warden->signals_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+	warden->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	unlinkat(box->dir_fd, TICKET_SOCKET, 0);
+	if (warden->signals_fd < 0 || warden->listen_fd < 0 || chdir("/") < 0 ||
+	    bind(warden->listen_fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(warden->listen_fd, SOMAXCONN) < 0)
+		return error_set(err, errno, "cannot listen in %s", box->dir);
+	return 0;
+}
+
+/* Until the command starts, the time limit bounds a set-up that hangs on a dead mount. */
+static int wait_until_serving(struct hold *hold, int *overlay_fd, struct error *err)
+{
+	const uint64_t time_ms = hold->policy->limits.time_ms.value;
+	const uint64_t deadline_us =
+		clock_after_ms(clock_now_us(), time_ms < 5000 ? 5000 : time_ms);
+	for (;;) {
+		struct message message;
+		struct packet_fds fds = { .count = 0 };
+		struct pollfd channel = { hold->jail.channel_fd, POLLIN, 0 };
+		if (poll(&channel, 1, clock_poll_timeout_ms(deadline_us)) <= 0)
+			return error_set(err, 0, "init: the jail was not built in time");
+		const int received = channel_receive(channel.fd, &message, &fds, err);
+		if (received <= 0)
+			return received < 0 ? -1
+					    : hold_explain_loss(hold_kill(hold),
+								" before the box started", err);
+		if (message.kind == MESSAGE_SERVING && hold->watch.count) {
+			*overlay_fd = fds.count ? fds.fds[0] : -1;
+			return 0;
+		}
+		if (message.kind == MESSAGE_FAILED) {
+			*err = message.error;
+			return -1;
+		}
+		if (message.kind != MESSAGE_READY || fds.count != READY_FD_COUNT)
+			return error_set(err, 0, "unexpected message %u from init", message.kind);
+		if (hold_watch(hold, &fds, err) < 0)
+			return -1;
+	}
+}
+
+static int build(struct warden *warden, bool stores_policy, struct error *err)
+{
+	struct box *const box = warden->box;
+	struct hold *const hold = &warden->hold;
+	if (hold_plan(hold, box->pool, &box->policy, NULL, err) < 0 ||
+	    (warden->ledger_fd = ledger_open(box->dir_fd, err)) < 0 ||
+	    ledger_read(box->dir_fd, &warden->ledger, err) < 0)
+		return -1;
+	hold->plan.interpret = flow_interpret;
+	hold->owner = warden_gateway_owner(warden);
+	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 ||
+	    wait_until_serving(hold, &warden->overlay_fd, err) < 0 || open_doors(warden, err) < 0)
+		return -1;
+	return stores_policy ? box_store_policy(box, err) : 0;
+}
+
+/* Answers with a struct error, whose text is empty once the box takes calls. */
+static int warden_main(struct box *box, bool stores_policy, int answer_fd)
+{
+	struct warden warden = { .box = box, .listen_fd = -1, .spare_fd = -1, .leaver_fd = -1 };
+	struct error answer = { 0 };
+	/* If the caller is killed, nobody may read the policy before it has been stored. */
+	int lock_fd = box->dir_fd;
+	const bool is_detached = detach(box, answer_fd, &answer) == 0;
+	const bool is_built = is_detached && build(&warden, stores_policy, &answer) == 0;
+	if (is_built) {
+		answer = (struct error){ 0 };
+		/* The first call's command line and secrets need not last as long as the box. */
+		privs_forget_caller();
+	} else if (is_detached) {
+		hold_kill(&warden.hold);
+		hold_release(&warden.hold);
+	}
+	file_write_all(answer_fd, &answer, sizeof(answer));
+	if (!is_built)
+		return EXIT_REFUSED;
+	fd_close(&answer_fd);
+	fd_close(&lock_fd);
+	warden_serve(&warden);
+	return 0;
+}
+
+int warden_start(struct box *box, bool stores_policy, struct error *err)
+{
+	int ends[2];
+	if (review_prepare(&box->policy, err) < 0 || repository_prepare(box, err) < 0)
+		return error_refuse(err);
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, errno, "cannot make a pipe");
+	AUTO_CLOSE int answer_fd = ends[0];
+	const pid_t pid = process_fork_bound();
+	if (pid == 0)
+		_exit(fork() == 0 ? warden_main(box, stores_policy, ends[1]) : 0);
+	fd_close(&ends[1]);
+	if (pid < 0)
+		return error_set(err, errno, "cannot start the box's supervisor");
+	process_reap(pid);
+	if (TEMP_FAILURE_RETRY(read(answer_fd, err, sizeof(*err))) != sizeof(*err))
+		return error_set(err, 0, "the box's supervisor ended as it started");
+	error_sanitize(err);
+	if (!err->text[0])
+		return 0;
+	struct error ignored;
+	box_stop(box, &ignored);
+	return -1;
+}

@@ -1,9 +1,0 @@
-/* Init: PID 1 of the jail. It builds the jail around itself, then runs the call or a box's calls.
- */
-#pragma once
-
-#include "jail/call.h"
-#include "jail/plan.h"
-
-/* Called in a fresh child with every signal blocked. Returns its exit status. */
-int init_main(struct plan *plan, const struct call *call, int channel_fd);

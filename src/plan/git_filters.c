@@ -1,0 +1,357 @@
+#include "plan/git_filters.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "git/lfs.h"
+#include "plan/environment.h"
+#include "plan/gitbox.h"
+#include "plan/inside.h"
+#include "policy/place.h"
+
+struct planning {
+	struct pool *pool;
+	const struct policy *policy;
+	struct view *view;
+	const struct git_summary *summary;
+	struct drivers *drivers;
+	struct git_drivers done;
+	struct git_settings shown;
+	bool has_places, needs_broker;
+};
+
+struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *drivers,
+				      const struct drivers_repo *repo, const char *name)
+{
+	struct drivers_file file = { 0 };
+	struct resolved found;
+	struct error missing;
+	if (path_resolve(pool, path_join(pool, repo->work_tree, name), &found, &missing) < 0 ||
+	    !S_ISREG(found.info.st_mode))
+		return file;
+	file.path = found.path;
+	VECTOR_EACH(guard, &drivers->guarded)
+		if (path_within(file.guard ? file.guard : found.path, *guard))
+			file.guard = *guard;
+	file.is_writable = place_planted_link(&drivers->territory, &found.links) ||
+			   (!file.guard && place_in_territory(&drivers->territory, found.path));
+	return file;
+}
+
+static int find_places(struct planning *planning, struct error *err)
+{
+	struct pool *const pool = planning->pool;
+	struct drivers *const drivers = planning->drivers;
+	const struct view *const view = planning->view;
+	if (planning->has_places)
+		return 0;
+	planning->has_places = true;
+	VECTOR_EACH(guard, &view->guards)
+		if (guard->kind != GUARD_WATCH)
+			VECTOR_PUSH(pool, &drivers->guarded, guard->path);
+	/* Under both names: the history knows a path by the one that is spelled. */
+	VECTOR_EACH(item, &planning->policy->fs.hide) {
+		const struct place place = place_find(pool, view->task_source, item->text);
+		const char *const spelled = path_normalize(pool, place.spelled);
+		if (view_grants(view, spelled, false))
+			VECTOR_PUSH(pool, &drivers->hidden, spelled);
+		if (place.path && view_grants(view, place.path, false))
+			VECTOR_PUSH(pool, &drivers->hidden, place.path);
+	}
+	return place_territory_at(pool, planning->policy, view->task_source, &drivers->territory,
+				  err);
+}
+
+/* A program that is installed in the project may be read-only itself, but its libraries are not. */
+static bool is_job_code(const struct planning *planning, const struct drivers_repo *repo,
+			const char *name)
+{
+	const struct drivers_file file =
+		drivers_find_file(planning->pool, planning->drivers, repo, name);
+	return file.is_writable ||
+	       (file.path && place_in_territory(&planning->drivers->territory, file.path) &&
+		(strstr(file.path, "venv/bin/") || strstr(file.path, "/node_modules/")));
+}
+
+/*
+ * Whether a command only starts code that the job can rewrite, or a program that is known
+ * to hold no key. Formatters need the work tree for their settings, and "cat" is the usual other
+ * half of a filter that works in one direction.
+ */
+static bool belongs_inside(const struct planning *planning, const struct drivers_repo *repo,
+			   const char *command)
+{
+	static const char formatters[] = "black clang-format gofmt indent prettier ruff rustfmt";
+	struct pool *const pool = planning->pool;
+	const struct driver_names names = driver_read_command(pool, command);
+	if (names.is_compound)
+		return false;
+	if (text_equal(command, "cat") || text_has_word(formatters, path_name(names.program)))
+		return true;
+	char found[PATH_MAX];
+	const char *program = names.program;
+	if (!strchr(program, '/'))
+		program = environment_find_program(getenv("PATH"), program, found) ? NULL : found;
+	return (program && is_job_code(planning, repo, program)) ||
+	       (names.script && is_job_code(planning, repo, names.script));
+}
+
+static bool is_same(const char *a, const char *b)
+{
+	return a && b ? text_equal(a, b) : a == b;
+}
+
+/* One configuration serves all of the jail's repositories; only the broker can tell them apart. */
+static bool is_same_everywhere(const struct drivers *drivers, const struct git_driver *driver)
+{
+	VECTOR_EACH(repo, &drivers->repos) {
+		const struct git_driver *const other = driver_find(&repo->drivers, driver->name);
+		if (other && !(is_same(other->clean, driver->clean) &&
+			       is_same(other->smudge, driver->smudge) &&
+			       is_same(other->process, driver->process)))
+			return false;
+	}
+	return true;
+}
+
+static bool runs_inside(const struct planning *planning, const struct drivers_repo *repo,
+			const struct git_driver *driver)
+{
+	const struct strings commands = driver_commands(planning->pool, driver);
+	VECTOR_EACH(command, &commands)
+		if (!belongs_inside(planning, repo, *command))
+			return false;
+	return is_same_everywhere(planning->drivers, driver);
+}
+
+static void put(struct planning *planning, const char *section, const char *name, const char *key,
+		const char *value)
+{
+	if (value)
+		VECTOR_PUSH(planning->pool, &planning->shown,
+			    (struct git_setting){ .section = section,
+						  .subsection = name,
+						  .key = key,
+						  .value = value });
+}
+
+/* Unless a filter is required, git stores the content as it is when the filter fails. */
+static void show_driver(struct planning *planning, const struct git_driver *driver)
+{
+	put(planning, "filter", driver->name, "clean", driver->clean ? driver->clean : "cat");
+	put(planning, "filter", driver->name, "smudge", driver->smudge ? driver->smudge : "cat");
+	put(planning, "filter", driver->name, "process", driver->process);
+	put(planning, "filter", driver->name, "required", "true");
+}
+
+static bool has_lfs_extension(const struct git_settings *settings)
+{
+	VECTOR_EACH(setting, settings)
+		if (text_equal(setting->section, "lfs") && setting->subsection &&
+		    text_starts(setting->subsection, "extension."))
+			return true;
+	return false;
+}
+
+static const char *show_lfs_command(const struct planning *planning,
+				    const struct drivers_repo *repo, const char *command)
+{
+	/* An extension is a filter inside git-lfs, which would go on without it. */
+	if (command && has_lfs_extension(repo->settings))
+		return "echo 'sbxrun: lfs.extension is not supported in a jail; "
+		       "run git on the host for LFS files' >&2; false";
+	return command && !planning->summary->is_private ? lfs_wrap_command(planning->pool, command)
+							 : command;
+}
+
+static void show_stand_in(struct planning *planning, const struct drivers_repo *repo,
+			  const char *name)
+{
+	struct pool *const pool = planning->pool;
+	/* In hex, the name needs no quoting for the shell or for git's "%". */
+	char *const hex = pool_alloc(pool, 2 * strlen(name) + 1);
+	for (size_t i = 0; name[i]; i++)
+		snprintf(hex + 2 * i, 3, "%02x", (unsigned char)name[i]);
+	const char *const start = INSIDE_PROGRAM " " DRIVERS_COMMAND;
+	show_driver(planning,
+		    &(struct git_driver){
+			    .name = name,
+			    .clean = pool_printf(pool, "%s clean %s %%f", start, hex),
+			    .smudge = pool_printf(pool, "%s smudge %s %%f", start, hex) });
+	/* Git smudges a blob before textconv gets it, so there is nothing left to decrypt. */
+	if (gitconfig_get(repo->settings, "diff", name, "textconv"))
+		put(planning, "diff", name, "textconv", "cat");
+	planning->needs_broker = true;
+}
+
+static int add_driver(struct planning *planning, const struct drivers_repo *repo,
+		      const struct git_driver *driver, struct error *err)
+{
+	if (driver_find(&planning->done, driver->name))
+		return 0;
+	VECTOR_PUSH(planning->pool, &planning->done, *driver);
+	if (lfs_is_driver(planning->pool, driver)) {
+		show_driver(planning,
+			    &(struct git_driver){
+				    driver->name, show_lfs_command(planning, repo, driver->clean),
+				    show_lfs_command(planning, repo, driver->smudge),
+				    show_lfs_command(planning, repo, driver->process) });
+		return 0;
+	}
+	if (!repo->git_dir)
+		return 0;
+	if (find_places(planning, err) < 0)
+		return -1;
+	if (runs_inside(planning, repo, driver))
+		show_driver(planning, driver);
+	else
+		show_stand_in(planning, repo, driver->name);
+	return 0;
+}
+
+/* Without its driver, git would merge a file as text and say nothing. */
+static void show_merge_drivers(struct planning *planning, const struct git_settings *settings)
+{
+	VECTOR_EACH(setting, settings)
+		if (setting->subsection && text_equal(setting->section, "merge") &&
+		    text_equal(setting->key, "driver"))
+			put(planning, "merge", setting->subsection, "driver",
+			    text_has_word("true false", setting->value)
+				    ? setting->value
+				    : "echo sbxrun: the merge driver for %P does not run in a "
+				      "jail, so "
+				      "merge that file by hand or on the host >&2; false");
+}
+
+/* git-lfs looks for the objects that it lacks in "lfs/objects" beside each alternate. */
+static void lend_lfs_objects(const struct planning *planning, const struct git_dir *dir)
+{
+	struct pool *const pool = planning->pool;
+	const struct git_layout *const layout = &planning->summary->layout;
+	const char *const name = pool_printf(pool, "%slfs/objects", dir->name);
+	const char *const source = path_join(pool, layout->common_dir, name);
+	struct entry entry = { .kind = ENTRY_HOST,
+			       .rank = RANK_READ_GRANT,
+			       .source = source,
+			       .target = path_join(pool, GITBOX_BORROWED, name),
+			       .as_owner = true,
+			       .is_own = true };
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
+	if (fd >= 0 && fstat(fd, &entry.info) == 0 &&
+	    !gitbox_is_guarded(planning->view, layout, source, GUARD_HIDE))
+		view_add(pool, planning->view, entry);
+}
+
+static void add_repo(struct planning *planning, const struct git_dir *dir)
+{
+	struct pool *const pool = planning->pool;
+	const char *const common_dir = planning->summary->layout.common_dir;
+	if (planning->policy->box_dir)
+		lend_lfs_objects(planning, dir);
+	if (!dir->work_tree)
+		return;
+	struct drivers_repos *const repos = &planning->drivers->repos;
+	VECTOR_PUSH(pool, repos,
+		    (struct drivers_repo){
+			    path_normalize(pool, path_join(pool, common_dir, dir->name)),
+			    dir->work_tree, &dir->settings, driver_list(pool, &dir->settings) });
+}
+
+int drivers_add(struct pool *pool, const struct policy *policy, struct view *view,
+		struct git_summary *summary, struct drivers *drivers, struct error *err)
+{
+	struct planning planning = {
+		.pool = pool, .policy = policy, .view = view, .summary = summary, .drivers = drivers
+	};
+	*drivers = (struct drivers){ .socket_fd = -1, .common_dir = summary->layout.common_dir };
+	if (summary->is_shown) {
+		VECTOR_EACH(dir, &summary->layout.dirs)
+			add_repo(&planning, dir);
+	} else {
+		/* For a repository that the job makes. */
+		VECTOR_PUSH(
+			pool, &drivers->repos,
+			(struct drivers_repo){ .settings = &summary->settings,
+					       .drivers = driver_list(pool, &summary->settings) });
+	}
+	VECTOR_EACH(repo, &drivers->repos)
+		VECTOR_EACH(driver, &repo->drivers)
+			if (add_driver(&planning, repo, driver, err) < 0)
+				return error_prefix(err, "git");
+	VECTOR_EACH(repo, &drivers->repos)
+		show_merge_drivers(&planning, repo->settings);
+	if (planning.shown.count)
+		summary->author_config = pool_printf(
+			pool, "%s%s", summary->author_config ? summary->author_config : "",
+			gitconfig_format(pool, &planning.shown));
+
+	/* Nothing is ever made in a host folder. Without sbxrun in the jail, the filter fails. */
+	if (!planning.needs_broker || view_grants(view, VIEW_OWN_DIR, false))
+		return 0;
+	drivers->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	return drivers->socket_fd < 0
+		       ? error_set(err, errno, "cannot make a socket for git's filters")
+		       : 0;
+}
+
+int drivers_listen(struct drivers *drivers, int root_fd, struct error *err)
+{
+	AUTO_CLOSE int fd = fd_take(&drivers->socket_fd);
+	const struct sockaddr_un address = { AF_UNIX, "." DRIVERS_SOCKET };
+	if (fd >= 0 && (fchdir(root_fd) < 0 ||
+			bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+			listen(fd, SOMAXCONN) < 0))
+		return error_set(err, errno, "cannot listen at " DRIVERS_SOCKET);
+	return 0;
+}
+
+static bool is_required_grant(const struct policy *policy, const char *path)
+{
+	VECTOR_EACH(item, &policy->fs.ro)
+		if (!item->optional && text_equal(item->text, path))
+			return true;
+	return false;
+}
+
+/* The home folder or a toolchain may lie in a folder that the job can write. */
+static void narrow_grants(const struct policy *policy, struct view *view)
+{
+	size_t kept = 0;
+	VECTOR_EACH(entry, &view->entries) {
+		const bool is_grant = entry->rank == RANK_READ_GRANT && !entry->is_own;
+		if (is_grant && place_in_territory(&policy->distrusted, entry->source) &&
+		    !is_required_grant(policy, entry->source))
+			continue;
+		/* A key is private to its owner, even in a folder that anyone may list. */
+		entry->as_owner |= is_grant;
+		view->entries.items[kept++] = *entry;
+	}
+	view->entries.count = kept;
+}
+
+int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
+		       struct error *err)
+{
+	narrow_grants(policy, view);
+	VECTOR_EACH(path, &policy->distrusted) {
+		struct resolved found;
+		if (!view_grants(view, *path, false) || path_within(*path, view->task_source))
+			continue;
+		if (path_resolve(pool, *path, &found, err) < 0) {
+			if (err->code != ENOENT)
+				return -1;
+		} else if (!S_ISDIR(found.info.st_mode)) {
+			view_guard(pool, view, &found, GUARD_HIDE);
+		} else {
+			view_add(pool, view,
+				 (struct entry){ .kind = ENTRY_SCRATCH,
+						 .rank = RANK_TASK,
+						 .target = found.path });
+		}
+	}
+	return 0;
+}

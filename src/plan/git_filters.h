@@ -1,0 +1,70 @@
+/*
+ * Git's clean, smudge and process filters in a jail. One that may hold a key never runs there: the
+ * jail's git starts sbxrun in its place, which sends the content to the broker
+ * (run/filter_broker.h).
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "git/driver.h"
+#include "plan/git.h"
+
+/* The subcommand that stands in for such a filter, and where it finds the broker. */
+#define DRIVERS_COMMAND "internal-git-filter"
+#define DRIVERS_SOCKET VIEW_OWN_DIR "/git-filter"
+
+enum {
+	DRIVERS_MAX_BYTES = 200 << 20
+};
+
+/*
+ * One connection for each file. This carries a memfd with the content. The answer is a struct
+ * error; if its text is empty, it carries a memfd with the result.
+ */
+struct drivers_request {
+	uint32_t is_smudge;
+	char name[NAME_MAX + 1];
+	char dir[PATH_MAX];  /* the top of the work tree, in the jail */
+	char path[PATH_MAX]; /* from there */
+};
+
+/* The task dir's repository, or one of its submodules or linked worktrees. Paths are the host's. */
+struct drivers_repo {
+	const char *git_dir, *work_tree;
+	const struct git_settings *settings;
+	struct git_drivers drivers;
+};
+
+struct drivers {
+	int socket_fd; /* -1 if no filter runs apart; else init makes it listen */
+	struct drivers_repos VECTOR(struct drivers_repo) repos;
+	const char *common_dir;
+	struct strings territory; /* where jails may write, */
+	struct strings guarded;	  /* except below these */
+	struct strings hidden;	  /* what the policy hides of what it grants, there or not */
+};
+
+/* Call it after gitbox_add(). Adds to the jail's git configuration, and lends it LFS objects. */
+int drivers_add(struct pool *pool, const struct policy *policy, struct view *view,
+		struct git_summary *summary, struct drivers *drivers, struct error *err);
+
+/* In init, before the root becomes read-only. Closes init's copy of the socket. */
+int drivers_listen(struct drivers *drivers, int root_fd, struct error *err);
+
+/* A file that a filter's command names. */
+struct drivers_file {
+	const char *path;  /* resolved; NULL if there is no such file */
+	const char *guard; /* the outermost hidden or protected path that holds it, or NULL */
+	bool is_writable;  /* by a jail, itself or a symlink on the way */
+};
+
+struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *drivers,
+				      const struct drivers_repo *repo, const char *name);
+
+/*
+ * In place of git_add(), for the jail that a filter runs in: it sees the real git dir, and nothing
+ * in the policy's distrusted places but the grants there that are not optional.
+ */
+int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
+		       struct error *err);

@@ -1,0 +1,92 @@
+#include "plan/inside.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/seccomp.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "policy/store.h"
+#include "run/late_guard.h"
+
+/* The kernel's mark on a program that was replaced, as by an upgrade, after it started. */
+#define DELETED " (deleted)"
+
+enum {
+	MAX_POLICY_BYTES = 256 << 20
+};
+
+static void add_program(struct pool *pool, struct view *view)
+{
+	char path[PATH_MAX];
+	const ssize_t length = readlink("/proc/self/exe", path, sizeof(path) - 1);
+	if (length <= 0)
+		return;
+	path[length] = '\0';
+	if (text_ends(path, DELETED))
+		path[(size_t)length - strlen(DELETED)] = '\0';
+
+	/* As a grant, so that a root caller opens it with root's rights. */
+	view_add(pool, view,
+		 (struct entry){ .kind = ENTRY_HOST,
+				 .rank = RANK_READ_GRANT,
+				 .source = pool_strdup(pool, path),
+				 .target = INSIDE_PROGRAM,
+				 .info.st_mode = S_IFREG,
+				 .is_own = true,
+				 .is_optional = true });
+}
+
+void inside_add(struct pool *pool, const struct policy *policy, struct view *view)
+{
+	/* Nothing is ever made in a host folder. */
+	if (view_grants(view, VIEW_OWN_DIR, false))
+		return;
+	struct policy shown = *policy;
+	shown.task_dir = view->task_target;
+	shown.profile_files = shown.profile_dirs = shown.distrusted = (struct strings){ 0 };
+	add_program(pool, view);
+	if (policy->box_dir)
+		view_add(pool, view,
+			 (struct entry){ .kind = ENTRY_FOLDER,
+					 .rank = RANK_GENERATED,
+					 .target = LATE_GUARD_PINS });
+	view_add(pool, view,
+		 (struct entry){ .kind = ENTRY_FILE,
+				 .rank = RANK_GENERATED,
+				 .source = policy_store(pool, &shown).data,
+				 .target = INSIDE_POLICY });
+}
+
+/*
+ * A wrong "no" leads to a refusal, since a jail cannot make namespaces. A wrong "yes" would run a
+ * command with no jail at all, so a copy of a jail's files, as in a container image, must not pass.
+ */
+bool inside_is_jail(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const char *const started_as = (const char *)getauxval(AT_EXECFN);
+	if (!getenv("TASK_DIR") && !(started_as && text_equal(started_as, INSIDE_PROGRAM)))
+		return false;
+
+	struct stat root, policy;
+	struct statfs fs;
+	return lstat(INSIDE_POLICY, &policy) == 0 && stat("/", &root) == 0 &&
+	       policy.st_dev == root.st_dev && statfs("/", &fs) == 0 && fs.f_type == TMPFS_MAGIC &&
+	       (fs.f_flags & ST_RDONLY) && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 &&
+	       prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER;
+}
+
+int inside_read_policy(struct pool *pool, struct policy *policy, struct error *err)
+{
+	struct bytes text;
+	if (file_read_regular(pool, AT_FDCWD, INSIDE_POLICY, MAX_POLICY_BYTES, &text, err) < 0 ||
+	    policy_restore(pool, text, policy, err) < 0)
+		return error_prefix(err, "cannot read this jail's policy");
+	return 0;
+}

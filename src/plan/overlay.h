@@ -1,0 +1,28 @@
+/*
+ * The task dir as an overlay. With fs.task = review, changes go to the box's layer; with temp, to
+ * one that is dropped. A box that was narrowed to temp or read still shows the changes it holds.
+ */
+#pragma once
+
+#include "plan/view.h"
+#include "policy/policy.h"
+
+struct mounts;
+
+struct overlay {
+	const char *held;   /* the box's layer, or NULL */
+	const char *leased; /* temp's layer if it is on disk, or NULL */
+	int lease_fd;	    /* open only while `leased` is set */
+};
+
+/* After the grants are in the view: adds the layers to it, if the task dir needs any. */
+int overlay_add(struct pool *pool, const struct policy *policy, struct view *view,
+		struct overlay *overlay, struct error *err);
+
+/* In the supervisor, before init mounts anything: ties the layers to that jail. */
+int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *err);
+
+void overlay_release(struct overlay *overlay);
+
+/* In init: a detached mount of the layers over `task`, an entry that is layered. */
+int overlay_mount(struct mounts *mounts, const struct entry *task, struct error *err);

@@ -1,0 +1,17 @@
+/* Keeps sbxrun's own files from every jail: a jail that wrote one would choose its own rights. */
+#pragma once
+
+#include "plan/view.h"
+#include "policy/policy.h"
+
+/*
+ * Makes the profiles, the report and the audit logs read-only, and hides the state folder, wherever
+ * the view shows them. Call it after the grants are in the view and the audit log has been opened.
+ * If the view shows the place of a state folder that is missing, it makes that folder.
+ */
+int seal_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err);
+
+/* Has later runs keep the policy's audit log read-only too. If they will not, says so in `weaker`.
+ */
+void seal_list_log(struct pool *pool, const struct policy *policy, const struct view *view,
+		   struct strings *weaker);

@@ -1,0 +1,347 @@
+#include "record/audit.h"
+
+#include <fcntl.h>
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/place.h"
+#include "record/credentials.h"
+#include "record/redact.h"
+
+#define RECORD_START "{\"time\":\""
+#define SEQ_START "\",\"seq\":"
+
+enum {
+	LOCK_PATIENCE_MS = 10000,
+	LOCK_RETRY_US = 250,
+};
+
+/* Read and write, for the last record's number. Nothing here may block on a FIFO. */
+static int open_log(int dir_fd, const char *name, const char *path, struct stat *info,
+		    struct error *err)
+{
+	AUTO_CLOSE int fd = openat(
+		dir_fd, name,
+		O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+	if (fd < 0 || fstat(fd, info) < 0)
+		return error_set(err, errno, "cannot open the audit log %s", path);
+	if (!S_ISREG(info->st_mode))
+		return error_set(err, 0, "the audit log %s is not a regular file; name one", path);
+	return fd_take(&fd);
+}
+
+static int open_named_log(struct pool *pool, const struct policy *policy, struct error *err)
+{
+	struct strings territory;
+	if (place_territory(pool, policy, &territory, err) < 0)
+		return -1;
+	const struct place log = place_find(pool, "/", policy->audit.log.text);
+	const char *const link = place_planted_link(&territory, &log.links);
+	if (link)
+		return error_set(
+			err, 0,
+			"audit log: %s is a symlink in a folder that jails can write, so it "
+			"is not followed; remove it, or name another file",
+			link);
+	if (policy->is_partial && place_refuse_links(&log.links, err) < 0)
+		return error_prefix(err, "audit log");
+	if (!log.path)
+		return error_set(err, log.failure ? log.failure : ENOENT,
+				 "cannot open the audit log %s", log.spelled);
+
+	AUTO_CLOSE int dir_fd =
+		path_open_exact(AT_FDCWD, path_parent(pool, log.path), O_PATH | O_DIRECTORY);
+	if (dir_fd < 0)
+		return error_set(err, errno, "cannot open the audit log %s", log.spelled);
+	struct stat info;
+	AUTO_CLOSE int fd = open_log(dir_fd, path_name(log.path), log.spelled, &info, err);
+	if (fd >= 0 && info.st_nlink > 1 &&
+	    (policy->is_partial || place_in_territory(&territory, log.path)))
+		return error_set(err, 0,
+				 "the audit log %s has a second name, which a jail could write "
+				 "to; remove that hard link, or name another file",
+				 log.spelled);
+	return fd_take(&fd);
+}
+
+int audit_open(struct pool *pool, struct audit *audit, const struct policy *policy, const char *box,
+	       struct error *err)
+{
+	*audit = (struct audit){ .fds = { -1, -1 },
+				 .box = box,
+				 .profile = policy->profile,
+				 .key_env = policy->ai.key_env };
+	if (policy->box_dir || policy->audit.log.text)
+		audit->secrets = redact_variables(pool, policy);
+	if (policy->box_dir) {
+		const char *const path = path_join(pool, policy->box_dir, AUDIT_BOX_LOG);
+		struct stat info;
+		audit->fds[0] = open_log(AT_FDCWD, path, path, &info, err);
+		if (audit->fds[0] < 0)
+			return -1;
+	}
+	if (policy->audit.log.text) {
+		audit->fds[1] = open_named_log(pool, policy, err);
+		if (audit->fds[1] < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void audit_close(struct audit *audit)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(audit->fds); i++)
+		fd_close(&audit->fds[i]);
+}
+
+bool audit_is_kept(const struct audit *audit)
+{
+	return audit->fds[0] >= 0 || audit->fds[1] >= 0;
+}
+
+/*
+ * A record lock, since flock() would not keep apart processes that inherited one descriptor. A jail
+ * that can read the log can hold a read lock for ever. Then records are appended without one, and
+ * only their numbers can repeat. Returns 1 with the lock, 0 without, or -1 with errno.
+ */
+static int lock_log(int fd, short type)
+{
+	const struct flock whole = { .l_type = type, .l_whence = SEEK_SET };
+	const uint64_t deadline_us = clock_after_ms(clock_now_us(), LOCK_PATIENCE_MS);
+	while (fcntl(fd, F_SETLK, &whole) < 0) {
+		if ((errno != EAGAIN && errno != EACCES) || clock_now_us() > deadline_us)
+			return -1;
+		struct flock holder = whole;
+		if (fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type == F_RDLCK)
+			return 0;
+		usleep(LOCK_RETRY_US);
+	}
+	return 1;
+}
+
+/* Where the line starts that holds the bytes just before `end`. -1 with errno on failure. */
+static off_t line_start(int fd, off_t end)
+{
+	char block[4096];
+	while (end > 0) {
+		const size_t size = end < (off_t)sizeof(block) ? (size_t)end : sizeof(block);
+		end -= (off_t)size;
+		const ssize_t count = pread(fd, block, size, end);
+		if (count < 0)
+			return -1;
+		const char *const newline = memrchr(block, '\n', (size_t)count);
+		if (newline)
+			return end + (newline - block) + 1;
+	}
+	return 0;
+}
+
+struct head {
+	char text[80];
+};
+
+static struct head read_head(int fd, off_t start)
+{
+	struct head head = { "" };
+	if (pread(fd, head.text, sizeof(head.text) - 1, start) < 0)
+		head.text[0] = '\0';
+	head.text[strcspn(head.text, "\n")] = '\0';
+	return head;
+}
+
+/* The number of the last record before `end`, a line's start: 0 if there is none, -1 on failure. */
+static long long last_seq(int fd, off_t end)
+{
+	while (end > 0) {
+		end = line_start(fd, end - 1);
+		if (end < 0)
+			return -1;
+		const struct head head = read_head(fd, end);
+		const char *const field = strstr(head.text, SEQ_START);
+		const long long seq = field ? strtoll(field + strlen(SEQ_START), NULL, 10) : 0;
+		if (text_starts(head.text, RECORD_START) && seq > 0 && seq < LLONG_MAX)
+			return seq;
+	}
+	return 0;
+}
+
+/*
+ * Drops a record that a killed writer left unfinished, whose action never happened. Any other text
+ * stays and gets its newline. Returns the log's size, or -1 with errno.
+ */
+static off_t end_last_line(int fd)
+{
+	const off_t size = lseek(fd, 0, SEEK_END);
+	const off_t start = size < 0 ? -1 : line_start(fd, size);
+	if (start < 0 || start == size)
+		return start;
+	const struct head head = read_head(fd, start);
+	const bool is_record = text_starts(head.text, RECORD_START) ||
+			       (head.text[0] && text_starts(RECORD_START, head.text));
+	if (is_record && ftruncate(fd, start) == 0)
+		return start;
+	return file_write_all(fd, "\n", 1) < 0 ? -1 : size + 1;
+}
+
+static json_t *time_now(void)
+{
+	struct timespec now;
+	char text[32];
+	clock_gettime(CLOCK_REALTIME, &now);
+	struct tm parts = { 0 };
+	gmtime_r(&now.tv_sec, &parts);
+	strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", &parts);
+	return json_sprintf("%s.%03ldZ", text, now.tv_nsec / 1000000);
+}
+
+/* Returns 0, or -1 with errno. */
+static int append_record(struct pool *pool, int fd, bool is_locked, json_t *record)
+{
+	const off_t size = is_locked ? end_last_line(fd) : lseek(fd, 0, SEEK_END);
+	const long long seq = size < 0 ? -1 : last_seq(fd, size);
+	if (seq < 0)
+		return -1;
+	AUTO_FREE char *dumped = NULL;
+	if (json_object_set_new(record, "time", time_now()) == 0 &&
+	    json_object_set_new(record, "seq", json_integer(seq + 1)) == 0)
+		dumped = json_dumps(record, JSON_COMPACT);
+	if (!dumped) {
+		errno = ENOMEM;
+		return -1;
+	}
+	const char *const line = pool_printf(pool, "%s\n", dumped);
+	if (file_write_all(fd, line, strlen(line)) == 0)
+		return 0;
+	const int code = errno;
+	if (is_locked)
+		end_last_line(fd);
+	errno = code;
+	return -1;
+}
+
+static int append(struct pool *pool, int fd, json_t *record, struct error *err)
+{
+	const int locked = lock_log(fd, F_WRLCK);
+	if (locked < 0)
+		return error_set(err, errno, "cannot lock the audit log");
+	const int result = append_record(pool, fd, locked, record) < 0
+				   ? error_set(err, errno, "cannot write to the audit log")
+				   : 0;
+	lock_log(fd, F_UNLCK);
+	return result;
+}
+
+static const char *shown(struct pool *pool, const char *text)
+{
+	return text ? text_escape(pool, text) : NULL;
+}
+
+static const char *redact(struct pool *pool, const struct audit *audit, const char *text)
+{
+	return redact_text(pool, &audit->secrets, redact_keys(pool, &audit->key_env, NULL, text));
+}
+
+struct record {
+	const char *event;
+	const char *detail, *reason; /* redacted, or NULL */
+	bool is_allowed;
+	const struct strings *weaker; /* NULL unless it ends a call */
+};
+
+static int write_record(struct pool *pool, const struct audit *audit, struct record fields,
+			struct error *err)
+{
+	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
+	json_object_seed(1);
+	json_t *const weaker = fields.weaker ? json_array() : NULL;
+	for (size_t i = 0; weaker && i < fields.weaker->count; i++)
+		json_array_append_new(
+			weaker, json_string(shown(pool, redact_keys(pool, &audit->key_env, NULL,
+								    fields.weaker->items[i]))));
+	json_t *const record = json_pack(
+		"{sn sn ss? ss? ss ss? ss ss? so*}", "time", "seq", "box", shown(pool, audit->box),
+		"profile", shown(pool, audit->profile), "event", fields.event, "detail",
+		shown(pool, fields.detail), "decision", fields.is_allowed ? "allow" : "deny",
+		"reason", shown(pool, fields.reason), "weaker", weaker);
+	int result = record ? 0 : error_set(err, ENOMEM, "cannot make an audit record");
+	for (size_t i = 0; result == 0 && i < ARRAY_SIZE(audit->fds); i++)
+		if (audit->fds[i] >= 0)
+			result = append(pool, audit->fds[i], record, err);
+	json_decref(record);
+	return result;
+}
+
+static const char *redact_message(struct pool *pool, const struct audit *audit, const char *text)
+{
+	static const char assignment[] = ": env.set: ";
+	if (!text)
+		return NULL;
+	/* An assignment that could not be read is quoted in its error. */
+	const char *const found = strstr(text, assignment);
+	if (found)
+		text = pool_printf(pool, "%.*s%s...", (int)(found - text), text, assignment);
+	return redact(pool, audit, text);
+}
+
+int audit_write(const struct audit *audit, const char *event, const char *detail, bool is_allowed,
+		const char *reason, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	if (!audit_is_kept(audit))
+		return 0;
+	const struct record record = { .event = event,
+				       .detail = redact_message(&pool, audit, detail),
+				       .reason = redact_message(&pool, audit, reason),
+				       .is_allowed = is_allowed };
+	return write_record(&pool, audit, record, err);
+}
+
+int audit_call(const struct audit *audit, const char *const *words, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	if (!audit_is_kept(audit))
+		return 0;
+	struct strings quoted = { 0 };
+	for (const char *before = ""; *words; before = *words++) {
+		const char *const word =
+			redact(&pool, audit, credentials_cut_argument(&pool, before, *words));
+		VECTOR_PUSH(&pool, &quoted, text_shell_quote(&pool, word));
+	}
+	const struct record record = { .event = "call",
+				       .detail = text_list(&pool, &quoted, " "),
+				       .is_allowed = true };
+	return write_record(&pool, audit, record, err);
+}
+
+int audit_result(const struct audit *audit, const struct result *result, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	if (!audit_is_kept(audit))
+		return 0;
+	VECTOR_EACH(denial, &result->denials)
+		if (denial->is_unlogged &&
+		    audit_write(audit, "denial",
+				pool_printf(&pool, "%s %s, count %llu", denial->kind, denial->what,
+					    (unsigned long long)denial->count),
+				false, denial->hint, err) < 0)
+			return -1;
+
+	const bool is_limit = result->outcome == OUTCOME_LIMIT;
+	const bool is_refusal = result->outcome == OUTCOME_REFUSED ||
+				(result->outcome == OUTCOME_FAILED && !result->has_started);
+	const struct record record = {
+		.event = is_limit     ? "limit"
+			 : is_refusal ? "refusal"
+				      : "end",
+		.detail = is_limit ? limits_name(result->limit)
+				   : pool_printf(&pool, "status %d", result->exit_code),
+		.reason = redact_message(&pool, audit, result->message),
+		.is_allowed = !is_limit && !is_refusal,
+		.weaker = &result->weaker,
+	};
+	return write_record(&pool, audit, record, err);
+}

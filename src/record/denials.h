@@ -1,0 +1,21 @@
+/* What a jail was denied, counted by kind, each with a hint. */
+#pragma once
+
+#include "policy/policy.h"
+#include "sandbox/channel.h"
+
+struct denial {
+	const char *kind; /* "syscall", "write", "net", "fetch", "ai", "gate" or "autorun" */
+	const char *what, *hint;
+	uint64_t count;
+	bool is_unlogged; /* the gate logs its own as they happen */
+};
+
+struct denials VECTOR(struct denial);
+
+/* Copies it, with its texts escaped. Kinds past a cap are counted together, as "other". */
+void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial);
+
+/* The same for what init has told. */
+void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
+		    const struct denial_message *call);

@@ -1,0 +1,38 @@
+/* The JSON report. */
+#pragma once
+
+#include <jansson.h>
+
+#include "record/report_file.h"
+#include "record/result.h"
+#include "stdio/output.h"
+
+/* For json_dumps(): dollars without the noise of their binary form. */
+#define REPORT_NUMBERS JSON_REAL_PRECISION(15)
+
+struct report {
+	struct report_file file; /* its path is NULL for none */
+	int given_fd;		 /* or -1 */
+};
+
+/*
+ * Checks both destinations (NULL and -1 for none) before anything runs, and clears an old report.
+ * After a failure, report_write() still serves the one that works.
+ */
+int report_open(struct pool *pool, struct report *report, const char *path, int fd,
+		const struct hazard *hazard, struct error *err);
+
+/* The report's files that the jail could write, also those that were given by a descriptor. */
+struct strings report_list_exposed(struct pool *pool, const struct report *report,
+				   const struct policy *policy);
+
+/* The report as a value, which the caller frees; NULL without memory. */
+json_t *report_json(struct pool *pool, const struct result *result);
+
+/* Two of its fields alone. The caller frees the denials, which are NULL without memory. */
+const char *report_outcome(const struct result *result);
+json_t *report_denials(const struct result *result);
+
+/* Call it only once nothing in the jail can run. A slow reader is left to `output`, if not NULL. */
+int report_write(struct pool *pool, struct report *report, const struct result *result,
+		 struct output *output, struct error *err);

@@ -1,0 +1,58 @@
+/* What became of a run. The report and the lines on stderr are both made from this. */
+#pragma once
+
+#include "limits/limits.h"
+#include "record/denials.h"
+
+enum outcome {
+	OUTCOME_EXITED,
+	OUTCOME_SIGNALED,
+	OUTCOME_LIMIT,
+	OUTCOME_CANCELLED,
+	OUTCOME_REFUSED,
+	OUTCOME_FAILED,
+};
+
+struct enforcement {
+	struct mechanisms mechanisms;
+	int landlock_abi;
+	bool denials_reported, shows_git, has_private_git;
+	uid_t host_uid;
+};
+
+struct result {
+	enum outcome outcome;
+	int exit_code;
+	int signal; /* that ended the command, or 0 */
+	enum limit_kind limit;
+	const char *message;   /* or NULL; not yet escaped */
+	const char *note;      /* the same, for what is worth knowing whatever the outcome */
+	const char *thrashing; /* from limits_describe_thrashing(), or NULL */
+	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
+	uint64_t ai_spend; /* nanodollars; in a box, of its whole life */
+	bool has_started;  /* the command; only then does `enforcement` hold */
+	struct enforcement enforcement;
+	struct strings weaker;
+	struct denials denials;
+	uint64_t leftovers;
+	const char *box; /* or NULL */
+	/* For a program that the analysis rejected, else NULL: escaped lines, and the same as JSON.
+	 */
+	const char *details, *verdict_json;
+};
+
+/* Makes it a refusal or a failure, with the error as its message. */
+void result_set_error(struct pool *pool, struct result *result, enum outcome outcome,
+		      const struct error *err);
+
+/* The same for a failed step, which is a refusal too if the host's set-up explains it. */
+void result_set_diagnosis(struct pool *pool, struct result *result, const struct error *err);
+
+/* If the job ran out of time while it thrashed, the limit to name is that of memory. */
+void result_set_limit(struct result *result, enum limit_kind limit, const char *message);
+
+/* Names the command's own ending. `cancel` is the signal that asked for it, or 0. */
+void result_set_ending(struct pool *pool, struct result *result, int wait_status, int cancel);
+
+/* The lines for stderr, escaped; often none. With `quiet`, only sbxrun's own errors. */
+const char *result_describe(struct pool *pool, const struct result *result, bool quiet);

@@ -1,0 +1,27 @@
+/*
+ * The broker: a child of the supervisor that answers a jail's requests for git's filters (see
+ * plan/git_filters.h), one at a time. It starts with the first request.
+ */
+#pragma once
+
+#include "plan/plan.h"
+
+struct broker {
+	const struct plan *plan;
+	const char *cgroup_dir; /* or NULL */
+	struct strings environment;
+	int socket_fd; /* -1 if there is nothing to serve, and once the broker has it */
+	pid_t pid;     /* 0 until then */
+};
+
+#define BROKER_NONE ((struct broker){ .socket_fd = -1 })
+
+/* Takes the socket from the plan. Call it after init has started, which must not get a copy of the
+ * caller's environment. */
+void broker_prepare(struct pool *pool, struct broker *broker, struct plan *plan,
+		    const char *cgroup_dir);
+
+/* Call it when `socket_fd` is readable. If the broker cannot start, each request fails. */
+void broker_start(struct broker *broker);
+
+void broker_stop(struct broker *broker);

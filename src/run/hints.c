@@ -1,0 +1,176 @@
+#include "run/hints.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "plan/environment.h"
+
+#define PREFIXES "! { command do elif else env exec if then time until while"
+#define BUILTINS ": [ cd echo exit export false kill printf pwd set test true"
+#include "run/hints_git.h"
+
+enum {
+	MAX_SCRIPT_COMMANDS = 64
+};
+
+/* Python takes its packages from beside the name that started it, wherever that leads. */
+static bool is_in_venv(struct pool *pool, const char *path)
+{
+	return access(path_join(pool, path_parent(pool, path_parent(pool, path)), "pyvenv.cfg"),
+		      F_OK) == 0;
+}
+
+static const char *explain_unseen(struct pool *pool, const struct plan *plan, const char *name)
+{
+	char found[PATH_MAX];
+	struct resolved resolved;
+	struct error missing;
+	const char *const jail_path = environment_get(plan->environment, "PATH");
+	if (!strchr(name, '/') && environment_find_program(jail_path, name, found) == 0 &&
+	    found[0] == '/' && view_shows(pool, &plan->view, found))
+		return NULL;
+	if (environment_find_program(getenv("PATH"), name, found) != 0 || found[0] != '/' ||
+	    view_shows(pool, &plan->view, found) ||
+	    path_resolve(pool, found, &resolved, &missing) < 0)
+		return NULL;
+
+	if (is_in_venv(pool, found))
+		return pool_printf(
+			pool,
+			"%s is at %s on the host, in a virtual environment that the jail "
+			"does not see; use --set fs.toolchains=path or --profile dev",
+			name, found);
+
+	/* A symlink on the PATH needs its target too. */
+	const char *flags = "";
+	const char *const dir = path_parent(pool, found), *const real_dir =
+								  path_parent(pool, resolved.path);
+	if (!view_shows(pool, &plan->view, dir))
+		flags = pool_printf(pool, " --ro %s", text_shell_quote(pool, dir));
+	if (!text_equal(dir, real_dir) && !view_shows(pool, &plan->view, real_dir))
+		flags = pool_printf(pool, "%s --ro %s", flags, text_shell_quote(pool, real_dir));
+	return pool_printf(pool, "%s is at %s on the host, which the jail does not see%s%s", name,
+			   found, flags[0] ? "; grant it with" : "", flags);
+}
+
+/* The programs that a call names. For a script it is a guess: the first word after each separator.
+ */
+static struct strings name_programs(struct pool *pool, const struct call *call)
+{
+	struct strings names = { 0 };
+	if (call->style == CALL_PROGRAM || call->style == CALL_NO_SHELL)
+		VECTOR_PUSH(pool, &names, call->words[0]);
+	if (call->style != CALL_SCRIPT && (call->style != CALL_PROGRAM || call->words[1]))
+		return names;
+
+	char *rest = pool_strdup(pool, call->words[0]);
+	for (int count = 0; rest && count < MAX_SCRIPT_COMMANDS; count++) {
+		char *command = strsep(&rest, ";&|()`\n");
+		const char *word;
+		do
+			word = strsep(&command, " \t<>");
+		while (word && (!word[0] || strchr(word, '=') || text_has_word(PREFIXES, word)));
+		if (word && !text_has_word(BUILTINS, word))
+			VECTOR_PUSH(pool, &names, word);
+	}
+	return names;
+}
+
+static const char *explain_not_found(struct pool *pool, const struct plan *plan,
+				     const struct call *call)
+{
+	const struct strings names = name_programs(pool, call);
+	const char *hint = NULL;
+	VECTOR_EACH(name, &names)
+		hint = hint ? hint : explain_unseen(pool, plan, *name);
+	return hint;
+}
+
+/* The file that a name on this PATH comes to, or NULL. With a view, only one that the jail sees. */
+static const char *find_real(struct pool *pool, const char *search_path, const struct view *view,
+			     const char *name, const char **found)
+{
+	char *const path = pool_alloc(pool, PATH_MAX);
+	char *rest = pool_strdup(pool, search_path);
+	struct resolved real;
+	struct error missing;
+	for (const char *dir; (dir = strsep(&rest, ":"));)
+		if (environment_find_program(dir, name, path) == 0 &&
+		    path_absolute(pool, path, found, &missing) == 0 &&
+		    path_resolve(pool, *found, &real, &missing) == 0 &&
+		    (!view || view_shows(pool, view, *found)))
+			return is_in_venv(pool, *found) ? *found : real.path;
+	return NULL;
+}
+
+static const char *explain_other(struct pool *pool, const struct policy *policy,
+				 const char *jail_path, const char *name)
+{
+	const char *outside, *inside;
+	const char *const callers = find_real(pool, getenv("PATH"), NULL, name, &outside);
+	if (!callers || text_equal(name, "sbxrun"))
+		return NULL;
+	/* Every jail sees /usr, so the usual case needs no view. */
+	const char *jails = find_real(pool, jail_path, NULL, name, &inside);
+	if (!jails || (text_equal(jails, callers) && path_within(callers, "/usr")))
+		return NULL;
+
+	struct plan plan;
+	if (plan_sketch(pool, policy, &plan, &(struct error){ 0 }) < 0 ||
+	    (policy->fs.mount_at.text && path_within(outside, plan.view.task_source)))
+		return NULL;
+	jails = find_real(pool, jail_path, &plan.view, name, &inside);
+	if (!jails || text_equal(jails, callers))
+		return NULL;
+	return pool_printf(
+		pool, "%s is %s in the jail, but %s in your shell; %s", name, inside, outside,
+		policy->fs.toolchains.value == TOOLCHAINS_SYSTEM && !policy->box_dir &&
+				!view_shows(pool, &plan.view, outside)
+			? "--set fs.toolchains=path or --profile dev runs yours"
+		: policy->box_dir ? "a box has the toolchains that it was made and started with"
+				  : "call it by its path, and grant that with --ro");
+}
+
+const char *hints_other_program(struct pool *pool, const struct policy *policy,
+				const struct call *call, const char *jail_path)
+{
+	VECTOR_EACH(entry, &policy->env.set)
+		if (text_starts(entry->text, "PATH="))
+			return NULL;
+	if (!jail_path || !getenv("PATH"))
+		return NULL;
+
+	const struct strings names = name_programs(pool, call);
+	const char *hint = NULL;
+	VECTOR_EACH(name, &names)
+		if (!hint && !strchr(*name, '/'))
+			hint = explain_other(pool, policy, jail_path, *name);
+	return hint;
+}
+
+const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,
+			  int wait_status, int exec_errno)
+{
+	const int status = process_shell_status(wait_status);
+	const char *hint = NULL;
+	struct plan plan;
+	struct error unknown;
+	if (status == EXIT_NOT_FOUND && plan_sketch(pool, policy, &plan, &unknown) == 0)
+		hint = explain_not_found(pool, &plan, call);
+	else if (status == EXIT_NOT_EXECUTABLE && policy->exec.restricted)
+		hint = "exec.allow limits which programs may start; add one with --allow-exec";
+	else if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS)
+		hint = "the command died of SIGSYS, as a program does that makes 32-bit system "
+		       "calls; "
+		       "a jail runs only the host's own ABI";
+	if (!hint)
+		hint = hints_explain_git(pool, policy, call, status);
+	if (!exec_errno)
+		return hint;
+	return pool_printf(pool, "cannot run %s: %s%s%s", call->words[0], strerror(exec_errno),
+			   hint ? "; " : "", hint ? hint : "");
+}

@@ -1,0 +1,141 @@
+#include "sandbox/network.h"
+
+#include <arpa/inet.h>
+#include <linux/if.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <malloc.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <netlink/netlink.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <sys/ioctl.h>
+
+#include "base/cleanup.h"
+#include "base/cores.h"
+#include "base/file.h"
+#include "plan/system.h"
+
+enum {
+	LOOPBACK_INDEX = 1,
+	/* A thread counts against limits.pids until the kernel has quite finished with it. */
+	MIN_PIDS_FOR_THREAD = 8,
+	THREAD_STACK_BYTES = 256 << 10,
+};
+
+/* These two return 0 or a negative libnl error. */
+static int loopback_raise(struct nl_sock *socket)
+{
+	struct ifinfomsg link = { .ifi_index = LOOPBACK_INDEX,
+				  .ifi_flags = IFF_UP,
+				  .ifi_change = IFF_UP };
+	const int result = nl_send_simple(socket, RTM_SETLINK, 0, &link, sizeof(link));
+	return result < 0 ? result : nl_wait_for_ack(socket);
+}
+
+static int loopback_add_address(struct nl_sock *socket)
+{
+	struct ifaddrmsg header = { .ifa_family = AF_INET,
+				    .ifa_prefixlen = 8,
+				    .ifa_scope = RT_SCOPE_HOST,
+				    .ifa_index = LOOPBACK_INDEX };
+	struct nl_msg *const message = nlmsg_alloc_simple(RTM_NEWADDR, NLM_F_CREATE);
+	if (!message)
+		return -NLE_NOMEM;
+	if (nlmsg_append(message, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
+	    nla_put_u32(message, IFA_LOCAL, inet_addr(SYSTEM_HOST_ADDRESS)) < 0) {
+		nlmsg_free(message);
+		return -NLE_NOMEM;
+	}
+	return nl_send_sync(socket, message);
+}
+
+static int configure(struct network *network, struct nl_sock *socket)
+{
+	nl_socket_disable_msg_peek(socket);
+	int result = nl_connect(socket, NETLINK_ROUTE);
+	if (result == 0)
+		result = loopback_raise(socket);
+	if (result == 0)
+		result = loopback_add_address(socket);
+	if (result < 0)
+		return error_set(&network->error, 0, "cannot set up the loopback device: %s",
+				 nl_geterror(result));
+
+	network->namespace_fd = ioctl(nl_socket_get_fd(socket), SIOCGSKNS);
+	if (network->namespace_fd < 0)
+		return error_set(&network->error, errno, "cannot open the network namespace");
+	return 0;
+}
+
+static int create(struct network *network)
+{
+	struct stopwatch watch = trace_start(network->trace, "network");
+	if (unshare(CLONE_NEWNET) < 0)
+		return error_set(&network->error, errno, "cannot make a network namespace");
+	trace_lap(&watch, "namespace");
+
+	struct nl_sock *const socket = nl_socket_alloc();
+	if (!socket)
+		return error_set(&network->error, ENOMEM, "cannot set up the loopback device");
+	const int result = configure(network, socket);
+	nl_socket_free(socket);
+	trace_lap(&watch, "loopback");
+	return result;
+}
+
+static void *create_in_thread(void *argument)
+{
+	struct network *const network = argument;
+	network->result = create(network);
+	return NULL;
+}
+
+static bool start_thread(struct network *network, const struct cores *cores)
+{
+	/* libc would map a stack and give it back, and each step interrupts the other core. */
+	static alignas(16) char stack[THREAD_STACK_BYTES];
+	pthread_attr_t attributes;
+	if (pthread_attr_init(&attributes) != 0)
+		return false;
+	if (cores->may_send)
+		pthread_attr_setaffinity_np(&attributes, sizeof(cores->others), &cores->others);
+	const bool has_started =
+		pthread_attr_setstack(&attributes, stack, sizeof(stack)) == 0 &&
+		pthread_create(&network->thread, &attributes, create_in_thread, network) == 0;
+	pthread_attr_destroy(&attributes);
+	if (has_started && cores->may_send)
+		pthread_setaffinity_np(network->thread, sizeof(cores->allowed), &cores->allowed);
+	return has_started;
+}
+
+void network_start(struct network *network, const struct policy *policy)
+{
+	struct cores cores;
+	network->namespace_fd = -1;
+	/* A heap of its own would cost the thread more than all that it does with one. */
+	mallopt(M_ARENA_MAX, 1);
+	network->has_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
+			      cores_find(&cores) && start_thread(network, &cores);
+}
+
+int network_join(struct network *network, int sys_fd, struct error *err)
+{
+	if (network->has_thread) {
+		const int code = pthread_join(network->thread, NULL);
+		if (code)
+			return error_set(err, code, "cannot wait for the network namespace");
+	} else {
+		network->result = create(network);
+	}
+	if (network->result < 0) {
+		*err = network->error;
+		return -1;
+	}
+	if (setns(network->namespace_fd, CLONE_NEWNET) < 0)
+		return error_set(err, errno, "cannot enter the network namespace");
+
+	/* The command has no capabilities, yet its servers may want port 80. */
+	return file_write_control(sys_fd, "net/ipv4/ip_unprivileged_port_start", "0", err);
+}

@@ -1,0 +1,157 @@
+#include "sandbox/notify.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "flow/write_monitor.h"
+#include "layers/rename.h"
+#include "sandbox/bpf.h"
+
+enum {
+	DENIED = -1
+};
+
+struct chmod_call {
+	int dir_fd; /* in the caller's table */
+	uint64_t path_address;
+	bool has_path;
+	mode_t mode;
+};
+
+static bool decode_chmod(const struct seccomp_data *data, struct chmod_call *call)
+{
+	const __u64 *const args = data->args;
+	switch (data->nr) {
+#ifdef SYS_chmod
+	case SYS_chmod:
+		*call = (struct chmod_call){ AT_FDCWD, args[0], true, (mode_t)args[1] };
+		break;
+#endif
+	case SYS_fchmod:
+		*call = (struct chmod_call){ (int)args[0], 0, false, (mode_t)args[1] };
+		break;
+	case SYS_fchmodat:
+		*call = (struct chmod_call){ (int)args[0], args[1], true, (mode_t)args[2] };
+		break;
+	default:
+		return false;
+	}
+	return call->mode & (S_ISUID | S_ISGID);
+}
+
+bool notify_read_path(int process_fd, uint64_t address, char *path)
+{
+	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
+	const ssize_t size = fd < 0 ? -1 : pread(fd, path, PATH_MAX, (off_t)address);
+	return size > 0 && memchr(path, '\0', (size_t)size);
+}
+
+/* Opens what the caller's chmod would act on. Init shares its root and its rights. */
+static int open_subject(int process_fd, const struct chmod_call *call)
+{
+	char path[PATH_MAX] = "", base[32] = "cwd";
+	if (call->has_path && !notify_read_path(process_fd, call->path_address, path))
+		return -1;
+
+	/* libc changes the mode of an O_PATH descriptor this way; here "self" would be init. */
+	static const char own_fds[] = "/proc/self/fd/";
+	const char *const number = text_starts(path, own_fds) ? path + strlen(own_fds) : "";
+	if (number[0] && !number[strspn(number, "0123456789")])
+		return openat(process_fd, path + strlen("/proc/self/"), O_PATH | O_CLOEXEC);
+
+	if (path[0] != '/' && (call->dir_fd != AT_FDCWD || !call->has_path))
+		snprintf(base, sizeof(base), "fd/%d", call->dir_fd);
+	AUTO_CLOSE int base_fd = openat(process_fd, base, O_PATH | O_CLOEXEC);
+	if (base_fd < 0 || !call->has_path)
+		return fd_take(&base_fd);
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				      .resolve = RESOLVE_NO_MAGICLINKS };
+	return (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
+}
+
+static int open_caller(const struct seccomp_notif *request)
+{
+	char process[32];
+	snprintf(process, sizeof(process), "/proc/%u", request->pid);
+	return open(process, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/*
+ * A folder inside a setgid folder has the bit, and chmod -R and cp -a pass it back. The filter
+ * cannot tell a folder from a program, and letting the call go on after a check would be a race.
+ * Returns 0, an errno, or DENIED.
+ */
+static int chmod_folder(int listener_fd, const struct seccomp_notif *request)
+{
+	struct chmod_call call;
+	if (!decode_chmod(&request->data, &call))
+		return DENIED;
+	AUTO_CLOSE int process_fd = open_caller(request);
+	AUTO_CLOSE int fd = process_fd < 0 ? -1 : open_subject(process_fd, &call);
+	if (fd < 0)
+		return errno == ENOENT ? ENOENT : DENIED;
+
+	/* If the request still stands, the pid was not reused meanwhile. */
+	struct stat info;
+	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &request->id) < 0 ||
+	    fstat(fd, &info) < 0 || !S_ISDIR(info.st_mode))
+		return DENIED;
+	return chmod(path_of_fd(fd).text, call.mode & 07777) < 0 ? errno : 0;
+}
+
+/* Without an answer the caller would wait for ever. ENOENT means that it has gone. */
+static void respond(int listener_fd, const struct seccomp_notif_resp *response)
+{
+	for (int tries = 0; tries < 3; tries++)
+		if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, response) == 0 || errno == ENOENT)
+			break;
+}
+
+void notify_continue(int listener_fd, uint64_t id)
+{
+	respond(listener_fd, &(struct seccomp_notif_resp){
+				     .id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+}
+
+void notify_finish(int listener_fd, uint64_t id, int code)
+{
+	respond(listener_fd, &(struct seccomp_notif_resp){ .id = id, .error = -code });
+}
+
+bool notify_answer(int listener_fd, const struct plan *plan, bool has_write_monitor,
+		   struct denial_message *denial)
+{
+	/* This fails if the caller was interrupted, and then there is nothing to answer. */
+	struct seccomp_notif request = { 0 };
+	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+		return false;
+
+	/* The verdict rests on registers alone, so letting an allowed call go on is no race. */
+	const uint32_t verdict = bpf_run(plan->filter.code, plan->filter.length, &request.data);
+	if (verdict == FILTER_RENAME || (has_write_monitor && verdict == SECCOMP_RET_ALLOW)) {
+		AUTO_CLOSE int process_fd = open_caller(&request);
+		const bool is_attempt =
+			has_write_monitor &&
+			write_monitor_examine(&plan->zones, process_fd, &request.data, denial);
+		if (verdict == FILTER_RENAME)
+			rename_answer(listener_fd, &request, process_fd, plan);
+		else
+			notify_continue(listener_fd, request.id);
+		return is_attempt;
+	}
+
+	errno = 0;
+	const int code = chmod_folder(listener_fd, &request);
+	notify_finish(listener_fd, request.id, code == DENIED ? EPERM : code);
+	denial->number = request.data.nr;
+	memcpy(denial->arguments, request.data.args, sizeof(denial->arguments));
+	return code == DENIED;
+}

@@ -1,0 +1,133 @@
+#include "stdio/input.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <sys/sysmacros.h>
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "sandbox/tree.h"
+#include "stdio/output.h"
+
+struct reopening {
+	char path[PATH_MAX];
+	const struct stat *info;
+	int fd;
+};
+
+static int reopen_read_only(void *argument)
+{
+	struct reopening *const reopening = argument;
+	struct stat info;
+	AUTO_CLOSE int file_fd = path_open_exact(AT_FDCWD, reopening->path, O_PATH);
+	if (file_fd < 0 || fstat(file_fd, &info) < 0 || !path_same_file(&info, reopening->info))
+		return 1;
+	AUTO_CLOSE int tree_fd = tree_copy(file_fd, "", TREE_READ_ONLY);
+	if (tree_fd >= 0)
+		reopening->fd = open(path_of_fd(tree_fd).text, O_RDONLY | O_CLOEXEC);
+	return 0;
+}
+
+/*
+ * Given the caller's own descriptor, the jail could chmod the file or reopen it for writing. This
+ * one is on a read-only mount, which a short-lived child makes in namespaces of its own.
+ */
+static bool open_file(struct input *input, const struct stat *info, uid_t owner)
+{
+	struct reopening reopening = { .info = info, .fd = -1 };
+	const off_t offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	const bool can_reopen = owner == geteuid() || (info->st_mode & S_IROTH);
+	if (!can_reopen || offset < 0 || info->st_size == 0 ||
+	    readlink(path_of_fd(STDIN_FILENO).text, reopening.path, sizeof(reopening.path) - 1) < 0)
+		return false;
+	const pid_t pid = process_borrow(reopen_read_only, &reopening, CLONE_NEWUSER | CLONE_NEWNS);
+	if (pid > 0)
+		process_reap(pid);
+	AUTO_CLOSE int fd = reopening.fd;
+	if (fd < 0 || lseek(fd, offset, SEEK_SET) < 0)
+		return false;
+	input->jail_fd = fd_take(&fd);
+	input->way = INPUT_FILE;
+	input->start = offset;
+	return true;
+}
+
+/* A socket would be a way to the host's network, and a device a way to its driver. */
+static int open_feed(struct pool *pool, struct input *input, const struct signals *signals,
+		     bool is_pipe, uid_t owner, struct error *err)
+{
+	int ends[2];
+	if (output_make_pipe(ends, owner, err) < 0)
+		return -1;
+	input->jail_fd = ends[0];
+	input->feed_fd = ends[1];
+	if (fcntl(input->feed_fd, F_SETFL, O_NONBLOCK) < 0 ||
+	    (is_pipe && pipefeed_start(&input->pipe, signals, STDIN_FILENO, input->feed_fd) < 0))
+		return error_set(err, errno, "cannot set up stdin");
+	input->way = is_pipe ? INPUT_PIPE : INPUT_FED;
+	if (!is_pipe) {
+		input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
+		input->feed.source_may_block = true;
+		input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	}
+	return 0;
+}
+
+int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
+	       bool may_share, struct error *err)
+{
+	struct stat info;
+	const int flags = fcntl(STDIN_FILENO, F_GETFL);
+	if (flags < 0 || fstat(STDIN_FILENO, &info) < 0)
+		return error_set(err, errno, "cannot examine stdin");
+	if (S_ISDIR(info.st_mode))
+		return error_set(
+			err, 0,
+			"stdin is a folder, which would be a way out of the jail; redirect it "
+			"from a file or /dev/null");
+
+	const bool is_null = S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
+	if (is_null || (flags & O_PATH) || (flags & O_ACCMODE) == O_WRONLY)
+		return 0;
+	if (may_share && S_ISREG(info.st_mode) && open_file(input, &info, owner))
+		return 0;
+	return open_feed(pool, input, signals, S_ISFIFO(info.st_mode), owner, err);
+}
+
+struct pollfd input_poll(const struct input *input)
+{
+	return input->way == INPUT_PIPE ? pipefeed_poll(&input->pipe) : relay_poll(&input->feed);
+}
+
+void input_pump(struct input *input)
+{
+	if (input->way == INPUT_PIPE)
+		pipefeed_pump(&input->pipe);
+	else
+		relay_pump(&input->feed, UINT64_MAX);
+	if (input_poll(input).fd < 0)
+		fd_close(&input->feed_fd);
+}
+
+/* Never to before where the jail began: the caller may be a shell that reads its script there. */
+static void seek_to(off_t offset, off_t start)
+{
+	lseek(STDIN_FILENO, offset > start ? offset : start, SEEK_SET);
+}
+
+void input_close(struct input *input)
+{
+	int unread = 0;
+	if (input->way == INPUT_PIPE && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
+		pipefeed_settle(&input->pipe, (size_t)unread);
+	else if (input->way == INPUT_FILE)
+		seek_to(lseek(input->jail_fd, 0, SEEK_CUR), input->start);
+	else if (input->way == INPUT_FED && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
+		seek_to(lseek(STDIN_FILENO, 0, SEEK_CUR) -
+				(off_t)(relay_held(&input->feed) + (size_t)unread),
+			input->start);
+	fd_close(&input->jail_fd);
+	fd_close(&input->feed_fd);
+	*input = INPUT_UNUSED;
+}
