@@ -47,10 +47,10 @@ int shell_open(struct shell *shell, struct error *err)
 {
 	const sigset_t held = held_signals();
 	shell->top_pid = getpid();
-	shell->run = mmap(NULL, sizeof(*shell->run), PROT_READ | PROT_WRITE,
-			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	shell->shared = mmap(NULL, sizeof(*shell->shared), PROT_READ | PROT_WRITE,
+			     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	shell->signals_fd = signalfd(-1, &held, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (shell->run == MAP_FAILED || shell->signals_fd < 0 ||
+	if (shell->shared == MAP_FAILED || shell->signals_fd < 0 ||
 	    signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
 	    sigaction(SIGRTMIN,
 		      &(struct sigaction){ .sa_sigaction = on_end, .sa_flags = SA_SIGINFO },
@@ -61,7 +61,7 @@ int shell_open(struct shell *shell, struct error *err)
 
 void shell_end(const struct shell *shell, int wait_status)
 {
-	const bool is_first = !atomic_exchange(&shell->run->has_ended, true);
+	const bool is_first = !atomic_exchange(&shell->shared->has_ended, true);
 	if (getpid() == shell->top_pid && !is_first)
 		shell_follow(shell);
 	if (getpid() == shell->top_pid)
@@ -73,7 +73,7 @@ void shell_end(const struct shell *shell, int wait_status)
 
 void shell_follow(const struct shell *shell)
 {
-	if (!shell->run->has_ended)
+	if (!shell->shared->has_ended)
 		return;
 	/* The status is on its way to the first process. */
 	while (getpid() == shell->top_pid)

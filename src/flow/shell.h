@@ -23,7 +23,7 @@ struct shell_variable {
 };
 
 /* In memory that all of the run's processes share. */
-struct run {
+struct shell_shared {
 	atomic_bool has_ended;
 	atomic_uint commands;
 };
@@ -32,7 +32,7 @@ struct shell {
 	const struct plan *plan;
 	const char *start_dir;
 	const struct program *program;
-	struct run *run;
+	struct shell_shared *shared;
 	pid_t top_pid;
 	int monitor_fd, signals_fd;
 	struct shell_variable *variables;

@@ -114,7 +114,7 @@ static void take_signals(struct keeper *keeper)
 static void end_input(struct keeper *keeper)
 {
 	take_signals(keeper);
-	if (keeper->signal || keeper->shell->run->has_ended) {
+	if (keeper->signal || keeper->shell->shared->has_ended) {
 		subjail_end(&keeper->subjail);
 		shell_end(keeper->shell, keeper->signal);
 	}
@@ -196,7 +196,7 @@ int keeper_run(struct shell *shell, const struct grant *grant, const char *const
 								 grant->view != SUBJAIL_WRITE } };
 	for (size_t i = 0; i < CONDUIT_COUNT; i++)
 		keeper->conduits[i].pipe_fd = -1;
-	if (++shell->run->commands > SHELL_COMMANDS_MAX)
+	if (++shell->shared->commands > SHELL_COMMANDS_MAX)
 		shell_fail(shell,
 			   &(struct error){ .text = "the program has run 10,000 commands, which is "
 						    "the most; move the loop into a script" });
