@@ -166,7 +166,7 @@ static int build(struct warden *warden, bool stores_policy, struct error *err)
 	    ledger_read(box->dir_fd, &warden->ledger, err) < 0)
 		return -1;
 	hold->plan.interpret = flow_interpret;
-	hold->owner = warden_gateway_owner(warden);
+	hold->owner = warden_gate_owner(warden);
 	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 ||
 	    wait_until_serving(hold, &warden->overlay_fd, err) < 0 || open_doors(warden, err) < 0)
 		return -1;

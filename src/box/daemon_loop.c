@@ -129,17 +129,17 @@ static void tell_guests(void *context, const struct denial *denial)
 			note_denial(&guest->denials, denial);
 		is_told |= guest->is_counted;
 	}
-	if (!is_told && text_equal(denial->kind, SWEEP_KIND))
+	if (!is_told && text_equal(denial->kind, DENIAL_AUTORUN))
 		note_denial(&warden->untold, denial);
 }
 
-struct gateway_owner warden_gateway_owner(struct warden *warden)
+struct gate_client_owner warden_gate_owner(struct warden *warden)
 {
-	return (struct gateway_owner){ .audit = &warden->box->audit,
-				       .spent = warden->ledger.ai_spend,
-				       .context = warden,
-				       .deny = tell_guests,
-				       .save = save_spend };
+	return (struct gate_client_owner){ .audit = &warden->box->audit,
+					   .spent = warden->ledger.ai_spend,
+					   .context = warden,
+					   .deny = tell_guests,
+					   .save = save_spend };
 }
 
 static uint64_t time_left_us(const struct warden *warden)
@@ -391,7 +391,7 @@ static void hear(struct warden *warden, struct guest *guest)
 	if (guest->is_admitted) {
 		/* What the call did in its last moment is part of its verdict. */
 		warden->hold.next_watch_us = warden->hold.plan.view.guards.count ? 0 : CLOCK_NEVER;
-		gateway_flush(&warden->hold.gateway);
+		gate_client_flush(&warden->hold.gate);
 		sweep(warden);
 		warden->owes_sample = has_spoken && message.kind == TICKET_DONE_TIDY;
 		check(warden, no_events, warden->owes_sample ? HOLD_KNOWN : HOLD_ALL);
@@ -529,7 +529,7 @@ static void close_down(struct warden *warden)
 	sweep(warden);
 	review_watch_end(&warden->review);
 	fd_close(&warden->overlay_fd);
-	audit_write(&warden->box->audit, "stop", is_limit ? limits_name(ending->limit) : NULL,
+	audit_write(&warden->box->audit, "stop", is_limit ? limit_name(ending->limit) : NULL,
 		    ending->verdict == VERDICT_STOPPED, ending->text, &ignored);
 	VECTOR_EACH(guest, &warden->guests)
 		if (guest->is_admitted)

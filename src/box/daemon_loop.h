@@ -34,7 +34,7 @@ struct warden {
 };
 
 /* What the gate tells the warden through. */
-struct gateway_owner warden_gateway_owner(struct warden *warden);
+struct gate_client_owner warden_gate_owner(struct warden *warden);
 
 /* Returns once the box's processes are gone. */
 void warden_serve(struct warden *warden);

@@ -10,6 +10,7 @@
 #include "box/serve.h"
 #include "box/visit.h"
 #include "flow/flow.h"
+#include "limits/limits.h"
 #include "plan/environment.h"
 #include "run/hints.h"
 #include "stdio/output.h"

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "diagnose/doctor.h"
+#include "limits/limits.h"
 #include "limits/placement.h"
 
 static const struct check {

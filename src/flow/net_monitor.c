@@ -18,9 +18,9 @@ int net_monitor_ask(const struct shell *shell, struct net_monitor *tap, const ch
 	if (packet_pair(ends, err) < 0)
 		return -1;
 	tap->lease_fd = ends[0];
-	AUTO_CLOSE int desk_end = ends[1];
-	return packet_send(shell->plan->desk_fd, &message, sizeof(message),
-			   &(struct packet_fds){ { desk_end }, 1 }, err);
+	AUTO_CLOSE int broker_end = ends[1];
+	return packet_send(shell->plan->gate_broker_fd, &message, sizeof(message),
+			   &(struct packet_fds){ { broker_end }, 1 }, err);
 }
 
 int net_monitor_connect(struct net_monitor *tap, struct packet_fds *fds, struct error *err)
@@ -30,7 +30,7 @@ int net_monitor_connect(struct net_monitor *tap, struct packet_fds *fds, struct 
 		tap->counters_fd = fd_take(&fds->fds[SUBJAIL_FD_COUNTERS]);
 		return 0;
 	}
-	/* If the desk has refused already, its answer says more than EPIPE would. */
+	/* If the gate broker has refused already, its answer says more than EPIPE would. */
 	struct error answer;
 	packet_send(tap->lease_fd, &(struct lease_message){ "" }, sizeof(struct lease_message), fds,
 		    err);

@@ -183,7 +183,7 @@ int keeper_run(struct shell *shell, const struct grant *grant, const char *const
 	keeper->subjail =
 		(struct subjail){ .plan = plan,
 				  .view = grant->view,
-				  .has_gate = grant->has_net && plan->desk_fd >= 0,
+				  .has_gate = grant->has_net && plan->gate_broker_fd >= 0,
 				  .dir = grant->dir,
 				  .call = { .style = CALL_NO_SHELL,
 					    .words = words,

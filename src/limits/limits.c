@@ -180,18 +180,6 @@ rlim_t limits_task_backstop(const struct policy *policy)
 	return pids == UNLIMITED ? RLIM_INFINITY : pids + pids / 8 + 256;
 }
 
-const char *limits_name(enum limit_kind kind)
-{
-	static const char *const names[] = {
-		[LIMIT_TIME] = "time",	   [LIMIT_CPU_TIME] = "cpu-time",
-		[LIMIT_MEMORY] = "memory", [LIMIT_PIDS] = "pids",
-		[LIMIT_OUTPUT] = "output", [LIMIT_FILE_SIZE] = "file-size",
-		[LIMIT_CALLS] = "calls",   [LIMIT_TOTAL_TIME] = "total-time",
-		[LIMIT_DISK] = "disk",
-	};
-	return names[kind];
-}
-
 const char *limits_describe(struct pool *pool, const struct limits *limits, enum limit_kind kind)
 {
 	if (kind == LIMIT_MEMORY && limits->killed_by_host)
@@ -204,7 +192,7 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 				   "space there, since --disk cannot raise that",
 				   limits->disk.filled);
 
-	const char *const name = limits_name(kind);
+	const char *const name = limit_name(kind);
 	const struct key *const key = key_find(pool_printf(pool, "limits.%s", name));
 	const uint64_t wanted =
 		((const struct policy_number *)key_field(key, limits->policy))->value;

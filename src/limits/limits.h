@@ -9,31 +9,8 @@
 #include "limits/disk.h"
 #include "limits/scope.h"
 #include "limits/watchdog.h"
+#include "policy/limit.h"
 #include "policy/policy.h"
-
-enum mechanism {
-	MECHANISM_NONE,
-	MECHANISM_CGROUP,
-	MECHANISM_WATCHDOG,
-	MECHANISM_RLIMIT
-};
-
-enum limit_kind {
-	LIMIT_NONE,
-	LIMIT_TIME,
-	LIMIT_CPU_TIME,
-	LIMIT_MEMORY,
-	LIMIT_PIDS,
-	LIMIT_OUTPUT,
-	LIMIT_FILE_SIZE,
-	LIMIT_CALLS,
-	LIMIT_TOTAL_TIME,
-	LIMIT_DISK,
-};
-
-struct mechanisms {
-	enum mechanism memory, cpu_time, pids, cpus, file_size, disk;
-};
 
 struct limits {
 	const struct policy *policy;
@@ -90,9 +67,6 @@ int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error
 
 /* The same once the tree has ended, when only counters and stored memory are left. */
 int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err);
-
-/* The key's name under [limits]. */
-const char *limits_name(enum limit_kind kind);
 
 /* One line that names the limit, its value and the way to raise it. */
 const char *limits_describe(struct pool *pool, const struct limits *limits, enum limit_kind kind);

@@ -90,7 +90,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	*plan = (struct plan){ .policy = policy,
 			       .trace = trace,
 			       .max_tasks = RLIM_INFINITY,
-			       .desk_fd = -1,
+			       .gate_broker_fd = -1,
 			       .drivers.socket_fd = -1 };
 	if (add_paths(pool, policy, view, err) < 0)
 		return -1;

@@ -43,7 +43,7 @@ struct plan {
 	/* For flow.mode = required. The supervisor sets the last two. */
 	struct zones zones;
 	plan_interpreter *interpret;
-	int desk_fd; /* where a subjail's gate is asked for, or -1 */
+	int gate_broker_fd; /* where a subjail's gate is asked for, or -1 */
 };
 
 /* Changes nothing but sbxrun's own state. After it, also on failure, call plan_release(). */

@@ -337,7 +337,7 @@ int audit_result(const struct audit *audit, const struct result *result, struct 
 		.event = is_limit     ? "limit"
 			 : is_refusal ? "refusal"
 				      : "end",
-		.detail = is_limit ? limits_name(result->limit)
+		.detail = is_limit ? limit_name(result->limit)
 				   : pool_printf(&pool, "status %d", result->exit_code),
 		.reason = redact_message(&pool, audit, result->message),
 		.is_allowed = !is_limit && !is_refusal,

@@ -4,6 +4,9 @@
 #include "policy/policy.h"
 #include "sandbox/channel.h"
 
+/* The kind for a file of fs.autorun that a jail made, and that was then set aside. */
+#define DENIAL_AUTORUN "autorun"
+
 struct denial {
 	const char *kind; /* "syscall", "write", "net", "fetch", "ai", "gate" or "autorun" */
 	const char *what, *hint;

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -73,7 +72,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 		"outcome", report_outcome(result),
 		"exit_code", result->exit_code,
 		"signal", result->signal ? json_integer(result->signal) : json_null(),
-		"limit", limits_name(result->limit),
+		"limit", limit_name(result->limit),
 		"message", result->message ? text_escape(pool, result->message) : NULL,
 		"note", result->note ? text_escape(pool, result->note) : NULL,
 		"usage",
@@ -127,34 +126,20 @@ struct strings report_list_exposed(struct pool *pool, const struct report *repor
 	return paths;
 }
 
-/* Returns 1 if `output` has taken over the descriptor, else 0, or -1 with errno. */
-static int send_text(int fd, const char *text, struct output *output)
-{
-	/* Only a file is sure to take it at once. */
-	struct stat info;
-	if (!output || fstat(fd, &info) < 0 ||
-	    (S_ISREG(info.st_mode) && !output_is_unfinished(output, &info)))
-		return file_write_all(fd, text, strlen(text));
-	return output_send_report(output, fd, &info, text) < 0 ? -1 : 1;
-}
-
 static int write_file(struct pool *pool, struct report_file *file, const char *text,
-		      struct output *output, struct error *err)
+		      report_writer *writer, void *context, struct error *err)
 {
 	AUTO_CLOSE int fd = report_file_open(pool, file, err);
 	if (fd < 0)
 		return -1;
-	const int sent = send_text(fd, text, output);
-	if (sent == 1)
-		fd_take(&fd);
 	/* Some file systems only admit to a full disk on close. */
-	if (sent < 0 || (sent == 0 && close(fd_take(&fd)) < 0))
+	if (writer(context, fd, text) < 0 || close(fd_take(&fd)) < 0)
 		return error_set(err, errno, "cannot write %s", file->path);
 	return 0;
 }
 
 int report_write(struct pool *pool, struct report *report, const struct result *result,
-		 struct output *output, struct error *err)
+		 report_writer *writer, void *context, struct error *err)
 {
 	if (!report->file.path && report->given_fd < 0)
 		return 0;
@@ -168,9 +153,9 @@ int report_write(struct pool *pool, struct report *report, const struct result *
 
 	const char *const text = pool_printf(pool, "%s\n", dumped);
 	int status = 0;
-	if (report->file.path && write_file(pool, &report->file, text, output, err) < 0)
+	if (report->file.path && write_file(pool, &report->file, text, writer, context, err) < 0)
 		status = error_prefix(err, "report");
-	if (report->given_fd >= 0 && send_text(report->given_fd, text, output) < 0)
+	if (report->given_fd >= 0 && writer(context, report->given_fd, text) < 0)
 		status = error_set(err, errno, "report: cannot write to descriptor %d",
 				   report->given_fd);
 	return status;

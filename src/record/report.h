@@ -5,7 +5,6 @@
 
 #include "record/report_file.h"
 #include "record/result.h"
-#include "stdio/output.h"
 
 /* For json_dumps(): dollars without the noise of their binary form. */
 #define REPORT_NUMBERS JSON_REAL_PRECISION(15)
@@ -33,6 +32,9 @@ json_t *report_json(struct pool *pool, const struct result *result);
 const char *report_outcome(const struct result *result);
 json_t *report_denials(const struct result *result);
 
-/* Call it only once nothing in the jail can run. A slow reader is left to `output`, if not NULL. */
+/* Writes `text` to `fd`, which it must not keep. Returns 0, or -1 with errno. */
+typedef int report_writer(void *context, int fd, const char *text);
+
+/* Passes the report to `writer` once for each destination. Nothing in the jail may still run. */
 int report_write(struct pool *pool, struct report *report, const struct result *result,
-		 struct output *output, struct error *err);
+		 report_writer *writer, void *context, struct error *err);

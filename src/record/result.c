@@ -5,7 +5,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "plan/host.h"
-#include "run/sweep.h"
 
 enum {
 	MAX_DENIAL_LINES = 3
@@ -69,7 +68,7 @@ const char *result_describe(struct pool *pool, const struct result *result, bool
 							   result->outcome == OUTCOME_SIGNALED);
 	size_t shown = 0;
 	VECTOR_EACH(denial, &result->denials)
-		if (text_equal(denial->kind, SWEEP_KIND))
+		if (text_equal(denial->kind, DENIAL_AUTORUN))
 			lines = quiet ? lines
 				      : pool_printf(pool, "%ssbxrun: set aside %s: %s\n", lines,
 						    denial->what, denial->hint);

@@ -1,7 +1,9 @@
 /* What became of a run. The report and the lines on stderr are both made from this. */
 #pragma once
 
-#include "limits/limits.h"
+#include <sys/types.h>
+
+#include "policy/limit.h"
 #include "record/denials.h"
 
 enum outcome {

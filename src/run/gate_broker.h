@@ -8,26 +8,27 @@
 #include "run/gate_client.h"
 
 enum {
-	DESK_LEASES_MAX = 64
+	GATE_BROKER_LEASES_MAX = 64
 };
 
 struct lease {
 	int fd; /* -1 for a free slot */
 	bool is_connected;
-	struct gateway gateway;
+	struct gate_client gate;
 };
 
-struct desk {
-	int poll_fd; /* readable when desk_pump() has work; -1 without a desk */
+struct gate_broker {
+	int poll_fd; /* readable when gate_broker_pump() has work; -1 without a broker */
 	int fd;
-	struct gateway model;
+	struct gate_client model;
 	struct lease *leases;
 };
 
-#define DESK_NONE ((struct desk){ .poll_fd = -1, .fd = -1 })
+#define GATE_BROKER_NONE ((struct gate_broker){ .poll_fd = -1, .fd = -1 })
 
 /* Returns the jail's end. The gates will be like `model`, which is never started. */
-int desk_open(struct pool *pool, struct desk *desk, const struct gateway *model, struct error *err);
+int gate_broker_open(struct pool *pool, struct gate_broker *broker, const struct gate_client *model,
+		     struct error *err);
 
-void desk_pump(struct desk *desk);
-void desk_close(struct desk *desk);
+void gate_broker_pump(struct gate_broker *broker);
+void gate_broker_close(struct gate_broker *broker);

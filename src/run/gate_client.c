@@ -39,8 +39,8 @@ static bool pass_variable(struct pool *pool, struct strings *variables, const ch
 	return value && *value;
 }
 
-int gateway_find_environment(struct pool *pool, const struct policy *policy,
-			     struct strings *variables, struct error *err)
+int gate_client_find_environment(struct pool *pool, const struct policy *policy,
+				 struct strings *variables, struct error *err)
 {
 	char *rest = pool_strdup(pool, SETTINGS);
 	for (const char *name; (name = strsep(&rest, " "));)
@@ -64,16 +64,16 @@ int gateway_find_environment(struct pool *pool, const struct policy *policy,
 }
 
 /* A gate for a destination that is no AI route gets no route, and no key. */
-static struct strings choose_environment(struct pool *pool, const struct gateway *gateway,
+static struct strings choose_environment(struct pool *pool, const struct gate_client *gate,
 					 struct policy *shown)
 {
 	struct strings variables = { 0 };
-	const bool has_routes = !gateway->destination[0] ||
-				text_starts(gateway->destination, destination_route_id(pool, ""));
+	const bool has_routes = !gate->destination[0] ||
+				text_starts(gate->destination, destination_route_id(pool, ""));
 	if (!has_routes)
 		shown->ai.api.count = shown->ai.url.count = shown->ai.key_env.count =
 			shown->ai.price.count = 0;
-	VECTOR_EACH(variable, gateway->environment)
+	VECTOR_EACH(variable, gate->environment)
 		if (has_routes ||
 		    text_has_word(SETTINGS, pool_strndup(pool, *variable, strcspn(*variable, "="))))
 			VECTOR_PUSH(pool, &variables, *variable);
@@ -102,193 +102,192 @@ static _Noreturn void become_gate(const char *path, int control_fd, int policy_f
 	_exit(EXIT_NOT_EXECUTABLE);
 }
 
-int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err)
+int gate_client_start(struct pool *pool, struct gate_client *gate, struct error *err)
 {
 	const char *const path = process_sibling(pool, WIRE_PROGRAM, err);
 	if (!path)
 		return error_prefix(err, "the network needs the gate");
-	struct policy shown = *gateway->policy;
-	const struct strings environment = choose_environment(pool, gateway, &shown);
+	struct policy shown = *gate->policy;
+	const struct strings environment = choose_environment(pool, gate, &shown);
 	shown.task_dir = "/";
 	int ends[2];
 	AUTO_CLOSE int policy_fd = file_from_bytes("policy", policy_store(pool, &shown));
 	if (policy_fd < 0 || packet_pair(ends, err) < 0)
 		return error_set(err, errno, "cannot start the gate");
-	gateway->fd = ends[0];
+	gate->fd = ends[0];
 	AUTO_CLOSE int gate_fd = ends[1];
 	const pid_t pid = process_fork_bound();
 	if (pid == 0)
 		become_gate(path, gate_fd, policy_fd, environment.items);
-	gateway->pid = pid < 0 ? 0 : pid;
+	gate->pid = pid < 0 ? 0 : pid;
 	return pid < 0 ? error_set(err, errno, "cannot start the gate") : 0;
 }
 
 /* A job that was given a key on its command line can put it in a URL or a host's name. */
-static void hide_keys(const struct gateway *gateway, char *text, size_t size)
+static void hide_keys(const struct gate_client *gate, char *text, size_t size)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const hidden =
-		redact_keys(&pool, &gateway->policy->ai.key_env, gateway->environment, text);
+		redact_keys(&pool, &gate->policy->ai.key_env, gate->environment, text);
 	if (hidden != text)
 		snprintf(text, size, "%s", hidden);
 }
 
-static bool receive(const struct gateway *gateway, struct wire_message *message,
+static bool receive(const struct gate_client *gate, struct wire_message *message,
 		    uint64_t deadline_us)
 {
 	struct error gone;
-	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ gateway->fd, POLLIN, 0 }, 1,
+	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ gate->fd, POLLIN, 0 }, 1,
 				    clock_poll_timeout_ms(deadline_us))) <= 0)
 		return false;
-	if (packet_receive(gateway->fd, message, sizeof(*message), NULL, &gone) <= 0 ||
+	if (packet_receive(gate->fd, message, sizeof(*message), NULL, &gone) <= 0 ||
 	    message->service >= SERVICE_COUNT)
 		*message = (struct wire_message){ .kind = 0 };
 	message->what[sizeof(message->what) - 1] = message->hint[sizeof(message->hint) - 1] = '\0';
-	hide_keys(gateway, message->what, sizeof(message->what));
-	hide_keys(gateway, message->hint, sizeof(message->hint));
+	hide_keys(gate, message->what, sizeof(message->what));
+	hide_keys(gate, message->hint, sizeof(message->hint));
 	return true;
 }
 
 /* Kills it first, in case it has only stopped making sense. */
-static void lose(struct gateway *gateway)
+static void lose(struct gate_client *gate)
 {
-	kill(gateway->pid, SIGKILL);
-	const int status = process_reap(gateway->pid);
+	kill(gate->pid, SIGKILL);
+	const int status = process_reap(gate->pid);
 	if (status > 0 && WIFSIGNALED(status))
-		snprintf(gateway->loss, sizeof(gateway->loss), "the gate died of SIG%s",
+		snprintf(gate->loss, sizeof(gate->loss), "the gate died of SIG%s",
 			 sigabbrev_np(WTERMSIG(status)));
 	else
-		snprintf(gateway->loss, sizeof(gateway->loss), "the gate ended with status %d",
+		snprintf(gate->loss, sizeof(gate->loss), "the gate ended with status %d",
 			 WEXITSTATUS(status));
-	gateway->pid = 0;
-	fd_close(&gateway->fd);
+	gate->pid = 0;
+	fd_close(&gate->fd);
 }
 
-int gateway_connect(struct gateway *gateway, int namespace_fd, struct error *err)
+int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error *err)
 {
-	const struct audit *const audit = gateway->owner->audit;
+	const struct audit *const audit = gate->owner->audit;
 	struct wire_message message = { .kind = WIRE_NAMESPACE,
 					.is_granted = audit && audit_is_kept(audit),
-					.serves_one = gateway->serves_one };
-	memcpy(message.what, gateway->destination, sizeof(gateway->destination));
-	packet_send(gateway->fd, &message, sizeof(message),
+					.serves_one = gate->serves_one };
+	memcpy(message.what, gate->destination, sizeof(gate->destination));
+	packet_send(gate->fd, &message, sizeof(message),
 		    &(struct packet_fds){ { namespace_fd }, 1 }, err);
-	receive(gateway, &message, clock_after_ms(clock_now_us(), START_PATIENCE_MS));
-	if (message.kind == WIRE_READY && fcntl(gateway->fd, F_SETFL, O_NONBLOCK) == 0)
+	receive(gate, &message, clock_after_ms(clock_now_us(), START_PATIENCE_MS));
+	if (message.kind == WIRE_READY && fcntl(gate->fd, F_SETFL, O_NONBLOCK) == 0)
 		return 0;
-	lose(gateway);
-	error_format(err, 0, "%s", message.kind == WIRE_FAILED ? message.hint : gateway->loss);
-	gateway->loss[0] = '\0';
+	lose(gate);
+	error_format(err, 0, "%s", message.kind == WIRE_FAILED ? message.hint : gate->loss);
+	gate->loss[0] = '\0';
 	return -1;
 }
 
-static bool record(const struct gateway *gateway, const char *event, const char *detail,
+static bool record(const struct gate_client *gate, const char *event, const char *detail,
 		   bool is_allowed, const char *reason)
 {
 	struct error err;
-	return !gateway->owner->audit ||
-	       audit_write(gateway->owner->audit, event, detail, is_allowed, reason, &err) == 0;
+	return !gate->owner->audit ||
+	       audit_write(gate->owner->audit, event, detail, is_allowed, reason, &err) == 0;
 }
 
-static void deny(struct gateway *gateway, const struct wire_message *message)
+static void deny(struct gate_client *gate, const struct wire_message *message)
 {
 	const char *const kind = service_names[message->service];
 	const uint64_t now_us = clock_now_us();
-	if (++gateway->owner->denials <= DENIALS_LOGGED_MAX ||
-	    now_us >= clock_after_ms(gateway->owner->last_logged_us, 1000)) {
-		gateway->owner->last_logged_us = now_us;
-		record(gateway, kind, message->what, false, message->hint);
+	if (++gate->owner->denials <= DENIALS_LOGGED_MAX ||
+	    now_us >= clock_after_ms(gate->owner->last_logged_us, 1000)) {
+		gate->owner->last_logged_us = now_us;
+		record(gate, kind, message->what, false, message->hint);
 	}
-	gateway->owner->deny(gateway->owner->context,
-			     &(struct denial){ kind, message->what, message->hint, 1, false });
+	gate->owner->deny(gate->owner->context,
+			  &(struct denial){ kind, message->what, message->hint, 1, false });
 }
 
-static bool charge(struct gateway *gateway, const char *event, const struct wire_message *message,
+static bool charge(struct gate_client *gate, const char *event, const struct wire_message *message,
 		   uint64_t refund)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct gateway_owner *const owner = gateway->owner;
+	struct gate_client_owner *const owner = gate->owner;
 	const uint64_t most = INT64_MAX, rest = owner->spent > refund ? owner->spent - refund : 0;
 	owner->spent = message->amount > most - rest ? most : rest + message->amount;
 	return (!owner->save || owner->save(owner->context)) &&
-	       record(gateway, event, message->what, true,
+	       record(gate, event, message->what, true,
 		      pool_printf(&pool, "$%s",
 				  message->amount
 					  ? units_format(&pool, UNIT_NANODOLLARS, message->amount)
 					  : "0"));
 }
 
-static struct wire_message answer(struct gateway *gateway, const struct wire_message *message)
+static struct wire_message answer(struct gate_client *gate, const struct wire_message *message)
 {
-	const uint64_t budget = gateway->policy->ai.budget.value, spent = gateway->owner->spent;
+	const uint64_t budget = gate->policy->ai.budget.value, spent = gate->owner->spent;
 	struct wire_message reply = { .kind = WIRE_ANSWER,
 				      .amount = budget > spent ? budget - spent : 0 };
 	if (message->kind == WIRE_ALLOWED) {
 		reply.is_granted =
-			record(gateway, service_names[message->service], message->what, true, NULL);
+			record(gate, service_names[message->service], message->what, true, NULL);
 	} else if (message->kind == WIRE_DENIED) {
-		deny(gateway, message);
+		deny(gate, message);
 	} else if (message->kind == WIRE_SETTLE) {
-		charge(gateway, "charge", message, message->reserved);
+		charge(gate, "charge", message, message->reserved);
 	} else if (message->amount <= reply.amount) {
-		reply.is_granted = charge(gateway, "reserve", message, 0);
+		reply.is_granted = charge(gate, "reserve", message, 0);
 		if (!reply.is_granted)
-			gateway->owner->spent = spent;
+			gate->owner->spent = spent;
 	}
 	return reply;
 }
 
 /* Returns the kind of the message, or 0 if none came. */
-static uint32_t serve(struct gateway *gateway, uint64_t deadline_us)
+static uint32_t serve(struct gate_client *gate, uint64_t deadline_us)
 {
 	struct wire_message message;
 	struct error gone;
-	if (!gateway->pid || !receive(gateway, &message, deadline_us))
+	if (!gate->pid || !receive(gate, &message, deadline_us))
 		return 0;
 	if (message.kind == WIRE_FLUSHED)
 		return message.kind;
 	if (message.kind >= WIRE_ALLOWED && message.kind <= WIRE_SETTLE) {
-		const struct wire_message reply = answer(gateway, &message);
-		packet_send(gateway->fd, &reply, sizeof(reply), NULL, &gone);
+		const struct wire_message reply = answer(gate, &message);
+		packet_send(gate->fd, &reply, sizeof(reply), NULL, &gone);
 		return message.kind;
 	}
-	lose(gateway);
-	record(gateway, "gate", NULL, false, gateway->loss);
+	lose(gate);
+	record(gate, "gate", NULL, false, gate->loss);
 	return 0;
 }
 
-void gateway_pump(struct gateway *gateway)
+void gate_client_pump(struct gate_client *gate)
 {
-	serve(gateway, 0);
+	serve(gate, 0);
 }
 
-void gateway_flush(struct gateway *gateway)
+void gate_client_flush(struct gate_client *gate)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const uint64_t deadline_us = clock_after_ms(clock_now_us(), FLUSH_PATIENCE_MS);
 	struct error gone;
-	if (gateway->pid)
-		packet_send(gateway->fd, &(struct wire_message){ .kind = WIRE_FLUSH },
+	if (gate->pid)
+		packet_send(gate->fd, &(struct wire_message){ .kind = WIRE_FLUSH },
 			    sizeof(struct wire_message), NULL, &gone);
-	for (uint32_t kind; (kind = serve(gateway, deadline_us)) && kind != WIRE_FLUSHED &&
+	for (uint32_t kind; (kind = serve(gate, deadline_us)) && kind != WIRE_FLUSHED &&
 			    clock_now_us() < deadline_us;)
 		;
-	if (gateway->loss[0])
-		gateway->owner->deny(
-			gateway->owner->context,
-			&(struct denial){
-				"gate", "all network use",
-				pool_printf(&pool, "%s; %s", gateway->loss,
-					    gateway->policy->box_dir && !gateway->serves_one
-						    ? "sbxrun box stop lets the next "
-						      "call start a new one"
-						    : "run the command again"),
-				1, false });
+	if (gate->loss[0])
+		gate->owner->deny(
+			gate->owner->context,
+			&(struct denial){ "gate", "all network use",
+					  pool_printf(&pool, "%s; %s", gate->loss,
+						      gate->policy->box_dir && !gate->serves_one
+							      ? "sbxrun box stop lets the next "
+								"call start a new one"
+							      : "run the command again"),
+					  1, false });
 }
 
-void gateway_stop(struct gateway *gateway)
+void gate_client_stop(struct gate_client *gate)
 {
-	if (gateway->pid)
-		lose(gateway);
-	fd_close(&gateway->fd);
+	if (gate->pid)
+		lose(gate);
+	fd_close(&gate->fd);
 }

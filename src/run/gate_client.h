@@ -7,7 +7,7 @@
 #include "record/audit.h"
 
 /* Whoever holds the jail: a lone run, or a box. */
-struct gateway_owner {
+struct gate_client_owner {
 	const struct audit *audit; /* or NULL */
 	uint64_t denials, last_logged_us;
 	uint64_t spent; /* nanodollars, with all that is reserved */
@@ -18,9 +18,9 @@ struct gateway_owner {
 	bool (*save)(void *context);
 };
 
-struct gateway {
+struct gate_client {
 	const struct policy *policy;
-	struct gateway_owner *owner;
+	struct gate_client_owner *owner;
 	const struct strings
 		*environment; /* what the gate needs; its keys are kept out of the log */
 	bool serves_one;
@@ -30,22 +30,22 @@ struct gateway {
 	char loss[96]; /* why the gate is gone, or empty */
 };
 
-#define GATEWAY_NONE ((struct gateway){ .fd = -1 })
+#define GATE_CLIENT_NONE ((struct gate_client){ .fd = -1 })
 
 /* Adds the variables of this process that a gate needs. A key that is missing is an error. */
-int gateway_find_environment(struct pool *pool, const struct policy *policy,
-			     struct strings *variables, struct error *err);
+int gate_client_find_environment(struct pool *pool, const struct policy *policy,
+				 struct strings *variables, struct error *err);
 
 /* Starts the gate, for a policy that needs one. */
-int gateway_start(struct pool *pool, struct gateway *gateway, struct error *err);
+int gate_client_start(struct pool *pool, struct gate_client *gate, struct error *err);
 
 /* Hands it the jail's network namespace, and waits until it listens there. */
-int gateway_connect(struct gateway *gateway, int namespace_fd, struct error *err);
+int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error *err);
 
 /* Call it when `fd` is readable. */
-void gateway_pump(struct gateway *gateway);
+void gate_client_pump(struct gate_client *gate);
 
 /* Returns once the gate has told of all that the jail has done so far, or that it is gone. */
-void gateway_flush(struct gateway *gateway);
+void gate_client_flush(struct gate_client *gate);
 
-void gateway_stop(struct gateway *gateway);
+void gate_client_stop(struct gate_client *gate);

@@ -17,8 +17,8 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .trace = trace,
 			       .limits.cgroup = CGROUP_NONE,
 			       .jail = JAIL_NONE,
-			       .gateway = GATEWAY_NONE,
-			       .desk = DESK_NONE,
+			       .gate = GATE_CLIENT_NONE,
+			       .gate_broker = GATE_BROKER_NONE,
 			       .broker = BROKER_NONE,
 			       .late_guards.namespace_fd = -1,
 			       .sweep.plan = &hold->plan,
@@ -26,8 +26,8 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .next_watch_us = CLOCK_NEVER };
 	if (plan_make(pool, policy, trace, &hold->plan, err) < 0)
 		return error_refuse(err);
-	hold->gateway.policy = policy;
-	hold->gateway.owner = &hold->owner;
+	hold->gate.policy = policy;
+	hold->gate.owner = &hold->owner;
 	hold->plan.max_tasks = limits_task_backstop(policy);
 	return 0;
 }
@@ -92,13 +92,15 @@ static int open_gate(struct hold *hold, struct error *err)
 {
 	if (!policy_needs_gate(hold->policy))
 		return 0;
-	hold->gateway.environment = &hold->gate_environment;
-	if (gateway_find_environment(hold->pool, hold->policy, &hold->gate_environment, err) < 0)
+	hold->gate.environment = &hold->gate_environment;
+	if (gate_client_find_environment(hold->pool, hold->policy, &hold->gate_environment, err) <
+	    0)
 		return -1;
 	if (!policy_is_flow(hold->policy))
-		return gateway_start(hold->pool, &hold->gateway, err);
-	hold->plan.desk_fd = desk_open(hold->pool, &hold->desk, &hold->gateway, err);
-	return hold->plan.desk_fd < 0 ? -1 : 0;
+		return gate_client_start(hold->pool, &hold->gate, err);
+	hold->plan.gate_broker_fd =
+		gate_broker_open(hold->pool, &hold->gate_broker, &hold->gate, err);
+	return hold->plan.gate_broker_fd < 0 ? -1 : 0;
 }
 
 /* Before init is let go: from then on it soon closes its part of /proc to everyone. */
@@ -122,7 +124,7 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	if (create_jail(hold, call, err) < 0)
 		return -1;
 	trace_lap(&watch, "namespaces");
-	fd_close(&hold->plan.desk_fd);
+	fd_close(&hold->plan.gate_broker_fd);
 	/* Only now, so that init has no copy of a key. A box's supervisor wipes the originals. */
 	VECTOR_EACH(variable, &hold->gate_environment)
 		*variable = pool_strdup(hold->pool, *variable);
@@ -159,9 +161,9 @@ int hold_watch(struct hold *hold, struct packet_fds *fds, struct error *err)
 	if (hold->plan.view.missing_autoruns.count)
 		hold->next_sweep_us = clock_after_ms(clock_now_us(), WATCH_INTERVAL_MS);
 	AUTO_CLOSE int network_fd = fd_take(&hold->watch.fds[READY_NETWORK]);
-	if (!hold->gateway.pid)
+	if (!hold->gate.pid)
 		return 0;
-	if (gateway_connect(&hold->gateway, network_fd, err) < 0) {
+	if (gate_client_connect(&hold->gate, network_fd, err) < 0) {
 		error_in_step(err, "gate");
 		return error_refuse(err);
 	}
@@ -180,7 +182,8 @@ void hold_poll(const struct hold *hold, struct pollfd *fds)
 			(struct pollfd){ hold->watch.fds[READY_MOUNTS], POLLPRI, 0 };
 	if (hold->watch.count)
 		fds[HOLD_POLL_GATE] =
-			(struct pollfd){ hold->desk.leases ? hold->desk.poll_fd : hold->gateway.fd,
+			(struct pollfd){ hold->gate_broker.leases ? hold->gate_broker.poll_fd
+								  : hold->gate.fd,
 					 POLLIN, 0 };
 	if (hold->watch.count)
 		fds[HOLD_POLL_BROKER] = (struct pollfd){ hold->broker.socket_fd, POLLIN, 0 };
@@ -221,8 +224,8 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 		fds[HOLD_POLL_MOUNTS].revents &&
 		!late_guards_explain(&hold->late_guards, hold->watch.fds[READY_MOUNTS]);
 	if (fds[HOLD_POLL_GATE].revents) {
-		gateway_pump(&hold->gateway);
-		desk_pump(&hold->desk);
+		gate_client_pump(&hold->gate);
+		gate_broker_pump(&hold->gate_broker);
 	}
 	if (fds[HOLD_POLL_BROKER].revents)
 		broker_start(&hold->broker);
@@ -266,8 +269,8 @@ void hold_release(struct hold *hold)
 	plan_release(&hold->plan);
 	sweep_close(&hold->sweep);
 	fd_close(&hold->late_guards.namespace_fd);
-	gateway_stop(&hold->gateway);
-	desk_close(&hold->desk);
+	gate_client_stop(&hold->gate);
+	gate_broker_close(&hold->gate_broker);
 	broker_stop(&hold->broker);
 	packet_close_fds(&hold->watch);
 	limits_release(&hold->limits);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "limits/limits.h"
 #include "record/result.h"
 #include "run/filter_broker.h"
 #include "run/gate_broker.h"
@@ -17,9 +18,9 @@ struct hold {
 	struct plan plan;
 	struct limits limits;
 	struct jail jail;
-	struct gateway_owner owner; /* to be set before the start, like plan.interpret */
-	struct gateway gateway;
-	struct desk desk; /* in place of that, with flow.mode = required */
+	struct gate_client_owner owner; /* to be set before the start, like plan.interpret */
+	struct gate_client gate;
+	struct gate_broker gate_broker; /* in place of that, with flow.mode = required */
 	struct strings gate_environment;
 	struct sweep sweep;
 	struct broker broker;

@@ -28,9 +28,9 @@ static int launch(struct session *session, struct error *err)
 	trace_lap(&watch, "stdio");
 	session->search_path = environment_get(hold->plan.environment, "PATH");
 	hold->plan.interpret = request->interpret;
-	hold->owner = (struct gateway_owner){ .audit = request->audit,
-					      .context = session,
-					      .deny = add_denial };
+	hold->owner = (struct gate_client_owner){ .audit = request->audit,
+						  .context = session,
+						  .deny = add_denial };
 	return hold_start(hold, &session->call, request->cgroup_dir, err);
 }
 
@@ -112,8 +112,8 @@ static void end(struct session *session, const struct error *err)
 		result->wall_us = clock_now_us() - session->started_us;
 	const int init_status = stop(session);
 	if (result->has_started)
-		gateway_flush(&session->hold->gateway);
-	desk_close(&session->hold->desk);
+		gate_client_flush(&session->hold->gate);
+	gate_broker_close(&session->hold->gate_broker);
 	streams_close(&session->streams);
 
 	/* Set-up can fail because it has hit a limit, and then the limit is the news. */

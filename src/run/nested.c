@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "limits/limits.h"
 #include "plan/environment.h"
 #include "sandbox/command.h"
 

@@ -2,7 +2,9 @@
 #include "run/supervisor.h"
 
 #include <stdio.h>
+#include <string.h>
 
+#include "base/file.h"
 #include "record/redact.h"
 
 static const char *add_failure(struct pool *pool, struct result *result, const char *lines,
@@ -12,6 +14,13 @@ static const char *add_failure(struct pool *pool, struct result *result, const c
 		error_add_fix(err, "the run itself ended with status %d", result->exit_code);
 	result_set_error(pool, result, OUTCOME_FAILED, err);
 	return pool_printf(pool, "%s%s", lines, result_describe(pool, result, false));
+}
+
+/* `output` is NULL for a run that never started. */
+static int send_report(void *output, int fd, const char *text)
+{
+	return output ? output_send_report(output, fd, text)
+		      : file_write_all(fd, text, strlen(text));
 }
 
 /* If a record cannot be written, stderr has to say both that and how the run ended. */
@@ -26,7 +35,7 @@ static const char *record(struct pool *pool, const struct request *request, stru
 	result->box = request->box;
 	if (request->audit && audit_result(request->audit, result, &err) < 0 && result->has_started)
 		lines = add_failure(pool, result, lines, &err);
-	if (report_write(pool, request->report, result, output, &err) < 0)
+	if (report_write(pool, request->report, result, send_report, output, &err) < 0)
 		lines = add_failure(pool, result, lines, &err);
 	return lines;
 }

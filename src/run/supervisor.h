@@ -4,6 +4,7 @@
 #include "record/audit.h"
 #include "record/report.h"
 #include "sandbox/monitor.h"
+#include "stdio/output.h"
 
 struct request {
 	const struct policy *policy;

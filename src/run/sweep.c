@@ -36,7 +36,7 @@ static int rename_aside(const struct descent *descent, int dir_fd, const char *n
 	denials_add(
 		pool, descent->done,
 		&(struct denial){
-			.kind = SWEEP_KIND,
+			.kind = DENIAL_AUTORUN,
 			.what = path_join(pool, descent->file->top, what),
 			.hint = pool_printf(pool,
 					    "the host's tools would run it unasked, so it is now "
@@ -145,7 +145,7 @@ static int sweep_git(struct pool *pool, const struct plan *plan, struct denials 
 	const int result = git_disarm(pool, &facts, &notes, err);
 	VECTOR_EACH(note, &notes)
 		denials_add(pool, done,
-			    &(struct denial){ .kind = SWEEP_KIND,
+			    &(struct denial){ .kind = DENIAL_AUTORUN,
 					      .what = note->path,
 					      .hint = note->reason,
 					      .count = 1 });

@@ -7,9 +7,6 @@
 #include "plan/plan.h"
 #include "record/denials.h"
 
-/* The kind of the denial that tells of each. */
-#define SWEEP_KIND "autorun"
-
 struct sweep {
 	const struct plan *plan;
 	bool has_seen;	  /* the last look found something, and left it for the next */

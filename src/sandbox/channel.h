@@ -70,9 +70,9 @@ struct denial_message {
 };
 
 /*
- * Asks the supervisor's desk for a gate, and carries one end of a new socket: the lease. On that it
- * then carries the subjail's network namespace, and is answered with a struct error, whose text is
- * empty for success. The gate lasts until the lease is shut down.
+ * Asks the supervisor's gate broker for a gate, and carries one end of a new socket: the lease. On
+ * that it then carries the subjail's network namespace, and is answered with a struct error, whose
+ * text is empty for success. The gate lasts until the lease is shut down.
  */
 struct lease_message {
 	char destination[NET_DESTINATION_BYTES]; /* empty for the first one that the command reaches

@@ -36,7 +36,7 @@ static int descriptors_close(struct init *init, struct error *err)
 	int *const keep = pool_alloc(&pool, (entries->count + 6) * sizeof(*keep));
 	size_t count = 0;
 	keep[count++] = init->channel_fd;
-	keep[count++] = init->plan->desk_fd;
+	keep[count++] = init->plan->gate_broker_fd;
 	keep[count++] = init->plan->drivers.socket_fd;
 	for (int i = 0; init->call && i < 3; i++)
 		keep[count++] = init->call->stdio[i];

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/path.h"
 
 enum {
@@ -222,17 +223,22 @@ static size_t find_unfinished(const struct output *output, const struct stat *in
 	return stream;
 }
 
-bool output_is_unfinished(const struct output *output, const struct stat *info)
+int output_send_report(struct output *output, int fd, const char *text)
 {
-	return find_unfinished(output, info) < STREAM_REPORT;
-}
-
-int output_send_report(struct output *output, int fd, const struct stat *info, const char *text)
-{
-	size_t stream = find_unfinished(output, info);
+	struct stat info;
+	if (fstat(fd, &info) < 0)
+		return -1;
+	size_t stream = find_unfinished(output, &info);
+	/* Only a regular file is sure to take it at once. */
+	if (stream == STREAM_REPORT && S_ISREG(info.st_mode))
+		return file_write_all(fd, text, strlen(text));
 	if (stream == STREAM_REPORT) {
-		stream += relay_held(&output->relays[stream]) || output->relays[stream].error;
-		output->relays[stream].to_fd = fd;
+		if (relay_held(&output->relays[stream]) || output->relays[stream].error)
+			stream = STREAM_SECOND_REPORT;
+		/* The copy stays open until sbxrun exits, which it is about to do. */
+		output->relays[stream].to_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		if (output->relays[stream].to_fd < 0)
+			return -1;
 	}
 	add_lines(&output->relays[stream], text);
 	output_flush(output, OUTPUT_PROMPT_MS);

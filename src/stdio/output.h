@@ -61,11 +61,11 @@ int output_drain(struct output *output, uint64_t patience_ms);
 /* Queues sbxrun's own lines for stderr, after the jail's. */
 void output_say(struct output *output, const char *lines);
 
-/* Whether the jail's output to that file is still held, or stops in the middle of a line. */
-bool output_is_unfinished(const struct output *output, const struct stat *info);
-
-/* Queues a report, behind the jail's output if that goes to the same file. Sets errno. */
-int output_send_report(struct output *output, int fd, const struct stat *info, const char *text);
+/*
+ * Writes a report to `fd`, after the jail's output if that goes to the same file. What a slow
+ * reader does not take at once is left for output_drain(). Returns 0, or -1 with errno.
+ */
+int output_send_report(struct output *output, int fd, const char *text);
 
 uint64_t output_total(const struct output *output);
 

@@ -319,7 +319,7 @@ json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *erran
 
 	json_t *const structured =
 		json_pack("{ss si ss ss? ss? so}", "output", output, "exit_code", result->exit_code,
-			  "outcome", report_outcome(result), "limit", limits_name(result->limit),
+			  "outcome", report_outcome(result), "limit", limit_name(result->limit),
 			  "message", message, "denials", report_denials(result));
 	return make_result(pool_printf(&pool, "%s%s", output, notes), result->exit_code != 0,
 			   structured);

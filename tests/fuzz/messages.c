@@ -55,9 +55,9 @@ static void hear_gate(struct listener *listener, const struct policy *policy, co
 	message.service %= SERVICE_COUNT;
 	AUTO_CLOSE int peer_fd = -1;
 	AUTO_CLOSE int fd = fuzz_socket(SOCK_SEQPACKET, &message, sizeof(message), &peer_fd);
-	struct gateway_owner owner = { .spent = 500, .context = listener, .deny = add_denial };
-	gateway_pump(
-		&(struct gateway){ .policy = policy, .owner = &owner, .pid = getpid(), .fd = fd });
+	struct gate_client_owner owner = { .spent = 500, .context = listener, .deny = add_denial };
+	gate_client_pump(&(struct gate_client){
+		.policy = policy, .owner = &owner, .pid = getpid(), .fd = fd });
 	require(message.kind != WIRE_RESERVE || owner.spent <= policy->ai.budget.value);
 }
 
