@@ -4,7 +4,6 @@ libsbxrun_a_SOURCES += \
 	src/base/cores.c \
 	src/base/error.c \
 	src/base/file.c \
-	src/base/glance.c \
 	src/base/hardlinks.c \
 	src/base/home.c \
 	src/base/packet.c \

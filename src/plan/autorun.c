@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/glance.h"
 #include "base/text.h"
 #include "policy/place.h"
 
@@ -72,14 +71,12 @@ static void add_entry(struct pool *pool, const struct policy *policy, struct vie
 static void add_entries(struct pool *pool, const struct policy *policy, struct view *view,
 			const char *dir)
 {
-	struct glance glance;
-	glance_take(&glance, AT_FDCWD, dir);
 	VECTOR_EACH(entry, &policy->fs.autorun) {
 		const char *const path = path_join(pool, dir, entry->text);
 		const size_t length = strlen(dir) + 1 + strcspn(entry->text, "/");
 		struct stat info;
-		if (glance_lacks(&glance, entry->text) ||
-		    (lstat(pool_strndup(pool, path, length), &info) < 0 && errno == ENOENT))
+		/* Most entries are missing, which one look-up of their first part shows. */
+		if (lstat(pool_strndup(pool, path, length), &info) < 0 && errno == ENOENT)
 			expect_missing(pool, policy, view, path);
 		else
 			add_entry(pool, policy, view, path);

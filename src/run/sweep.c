@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/glance.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "git/claim.h"
@@ -80,7 +79,6 @@ static int descend(const struct descent *descent, int dir_fd, char *rest)
 struct top {
 	const char *path;
 	int fd;
-	struct glance glance;
 };
 
 /* True also if that cannot be told, or a symlink is in the way. */
@@ -90,10 +88,7 @@ static bool has_appeared(struct top *top, const struct missing_file *file)
 		fd_close(&top->fd);
 		top->fd = path_open_exact(AT_FDCWD, file->top, O_PATH | O_DIRECTORY);
 		top->path = top->fd < 0 && errno == ENOENT ? NULL : file->top;
-		glance_take(&top->glance, top->fd, ".");
 	}
-	if (glance_lacks(&top->glance, file->name))
-		return false;
 	AUTO_CLOSE int fd =
 		top->fd < 0 ? -1 : path_open_exact(top->fd, file->name, O_PATH | O_NOFOLLOW);
 	return top->path && (top->fd < 0 || fd >= 0 || (errno != ENOENT && errno != ENOTDIR));
