@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "box/daemon.h"
 #include "box/ledger.h"
+#include "git/job.h"
 #include "layers/layer.h"
-#include "plan/gitbox.h"
 #include "plan/plan.h"
 #include "policy/ratchet.h"
 #include "policy/store.h"
@@ -33,7 +33,7 @@ static int check_narrowing(struct box *box, struct policy *narrower, const char 
 		return -1;
 	if (!text_equal(narrower->task_dir, box->policy.task_dir) &&
 	    (faccessat(box->dir_fd, LAYER_DIR, F_OK, 0) == 0 ||
-	     faccessat(box->dir_fd, GITBOX_DIR, F_OK, 0) == 0))
+	     faccessat(box->dir_fd, GITJOB_DIR, F_OK, 0) == 0))
 		return error_set(
 			err, 0,
 			"dir: its held changes or git data belong to %s; cd in the command instead",

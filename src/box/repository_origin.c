@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "plan/gitbox.h"
+#include "plan/git_private.h"
 #include "plan/grants.h"
 #include "plan/seal.h"
 

@@ -10,10 +10,10 @@
 #include "plan/git_filters.h"
 
 /* "clean" or "smudge", the filter's name in hex, and the path. */
-static int read_arguments(char *const *args, struct drivers_request *request, struct error *err)
+static int read_arguments(char *const *args, struct filter_request *request, struct error *err)
 {
 	if (!args[0] || !args[1] || !args[2] || args[3] || !text_has_word("clean smudge", args[0]))
-		return error_set(err, 0, "only git in a jail starts " DRIVERS_COMMAND);
+		return error_set(err, 0, "only git in a jail starts " GIT_FILTERS_COMMAND);
 	if (strlen(args[1]) / 2 >= sizeof(request->name) ||
 	    strlen(args[2]) >= sizeof(request->path))
 		return error_set(err, 0, "the name of a git filter or of its file is too long");
@@ -31,21 +31,22 @@ static int read_content(struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes content;
-	if (file_read_fd(&pool, STDIN_FILENO, "the content", DRIVERS_MAX_BYTES, &content, err) < 0)
+	if (file_read_fd(&pool, STDIN_FILENO, "the content", GIT_FILTERS_MAX_BYTES, &content, err) <
+	    0)
 		return err->code != EFBIG
 			       ? -1
 			       : error_set(err, 0,
 					   "a filter that may hold a key takes at most %d MiB; "
 					   "run git on the host for this file",
-					   DRIVERS_MAX_BYTES >> 20);
+					   GIT_FILTERS_MAX_BYTES >> 20);
 	const int fd = file_from_bytes("content", content);
 	return fd < 0 ? error_set(err, errno, "cannot hold the content") : fd;
 }
 
 /* Returns the result. All of the content is read first, so a slow git keeps no other waiting. */
-static int ask_broker(const struct drivers_request *request, struct error *err)
+static int ask_broker(const struct filter_request *request, struct error *err)
 {
-	const struct sockaddr_un address = { AF_UNIX, DRIVERS_SOCKET };
+	const struct sockaddr_un address = { AF_UNIX, GIT_FILTERS_SOCKET };
 	AUTO_CLOSE int content_fd = read_content(err);
 	if (content_fd < 0)
 		return -1;
@@ -63,12 +64,13 @@ static int ask_broker(const struct drivers_request *request, struct error *err)
 	return fds.count ? fds.fds[0] : error_set(err, 0, "%s", reply.text);
 }
 
-static int convert(const struct drivers_request *request, struct error *err)
+static int convert(const struct filter_request *request, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes result;
 	AUTO_CLOSE int fd = ask_broker(request, err);
-	if (fd < 0 || file_read_fd(&pool, fd, "the result", DRIVERS_MAX_BYTES, &result, err) < 0)
+	if (fd < 0 ||
+	    file_read_fd(&pool, fd, "the result", GIT_FILTERS_MAX_BYTES, &result, err) < 0)
 		return -1;
 	return file_write_all(STDOUT_FILENO, result.data, result.size) < 0
 		       ? error_set(err, errno, "cannot write the result")
@@ -77,7 +79,7 @@ static int convert(const struct drivers_request *request, struct error *err)
 
 int git_filter_main(struct pool *pool, char *const *args)
 {
-	struct drivers_request request = { 0 };
+	struct filter_request request = { 0 };
 	struct error err;
 	if (read_arguments(args, &request, &err) < 0)
 		return command_refuse(pool, &err);

@@ -23,6 +23,6 @@ const struct subcommand subcommands[] = {
 	  "analyse where a program's tainted data goes" },
 	{ SELFTEST_PROBE_COMMAND, selftest_probe_main, NULL, NULL, NULL },
 	{ FILES_COMMAND, files_main, NULL, NULL, NULL },
-	{ DRIVERS_COMMAND, git_filter_main, NULL, NULL, NULL },
+	{ GIT_FILTERS_COMMAND, git_filter_main, NULL, NULL, NULL },
 	{ 0 },
 };

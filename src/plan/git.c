@@ -92,7 +92,7 @@ int git_add(struct pool *pool, const struct policy *policy, struct view *view,
 						     .policy_guards = view->guards.count },
 					 .is_shown = survey.is_shown,
 					 .settings = survey.settings,
-					 .author_config = survey.user_config,
+					 .jail_config = survey.user_config,
 					 .enclosing = survey.enclosing,
 					 .programs = survey.programs,
 					 .weaker = survey.weaker };
@@ -115,7 +115,7 @@ const char *const *git_add_variables(struct pool *pool, const struct view *view,
 {
 	const char *changes[3] = { NULL }, **next = changes;
 	/* A git outside /usr, such as conda's, would look below its own prefix. */
-	if (summary->author_config && !environment_get(variables, "GIT_CONFIG_SYSTEM"))
+	if (summary->jail_config && !environment_get(variables, "GIT_CONFIG_SYSTEM"))
 		*next++ = "GIT_CONFIG_SYSTEM=" GIT_JAIL_CONFIG;
 	/* The task dir is a mount of its own, at which git would stop looking. */
 	if (summary->is_shown && !text_equal(summary->layout.work_tree, view->task_source))

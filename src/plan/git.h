@@ -19,10 +19,10 @@ struct git_layout {
 
 struct git_summary {
 	struct git_layout layout;     /* if is_shown */
-	bool is_private;	      /* the jail writes to a box's own git dir (gitbox.h) */
+	bool is_private;	      /* the jail writes to a box's own git dir (git_private.h) */
 	bool is_shown;		      /* the jail can read the task dir's repository */
 	struct git_settings settings; /* all that count in the task dir; not for the jail to see */
-	const char *author_config;    /* the text of GIT_JAIL_CONFIG, or NULL */
+	const char *jail_config;      /* the text of GIT_JAIL_CONFIG, or NULL */
 	struct strings enclosing, programs; /* as in struct git_facts */
 	struct strings weaker;		    /* a sentence for each protection that falls short */
 };

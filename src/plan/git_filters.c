@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "git/lfs.h"
 #include "plan/environment.h"
-#include "plan/gitbox.h"
+#include "plan/git_private.h"
 #include "plan/inside.h"
 #include "policy/place.h"
 
@@ -18,16 +18,16 @@ struct planning {
 	const struct policy *policy;
 	struct view *view;
 	const struct git_summary *summary;
-	struct drivers *drivers;
+	struct git_filters *drivers;
 	struct git_drivers done;
 	struct git_settings shown;
 	bool has_places, needs_broker;
 };
 
-struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *drivers,
-				      const struct drivers_repo *repo, const char *name)
+struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *drivers,
+					 const struct filter_repo *repo, const char *name)
 {
-	struct drivers_file file = { 0 };
+	struct filter_file file = { 0 };
 	struct resolved found;
 	struct error missing;
 	if (path_resolve(pool, path_join(pool, repo->work_tree, name), &found, &missing) < 0 ||
@@ -45,7 +45,7 @@ struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *d
 static int find_places(struct planning *planning, struct error *err)
 {
 	struct pool *const pool = planning->pool;
-	struct drivers *const drivers = planning->drivers;
+	struct git_filters *const drivers = planning->drivers;
 	const struct view *const view = planning->view;
 	if (planning->has_places)
 		return 0;
@@ -67,11 +67,11 @@ static int find_places(struct planning *planning, struct error *err)
 }
 
 /* A program that is installed in the project may be read-only itself, but its libraries are not. */
-static bool is_job_code(const struct planning *planning, const struct drivers_repo *repo,
+static bool is_job_code(const struct planning *planning, const struct filter_repo *repo,
 			const char *name)
 {
-	const struct drivers_file file =
-		drivers_find_file(planning->pool, planning->drivers, repo, name);
+	const struct filter_file file =
+		git_filters_find_file(planning->pool, planning->drivers, repo, name);
 	return file.is_writable ||
 	       (file.path && place_in_territory(&planning->drivers->territory, file.path) &&
 		(strstr(file.path, "venv/bin/") || strstr(file.path, "/node_modules/")));
@@ -82,7 +82,7 @@ static bool is_job_code(const struct planning *planning, const struct drivers_re
  * to hold no key. Formatters need the work tree for their settings, and "cat" is the usual other
  * half of a filter that works in one direction.
  */
-static bool belongs_inside(const struct planning *planning, const struct drivers_repo *repo,
+static bool belongs_inside(const struct planning *planning, const struct filter_repo *repo,
 			   const char *command)
 {
 	static const char formatters[] = "black clang-format gofmt indent prettier ruff rustfmt";
@@ -106,7 +106,7 @@ static bool is_same(const char *a, const char *b)
 }
 
 /* One configuration serves all of the jail's repositories; only the broker can tell them apart. */
-static bool is_same_everywhere(const struct drivers *drivers, const struct git_driver *driver)
+static bool is_same_everywhere(const struct git_filters *drivers, const struct git_driver *driver)
 {
 	VECTOR_EACH(repo, &drivers->repos) {
 		const struct git_driver *const other = driver_find(&repo->drivers, driver->name);
@@ -118,7 +118,7 @@ static bool is_same_everywhere(const struct drivers *drivers, const struct git_d
 	return true;
 }
 
-static bool runs_inside(const struct planning *planning, const struct drivers_repo *repo,
+static bool runs_inside(const struct planning *planning, const struct filter_repo *repo,
 			const struct git_driver *driver)
 {
 	const struct strings commands = driver_commands(planning->pool, driver);
@@ -157,8 +157,8 @@ static bool has_lfs_extension(const struct git_settings *settings)
 	return false;
 }
 
-static const char *show_lfs_command(const struct planning *planning,
-				    const struct drivers_repo *repo, const char *command)
+static const char *show_lfs_command(const struct planning *planning, const struct filter_repo *repo,
+				    const char *command)
 {
 	/* An extension is a filter inside git-lfs, which would go on without it. */
 	if (command && has_lfs_extension(repo->settings))
@@ -168,7 +168,7 @@ static const char *show_lfs_command(const struct planning *planning,
 							 : command;
 }
 
-static void show_stand_in(struct planning *planning, const struct drivers_repo *repo,
+static void show_stand_in(struct planning *planning, const struct filter_repo *repo,
 			  const char *name)
 {
 	struct pool *const pool = planning->pool;
@@ -176,7 +176,7 @@ static void show_stand_in(struct planning *planning, const struct drivers_repo *
 	char *const hex = pool_alloc(pool, 2 * strlen(name) + 1);
 	for (size_t i = 0; name[i]; i++)
 		snprintf(hex + 2 * i, 3, "%02x", (unsigned char)name[i]);
-	const char *const start = INSIDE_PROGRAM " " DRIVERS_COMMAND;
+	const char *const start = INSIDE_PROGRAM " " GIT_FILTERS_COMMAND;
 	show_driver(planning,
 		    &(struct git_driver){
 			    .name = name,
@@ -188,7 +188,7 @@ static void show_stand_in(struct planning *planning, const struct drivers_repo *
 	planning->needs_broker = true;
 }
 
-static int add_driver(struct planning *planning, const struct drivers_repo *repo,
+static int add_driver(struct planning *planning, const struct filter_repo *repo,
 		      const struct git_driver *driver, struct error *err)
 {
 	if (driver_find(&planning->done, driver->name))
@@ -254,20 +254,21 @@ static void add_repo(struct planning *planning, const struct git_dir *dir)
 		lend_lfs_objects(planning, dir);
 	if (!dir->work_tree)
 		return;
-	struct drivers_repos *const repos = &planning->drivers->repos;
+	struct filter_repos *const repos = &planning->drivers->repos;
 	VECTOR_PUSH(pool, repos,
-		    (struct drivers_repo){
+		    (struct filter_repo){
 			    path_normalize(pool, path_join(pool, common_dir, dir->name)),
 			    dir->work_tree, &dir->settings, driver_list(pool, &dir->settings) });
 }
 
-int drivers_add(struct pool *pool, const struct policy *policy, struct view *view,
-		struct git_summary *summary, struct drivers *drivers, struct error *err)
+int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
+		    struct git_summary *summary, struct git_filters *drivers, struct error *err)
 {
 	struct planning planning = {
 		.pool = pool, .policy = policy, .view = view, .summary = summary, .drivers = drivers
 	};
-	*drivers = (struct drivers){ .socket_fd = -1, .common_dir = summary->layout.common_dir };
+	*drivers =
+		(struct git_filters){ .socket_fd = -1, .common_dir = summary->layout.common_dir };
 	if (summary->is_shown) {
 		VECTOR_EACH(dir, &summary->layout.dirs)
 			add_repo(&planning, dir);
@@ -275,8 +276,8 @@ int drivers_add(struct pool *pool, const struct policy *policy, struct view *vie
 		/* For a repository that the job makes. */
 		VECTOR_PUSH(
 			pool, &drivers->repos,
-			(struct drivers_repo){ .settings = &summary->settings,
-					       .drivers = driver_list(pool, &summary->settings) });
+			(struct filter_repo){ .settings = &summary->settings,
+					      .drivers = driver_list(pool, &summary->settings) });
 	}
 	VECTOR_EACH(repo, &drivers->repos)
 		VECTOR_EACH(driver, &repo->drivers)
@@ -285,9 +286,9 @@ int drivers_add(struct pool *pool, const struct policy *policy, struct view *vie
 	VECTOR_EACH(repo, &drivers->repos)
 		show_merge_drivers(&planning, repo->settings);
 	if (planning.shown.count)
-		summary->author_config = pool_printf(
-			pool, "%s%s", summary->author_config ? summary->author_config : "",
-			gitconfig_format(pool, &planning.shown));
+		summary->jail_config =
+			pool_printf(pool, "%s%s", summary->jail_config ? summary->jail_config : "",
+				    gitconfig_format(pool, &planning.shown));
 
 	/* Nothing is ever made in a host folder. Without sbxrun in the jail, the filter fails. */
 	if (!planning.needs_broker || view_grants(view, VIEW_OWN_DIR, false))
@@ -298,14 +299,14 @@ int drivers_add(struct pool *pool, const struct policy *policy, struct view *vie
 		       : 0;
 }
 
-int drivers_listen(struct drivers *drivers, int root_fd, struct error *err)
+int drivers_listen(struct git_filters *drivers, int root_fd, struct error *err)
 {
 	AUTO_CLOSE int fd = fd_take(&drivers->socket_fd);
-	const struct sockaddr_un address = { AF_UNIX, "." DRIVERS_SOCKET };
+	const struct sockaddr_un address = { AF_UNIX, "." GIT_FILTERS_SOCKET };
 	if (fd >= 0 && (fchdir(root_fd) < 0 ||
 			bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
 			listen(fd, SOMAXCONN) < 0))
-		return error_set(err, errno, "cannot listen at " DRIVERS_SOCKET);
+		return error_set(err, errno, "cannot listen at " GIT_FILTERS_SOCKET);
 	return 0;
 }
 
@@ -333,8 +334,8 @@ static void narrow_grants(const struct policy *policy, struct view *view)
 	view->entries.count = kept;
 }
 
-int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
-		       struct error *err)
+int git_filters_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
+			   struct error *err)
 {
 	narrow_grants(policy, view);
 	VECTOR_EACH(path, &policy->distrusted) {

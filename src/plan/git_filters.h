@@ -11,18 +11,18 @@
 #include "plan/git.h"
 
 /* The subcommand that stands in for such a filter, and where it finds the broker. */
-#define DRIVERS_COMMAND "internal-git-filter"
-#define DRIVERS_SOCKET VIEW_OWN_DIR "/git-filter"
+#define GIT_FILTERS_COMMAND "internal-git-filter"
+#define GIT_FILTERS_SOCKET VIEW_OWN_DIR "/git-filter"
 
 enum {
-	DRIVERS_MAX_BYTES = 200 << 20
+	GIT_FILTERS_MAX_BYTES = 200 << 20
 };
 
 /*
  * One connection for each file. This carries a memfd with the content. The answer is a struct
  * error; if its text is empty, it carries a memfd with the result.
  */
-struct drivers_request {
+struct filter_request {
 	uint32_t is_smudge;
 	char name[NAME_MAX + 1];
 	char dir[PATH_MAX];  /* the top of the work tree, in the jail */
@@ -30,41 +30,42 @@ struct drivers_request {
 };
 
 /* The task dir's repository, or one of its submodules or linked worktrees. Paths are the host's. */
-struct drivers_repo {
+struct filter_repo {
 	const char *git_dir, *work_tree;
 	const struct git_settings *settings;
 	struct git_drivers drivers;
 };
 
-struct drivers {
+struct git_filters {
 	int socket_fd; /* -1 if no filter runs apart; else init makes it listen */
-	struct drivers_repos VECTOR(struct drivers_repo) repos;
+	struct filter_repos VECTOR(struct filter_repo) repos;
 	const char *common_dir;
 	struct strings territory; /* where jails may write, */
 	struct strings guarded;	  /* except below these */
 	struct strings hidden;	  /* what the policy hides of what it grants, there or not */
 };
 
-/* Call it after gitbox_add(). Adds to the jail's git configuration, and lends it LFS objects. */
-int drivers_add(struct pool *pool, const struct policy *policy, struct view *view,
-		struct git_summary *summary, struct drivers *drivers, struct error *err);
+/* Call it after git_private_add(). Adds to the jail's git configuration, and lends it LFS objects.
+ */
+int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
+		    struct git_summary *summary, struct git_filters *drivers, struct error *err);
 
 /* In init, before the root becomes read-only. Closes init's copy of the socket. */
-int drivers_listen(struct drivers *drivers, int root_fd, struct error *err);
+int drivers_listen(struct git_filters *drivers, int root_fd, struct error *err);
 
 /* A file that a filter's command names. */
-struct drivers_file {
+struct filter_file {
 	const char *path;  /* resolved; NULL if there is no such file */
 	const char *guard; /* the outermost hidden or protected path that holds it, or NULL */
 	bool is_writable;  /* by a jail, itself or a symlink on the way */
 };
 
-struct drivers_file drivers_find_file(struct pool *pool, const struct drivers *drivers,
-				      const struct drivers_repo *repo, const char *name);
+struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *drivers,
+					 const struct filter_repo *repo, const char *name);
 
 /*
  * In place of git_add(), for the jail that a filter runs in: it sees the real git dir, and nothing
  * in the policy's distrusted places but the grants there that are not optional.
  */
-int drivers_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
-		       struct error *err);
+int git_filters_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
+			   struct error *err);

@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "plan/autorun.h"
 #include "plan/environment.h"
-#include "plan/gitbox.h"
+#include "plan/git_private.h"
 #include "plan/grants.h"
 #include "plan/idmap.h"
 #include "plan/inside.h"
@@ -54,11 +54,11 @@ static int add_git(struct pool *pool, struct plan *plan, struct error *err)
 	const struct policy *const policy = plan->policy;
 	struct view *const view = &plan->view;
 	if (policy->is_git_filter)
-		return drivers_shape_view(pool, policy, view, err);
+		return git_filters_shape_view(pool, policy, view, err);
 	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
-	    gitbox_add(pool, policy, view, &plan->git, err) < 0)
+	    git_private_add(pool, policy, view, &plan->git, err) < 0)
 		return -1;
-	return drivers_add(pool, policy, view, &plan->git, &plan->drivers, err);
+	return git_filters_add(pool, policy, view, &plan->git, &plan->git_filters, err);
 }
 
 static int finish_view(struct pool *pool, struct plan *plan, struct error *err)
@@ -91,7 +91,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 			       .trace = trace,
 			       .max_tasks = RLIM_INFINITY,
 			       .gate_broker_fd = -1,
-			       .drivers.socket_fd = -1 };
+			       .git_filters.socket_fd = -1 };
 	if (add_paths(pool, policy, view, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
@@ -145,5 +145,5 @@ void plan_release(struct plan *plan)
 {
 	idmap_close_trees(&plan->view);
 	overlay_release(&plan->overlay);
-	fd_close(&plan->drivers.socket_fd);
+	fd_close(&plan->git_filters.socket_fd);
 }

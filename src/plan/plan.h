@@ -31,7 +31,7 @@ struct plan {
 	struct overlay overlay;
 	struct identity identity;
 	struct git_summary git;
-	struct drivers drivers;
+	struct git_filters git_filters;
 	const char *const *environment;
 	struct filter filter;
 	int landlock_abi;	  /* 0 if it is not used */

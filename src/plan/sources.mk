@@ -3,7 +3,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/environment.c \
 	src/plan/git.c \
 	src/plan/git_filters.c \
-	src/plan/gitbox.c \
+	src/plan/git_private.c \
 	src/plan/grants.c \
 	src/plan/host.c \
 	src/plan/identity.c \

@@ -152,8 +152,8 @@ void system_add_generated(struct pool *pool, const struct git_summary *git, stru
 	add_made(pool, view, ENTRY_FILE, "/etc/hosts",
 		 "127.0.0.1 localhost\n::1 localhost ip6-localhost\n" SYSTEM_HOST_ADDRESS
 		 " " SYSTEM_HOST_NAME "\n");
-	if (git->author_config)
-		add_made(pool, view, ENTRY_FILE, "/etc/gitconfig", git->author_config);
+	if (git->jail_config)
+		add_made(pool, view, ENTRY_FILE, "/etc/gitconfig", git->jail_config);
 }
 
 void system_name_user(struct pool *pool, const struct identity *identity, struct view *view)

@@ -21,16 +21,16 @@ enum {
 
 struct server {
 	struct pool pool;
-	const struct broker *broker;
+	const struct filter_broker *broker;
 	struct git_program git;
 	struct blobs *blobs; /* for each repository */
 	bool hides_paths;    /* if not, whatever the key opens is the jail's to read */
 };
 
 /* The innermost repository at or above a host path, or NULL. */
-static const struct drivers_repo *find_repo_at(const struct drivers *drivers, const char *path)
+static const struct filter_repo *find_repo_at(const struct git_filters *drivers, const char *path)
 {
-	const struct drivers_repo *best = NULL;
+	const struct filter_repo *best = NULL;
 	VECTOR_EACH(repo, &drivers->repos)
 		if (path_within(path, repo->work_tree) &&
 		    (!best || path_within(repo->work_tree, best->work_tree)))
@@ -39,11 +39,11 @@ static const struct drivers_repo *find_repo_at(const struct drivers *drivers, co
 }
 
 /* A work tree that the job has added elsewhere belongs to the task dir's repository. */
-static const struct drivers_repo *find_repo(struct pool *pool, const struct plan *plan,
-					    const char *dir)
+static const struct filter_repo *find_repo(struct pool *pool, const struct plan *plan,
+					   const char *dir)
 {
 	const struct view *const view = &plan->view;
-	return find_repo_at(&plan->drivers,
+	return find_repo_at(&plan->git_filters,
 			    path_within(dir, view->task_target)
 				    ? path_rebase(pool, dir, view->task_target, view->task_source)
 				    : view->task_source);
@@ -68,13 +68,13 @@ static int smudge(struct pool *pool, const struct server *server, struct blobs *
 		return error_set(err, 0,
 				 "its content is that of a path that is hidden from the jail");
 	if (kind == BLOB_READABLE)
-		return broker_jail_run(pool, run, result, err);
+		return filter_jail_run(pool, run, result, err);
 
 	/*
 	 * Content that the filter leaves alone gives nothing away. Whether it fails on any other
 	 * would: that is how a padding oracle works.
 	 */
-	if (broker_jail_run(pool, run, result, err) == 0 && result->size == run->input.size &&
+	if (filter_jail_run(pool, run, result, err) == 0 && result->size == run->input.size &&
 	    memcmp(result->data, run->input.data, result->size) == 0)
 		return 0;
 	return error_set(err, 0,
@@ -89,7 +89,7 @@ static int smudge(struct pool *pool, const struct server *server, struct blobs *
 static int refuse_guess(const struct server *server, struct bytes result, struct error *err)
 {
 	bool is_guess = false;
-	for (size_t i = 0; i < server->broker->plan->drivers.repos.count; i++) {
+	for (size_t i = 0; i < server->broker->plan->git_filters.repos.count; i++) {
 		const int kind = blobs_classify(&server->blobs[i], result, err);
 		if (kind < 0 || kind == BLOB_READABLE)
 			return kind < 0 ? -1 : 0;
@@ -104,7 +104,7 @@ static int refuse_guess(const struct server *server, struct bytes result, struct
 static int clean(struct pool *pool, const struct server *server, struct blobs *blobs,
 		 const struct filter_run *run, struct bytes *result, struct error *err)
 {
-	if (broker_jail_run(pool, run, result, err) < 0 ||
+	if (filter_jail_run(pool, run, result, err) < 0 ||
 	    (server->hides_paths && refuse_guess(server, *result, err) < 0))
 		return -1;
 	/* A box may come to hide paths later, and must then still get its own blobs back. */
@@ -113,14 +113,14 @@ static int clean(struct pool *pool, const struct server *server, struct blobs *b
 }
 
 static int convert(struct pool *pool, const struct server *server,
-		   const struct drivers_request *request, struct bytes input, struct bytes *result,
+		   const struct filter_request *request, struct bytes input, struct bytes *result,
 		   struct error *err)
 {
 	const struct plan *const plan = server->broker->plan;
-	const struct drivers_repo *const repo = find_repo(pool, plan, request->dir);
+	const struct filter_repo *const repo = find_repo(pool, plan, request->dir);
 	if (!repo || !is_in_work_tree(pool, request->path))
 		return error_set(err, 0, "that is not a path in the work tree");
-	struct blobs *const blobs = &server->blobs[repo - plan->drivers.repos.items];
+	struct blobs *const blobs = &server->blobs[repo - plan->git_filters.repos.items];
 	const struct filter_run run = { .broker = server->broker,
 					.search_path = server->git.search_path,
 					.repo = repo,
@@ -142,7 +142,7 @@ static int convert(struct pool *pool, const struct server *server,
 	return kind < 0 ? -1 : 0;
 }
 
-static int receive(struct pool *pool, int fd, struct drivers_request *request, struct bytes *input,
+static int receive(struct pool *pool, int fd, struct filter_request *request, struct bytes *input,
 		   struct error *err)
 {
 	const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
@@ -156,7 +156,7 @@ static int receive(struct pool *pool, int fd, struct drivers_request *request, s
 			      memchr(request->dir, '\0', sizeof(request->dir)) &&
 			      memchr(request->path, '\0', sizeof(request->path));
 	const int result = is_sound ? file_read_fd(pool, fds.fds[0], "the content",
-						   DRIVERS_MAX_BYTES, input, err)
+						   GIT_FILTERS_MAX_BYTES, input, err)
 				    : error_set(err, 0, "the request is malformed");
 	packet_close_fds(&fds);
 	return result;
@@ -169,7 +169,7 @@ static int find_git(struct server *server, struct error *err)
 		return 0;
 	if (git_find(&server->pool, plan->policy, &server->git, err) < 0)
 		return -1;
-	for (size_t i = 0; i < plan->drivers.repos.count; i++)
+	for (size_t i = 0; i < plan->git_filters.repos.count; i++)
 		server->blobs[i].git = server->git;
 	return 0;
 }
@@ -177,7 +177,7 @@ static int find_git(struct server *server, struct error *err)
 static void answer(struct server *server, int fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct drivers_request request;
+	struct filter_request request;
 	struct bytes input, result;
 	struct error err = { 0 }, reply = { 0 };
 	AUTO_CLOSE int result_fd = -1;
@@ -195,7 +195,7 @@ static void open_server(struct server *server)
 {
 	struct pool *const pool = &server->pool;
 	const struct plan *const plan = server->broker->plan;
-	const struct drivers *const drivers = &plan->drivers;
+	const struct git_filters *const drivers = &plan->git_filters;
 	const char *const box_dir = plan->policy->box_dir;
 	server->blobs = pool_alloc(pool, drivers->repos.count * sizeof(*server->blobs));
 	server->hides_paths = drivers->hidden.count;
@@ -215,7 +215,7 @@ static void open_server(struct server *server)
 	}
 }
 
-static int serve(const struct broker *broker)
+static int serve(const struct filter_broker *broker)
 {
 	struct server server = { .broker = broker };
 	/* Away from the caller's terminal and pipes, which a filter has no business with. */
@@ -235,12 +235,12 @@ static int serve(const struct broker *broker)
 	}
 }
 
-void broker_prepare(struct pool *pool, struct broker *broker, struct plan *plan,
-		    const char *cgroup_dir)
+void filter_broker_prepare(struct pool *pool, struct filter_broker *broker, struct plan *plan,
+			   const char *cgroup_dir)
 {
-	*broker = (struct broker){ .plan = plan,
-				   .cgroup_dir = cgroup_dir,
-				   .socket_fd = fd_take(&plan->drivers.socket_fd) };
+	*broker = (struct filter_broker){ .plan = plan,
+					  .cgroup_dir = cgroup_dir,
+					  .socket_fd = fd_take(&plan->git_filters.socket_fd) };
 	if (broker->socket_fd < 0)
 		return;
 	/* A copy, since a box's supervisor wipes the original. */
@@ -249,7 +249,7 @@ void broker_prepare(struct pool *pool, struct broker *broker, struct plan *plan,
 	VECTOR_PUSH(pool, &broker->environment, NULL);
 }
 
-void broker_start(struct broker *broker)
+void filter_broker_start(struct filter_broker *broker)
 {
 	const pid_t pid = process_fork_bound();
 	if (pid == 0)
@@ -258,7 +258,7 @@ void broker_start(struct broker *broker)
 	fd_close(&broker->socket_fd);
 }
 
-void broker_stop(struct broker *broker)
+void filter_broker_stop(struct filter_broker *broker)
 {
 	fd_close(&broker->socket_fd);
 	if (!broker->pid)

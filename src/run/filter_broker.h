@@ -6,7 +6,7 @@
 
 #include "plan/plan.h"
 
-struct broker {
+struct filter_broker {
 	const struct plan *plan;
 	const char *cgroup_dir; /* or NULL */
 	struct strings environment;
@@ -14,14 +14,14 @@ struct broker {
 	pid_t pid;     /* 0 until then */
 };
 
-#define BROKER_NONE ((struct broker){ .socket_fd = -1 })
+#define FILTER_BROKER_NONE ((struct filter_broker){ .socket_fd = -1 })
 
 /* Takes the socket from the plan. Call it after init has started, which must not get a copy of the
  * caller's environment. */
-void broker_prepare(struct pool *pool, struct broker *broker, struct plan *plan,
-		    const char *cgroup_dir);
+void filter_broker_prepare(struct pool *pool, struct filter_broker *broker, struct plan *plan,
+			   const char *cgroup_dir);
 
 /* Call it when `socket_fd` is readable. If the broker cannot start, each request fails. */
-void broker_start(struct broker *broker);
+void filter_broker_start(struct filter_broker *broker);
 
-void broker_stop(struct broker *broker);
+void filter_broker_stop(struct filter_broker *broker);

@@ -43,14 +43,15 @@ static void add(struct pool *pool, struct policy_list *list, const char *text)
 static int grant_named_files(struct pool *pool, const struct filter_run *run, const char *command,
 			     struct policy *policy, struct error *err)
 {
-	const struct drivers *const drivers = &run->broker->plan->drivers;
+	const struct git_filters *const drivers = &run->broker->plan->git_filters;
 	struct driver_names names = driver_read_command(pool, command);
 	char program[PATH_MAX];
 	if (!strchr(names.program, '/') &&
 	    environment_find_program(run->search_path, names.program, program) == 0)
 		VECTOR_PUSH(pool, &names.files, program);
 	VECTOR_EACH(name, &names.files) {
-		const struct drivers_file file = drivers_find_file(pool, drivers, run->repo, *name);
+		const struct filter_file file =
+			git_filters_find_file(pool, drivers, run->repo, *name);
 		if (file.is_writable)
 			return error_set(
 				err, 0,
@@ -101,7 +102,7 @@ static int check_author(struct pool *pool, const struct filter_run *run, const c
 	struct git_settings now;
 	if (!is_repository_own(run))
 		return 0;
-	if (claim_covers(plan->drivers.common_dir))
+	if (claim_covers(plan->git_filters.common_dir))
 		return error_set(
 			err, 0,
 			"another jail that is running can write this repository's "
@@ -124,14 +125,14 @@ static int make_policy(struct pool *pool, const struct filter_run *run, const ch
 		return -1;
 	policy->is_git_filter = true;
 	policy->task_dir = run->repo->work_tree;
-	policy->distrusted = plan->drivers.territory;
+	policy->distrusted = plan->git_filters.territory;
 	policy->fs.task.value = TASK_NONE;
 	policy->fs.toolchains.value = TOOLCHAINS_PATH;
 	policy->limits.time_ms = plan->policy->limits.time_ms;
-	policy->limits.output_bytes.value = DRIVERS_MAX_BYTES;
+	policy->limits.output_bytes.value = GIT_FILTERS_MAX_BYTES;
 	/* A read-only folder does not keep a program from the sockets in it. */
 	add(pool, &policy->syscalls.deny, "connect");
-	add(pool, &policy->fs.ro, plan->drivers.common_dir);
+	add(pool, &policy->fs.ro, plan->git_filters.common_dir);
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_DIR=%s", run->repo->git_dir));
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_WORK_TREE=%s", run->repo->work_tree));
 	add(pool, &policy->env.set, pool_printf(pool, "PATH=%s", run->search_path));
@@ -160,7 +161,7 @@ static int explain_failure(const struct capture *capture, struct error *err)
 		capture->status);
 }
 
-int broker_jail_run(struct pool *pool, const struct filter_run *run, struct bytes *result,
+int filter_jail_run(struct pool *pool, const struct filter_run *run, struct bytes *result,
 		    struct error *err)
 {
 	const struct git_driver *const driver = run->driver;

@@ -8,9 +8,9 @@
 #include "run/filter_broker.h"
 
 struct filter_run {
-	const struct broker *broker;
+	const struct filter_broker *broker;
 	const char *search_path; /* the caller's PATH, without what a jail can write */
-	const struct drivers_repo *repo;
+	const struct filter_repo *repo;
 	const struct git_driver *driver;
 	bool is_smudge;
 	const char *path;
@@ -18,5 +18,5 @@ struct filter_run {
 };
 
 /* The job may see an error, so it never quotes the filter's command or messages. */
-int broker_jail_run(struct pool *pool, const struct filter_run *run, struct bytes *result,
+int filter_jail_run(struct pool *pool, const struct filter_run *run, struct bytes *result,
 		    struct error *err);

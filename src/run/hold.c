@@ -19,7 +19,7 @@ int hold_plan(struct hold *hold, struct pool *pool, const struct policy *policy,
 			       .jail = JAIL_NONE,
 			       .gate = GATE_CLIENT_NONE,
 			       .gate_broker = GATE_BROKER_NONE,
-			       .broker = BROKER_NONE,
+			       .broker = FILTER_BROKER_NONE,
 			       .late_guards.namespace_fd = -1,
 			       .sweep.plan = &hold->plan,
 			       .next_sweep_us = CLOCK_NEVER,
@@ -128,7 +128,7 @@ int hold_start(struct hold *hold, const struct call *call, const char *cgroup_di
 	/* Only now, so that init has no copy of a key. A box's supervisor wipes the originals. */
 	VECTOR_EACH(variable, &hold->gate_environment)
 		*variable = pool_strdup(hold->pool, *variable);
-	broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
+	filter_broker_prepare(hold->pool, &hold->broker, &hold->plan, cgroup_dir);
 	if (settle(hold, err) < 0)
 		return error_refuse(err);
 	if ((!call && open_mount_namespace(hold, err) < 0) ||
@@ -228,7 +228,7 @@ int hold_check(struct hold *hold, const struct pollfd *fds, enum hold_depth dept
 		gate_broker_pump(&hold->gate_broker);
 	}
 	if (fds[HOLD_POLL_BROKER].revents)
-		broker_start(&hold->broker);
+		filter_broker_start(&hold->broker);
 	if (mounts_changed || now_us >= hold->next_watch_us) {
 		hold->next_watch_us = clock_after_ms(now_us, WATCH_INTERVAL_MS);
 		if (watch_check(&hold->plan.view, mounts_changed, err) < 0)
@@ -271,7 +271,7 @@ void hold_release(struct hold *hold)
 	fd_close(&hold->late_guards.namespace_fd);
 	gate_client_stop(&hold->gate);
 	gate_broker_close(&hold->gate_broker);
-	broker_stop(&hold->broker);
+	filter_broker_stop(&hold->broker);
 	packet_close_fds(&hold->watch);
 	limits_release(&hold->limits);
 }

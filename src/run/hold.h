@@ -23,7 +23,7 @@ struct hold {
 	struct gate_broker gate_broker; /* in place of that, with flow.mode = required */
 	struct strings gate_environment;
 	struct sweep sweep;
-	struct broker broker;
+	struct filter_broker broker;
 	struct late_guards late_guards; /* only in a box */
 	struct strings weaker;
 	struct packet_fds watch; /* indexed by enum ready_fd, once init is ready */

@@ -37,7 +37,7 @@ static int descriptors_close(struct init *init, struct error *err)
 	size_t count = 0;
 	keep[count++] = init->channel_fd;
 	keep[count++] = init->plan->gate_broker_fd;
-	keep[count++] = init->plan->drivers.socket_fd;
+	keep[count++] = init->plan->git_filters.socket_fd;
 	for (int i = 0; init->call && i < 3; i++)
 		keep[count++] = init->call->stdio[i];
 	VECTOR_EACH(entry, entries)
@@ -114,7 +114,7 @@ static int view_mount(struct init *init, struct error *err)
 
 static int drivers_open(struct init *init, struct error *err)
 {
-	return drivers_listen(&init->plan->drivers, init->mounts.root_fd, err);
+	return drivers_listen(&init->plan->git_filters, init->mounts.root_fd, err);
 }
 
 static int guards_mount(struct init *init, struct error *err)

@@ -1,4 +1,4 @@
-#include "plan/gitbox.h"
+#include "plan/git_private.h"
 
 #include <errno.h>
 
@@ -173,8 +173,8 @@ static int add_hooks(struct pool *pool, const struct policy *policy, struct view
 	return 0;
 }
 
-int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view,
-	       struct git_summary *summary, struct error *err)
+int git_private_add(struct pool *pool, const struct policy *policy, struct view *view,
+		    struct git_summary *summary, struct error *err)
 {
 	const struct git_layout *const layout = &summary->layout;
 	if (policy->work_dir)
@@ -183,7 +183,7 @@ int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view
 	if (!policy->box_dir || !summary->is_shown ||
 	    gitbox_is_guarded(view, layout, layout->common_dir, GUARD_HIDE))
 		return 0;
-	const char *const own = path_join(pool, policy->box_dir, GITBOX_DIR);
+	const char *const own = path_join(pool, policy->box_dir, GITJOB_DIR);
 	struct stat info;
 	if (lstat(own, &info) < 0 && errno == ENOENT)
 		return 0;

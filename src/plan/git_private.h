@@ -8,9 +8,6 @@
 #include "plan/git.h"
 #include "policy/policy.h"
 
-/* The box's git dir, in its state folder. */
-#define GITBOX_DIR GITJOB_DIR
-
 /* In the jail, the host's "objects" and "modules/NAME/objects" are below this. */
 #define GITBOX_BORROWED VIEW_OWN_DIR "/host-git"
 
@@ -18,8 +15,8 @@
  * Call it after git_add(). It does nothing outside a box, or in one that has no git dir, except to
  * show policy->work_dir at GITJOB_FOLDER: writable, unless fs.task is none.
  */
-int gitbox_add(struct pool *pool, const struct policy *policy, struct view *view,
-	       struct git_summary *summary, struct error *err);
+int git_private_add(struct pool *pool, const struct policy *policy, struct view *view,
+		    struct git_summary *summary, struct error *err);
 
 /* Where the jail sees a host path of the task dir or of its git data. */
 const char *gitbox_shown_at(struct pool *pool, const struct view *view, const char *path);
