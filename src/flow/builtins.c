@@ -1,4 +1,4 @@
-/* The builtins, but for read. */
+/* All builtins except read. */
 #include <ctype.h>
 #include <errno.h>
 #include <sys/wait.h>
@@ -9,7 +9,7 @@
 
 struct buffer VECTOR(char);
 
-/* Like bash, a subshell whose reader has gone ends. No sink is ever in one: see struct node. */
+/* As in bash, a subshell ends when its reader has gone. start_drain() spares one with a sink. */
 static int print(const struct shell *shell, const char *data, size_t size)
 {
 	if (!shell_write(shell, shell->fds[STDOUT_FILENO], data, size))
@@ -17,21 +17,16 @@ static int print(const struct shell *shell, const char *data, size_t size)
 	return 0;
 }
 
-static unsigned take_digits(const char **text, unsigned base, int most)
+static unsigned take_digits(const char **text, int base, size_t most)
 {
-	unsigned value = 0;
-	for (; most > 0 && isxdigit((unsigned char)**text); most--, ++*text) {
-		const unsigned digit =
-			(unsigned)(isdigit((unsigned char)**text)
-					   ? **text - '0'
-					   : tolower((unsigned char)**text) - 'a' + 10);
-		if (digit >= base)
-			break;
-		value = value * base + digit;
-	}
-	return value;
+	char digits[9] = "";
+	const size_t count = strspn(*text, base == 8 ? "01234567" : "0123456789abcdefABCDEF");
+	memcpy(digits, *text, count < most ? count : most);
+	*text += strlen(digits);
+	return (unsigned)strtoul(digits, NULL, base);
 }
 
+/* Adds a code point as UTF-8. */
 static void add_character(struct pool *pool, struct buffer *out, unsigned code)
 {
 	const unsigned more = (unsigned)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -93,7 +88,7 @@ static int echo(struct pool *pool, const struct shell *shell, const struct strin
 	return print(shell, out.items, out.count);
 }
 
-/* By the path's text, as the checker has followed it. */
+/* It resolves ".." by the path's text and not through symlinks, as the checker has assumed. */
 static int change_folder(struct pool *pool, struct shell *shell, const struct simple *simple,
 			 const struct strings *fields)
 {
@@ -109,7 +104,7 @@ static int change_folder(struct pool *pool, struct shell *shell, const struct si
 	return 0;
 }
 
-static _Noreturn void leave(const struct shell *shell, const struct strings *fields)
+static _Noreturn void exit_run(const struct shell *shell, const struct strings *fields)
 {
 	char *end = NULL;
 	const long long status =
@@ -123,7 +118,7 @@ static _Noreturn void leave(const struct shell *shell, const struct strings *fie
 static int export(struct pool *pool, struct shell *shell, const struct simple *simple)
 {
 	struct strings values = { 0 };
-	CHAIN_EACH(target, simple->targets)
+	LINKED_EACH(target, simple->targets)
 		VECTOR_PUSH(pool, &values,
 			    target->value ? expand_text(pool, shell, target->value) : NULL);
 	const struct assignment *target = simple->targets;
@@ -156,7 +151,7 @@ int builtins_run(struct pool *pool, struct shell *shell, const struct simple *si
 		shell->options = (shell->options | simple->turns_on) & ~simple->turns_off;
 		return 0;
 	case BUILTIN_EXIT:
-		leave(shell, fields);
+		exit_run(shell, fields);
 	default:
 		return simple->builtin == BUILTIN_FALSE;
 	}

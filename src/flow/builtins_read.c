@@ -60,7 +60,7 @@ int builtins_read(struct pool *pool, struct shell *shell, const struct simple *s
 	while (line.count && line.items[line.count - 1].is_blank)
 		line.count--;
 	size_t at = skip_blanks(&line, 0);
-	CHAIN_EACH(target, simple->targets) {
+	LINKED_EACH(target, simple->targets) {
 		size_t end = at;
 		while (end < line.count && !line.items[end].is_separator)
 			end++;

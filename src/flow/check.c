@@ -1,12 +1,18 @@
 /* Control flow: lists, chains, pipelines, branches and loops. */
+#include "flow/check.h"
+
 #include "base/text.h"
 #include "flow/checker.h"
 #include "plan/environment.h"
 
-void checker_reject(struct checker *checker, struct rejection rejection)
+struct rejection *checker_reject(struct checker *checker, const char *code, struct span span,
+				 const char *sink, const char *hint)
 {
-	if (!checker->rejection->code)
-		*checker->rejection = rejection;
+	struct rejection *rejection = checker->rejection;
+	if (rejection->code)
+		rejection = pool_alloc(checker->pool, sizeof(*rejection));
+	*rejection = (struct rejection){ .code = code, .span = span, .sink = sink, .hint = hint };
+	return rejection;
 }
 
 static struct label extend(struct checker *checker, unsigned bits, struct origin origin)
@@ -22,8 +28,8 @@ struct label checker_source(struct checker *checker, uint32_t at, const char *pr
 	return extend(checker, LABEL_TAINTED, (struct origin){ at, prefix, what, NULL });
 }
 
-struct label checker_pass(struct checker *checker, struct label label, uint32_t at,
-			  const char *prefix, const char *what)
+struct label checker_trace(struct checker *checker, struct label label, uint32_t at,
+			   const char *prefix, const char *what)
 {
 	return label.origin ? extend(checker, label.bits,
 				     (struct origin){ at, prefix, what, label.origin })
@@ -38,7 +44,7 @@ void checker_assign(struct checker *checker, uint32_t variable, uint32_t at, str
 	exports |= state_get(&checker->state, variable)->is_exported ||
 		   checker->traits[variable].is_in_environment;
 	state_set(&checker->state, variable,
-		  (struct variable){ checker_pass(checker, label, at, "$", name), exports, NULL });
+		  (struct variable){ checker_trace(checker, label, at, "$", name), exports, NULL });
 }
 
 static void see(struct checker *checker, struct label label)
@@ -47,11 +53,11 @@ static void see(struct checker *checker, struct label label)
 }
 
 /* Rule 6. */
-struct label check_apart(struct checker *checker, struct node *node, const struct label *piped)
+struct label check_subshell(struct checker *checker, struct node *node, const struct label *piped)
 {
 	const struct label outer = checker->seen, status = checker->status;
 	const size_t mark = state_mark(&checker->state);
-	checker->seen = (struct label){ 0 };
+	checker->seen = LABEL_NONE;
 	check_node(checker, node, piped);
 	state_undo(&checker->state, mark);
 	const struct label inner = checker->seen;
@@ -60,7 +66,7 @@ struct label check_apart(struct checker *checker, struct node *node, const struc
 	return inner;
 }
 
-/* Checks the stages before `end`. Returns the one that has set `skipped`, if any. */
+/* Checks the stages before `end`. Returns the one in which && may leave out a sink, or NULL. */
 static const struct node *check_stages(struct checker *checker, struct node *first,
 				       const struct node *end, struct label *all)
 {
@@ -68,7 +74,8 @@ static const struct node *check_stages(struct checker *checker, struct node *fir
 	for (struct node *stage = first; stage != end; stage = stage->next) {
 		const size_t sinks = checker->sinks;
 		const unsigned skipped = checker->skipped.bits;
-		const struct label own = check_apart(checker, stage, stage == first ? NULL : all);
+		const struct label own =
+			check_subshell(checker, stage, stage == first ? NULL : all);
 		*all = label_join(own, *all);
 		stage->has_sink = checker->sinks != sinks;
 		skipper = checker->skipped.bits != skipped ? stage : skipper;
@@ -83,44 +90,43 @@ static void check_pipeline(struct checker *checker, struct node *node)
 		check_node(checker, node->first, NULL);
 		return;
 	}
-	/* The stages run at once, so a sink that one may skip comes before those of all others. */
+	/* Stages run at once, so a skipped sink taints the control of earlier stages too. */
 	const struct node *const skipper = check_stages(checker, node->first, NULL, &all);
 	if (skipper)
-		check_stages(checker, node->first, skipper, &(struct label){ 0 });
+		check_stages(checker, node->first, skipper, &LABEL_NONE);
 	checker->status = label_join(all, state_get(&checker->state, VARIABLE_PIPEFAIL)->label);
 	see(checker, checker->status);
 }
 
-/* Checks a node that runs only if `guard` says so, and notes what it assigns. */
+/* Checks a node that runs only if `guard` says so, and collects what it assigns. */
 static void check_guarded(struct checker *checker, struct node *node, struct label guard,
-			  bool is_whole_branch, struct outcomes *outcomes)
+			  bool is_if_branch, struct outcomes *outcomes)
 {
-	const struct label outer = checker->hard;
+	const struct label outer = checker->guards;
 	const size_t mark = state_mark(&checker->state);
-	checker->hard = label_join(outer, label_taint_of(guard));
+	checker->guards = label_join(outer, label_taint_of(guard));
 	check_node(checker, node, NULL);
-	checker->hard = outer;
-	state_note(&checker->state, mark, guard, is_whole_branch, outcomes);
+	checker->guards = outer;
+	state_collect(&checker->state, mark, guard, is_if_branch, outcomes);
 }
 
-/* Rule 8: checks the links from `link` on that && joins, and returns the node after them. */
+/* Rule 8. Checks `link` and all that && joins to it, and returns the link after those. */
 static struct node *check_conjunction(struct checker *checker, struct node *link)
 {
 	const size_t base = state_mark(&checker->state);
 	struct outcomes outcomes = { 0 };
 	struct label skipped = { 0 };
 	for (; link && !link->is_alternative; link = link->next) {
-		const struct label soft = checker->status;
-		const size_t mark = state_mark(&checker->state), sinks = checker->ordered_sinks;
+		const struct label before = checker->status;
+		const size_t mark = state_mark(&checker->state), sinks = checker->strict_sinks;
 		check_node(checker, link, NULL);
-		state_note(&checker->state, mark, soft, false, &outcomes);
-		if (checker->ordered_sinks != sinks && !label_is_tainted(skipped))
-			skipped = checker_pass(checker, label_taint_of(soft), link->span.at, "",
-					       "a sink that && may skip");
-		checker->status = label_join(soft, checker->status);
+		state_collect(&checker->state, mark, before, false, &outcomes);
+		if (checker->strict_sinks != sinks && !label_is_tainted(skipped))
+			skipped = checker_trace(checker, label_taint_of(before), link->span.at, "",
+						"a sink that && may skip");
+		checker->status = label_join(before, checker->status);
 	}
-	state_undo(&checker->state, base);
-	state_merge(&checker->state, &outcomes, SIZE_MAX);
+	state_merge(&checker->state, base, &outcomes, SIZE_MAX);
 	checker->skipped = label_join(checker->skipped, skipped);
 	return link;
 }
@@ -134,18 +140,17 @@ static void check_chain(struct checker *checker, struct node *node)
 			continue;
 		}
 		const struct label guard =
-			checker_pass(checker, checker->status, link->span.at, "", "||");
+			checker_trace(checker, checker->status, link->span.at, "", "||");
 		const size_t mark = state_mark(&checker->state);
 		struct outcomes outcomes = { 0 };
 		check_guarded(checker, link, guard, false, &outcomes);
-		state_undo(&checker->state, mark);
-		state_merge(&checker->state, &outcomes, SIZE_MAX);
+		state_merge(&checker->state, mark, &outcomes, SIZE_MAX);
 		checker->status = label_join(guard, checker->status);
 		link = link->next;
 	}
 }
 
-/* Returns the label of its status. */
+/* Checks one body of an if, and returns the label of its status. */
 static struct label check_branch(struct checker *checker, struct node *body, struct label guard,
 				 struct outcomes *outcomes)
 {
@@ -164,20 +169,19 @@ static void check_if(struct checker *checker, struct node *node)
 	size_t branches = 1;
 	check_node(checker, node->first->first, NULL);
 	const size_t base = state_mark(&checker->state);
-	CHAIN_EACH(arm, node->first) {
+	LINKED_EACH(arm, node->first) {
 		if (arm != node->first) {
 			checker->status = guard;
 			check_guarded(checker, arm->first, guard, false, &outcomes);
 		}
-		guard = label_join(guard,
-				   checker_pass(checker, checker->status, node->span.at, "", "if"));
+		guard = label_join(
+			guard, checker_trace(checker, checker->status, node->span.at, "", "if"));
 		status = label_join(status, check_branch(checker, arm->body, guard, &outcomes));
 		branches++;
 	}
 	if (node->body)
 		status = label_join(status, check_branch(checker, node->body, guard, &outcomes));
-	state_undo(&checker->state, base);
-	state_merge(&checker->state, &outcomes, branches);
+	state_merge(&checker->state, base, &outcomes, branches);
 	checker->status = label_join(status, guard);
 }
 
@@ -188,8 +192,8 @@ struct loop {
 };
 
 /*
- * One round, from a state that covers every round so far, so the last one's grants hold for all.
- * Returns whether it has changed what the next would start with.
+ * Checks one round of a loop, and returns whether the next would start from another state. Each
+ * starts from the join of all earlier ones, so the grants that the last one writes hold for all.
  */
 static bool check_round(struct checker *checker, struct node *node, struct loop *loop)
 {
@@ -200,17 +204,16 @@ static bool check_round(struct checker *checker, struct node *node, struct loop 
 	checker->status = loop->entry;
 	if (node->kind == NODE_FOR) {
 		checker_assign(checker, node->variable, node->span.at, loop->guard, false);
-		state_note(&checker->state, mark, loop->guard, false, &outcomes);
+		state_collect(&checker->state, mark, loop->guard, false, &outcomes);
 	} else {
 		check_guarded(checker, node->first, loop->guard, false, &outcomes);
-		loop->guard = label_join(loop->guard, checker_pass(checker, checker->status,
-								   node->span.at, "", "a loop"));
+		loop->guard = label_join(loop->guard, checker_trace(checker, checker->status,
+								    node->span.at, "", "a loop"));
 	}
 	check_guarded(checker, node->body, loop->guard, false, &outcomes);
 	loop->status = label_join(checker->status, loop->guard);
 	loop->entry = label_join(loop->entry, loop->status);
-	state_undo(&checker->state, mark);
-	return state_merge(&checker->state, &outcomes, SIZE_MAX) ||
+	return state_merge(&checker->state, mark, &outcomes, SIZE_MAX) ||
 	       checker->skipped.bits != skipped ||
 	       label_is_tainted(loop->guard) != label_is_tainted(before.guard) ||
 	       label_is_tainted(loop->entry) != label_is_tainted(before.entry);
@@ -221,11 +224,9 @@ static void check_loop(struct checker *checker, struct node *node)
 	struct loop loop = { 0 };
 	if (node->kind == NODE_FOR)
 		checker_refuse_secret(checker, node, node->variable);
-	CHAIN_EACH(word, node->words)
-		loop.guard = label_join(
-			loop.guard,
-			check_word(checker, word, &(struct word_context){ .expands_globs = true }));
-	loop.guard = checker_pass(checker, loop.guard, node->span.at, "", "a loop");
+	LINKED_EACH(word, node->words)
+		loop.guard = label_join(loop.guard, check_word(checker, word, true, NULL));
+	loop.guard = checker_trace(checker, loop.guard, node->span.at, "", "a loop");
 	loop.entry = checker->status;
 	while (check_round(checker, node, &loop) && !checker->rejection->code)
 		;
@@ -238,7 +239,7 @@ static void check_compound(struct checker *checker, struct node *node)
 	const size_t mark = state_mark(&checker->state);
 	switch (node->kind) {
 	case NODE_LIST:
-		CHAIN_EACH(item, node->first)
+		LINKED_EACH(item, node->first)
 			check_node(checker, item, NULL);
 		break;
 	case NODE_CHAIN:
@@ -264,13 +265,10 @@ static void check_compound(struct checker *checker, struct node *node)
 
 void check_node(struct checker *checker, struct node *node, const struct label *piped)
 {
-	if (++checker->state.steps > CHECK_STEPS_MAX)
-		checker_reject(
-			checker,
-			(struct rejection){ .code = "syntax",
-					    .span = node->span,
-					    .sink = "the analysis takes more than 1,000,000 steps",
-					    .hint = "nest fewer loops, or split the program" });
+	if (++checker->state.steps > CHECKER_STEPS_MAX)
+		checker_reject(checker, "syntax", node->span,
+			       "the analysis takes more than 1,000,000 steps",
+			       "nest fewer loops, or split the program");
 	if (checker->rejection->code)
 		return;
 	if (node->kind == NODE_SIMPLE) {
@@ -281,7 +279,7 @@ void check_node(struct checker *checker, struct node *node, const struct label *
 	const struct label outer = checker->seen;
 	check_redirections(checker, node->redirections, &redirected);
 	/* The file is opened before anything inside runs. */
-	check_written(checker, node, &redirected, (struct label){ 0 });
+	check_written(checker, node, &redirected, LABEL_NONE);
 	checker->seen = redirected.paths;
 	check_compound(checker, node);
 	if (label_is_tainted(checker->seen))
@@ -297,11 +295,11 @@ bool check_is_passed(const struct policy *policy, const char *name)
 	return text_equal(name, "TERM");
 }
 
-static void add_variables(struct checker *checker)
+/* Gives each variable its first label. HOME, TASK_DIR and PWD start as known folders. */
+static void add_variables(struct checker *checker, const struct facts *facts)
 {
-	const struct facts *const facts = checker->facts;
 	const struct strings names = environment_names(checker->pool, facts->policy);
-	for (uint32_t i = 0; i < checker->state.count; i++) {
+	for (uint32_t i = 0; i < checker->program->variables.count; i++) {
 		const char *const name = checker->program->variables.items[i];
 		struct variable variable = { .label = LABEL_OF_LITERAL };
 		checker->traits[i].is_secret = destination_is_secret(facts->policy, name);
@@ -311,6 +309,7 @@ static void add_variables(struct checker *checker)
 			variable.label = checker_source(checker, 0, "the caller's $", name);
 		else if (i < VARIABLE_PIPEFAIL)
 			variable.constant = i == VARIABLE_HOME ? facts->home : facts->start_dir;
+		/* The policy may give HOME or TASK_DIR another value. */
 		VECTOR_EACH(entry, &facts->policy->env.set)
 			if (i < VARIABLE_PWD && route_value(entry, name))
 				variable.constant = NULL;
@@ -323,15 +322,16 @@ bool check_program(struct pool *pool, const struct facts *facts, struct program 
 {
 	const size_t count = program->variables.count;
 	struct checker checker = { .pool = pool,
-				   .facts = facts,
+				   .zones = facts->zones,
 				   .program = program,
 				   .rejection = rejection,
 				   .destinations = destinations_of(pool, facts->policy),
-				   .state = state_make(pool, count),
+				   .state = { .pool = pool },
 				   .traits = pool_alloc(pool, count * sizeof(struct trait)),
 				   .status = LABEL_OF_LITERAL };
 	*rejection = (struct rejection){ 0 };
-	add_variables(&checker);
+	checker.state.slots = pool_alloc(pool, count * sizeof(struct slot));
+	add_variables(&checker, facts);
 	check_node(&checker, program->root, NULL);
 	return !rejection->code;
 }

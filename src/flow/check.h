@@ -4,10 +4,6 @@
 #include "flow/rejection.h"
 #include "plan/zones.h"
 
-enum {
-	CHECK_STEPS_MAX = 1000000
-};
-
 /* All that the verdict depends on, beside the program. */
 struct facts {
 	const struct policy *policy;
@@ -19,5 +15,5 @@ struct facts {
 bool check_program(struct pool *pool, const struct facts *facts, struct program *program,
 		   struct rejection *rejection);
 
-/* Whether the variable comes from the caller, and so is tainted. */
+/* Whether the variable is passed through from the caller, which makes it tainted. */
 bool check_is_passed(const struct policy *policy, const char *name);

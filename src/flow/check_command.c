@@ -9,10 +9,12 @@ struct command {
 	struct simple *simple;
 	const struct label *piped;
 	struct redirected redirected;
-	struct word_context context;
+	bool expands_globs;
+	struct secret_use secrets;
 	struct inputs inputs;
 };
 
+/* A rejection calls the argument by `prefix` and then `name`, or `number` if that is NULL. */
 static void add_argument(struct command *command, struct label label, const char *prefix,
 			 const char *name, size_t number)
 {
@@ -26,49 +28,31 @@ static void add_argument(struct command *command, struct label label, const char
 
 static bool has_substitution(const struct word *word)
 {
-	CHAIN_EACH(part, word->parts)
+	LINKED_EACH(part, word->parts)
 		if (part->kind == PART_OUTPUT)
 			return true;
 	return false;
 }
 
-void checker_refuse_secret(struct checker *checker, const struct node *node, uint32_t variable)
-{
-	if (checker->traits[variable].is_secret)
-		checker_reject(
-			checker,
-			(struct rejection){
-				.code = "env",
-				.span = node->span,
-				.sink = pool_printf(checker->pool,
-						    "the secret $%s, outside its destination",
-						    checker->program->variables.items[variable]),
-				.hint = "do not assign or export it; write NAME=$NAME in front of "
-					"the one command that needs it" });
-}
-
-/* With `is_prefix` they are exported, for the caller to undo. */
+/* Those in front of a command, with `is_prefix`, are exported until the caller undoes them. */
 static void check_assignments(struct command *command, bool is_prefix)
 {
 	struct checker *const checker = command->checker;
-	struct word_context context = { .destination = command->context.destination };
-	CHAIN_EACH(assignment, command->simple->assignments) {
+	struct secret_use secrets = { .destination = command->secrets.destination };
+	LINKED_EACH(assignment, command->simple->assignments) {
 		if (!is_prefix)
 			checker_refuse_secret(checker, command->node, assignment->variable);
-		if (context.has_secret && has_substitution(assignment->value))
-			checker_reject(checker,
-				       (struct rejection){
-					       .code = "env",
-					       .span = assignment->value->span,
-					       .sink = "a secret, which the commands of this "
-						       "substitution would inherit",
-					       .hint = "put the assignment of the secret last" });
-		const struct label label = check_word(checker, assignment->value, &context);
+		if (secrets.is_used && has_substitution(assignment->value))
+			checker_reject(
+				checker, "env", assignment->value->span,
+				"a secret, which the commands of this substitution would inherit",
+				"put the assignment of the secret last");
+		const struct label label = check_word(checker, assignment->value, false, &secrets);
 		add_argument(command, label, "$",
 			     checker->program->variables.items[assignment->variable], 0);
 		checker_assign(checker, assignment->variable, assignment->at, label, is_prefix);
 	}
-	command->context.has_secret |= context.has_secret;
+	command->secrets.is_used |= secrets.is_used;
 }
 
 /* All the values are expanded before any is assigned. */
@@ -76,11 +60,10 @@ static void check_export(struct command *command)
 {
 	struct checker *const checker = command->checker;
 	struct VECTOR(struct label) labels = { 0 };
-	CHAIN_EACH(target, command->simple->targets)
+	LINKED_EACH(target, command->simple->targets)
 		VECTOR_PUSH(checker->pool, &labels,
-			    target->value ? check_word(checker, target->value,
-						       &(struct word_context){ 0 })
-					  : (struct label){ 0 });
+			    target->value ? check_word(checker, target->value, false, NULL)
+					  : LABEL_NONE);
 	const struct assignment *target = command->simple->targets;
 	VECTOR_EACH(label, &labels) {
 		checker_refuse_secret(checker, command->node, target->variable);
@@ -92,7 +75,7 @@ static void check_export(struct command *command)
 	}
 }
 
-/* In the order in which the interpreter expands them. */
+/* Checks the words and the redirections, in the order in which the interpreter expands them. */
 static void check_words(struct command *command)
 {
 	struct checker *const checker = command->checker;
@@ -105,7 +88,8 @@ static void check_words(struct command *command)
 							  &command->redirected);
 			continue;
 		}
-		const struct label label = check_word(checker, word, &command->context);
+		const struct label label =
+			check_word(checker, word, command->expands_globs, &command->secrets);
 		add_argument(command, label, "argument ", NULL, number);
 		if (before && before->start[0] == '-' && before->start[1] != '-' &&
 		    strchr(before->start, 'c'))
@@ -122,17 +106,18 @@ static struct label find_input(const struct command *command)
 {
 	if (command->redirected.has_input)
 		return command->redirected.input;
-	/* The command's own substitutions have had the pipe before it. */
+	/* The command's own substitutions run first, and can take a part of what the pipe holds. */
 	return command->piped ? label_join(*command->piped, label_taint_of(command->checker->seen))
 			      : checker_source(command->checker, command->node->span.at, "",
 					       "inherited stdin");
 }
 
+/* Every exported variable counts as an argument. One that is tainted is enough. */
 static void add_exports(struct command *command)
 {
 	struct state *const state = &command->checker->state;
 	for (uint32_t i = 0; state->tainted_exports && !command->inputs.tainted_argument; i++) {
-		state->steps += i % 64 == 0;
+		state->steps += i % 64 == 0; /* this scan is cheap, but not free */
 		if (state_get(state, i)->is_exported)
 			add_argument(command, state_get(state, i)->label, "the exported $",
 				     command->checker->program->variables.items[i], 0);
@@ -141,7 +126,7 @@ static void add_exports(struct command *command)
 
 static bool writes_protected(struct checker *checker, const struct word *first)
 {
-	CHAIN_EACH(word, first) {
+	LINKED_EACH(word, first) {
 		const struct zone *const zone =
 			word->start[0] == '-' ? NULL : checker_find_path(checker, word, 0).zone;
 		if (zone && zone->kind == ZONE_PROTECTED)
@@ -156,18 +141,16 @@ static struct needs find_needs(const struct command *command)
 	const struct rights *const rights = &command->simple->rights;
 	struct needs needs = needs_of(&checker->destinations, command->simple->words);
 	if (needs.second_output)
-		checker_reject(checker, (struct rejection){
-						.code = "syntax",
-						.span = needs.second_output->span,
-						.sink = "a command can have only one output file",
-						.hint = "write one command for each file" });
+		checker_reject(checker, "syntax", needs.second_output->span,
+			       "a command can have only one output file",
+			       "write one command for each file");
 	needs.net |= rights->has_net;
 	needs.write = rights->has_write || writes_protected(checker, needs.written);
 	needs.files &= !rights->is_clean;
 	return needs;
 }
 
-/* Returns the label of its output and status. */
+/* Writes the grant of a command that gets a jail. Returns the label of its output and status. */
 static struct label check_external(struct command *command)
 {
 	struct checker *const checker = command->checker;
@@ -175,9 +158,9 @@ static struct label check_external(struct command *command)
 	struct label *const of = command->inputs.of;
 	const uint32_t at = command->node->span.at;
 	const struct needs needs = find_needs(command);
-	struct destination destination = { 0 };
-	const bool is_known = needs.net && check_destination(checker, command->node,
-							     needs.destination, &destination);
+	const struct destination destination =
+		needs.net ? check_destination(checker, command->node, needs.destination)
+			  : (struct destination){ 0 };
 	struct grant *const grant = &simple->grant;
 	*grant = (struct grant){ .view = needs.write   ? SUBJAIL_WRITE
 					 : needs.files ? SUBJAIL_FILES
@@ -191,14 +174,14 @@ static struct label check_external(struct command *command)
 				 .dir = state_get(&checker->state, VARIABLE_PWD)->constant,
 				 .output = needs.output,
 				 .output_skip = needs.output_skip };
-	command->context = (struct word_context){ grant->expands_globs,
-						  is_known ? &destination : NULL, false };
+	command->expands_globs = grant->expands_globs;
+	command->secrets.destination = destination.id ? &destination : NULL;
 	check_words(command);
 	const size_t mark = state_mark(&checker->state);
 	check_assignments(command, true);
 	add_exports(command);
 	state_undo(&checker->state, mark);
-	grant->has_secret = command->context.has_secret;
+	grant->has_secret = command->secrets.is_used;
 
 	const bool is_direct = command->redirected.has_input || command->piped;
 	grant->has_stdin = (needs.input || needs.files) && (is_direct || !simple->rights.is_clean);
@@ -217,15 +200,13 @@ static struct label check_external(struct command *command)
 
 	/* Rule 4. */
 	const struct label passed =
-		checker_pass(checker, label_join(of[INPUT_KIND_ARGS], of[INPUT_KIND_STDIN]), at, "",
-			     simple->words->start);
-	const struct label reply = needs.net
-					   ? checker_source(checker, at, "response from ",
-							    destination.hosts.count == 1
-								    ? destination.hosts.items->name
-							    : is_known ? destination.name
-								       : "the network")
-					   : (struct label){ 0 };
+		checker_trace(checker, label_join(of[INPUT_KIND_ARGS], of[INPUT_KIND_STDIN]), at,
+			      "", simple->words->start);
+	const char *const server = destination.hosts.count == 1 ? destination.hosts.items->name
+				   : destination.id		? destination.name
+								: "the network";
+	const struct label reply =
+		needs.net ? checker_source(checker, at, "response from ", server) : LABEL_NONE;
 	const struct label output = label_join(label_join(reply, passed), of[INPUT_KIND_FILES]);
 	return label_is_tainted(output) ? label_taint_of(output) : output;
 }
@@ -248,7 +229,7 @@ static struct label check_builtin(struct command *command)
 {
 	struct checker *const checker = command->checker;
 	const struct simple *const simple = command->simple;
-	command->context.expands_globs = true;
+	command->expands_globs = true;
 	check_words(command);
 	const size_t mark = state_mark(&checker->state);
 	const struct label words =
@@ -257,28 +238,29 @@ static struct label check_builtin(struct command *command)
 	if (!simple->words) {
 		/* Its status is that of its last substitution. */
 		struct label status = LABEL_OF_LITERAL;
-		CHAIN_EACH(assignment, simple->assignments)
+		LINKED_EACH(assignment, simple->assignments)
 			status = has_substitution(assignment->value) ? checker->status : status;
 		check_redirections(checker, command->node->redirections, &command->redirected);
 		return status;
 	}
 	state_undo(&checker->state, mark);
 
-	const struct label input =
-		simple->builtin == BUILTIN_READ ? find_input(command) : (struct label){ 0 };
-	CHAIN_EACH(target, simple->builtin == BUILTIN_READ ? simple->targets : NULL) {
-		checker_refuse_secret(checker, command->node, target->variable);
-		checker_assign(checker, target->variable, target->at, input, false);
+	struct label input = { 0 };
+	if (simple->builtin == BUILTIN_READ) {
+		input = find_input(command);
+		LINKED_EACH(target, simple->targets) {
+			checker_refuse_secret(checker, command->node, target->variable);
+			checker_assign(checker, target->variable, target->at, input, false);
+		}
 	}
+	if (simple->builtin == BUILTIN_PWD)
+		input = checker_current_folder(checker, command->node->span.at);
 	if (simple->builtin == BUILTIN_CD)
 		check_cd(command);
 	if ((simple->turns_on | simple->turns_off) & OPTION_PIPEFAIL)
 		state_set(&checker->state, VARIABLE_PIPEFAIL,
 			  (struct variable){ .label = LABEL_OF_LITERAL });
-	return label_join(label_join(words, input),
-			  simple->builtin == BUILTIN_PWD
-				  ? checker_current_folder(checker, command->node->span.at)
-				  : (struct label){ 0 });
+	return label_join(words, input);
 }
 
 void check_simple(struct checker *checker, struct node *node, const struct label *piped)
@@ -287,7 +269,7 @@ void check_simple(struct checker *checker, struct node *node, const struct label
 		.checker = checker, .node = node, .simple = node->simple, .piped = piped
 	};
 	const struct label outer = checker->seen;
-	checker->seen = (struct label){ 0 };
+	checker->seen = LABEL_NONE;
 	checker->state.steps += (node->span.end - node->span.at) / CHECKER_BYTES_PER_STEP;
 	const bool is_external = node->simple->words && !node->simple->builtin;
 	const struct label own = is_external ? check_external(&command) : check_builtin(&command);

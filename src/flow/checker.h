@@ -1,17 +1,24 @@
-/* What the checker's parts share. The rules are numbered as in sbxrun-flow(7). */
+/*
+ * What the checker's parts share. The rules are numbered as in sbxrun-flow(7). A sink is an
+ * operation that tainted data must not reach, and a guard is a condition that decides what runs.
+ */
 #pragma once
 
-#include "flow/check.h"
+#include "flow/rejection.h"
 #include "flow/state.h"
+#include "plan/zones.h"
 #include "policy/destination.h"
 
+#define CHECKER_ONLY_STOP "let tainted data only stop the program, with set -e or one && chain"
+
 enum {
-	CHECKER_BYTES_PER_STEP = 16
+	CHECKER_STEPS_MAX = 1000000,
+	CHECKER_BYTES_PER_STEP = 16,
 };
 
 struct checker {
 	struct pool *pool;
-	const struct facts *facts;
+	const struct zones *zones;
 	const struct program *program;
 	struct rejection *rejection;
 	struct destinations destinations;
@@ -19,53 +26,58 @@ struct checker {
 	struct trait {
 		bool is_secret;
 		bool is_in_environment; /* from the start, so that assigning it exports it */
-	} * traits;
+	} * traits;			/* one for each variable */
 
-	struct label status;
-	struct label hard;    /* the guards that choose whether this runs */
-	struct label skipped; /* a chain has ended that may have left out a sink */
-	struct label seen; /* every command and guard since the innermost capture of output began */
-	size_t sinks;	   /* met so far */
-	size_t ordered_sinks; /* those of them that do not accept tainted control */
+	struct label status;  /* of $? */
+	struct label guards;  /* all that decide whether the current node runs */
+	struct label skipped; /* tainted once && may have left out a sink (rule 8) */
+	struct label seen;   /* every command and guard that can affect the output being captured */
+	size_t sinks;	     /* how many have been met so far */
+	size_t strict_sinks; /* how many of them do not accept tainted control */
 };
 
 /* check.c. `piped` is the label of a pipe that leads straight into the node, or NULL. */
 void check_node(struct checker *checker, struct node *node, const struct label *piped);
-/* Checks a node on a copy of the state, and returns the label of all that it does. */
-struct label check_apart(struct checker *checker, struct node *node, const struct label *piped);
-/* Keeps the first. */
-void checker_reject(struct checker *checker, struct rejection rejection);
+/* Checks a node, undoes its assignments, and returns the label of all that it does. */
+struct label check_subshell(struct checker *checker, struct node *node, const struct label *piped);
+/* Only the first rejection counts. The caller may add details to the result in any case. */
+struct rejection *checker_reject(struct checker *checker, const char *code, struct span span,
+				 const char *sink, const char *hint);
+/* A tainted label, whose trace starts here. */
 struct label checker_source(struct checker *checker, uint32_t at, const char *prefix,
 			    const char *what);
 /* The label, with one more step in its trace. */
-struct label checker_pass(struct checker *checker, struct label label, uint32_t at,
-			  const char *prefix, const char *what);
+struct label checker_trace(struct checker *checker, struct label label, uint32_t at,
+			   const char *prefix, const char *what);
 void checker_assign(struct checker *checker, uint32_t variable, uint32_t at, struct label label,
 		    bool exports);
 
 /* check_word.c */
-struct word_context {
-	bool expands_globs;
+struct secret_use {
 	const struct destination *destination; /* whose secrets may appear, or NULL */
-	bool has_secret;		       /* set if one does */
+	bool is_used;			       /* set when one does */
 };
-struct label check_word(struct checker *checker, const struct word *word,
-			struct word_context *context);
+/* `secrets` is NULL where none may appear. */
+struct label check_word(struct checker *checker, const struct word *word, bool expands_globs,
+			struct secret_use *secrets);
 struct label checker_current_folder(struct checker *checker, uint32_t at);
+/* Rejects the node if the variable that it assigns is a secret. */
+void checker_refuse_secret(struct checker *checker, const struct node *node, uint32_t variable);
 
 struct known_path {
 	const char *path; /* absolute and normal; NULL if not even a folder of it is known */
-	bool is_whole;	  /* else only the folder above */
+	bool is_whole;	  /* if not, `path` is only the folder that the word starts with */
 	const struct zone *zone;
 };
+/* Where the word leads, after its first `skip` bytes. */
 struct known_path checker_find_path(struct checker *checker, const struct word *word, size_t skip);
 
 /* check_redirection.c */
 struct redirected {
 	bool has_input, is_input_a_file;
 	struct label input;
-	struct label paths;
-	/* The first output to a protected path, if any. */
+	struct label paths; /* the taint of the names of all outputs */
+	/* An output to a protected path, or NULL. Of several, the first with a tainted name. */
 	const struct word *protected;
 	struct label protected_path;
 };
@@ -74,26 +86,25 @@ void check_redirections(struct checker *checker, struct redirection *first,
 /* Returns the view where the output is to be opened. */
 enum subjail_view check_output(struct checker *checker, const struct word *word, size_t skip,
 			       struct redirected *redirected);
-/* Once it is known what is written: the sink of a redirection. */
+/* Checks a redirection to a protected path, once the label of what is written is known. */
 void check_written(struct checker *checker, const struct node *node,
 		   const struct redirected *redirected, struct label data);
 
 /* check_command.c */
 void check_simple(struct checker *checker, struct node *node, const struct label *piped);
-/* Rejects the node if the variable that it assigns is a secret. */
-void checker_refuse_secret(struct checker *checker, const struct node *node, uint32_t variable);
 
 /* check_sink.c */
 struct inputs {
 	struct label of[INPUT_KIND_COUNT];
 	const char *tainted_argument; /* names the first one */
 };
+/* The label of all that decides whether the current node runs. */
 struct label checker_control(const struct checker *checker);
-/* Returns whether the destination is known. */
-bool check_destination(struct checker *checker, const struct node *node,
-		       const struct destination *listed, struct destination *destination);
+/* Finds the command's one destination, which has no id if it is not known. */
+struct destination check_destination(struct checker *checker, const struct node *node,
+				     const struct destination *listed);
 void check_sinks(struct checker *checker, const struct node *node,
 		 const struct destination *destination, const struct inputs *inputs);
-/* The sink of a shell that is given `text` as the word after -c, or with NULL as its stdin. */
+/* Rejects tainted text for a shell. `word` is the one after -c, or NULL if the text is stdin. */
 void check_shell(struct checker *checker, const struct node *node, const struct word *word,
 		 struct label text);

@@ -6,8 +6,10 @@
 #include "base/file.h"
 #include "flow/shell.h"
 
+/* Runs a node without letting set -e act on its own status. */
 static int execute_unchecked(struct shell *shell, const struct node *node);
 
+/* Runs a condition, in which set -e does not apply at all. */
 static int execute_tested(struct shell *shell, const struct node *node)
 {
 	const bool was_tested = shell->is_tested;
@@ -51,8 +53,9 @@ const char *execute_for_output(struct pool *pool, struct shell *shell, const str
 }
 
 /*
- * Passes on what comes from `*read_fd`, and goes on reading when the next stage has gone. Otherwise
- * that stage, which may be tainted, could make a sink fail or be left out. Replaces the descriptor.
+ * Puts a process behind a stage that has a sink, and replaces `*read_fd` with that process's
+ * output. It copies the data, and goes on reading when the next stage has gone. Otherwise that
+ * stage, which may be tainted, could close the pipe to make the sink fail or be left out.
  */
 static pid_t start_drain(const struct shell *shell, int *read_fd)
 {
@@ -99,7 +102,7 @@ static int execute_stages(struct shell *shell, const struct node *first)
 	AUTO_POOL struct pool pool = { 0 };
 	struct VECTOR(pid_t) stages = { 0 }, drains = { 0 };
 	int input_fd = -1, status = 0;
-	CHAIN_EACH(stage, first) {
+	LINKED_EACH(stage, first) {
 		VECTOR_PUSH(&pool, &stages, start_stage(shell, stage, &input_fd));
 		if (stage->has_sink && stage->next)
 			VECTOR_PUSH(&pool, &drains, start_drain(shell, &input_fd));
@@ -136,7 +139,7 @@ static int execute_subshell(struct shell *shell, const struct node *node)
 
 static int execute_if(struct shell *shell, const struct node *node)
 {
-	CHAIN_EACH(arm, node->first)
+	LINKED_EACH(arm, node->first)
 		if (execute_tested(shell, arm->first) == 0)
 			return execute(shell, arm->body);
 	return node->body ? execute(shell, node->body) : 0;
@@ -147,7 +150,7 @@ static int execute_for(struct shell *shell, const struct node *node)
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings fields = { 0 };
 	int status = 0;
-	CHAIN_EACH(word, node->words)
+	LINKED_EACH(word, node->words)
 		expand_fields(&pool, shell, word, true, &fields);
 	VECTOR_EACH(field, &fields) {
 		variables_set(shell, node->variable, *field, false);
@@ -161,11 +164,11 @@ static int execute_compound(struct shell *shell, const struct node *node)
 	int status = 0;
 	switch (node->kind) {
 	case NODE_LIST:
-		CHAIN_EACH(item, node->first)
+		LINKED_EACH(item, node->first)
 			status = execute(shell, item);
 		return status;
 	case NODE_CHAIN:
-		CHAIN_EACH(link, node->first)
+		LINKED_EACH(link, node->first)
 			if (link == node->first || link->is_alternative == (status != 0))
 				status = link->next ? execute_tested(shell, link)
 						    : execute(shell, link);

@@ -13,7 +13,7 @@ struct saved {
 
 struct saves VECTOR(struct saved);
 
-/* Always on the run's own stderr, and never with a secret. */
+/* set -x prints to the run's own stderr, and does not expand a command that holds a secret. */
 static void trace(struct pool *pool, const struct shell *shell, const struct node *node,
 		  const struct strings *fields)
 {
@@ -30,11 +30,11 @@ static void trace(struct pool *pool, const struct shell *shell, const struct nod
 			      : text_list(pool, &quoted, " "));
 }
 
-/* With `saves`, they are exported and last until restore(). */
+/* With `saves`, the assignments stand in front of a command, and are exported until restore(). */
 static void assign(struct pool *pool, struct shell *shell, const struct assignment *first,
 		   struct saves *saves)
 {
-	CHAIN_EACH(assignment, first) {
+	LINKED_EACH(assignment, first) {
 		const char *const value = expand_text(pool, shell, assignment->value);
 		struct shell_variable *const variable = &shell->variables[assignment->variable];
 		if (saves) {
@@ -57,8 +57,8 @@ static void restore(struct shell *shell, struct saves *saves)
 static int assign_only(struct pool *pool, struct shell *shell, const struct node *node)
 {
 	bool has_status = false;
-	CHAIN_EACH(assignment, node->simple->assignments)
-		CHAIN_EACH(part, assignment->value->parts)
+	LINKED_EACH(assignment, node->simple->assignments)
+		LINKED_EACH(part, assignment->value->parts)
 			has_status |= part->kind == PART_OUTPUT;
 	trace(pool, shell, node, &(struct strings){ 0 });
 	assign(pool, shell, node->simple->assignments, NULL);
@@ -70,14 +70,13 @@ static int assign_only(struct pool *pool, struct shell *shell, const struct node
 	return status;
 }
 
-/* Returns the path of the output that the command names, or NULL. The command gets a pipe instead.
- */
+/* Returns the path of curl's or wget's output file, or NULL. The command gets /dev/fd/3 instead. */
 static const char *expand_words(struct pool *pool, struct shell *shell, const struct simple *simple,
 				struct strings *fields)
 {
 	const struct grant *const grant = &simple->grant;
 	const char *output = NULL;
-	CHAIN_EACH(word, simple->words) {
+	LINKED_EACH(word, simple->words) {
 		if (word != grant->output) {
 			expand_fields(pool, shell, word, simple->builtin || grant->expands_globs,
 				      fields);
@@ -101,6 +100,7 @@ int execute_simple(struct shell *shell, const struct node *node)
 	if (!simple->words)
 		return assign_only(&pool, shell, node);
 	const char *const output = expand_words(&pool, shell, simple, &fields);
+	/* The values of export are words of the command, so they expand before redirections do. */
 	if (simple->builtin == BUILTIN_EXPORT)
 		builtins_run(&pool, shell, simple, &fields);
 	const struct strings texts = redirect_expand_all(&pool, shell, node->redirections);

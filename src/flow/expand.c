@@ -50,6 +50,7 @@ static void end_field(struct expansion *expansion)
 	expansion->has_field = expansion->has_glob = false;
 }
 
+/* `may_match` is set for the program's own unquoted text, the only place where a glob counts. */
 static void add_byte(struct expansion *expansion, char byte, bool may_match)
 {
 	expansion->has_field = true;
@@ -107,7 +108,7 @@ static void add_parts(struct expansion *expansion, const struct word *word)
 {
 	struct pool *const pool = expansion->pool;
 	struct shell *const shell = expansion->shell;
-	CHAIN_EACH(part, word->parts) {
+	LINKED_EACH(part, word->parts) {
 		if (part->kind == PART_ALL)
 			add_arguments(expansion, part);
 		else if (part->kind == PART_OUTPUT)

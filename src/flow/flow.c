@@ -1,8 +1,9 @@
-/* The analysis outside the jail, and telling its verdict. */
+/* Analyses a program before its jail is made, and reports the verdict. */
 #include "flow/flow.h"
 
 #include <sha2.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "flow/check.h"
 #include "flow/parse.h"
@@ -12,15 +13,11 @@ struct bytes flow_text_of(struct pool *pool, enum call_style style, const char *
 	struct strings quoted = { 0 };
 	if (style == CALL_SCRIPT || (style == CALL_PROGRAM && !words[1]))
 		return text_bytes(words[0]);
-	/* The name always, or it could be read as a keyword or an assignment. */
 	for (; *words; words++)
-		VECTOR_PUSH(pool, &quoted,
-			    pool_printf(pool, "%s%s",
-					quoted.count || (!strchr(*words, '=') &&
-							 !text_equal(*words, "with"))
-						? ""
-						: "''",
-					text_shell_quote(pool, *words)));
+		VECTOR_PUSH(pool, &quoted, text_shell_quote(pool, *words));
+	/* Empty quotes in front keep the name from being read as an assignment or as "with". */
+	if (quoted.count && (strchr(quoted.items[0], '=') || text_equal(quoted.items[0], "with")))
+		quoted.items[0] = pool_printf(pool, "''%s", quoted.items[0]);
 	return text_bytes(text_list(pool, &quoted, " "));
 }
 
@@ -55,13 +52,13 @@ static struct strings name_rights(struct pool *pool, const struct grant *grant)
 				      grant->view == SUBJAIL_WRITE ? "write" : NULL,
 				      grant->has_env ? "env" : NULL };
 	struct strings rights = { 0 };
-	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (names[i])
 			VECTOR_PUSH(pool, &rights, names[i]);
 	return rights;
 }
 
-/* A command and its grant, as they are told. */
+/* A command that gets a jail, and its grant, ready to be shown. */
 struct listed {
 	struct position position;
 	const char *text, *destination; /* escaped; the destination may be NULL */
@@ -70,28 +67,21 @@ struct listed {
 
 struct listing VECTOR(struct listed);
 
-static int compare_commands(const void *a, const void *b)
-{
-	const uint32_t left = ((const struct launched *)a)->node->span.at,
-		       right = ((const struct launched *)b)->node->span.at;
-	return (left > right) - (left < right);
-}
-
 static struct listing list_commands(struct pool *pool, const struct program *program)
 {
 	struct listing listing = { 0 };
-	struct cursor cursor = { 0 };
-	VECTOR_SORT(&program->commands, compare_commands);
+	struct position position = POSITION_FIRST;
 	VECTOR_EACH(command, &program->commands) {
-		const struct span span = command->node->span;
-		const struct grant *const grant = &command->node->simple->grant;
+		const struct span span = (*command)->span;
+		const struct simple *const simple = (*command)->simple;
+		const char *const destination = simple->grant.destination_name;
+		if (!simple->words || simple->builtin)
+			continue;
+		position = rejection_locate(program->text, position, span.at);
 		VECTOR_PUSH(pool, &listing,
-			    (struct listed){ rejection_locate(program->text, &cursor, span.at),
-					     rejection_quote(pool, program->text, span),
-					     grant->destination_name
-						     ? text_escape(pool, grant->destination_name)
-						     : NULL,
-					     name_rights(pool, grant) });
+			    (struct listed){ position, rejection_quote(pool, program->text, span),
+					     destination ? text_escape(pool, destination) : NULL,
+					     name_rights(pool, &simple->grant) });
 	}
 	return listing;
 }
@@ -104,14 +94,12 @@ struct strings flow_list_grants(struct pool *pool, const struct program *program
 		VECTOR_EACH(right, &command->rights)
 			if (text_equal(*right, "net") && command->destination)
 				*right = pool_printf(pool, "net=%s", command->destination);
+		const char *const place = pool_printf(pool, "%u:%u", command->position.line,
+						      command->position.column);
+		const char *const rights =
+			command->rights.count ? text_list(pool, &command->rights, ",") : "none";
 		VECTOR_PUSH(pool, &lines,
-			    pool_printf(pool, "%-6s %-24s %s",
-					pool_printf(pool, "%u:%u", command->position.line,
-						    command->position.column),
-					command->rights.count
-						? text_list(pool, &command->rights, ",")
-						: "none",
-					command->text));
+			    pool_printf(pool, "%-6s %-24s %s", place, rights, command->text));
 	}
 	return lines;
 }
@@ -147,11 +135,10 @@ json_t *flow_json(struct pool *pool, const struct analysis *analysis)
 void flow_set_result(struct pool *pool, const struct analysis *analysis, struct result *result)
 {
 	struct error err;
-	json_t *const verdict = flow_json(pool, analysis);
+	json_auto_t *verdict = flow_json(pool, analysis);
 	const size_t size = json_dumpb(verdict, NULL, 0, 0);
 	char *const text = pool_alloc(pool, size + 1);
 	json_dumpb(verdict, text, size, 0);
-	json_decref(verdict);
 	error_format(&err, 0, "E_FLOW(%s): program rejected; nothing was run",
 		     analysis->rejection.code);
 	result_set_error(pool, result, OUTCOME_REFUSED, &err);
@@ -165,14 +152,14 @@ static int record(struct pool *pool, const struct analysis *analysis, const stru
 	const struct rejection *const rejection = &analysis->rejection;
 	if (!audit_is_kept(audit))
 		return 0;
-	if (audit_write(audit, "flow", hash(pool, analysis->program.text), !rejection->code,
-			rejection->code
-				? pool_printf(pool, "%s: %s", rejection->code, rejection->sink)
-				: NULL,
-			err) < 0)
+	const char *const digest = hash(pool, analysis->program.text);
+	if (rejection->code)
+		return audit_write(audit, "flow", digest, false,
+				   pool_printf(pool, "%s: %s", rejection->code, rejection->sink),
+				   err);
+	if (audit_write(audit, "flow", digest, true, NULL, err) < 0)
 		return -1;
-	const struct strings grants = rejection->code ? (struct strings){ 0 }
-						      : flow_list_grants(pool, &analysis->program);
+	const struct strings grants = flow_list_grants(pool, &analysis->program);
 	VECTOR_EACH(line, &grants)
 		if (audit_write(audit, "grant", *line, true, NULL, err) < 0)
 			return -1;

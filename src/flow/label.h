@@ -1,5 +1,4 @@
-/* Labels: whether a value has a trusted part, a tainted part or both, and where the taint came
- * from. */
+/* A label says whether a value has a trusted part, a tainted part or both. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +10,7 @@ enum {
 	LABEL_MIXED = LABEL_TRUSTED | LABEL_TAINTED,
 };
 
-/* A source, or with a parent one step on the way from it. It reads `prefix`, then `what`. */
+/* One step of a taint's way, shown as `prefix` and then `what`. Its source has no parent. */
 struct origin {
 	uint32_t at;
 	const char *prefix, *what;
@@ -23,6 +22,7 @@ struct label {
 	const struct origin *origin; /* set exactly if it is tainted */
 };
 
+#define LABEL_NONE ((struct label){ 0 })
 #define LABEL_OF_LITERAL ((struct label){ .bits = LABEL_TRUSTED })
 
 static inline bool label_is_tainted(struct label label)
@@ -35,7 +35,7 @@ static inline struct label label_join(struct label a, struct label b)
 	return (struct label){ a.bits | b.bits, a.origin ? a.origin : b.origin };
 }
 
-/* Only the taint of a guard passes to what it guards. */
+/* The label without its trusted part. A condition passes only this to what it guards. */
 static inline struct label label_taint_of(struct label label)
 {
 	return (struct label){ label.bits & LABEL_TAINTED, label.origin };

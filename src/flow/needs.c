@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "plan/inside.h"
 
-static bool is(const struct word *word, const char *choices)
+static bool is_one_of(const struct word *word, const char *choices)
 {
 	return word && word->is_literal && text_has_word(choices, word->start);
 }
@@ -11,9 +11,9 @@ static bool is(const struct word *word, const char *choices)
 /* The options of curl and of wget, as far as they decide what it needs. */
 struct client {
 	const char *valued; /* the short options that take a value */
-	char output;
+	char output;	    /* the short option that names the output file */
 	const char *long_output;
-	const char *short_files, *long_files;
+	const char *short_files, *long_files; /* the options that need access to files */
 };
 
 static const struct client curl = { "AbcCdDeEFHKmoPQrtTuUwxXyYz", 'o', "--output", "TKO",
@@ -33,7 +33,7 @@ static void take_output(struct needs *needs, const struct word *word, size_t ski
 	needs->output_skip = skip;
 }
 
-/* What curl reads where a value says @FILE, NAME=@FILE, NAME=<FILE or file:, or ends in @-. */
+/* curl reads a file for @FILE, NAME=@FILE, NAME=<FILE and file:, and its stdin if FILE is "-". */
 static void examine_value(struct needs *needs, const struct word *word, size_t skip)
 {
 	const char *const text = word->start + skip;
@@ -48,7 +48,7 @@ static void examine_value(struct needs *needs, const struct word *word, size_t s
 		needs->files = true;
 }
 
-/* Returns the last word that the option takes. Sets `has_output` for -o - too. */
+/* Returns the last word that the option takes. It sets `has_output` even if that is "-". */
 static const struct word *examine_option(struct needs *needs, const struct client *client,
 					 const struct word *word, bool *has_output)
 {
@@ -93,6 +93,7 @@ static struct needs needs_of_client(const struct client *client, const struct wo
 	return needs;
 }
 
+/* Whether the words start with those of `command`, such as "npm ci". */
 static bool starts_with(const struct word *word, const char *command)
 {
 	for (; word && word->is_literal; word = word->next) {
@@ -110,40 +111,41 @@ static bool talks_to_remote(const struct word *git)
 {
 	const struct word *word = git->next;
 	while (word && word->start[0] == '-')
-		word = is(word, "-C -c") && word->next ? word->next->next : word->next;
-	return is(word, "clone fetch pull push ls-remote");
+		word = is_one_of(word, "-C -c") && word->next ? word->next->next : word->next;
+	return is_one_of(word, "clone fetch pull push ls-remote");
 }
 
 static bool has_file_operator(const struct word *words)
 {
-	CHAIN_EACH(word, words)
-		if (is(word,
-		       "-b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x -ef -nt -ot"))
+	LINKED_EACH(word, words)
+		if (is_one_of(
+			    word,
+			    "-b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x -ef -nt -ot"))
 			return true;
 	return false;
 }
 
 #define WRAPPERS "timeout env nice nohup xargs"
 
-/* The first word after the wrapper's own. */
+/* The name of the command that the wrapper runs, or NULL. */
 static const struct word *find_wrapped(const struct word *wrapper)
 {
-	const char *const valued = is(wrapper, "timeout") ? "-s -k"
-				   : is(wrapper, "env")	  ? "-u -C"
-							  : "-n -I -P -L -d -E -s";
+	const char *const valued = is_one_of(wrapper, "timeout") ? "-s -k"
+				   : is_one_of(wrapper, "env")	 ? "-u -C"
+								 : "-n -I -P -L -d -E -s";
 	const struct word *word = wrapper->next;
 	while (word && (word->start[0] == '-' || strchr(word->start, '=')))
-		word = is(word, valued) && word->next ? word->next->next : word->next;
-	return word && is(wrapper, "timeout") ? word->next : word;
+		word = is_one_of(word, valued) && word->next ? word->next->next : word->next;
+	return word && is_one_of(wrapper, "timeout") ? word->next : word;
 }
 
 static struct needs needs_of_wrapper(const struct destinations *destinations,
 				     const struct word *word)
 {
 	bool has_xargs = false;
-	for (; is(word, WRAPPERS); word = find_wrapped(word))
-		has_xargs |= is(word, "xargs");
-	if (!is(word, "curl wget git npm pip"))
+	for (; is_one_of(word, WRAPPERS); word = find_wrapped(word))
+		has_xargs |= is_one_of(word, "xargs");
+	if (!is_one_of(word, "curl wget git npm pip"))
 		return (struct needs){ .files = true, .input = true };
 	struct needs needs = needs_of(destinations, word);
 	needs.input_becomes_arguments = has_xargs;
@@ -161,25 +163,26 @@ struct needs needs_of(const struct destinations *destinations, const struct word
 						       .input = true,
 						       .net = true,
 						       .destination = destination };
-	if (is(words, "echo printf date seq basename dirname expr uname sleep true false"))
+	if (is_one_of(words, "echo printf date seq basename dirname expr uname sleep true false"))
 		return (struct needs){ 0 };
-	if (is(words, "test ["))
+	if (is_one_of(words, "test ["))
 		return (struct needs){ .files = has_file_operator(words) };
-	if (is(words, "tr") || (is(words, "cat") && !words->next))
+	if (is_one_of(words, "tr") || (is_one_of(words, "cat") && !words->next))
 		return (struct needs){ .input = true };
-	if (is(words, "printenv") || (is(words, "env") && !words->next))
+	if (is_one_of(words, "printenv") || (is_one_of(words, "env") && !words->next))
 		return (struct needs){ .env = true };
-	if (is(words, "curl wget"))
-		return needs_of_client(is(words, "curl") ? &curl : &wget, words->next);
-	if (is(words, "sbxrun " INSIDE_PROGRAM) && is(words->next, "fetch"))
+	if (is_one_of(words, "curl wget"))
+		return needs_of_client(is_one_of(words, "curl") ? &curl : &wget, words->next);
+	if (is_one_of(words, "sbxrun " INSIDE_PROGRAM) && is_one_of(words->next, "fetch"))
 		return (struct needs){ .net = true };
-	if (is(words, WRAPPERS))
+	if (is_one_of(words, WRAPPERS))
 		return needs_of_wrapper(destinations, words);
-	needs.net = is(words, "ssh scp sftp nc") || (is(words, "git") && talks_to_remote(words));
-	if (is(words, "tee touch mkdir rm"))
+	needs.net = is_one_of(words, "ssh scp sftp nc") ||
+		    (is_one_of(words, "git") && talks_to_remote(words));
+	if (is_one_of(words, "tee touch mkdir rm"))
 		needs.written = words->next;
-	if (is(words, "cp mv install ln"))
-		CHAIN_EACH(word, words->next)
+	if (is_one_of(words, "cp mv install ln"))
+		LINKED_EACH(word, words->next)
 			needs.written = word;
 	return needs;
 }

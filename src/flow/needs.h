@@ -7,14 +7,12 @@
 struct needs {
 	bool files, input, net, write, env;
 	bool input_becomes_arguments;	       /* xargs */
-	const struct destination *destination; /* whose `commands` has it, or NULL */
-	/* The words that are written to, if they name a protected path: from this one on, or NULL.
-	 */
-	const struct word *written;
-	const struct word *output; /* as in struct grant */
+	const struct destination *destination; /* the one that lists this command, or NULL */
+	const struct word *written; /* it may write to this word and those after it; or NULL */
+	const struct word *output;  /* as in struct grant */
 	size_t output_skip;
 	const struct word *second_output;
 };
 
-/* Before what "with" changes. */
+/* The caller applies the rights that "with" adds or takes away. */
 struct needs needs_of(const struct destinations *destinations, const struct word *words);

@@ -95,33 +95,40 @@ static void parse_while(struct parser *parser, struct node *node)
 	parse_loop_body(parser, node);
 }
 
+/* A compound command starts with its opener, and `parse` reads the rest of it. */
+static const struct compound {
+	const char *opener;
+	enum node_kind kind;
+	void (*parse)(struct parser *parser, struct node *node);
+} compounds[] = {
+	{ "(", NODE_SUBSHELL, parse_subshell },
+	{ "{", NODE_GROUP, parse_group },
+	{ "if", NODE_IF, parse_if },
+	{ "for", NODE_FOR, parse_for },
+	{ "while", NODE_WHILE, parse_while },
+	{ "until", NODE_UNTIL, parse_while },
+};
+
+static const struct compound *take_opener(struct parser *parser)
+{
+	for (const struct compound *row = compounds; row < compounds + ARRAY_SIZE(compounds); row++)
+		if (row->kind == NODE_SUBSHELL ? parser_take(parser, row->opener)
+					       : parser_take_keyword(parser, row->opener))
+			return row;
+	return NULL;
+}
+
 static struct node *parse_command(struct parser *parser)
 {
-	static const struct compound {
-		const char *opener;
-		enum node_kind kind;
-		void (*parse)(struct parser *parser, struct node *node);
-	} compounds[] = {
-		{ "(", NODE_SUBSHELL, parse_subshell },
-		{ "{", NODE_GROUP, parse_group },
-		{ "if", NODE_IF, parse_if },
-		{ "for", NODE_FOR, parse_for },
-		{ "while", NODE_WHILE, parse_while },
-		{ "until", NODE_UNTIL, parse_while },
-	};
 	const uint32_t at = parser->at;
-	const struct compound *found = compounds;
-	if (!parser_take(parser, found->opener))
-		while (++found < compounds + ARRAY_SIZE(compounds) &&
-		       !parser_take_keyword(parser, found->opener))
-			;
-	if (found == compounds + ARRAY_SIZE(compounds))
+	const struct compound *const compound = take_opener(parser);
+	if (!compound)
 		return parse_simple(parser);
 
-	struct node *const node = parser_make_node(parser, found->kind);
-	node->span.at = at;
+	struct node *const node = parser_make_node(parser, compound->kind);
 	parser_descend(parser);
-	found->parse(parser, node);
+	node->span.at = at;
+	compound->parse(parser, node);
 	parser->depth--;
 	parser_skip_blanks(parser);
 	for (struct redirection **tail = &node->redirections; (*tail = parse_redirection(parser));
@@ -214,7 +221,9 @@ bool parse_program(struct pool *pool, struct bytes text, struct program *program
 					     [VARIABLE_TASK_DIR] = "TASK_DIR",
 					     [VARIABLE_PWD] = "PWD",
 					     [VARIABLE_PIPEFAIL] = "pipefail " };
-	struct parser parser = { .pool = pool, .program = program, .rejection = rejection };
+	struct parser parser = {
+		.pool = pool, .program = program, .rejection = rejection, .indexes = json_object()
+	};
 	*program = (struct program){ .text = text };
 	*rejection = (struct rejection){ 0 };
 	if (text.size > PROGRAM_BYTES_MAX)
@@ -233,6 +242,6 @@ bool parse_program(struct pool *pool, struct bytes text, struct program *program
 		parser_fail(&parser, parser.at, "this closes nothing",
 			    "remove it, or check the lines above it");
 	parse_documents(&parser);
-	parser_forget_names(&parser);
+	json_decref(parser.indexes);
 	return !rejection->code;
 }

@@ -11,7 +11,7 @@
 	"history jobs let local logout mapfile popd pushd readarray readonly return select shift " \
 	"shopt source suspend time times trap type typeset ulimit umask unalias unset wait [[ ]]"
 
-/* The longest first. */
+/* The first that matches is taken, so each comes before those that are a prefix of it. */
 static const struct operator_row {
 	const char *text;
 	enum redirection_kind kind;
@@ -34,17 +34,16 @@ static void refuse_redirection(struct parser *parser, uint32_t at)
 
 static void read_delimiter(struct parser *parser, struct redirection *redirection)
 {
-	struct document document = { redirection, redirection->word->start, false };
-	CHAIN_EACH(part, redirection->word->parts)
+	struct here_document document = { redirection, redirection->word->start, false };
+	LINKED_EACH(part, redirection->word->parts)
 		document.is_quoted |= part->is_quoted;
 	if (!redirection->word->is_literal)
-		parser_fail(parser, redirection->span.at,
+		parser_fail(parser, redirection->at,
 			    "a here-document's delimiter must be plain text",
 			    "write one such as EOF");
 	VECTOR_PUSH(parser->pool, &parser->documents, document);
 }
 
-/* NULL if none is next. */
 struct redirection *parse_redirection(struct parser *parser)
 {
 	const uint32_t at = parser->at;
@@ -55,6 +54,7 @@ struct redirection *parse_redirection(struct parser *parser)
 	while (row < operators + ARRAY_SIZE(operators) && !parser_take(parser, row->text))
 		row++;
 	if (row == operators + ARRAY_SIZE(operators)) {
+		/* Any other descriptor, as in 3> FILE, is refused and not read as a word. */
 		while (isdigit((unsigned char)parser_peek(parser)))
 			parser->at++;
 		if (parser_peek(parser) == '<' || parser_peek(parser) == '>')
@@ -65,7 +65,7 @@ struct redirection *parse_redirection(struct parser *parser)
 
 	struct redirection *const redirection = pool_alloc(parser->pool, sizeof(*redirection));
 	*redirection = (struct redirection){
-		.kind = row->kind, .fd = row->fd, .has_both = first == '&', .span.at = at
+		.kind = row->kind, .fd = row->fd, .has_both = first == '&', .at = at
 	};
 	if (row->kind == REDIRECT_DOCUMENT && parser_peek(parser) == '-')
 		refuse_redirection(parser, at);
@@ -73,23 +73,19 @@ struct redirection *parse_redirection(struct parser *parser)
 		parser_skip_blanks(parser);
 	if (parser_is_at_word(parser) == (row->kind == REDIRECT_COPY))
 		refuse_redirection(parser, at);
-	redirection->span.end = parser->last_end;
 	if (row->kind == REDIRECT_COPY)
 		return redirection;
-	redirection->word = parse_word(parser, false);
-	/* In "> 2> x" bash takes the number for the next one's descriptor. */
-	if (redirection->word->is_literal && strchr("<>", parser_peek(parser)) &&
-	    parser_peek(parser) &&
-	    !redirection->word->start[strspn(redirection->word->start, "0123456789")])
+	const struct word *const word = redirection->word = parse_word(parser, false);
+	/* In "> 2> x", bash takes the 2 for a descriptor and not for a path. */
+	if (word->is_literal && (parser_peek(parser) == '<' || parser_peek(parser) == '>') &&
+	    !word->start[strspn(word->start, "0123456789")])
 		refuse_redirection(parser, at);
 	if (row->kind == REDIRECT_DOCUMENT)
 		read_delimiter(parser, redirection);
-	redirection->span.end = parser->last_end;
 	return redirection;
 }
 
-/* Returns whether one was next, and appends it at `*tail`. With `may_be_bare`, a name alone is one.
- */
+/* If an assignment is next, appends it at `*tail`. After export and read it may be a bare name. */
 static bool parse_assignment(struct parser *parser, struct simple *simple, bool may_be_bare,
 			     struct assignment ***tail)
 {
@@ -203,16 +199,16 @@ static bool read_set_options(struct simple *simple)
 			const unsigned option = find_option(*letter, word);
 			if (!option)
 				return false;
-			simple->turns_on = sign == '-' ? simple->turns_on | option
-						       : simple->turns_on & ~option;
-			simple->turns_off = sign == '+' ? simple->turns_off | option
-							: simple->turns_off & ~option;
+			/* The last mention of an option counts. */
+			simple->turns_on &= ~option;
+			simple->turns_off &= ~option;
+			*(sign == '-' ? &simple->turns_on : &simple->turns_off) |= option;
 		}
 	}
 	return simple->words->next;
 }
 
-/* How the builtin is written, if it is not written so; else NULL. */
+/* Returns the builtin's usage if the command does not follow it, and else NULL. */
 static const char *find_misuse(struct simple *simple)
 {
 	const struct word *const first = simple->words->next;
@@ -224,7 +220,7 @@ static const char *find_misuse(struct simple *simple)
 	case BUILTIN_EXPORT:
 		return first || !simple->targets ? "export NAME[=VALUE]..." : NULL;
 	case BUILTIN_READ:
-		CHAIN_EACH(target, simple->targets)
+		LINKED_EACH(target, simple->targets)
 			if (target->value)
 				return "read [-r] NAME...";
 		return first || !simple->targets ? "read [-r] NAME..." : NULL;
@@ -264,9 +260,7 @@ static void finish(struct parser *parser, struct node *node, bool has_rights)
 		parser_fail(parser, at, "this builtin takes no assignment in front of it",
 			    "put a ; between them");
 	if (builtin == BUILTIN_SET || builtin == BUILTIN_EXIT)
-		parser->top_only = (struct span){ at, at + 1 };
-	if (simple->words && !builtin)
-		VECTOR_PUSH(parser->pool, &parser->program->commands, (struct launched){ node });
+		parser->last_set_or_exit = node;
 }
 
 struct node *parse_simple(struct parser *parser)
@@ -277,18 +271,19 @@ struct node *parse_simple(struct parser *parser)
 	struct assignment **assignments = &simple->assignments, **targets = &simple->targets;
 	struct word *last = NULL;
 	bool has_rights = false;
+	VECTOR_PUSH(parser->pool, &parser->program->commands, node);
 	for (;; parser_skip_blanks(parser)) {
+		const bool is_at_start = !last && !has_rights;
 		const bool takes_names =
 			simple->builtin == BUILTIN_EXPORT || simple->builtin == BUILTIN_READ;
 		if ((*redirections = parse_redirection(parser))) {
 			redirections = &(*redirections)->next;
 		} else if (!parser_is_at_word(parser)) {
 			break;
-		} else if (last ? takes_names && parse_assignment(parser, simple, true, &targets)
-				: !has_rights &&
-					   parse_assignment(parser, simple, false, &assignments)) {
+		} else if ((is_at_start && parse_assignment(parser, simple, false, &assignments)) ||
+			   (takes_names && parse_assignment(parser, simple, true, &targets))) {
 			continue;
-		} else if (!last && !has_rights && parser_take_keyword(parser, "with")) {
+		} else if (is_at_start && parser_take_keyword(parser, "with")) {
 			parse_rights(parser, &simple->rights);
 			has_rights = true;
 		} else if (!last) {

@@ -8,8 +8,9 @@ struct builder {
 	struct parser *parser;
 	struct word *word;
 	struct part **tail;
-	struct VECTOR(char) text; /* that is not yet a part */
+	struct VECTOR(char) text; /* read, but not yet made into a part */
 	bool has_text, is_quoted, has_bracket;
+	/* How much of a brace expansion, {a,b} or {a..b}, has been seen. */
 	enum {
 		BRACE_NONE,
 		BRACE_OPEN,
@@ -27,15 +28,13 @@ static void push_part(struct builder *builder, struct part part)
 
 static void flush(struct builder *builder)
 {
-	if (builder->has_text)
-		push_part(builder,
-			  (struct part){ .kind = PART_TEXT,
-					 .is_quoted = builder->is_quoted,
-					 .text = builder->text.count
-							 ? pool_strndup(builder->parser->pool,
-									builder->text.items,
-									builder->text.count)
-							 : "" });
+	if (!builder->has_text)
+		return;
+	struct pool *const pool = builder->parser->pool;
+	VECTOR_PUSH(pool, &builder->text, '\0');
+	push_part(builder, (struct part){ .kind = PART_TEXT,
+					  .is_quoted = builder->is_quoted,
+					  .text = pool_strdup(pool, builder->text.items) });
 	builder->has_text = false;
 	builder->text.count = 0;
 }
@@ -46,7 +45,7 @@ static void add_expansion(struct builder *builder, struct part part)
 	push_part(builder, part);
 }
 
-/* A NUL adds nothing, but an empty quoted text still makes a field. */
+/* A NUL only starts a part, because even empty quotes make a field. */
 static void add_byte(struct builder *builder, char byte, bool is_quoted)
 {
 	if (builder->is_quoted != is_quoted)
@@ -59,11 +58,11 @@ static void add_byte(struct builder *builder, char byte, bool is_quoted)
 
 static void read_output(struct parser *parser, struct part *part)
 {
-	const struct documents outer = parser->documents;
+	const struct here_documents outer = parser->documents;
 	if (parser_peek(parser) == '(')
 		parser_fail(parser, part->at, "arithmetic is not in the grammar",
 			    "use $(expr ...), or " PARSER_USE_BASH);
-	parser->documents = (struct documents){ 0 };
+	parser->documents = (struct here_documents){ 0 };
 	parser_descend(parser);
 	part->kind = PART_OUTPUT;
 	part->list = parse_list(parser);
@@ -134,7 +133,7 @@ static char escaped_byte(const struct parser *parser)
 						   : '\0');
 }
 
-/* Up to a double quote, or with `is_document` to the end. */
+/* Reads the inside of double quotes, or all of a here-document that expands. */
 static void read_expanding(struct builder *builder, bool is_document)
 {
 	struct parser *const parser = builder->parser;
@@ -216,13 +215,9 @@ static struct word *finish(struct builder *builder)
 	struct strings texts = { 0 };
 	flush(builder);
 	const struct part *part = word->parts;
-	word->start = part && part->kind == PART_TEXT ? part->text : "";
-	if (part && part->kind == PART_TEXT && !(part->next && part->next->kind == PART_TEXT))
-		part = part->next;
 	for (; part && part->kind == PART_TEXT; part = part->next)
 		VECTOR_PUSH(builder->parser->pool, &texts, part->text);
-	if (texts.count)
-		word->start = text_list(builder->parser->pool, &texts, "");
+	word->start = text_list(builder->parser->pool, &texts, "");
 	word->is_literal = !part;
 	word->span.end = builder->parser->last_end = builder->parser->at;
 	return word;
@@ -231,7 +226,7 @@ static struct word *finish(struct builder *builder)
 struct word *parse_word(struct parser *parser, bool is_value)
 {
 	struct builder builder = begin(parser);
-	/* As in bash, a word that looks like an assignment has tildes where one would. */
+	/* As in bash, ~ expands at the start, and after = and : in any word like NAME=VALUE. */
 	bool may_be_tilde = true,
 	     may_be_name = !is_value && !isdigit((unsigned char)parser_peek(parser));
 	for (bool is_first = true; parser_is_at_word(parser); is_first = false) {
@@ -259,7 +254,7 @@ struct word *parse_word(struct parser *parser, bool is_value)
 }
 
 /* Moves past the delimiter's line, and returns where that starts. */
-static uint32_t find_delimiter(struct parser *parser, const struct document *document)
+static uint32_t find_delimiter(struct parser *parser, const struct here_document *document)
 {
 	const char *const text = parser->program->text.data;
 	const size_t size = strlen(document->delimiter);
@@ -280,15 +275,15 @@ static uint32_t find_delimiter(struct parser *parser, const struct document *doc
 		if (is_same && length == size)
 			return start;
 	}
-	parser_fail(parser, document->redirection->span.at, "this here-document does not end",
+	parser_fail(parser, document->redirection->at, "this here-document does not end",
 		    "put its delimiter on a line of its own");
 	return parser->at;
 }
 
 void parse_documents(struct parser *parser)
 {
-	const struct documents documents = parser->documents;
-	parser->documents = (struct documents){ 0 };
+	const struct here_documents documents = parser->documents;
+	parser->documents = (struct here_documents){ 0 };
 	VECTOR_EACH(document, &documents) {
 		struct builder builder = begin(parser);
 		const uint32_t start = parser->at, stop = find_delimiter(parser, document);

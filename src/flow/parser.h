@@ -10,7 +10,7 @@
 	"wrap that part in bash -c '...', which gets no network, secrets or protected writes"
 
 /* A here-document whose text begins after the next line feed. */
-struct document {
+struct here_document {
 	struct redirection *redirection;
 	const char *delimiter;
 	bool is_quoted;
@@ -23,37 +23,40 @@ struct parser {
 	uint32_t at, end;
 	uint32_t last_end; /* of the last word, operator or keyword */
 	unsigned depth;
-	struct span top_only; /* the last set or exit; empty if there was none */
-	struct documents VECTOR(struct document) documents;
-	void *names; /* a search tree of the variables */
+	const struct node *last_set_or_exit; /* or NULL */
+	struct here_documents VECTOR(struct here_document) documents;
+	json_t *indexes; /* a hash table from each variable's name to its index */
 };
 
 /* scan.c */
+/* Records a syntax error, unless there is one already. */
 void parser_fail(struct parser *parser, uint32_t at, const char *what, const char *hint);
 /* The next byte, past any backslash-newline; 0 at the end. */
 char parser_peek(struct parser *parser);
 bool parser_take(struct parser *parser, const char *text);
-/* The same for a whole word. */
+/* Like parser_take(), it moves past the text if that is next, but only if it is a whole word. */
 bool parser_take_keyword(struct parser *parser, const char *keyword);
 bool parser_is_at_keyword(struct parser *parser, const char *keyword);
 bool parser_is_at_word(struct parser *parser);
-/* Blanks and a comment. */
+/* Skips blanks and a comment. */
 void parser_skip_blanks(struct parser *parser);
-/* Line feeds too. */
+/* Skips line feeds too, and reads the here-documents that follow them. */
 void parser_skip_lines(struct parser *parser);
+/* Counts one more level of nesting. The caller counts it down again. */
 void parser_descend(struct parser *parser);
-/* Refuses a set or an exit that came after `at`. */
+/* Refuses a set or an exit in the subshell that began at `at`. */
 void parser_leave_subshell(struct parser *parser, uint32_t at);
 /* A variable's name if one is next, else NULL. */
 const char *parser_take_name(struct parser *parser);
+/* The index of a variable, which is added to the program if it is new. */
 uint32_t parser_intern(struct parser *parser, const char *name, uint32_t at, bool is_assigned);
-void parser_forget_names(struct parser *parser);
 
 /* parse_word.c */
 struct word *parse_word(struct parser *parser, bool is_value);
 void parse_documents(struct parser *parser);
 
 /* parse_simple.c */
+/* Returns NULL if no redirection is next. */
 struct redirection *parse_redirection(struct parser *parser);
 struct node *parse_simple(struct parser *parser);
 

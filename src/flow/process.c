@@ -23,6 +23,7 @@ static sigset_t held_signals(void)
 	return set;
 }
 
+/* Ends this process so that its parent sees that wait status. */
 static _Noreturn void leave(int wait_status)
 {
 	if (WIFSIGNALED(wait_status)) {
@@ -36,7 +37,10 @@ static _Noreturn void leave(int wait_status)
 	_exit(process_shell_status(wait_status));
 }
 
-/* A command can signal the process group, but cannot queue a value to it. */
+/*
+ * A subshell ends the run by queueing the status to the first process. A command can send the same
+ * signal to the process group, but cannot queue a value with it.
+ */
 static void on_end(int number, siginfo_t *info, void *context)
 {
 	(void)context;
@@ -63,7 +67,7 @@ void shell_end(const struct shell *shell, int wait_status)
 {
 	const bool is_first = !atomic_exchange(&shell->shared->has_ended, true);
 	if (getpid() == shell->top_pid && !is_first)
-		shell_follow(shell);
+		shell_exit_if_ended(shell);
 	if (getpid() == shell->top_pid)
 		leave(wait_status);
 	if (is_first)
@@ -71,11 +75,11 @@ void shell_end(const struct shell *shell, int wait_status)
 	_exit(1);
 }
 
-void shell_follow(const struct shell *shell)
+void shell_exit_if_ended(const struct shell *shell)
 {
 	if (!shell->shared->has_ended)
 		return;
-	/* The status is on its way to the first process. */
+	/* The first process waits for the signal that brings the status. */
 	while (getpid() == shell->top_pid)
 		pause();
 	_exit(1);
@@ -146,7 +150,7 @@ int shell_reap(const struct shell *shell, pid_t pid)
 	/* Going on would let whoever sent the signal choose what is left out. */
 	if (WIFSIGNALED(status))
 		shell_end(shell, status);
-	shell_follow(shell);
+	shell_exit_if_ended(shell);
 	return WEXITSTATUS(status);
 }
 
@@ -162,7 +166,7 @@ bool shell_write(const struct shell *shell, int fd, const void *data, size_t siz
 {
 	if (file_write_all(fd, data, size) == 0)
 		return true;
-	/* Tainted code can fill a disk, so the status must not tell. */
+	/* Tainted code can fill a disk, so a failed write must not become a status to test. */
 	if (errno != EPIPE)
 		shell_stop(shell, "cannot write a command's output: %s", strerror(errno));
 	return false;

@@ -19,12 +19,12 @@ const char *redirect_expand(struct pool *pool, struct shell *shell, const struct
 	return fields.items[0];
 }
 
-/* All of them first, so that no substitution runs with the streams of an earlier one. */
+/* All are expanded before any is applied, so that no substitution runs with redirected streams. */
 struct strings redirect_expand_all(struct pool *pool, struct shell *shell,
 				   const struct redirection *first)
 {
 	struct strings texts = { 0 };
-	CHAIN_EACH(redirection, first) {
+	LINKED_EACH(redirection, first) {
 		const enum redirection_kind kind = redirection->kind;
 		const char *const text = kind == REDIRECT_COPY ? NULL
 					 : kind == REDIRECT_DOCUMENT || kind == REDIRECT_STRING
@@ -52,7 +52,7 @@ int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum
 	const char *const normal =
 		path_normalize(pool, path_join(pool, shell->variables[VARIABLE_PWD].value, path));
 	const bool is_input = (flags & O_ACCMODE) == O_RDONLY;
-	/* Not by a relative path: tainted data may have chosen the current folder. */
+	/* Only an absolute path names a stream: tainted data may have chosen the folder. */
 	if (*path == '/' &&
 	    text_has_word(is_input ? "/dev/stdin" : "/dev/stdout /dev/stderr", normal))
 		return shell->fds[is_input			      ? STDIN_FILENO
@@ -97,7 +97,7 @@ struct streams_opened redirect_apply(struct pool *pool, struct shell *shell,
 	struct streams_opened opened = { .before = { shell->fds[0], shell->fds[1],
 						     shell->fds[2] } };
 	const struct redirection *redirection = first;
-	shell_follow(shell);
+	shell_exit_if_ended(shell);
 	VECTOR_EACH(text, texts) {
 		shell->fds[redirection->fd] = open_one(pool, shell, redirection, *text, &opened);
 		if (redirection->has_both)

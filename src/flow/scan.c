@@ -1,19 +1,15 @@
 /* The parser's view of the text: bytes, operators, keywords and names. */
 #include <ctype.h>
-#include <search.h>
 
 #include "base/text.h"
 #include "flow/parser.h"
 
 void parser_fail(struct parser *parser, uint32_t at, const char *what, const char *hint)
 {
-	const struct bytes text = parser->program->text;
+	const uint32_t end = at + (uint32_t)strcspn(parser->program->text.data + at, "\n");
 	if (!parser->rejection->code)
 		*parser->rejection = (struct rejection){
-			.code = "syntax",
-			.span = { at, at + (uint32_t)strcspn(text.data + at, "\n") },
-			.sink = what,
-			.hint = hint
+			.code = "syntax", .span = { at, end }, .sink = what, .hint = hint
 		};
 }
 
@@ -87,81 +83,50 @@ void parser_descend(struct parser *parser)
 
 void parser_leave_subshell(struct parser *parser, uint32_t at)
 {
-	if (parser->top_only.end && parser->top_only.at >= at)
+	if (parser->last_set_or_exit && parser->last_set_or_exit->span.at >= at)
 		parser_fail(
-			parser, parser->top_only.at,
+			parser, parser->last_set_or_exit->span.at,
 			"set and exit are not allowed in a subshell, a substitution or a pipeline",
 			"move it out, or use { ...; } in place of ( ... )");
 }
 
 const char *parser_take_name(struct parser *parser)
 {
-	const char first = parser_peek(parser);
-	const uint32_t start = parser->at;
-	if (!isalpha((unsigned char)first) && first != '_')
+	struct VECTOR(char) name = { 0 };
+	if (!isalpha((unsigned char)parser_peek(parser)) && parser_peek(parser) != '_')
 		return NULL;
-	while (isalnum((unsigned char)parser_peek(parser)) || parser_peek(parser) == '_')
-		parser->at++;
-	char *const name = pool_alloc(parser->pool, parser->at - start + 1), *out = name;
-	for (const char *next = parser->program->text.data + start;
-	     next < parser->program->text.data + parser->at; next++)
-		if (*next != '\\' && *next != '\n')
-			*out++ = *next;
-	return name;
+	for (char next; isalnum((unsigned char)(next = parser_peek(parser))) || next == '_';
+	     parser->at++)
+		VECTOR_PUSH(parser->pool, &name, next);
+	VECTOR_PUSH(parser->pool, &name, '\0');
+	return name.items;
 }
 
 static bool is_special(const char *name)
 {
-	return !islower((unsigned char)*name) &&
-	       (text_starts(name, "BASH_") ||
-		text_has_word(
-			"_ BASH BASHOPTS BASHPID CDPATH DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID "
-			"EXECIGNORE FUNCNAME GLOBIGNORE GROUPS HISTCMD HOSTNAME HOSTTYPE IFS "
-			"LINENO MACHTYPE "
-			"OLDPWD OPTARG OPTERR OPTIND OSTYPE PIPESTATUS POSIXLY_CORRECT PPID PS4 "
-			"RANDOM SECONDS SHELLOPTS "
-			"SHLVL SRANDOM TMOUT UID",
-			name));
-}
-
-struct name {
-	const char *text;
-	uint32_t index;
-};
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(((const struct name *)a)->text, ((const struct name *)b)->text);
+	static const char names[] =
+		"_ BASH BASHOPTS BASHPID CDPATH DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID "
+		"EXECIGNORE FUNCNAME GLOBIGNORE GROUPS HISTCMD HOSTNAME HOSTTYPE IFS LINENO "
+		"MACHTYPE OLDPWD OPTARG OPTERR OPTIND OSTYPE PIPESTATUS POSIXLY_CORRECT PPID PS4 "
+		"RANDOM SECONDS SHELLOPTS SHLVL SRANDOM TMOUT UID";
+	return text_starts(name, "BASH_") || text_has_word(names, name);
 }
 
 uint32_t parser_intern(struct parser *parser, const char *name, uint32_t at, bool is_assigned)
 {
-	struct strings *const variables = &parser->program->variables;
 	if (is_assigned && text_equal(name, "PWD"))
 		parser_fail(parser, at, "PWD cannot be assigned", "use cd");
-	struct name *const *const known =
-		tfind(&(struct name){ name, 0 }, &parser->names, compare_names);
+	const json_t *const known = json_object_get(parser->indexes, name);
 	if (known)
-		return (*known)->index;
+		return (uint32_t)json_integer_value(known);
 	if (is_special(name))
 		parser_fail(
 			parser, at,
 			pool_printf(parser->pool, "%.80s is one of bash's special variables", name),
 			"choose another name, or " PARSER_USE_BASH);
-	struct name *const added = pool_alloc(parser->pool, sizeof(*added));
-	*added = (struct name){ name, (uint32_t)variables->count };
-	VECTOR_PUSH(parser->pool, variables, name);
-	if (!tsearch(added, &parser->names, compare_names))
+	const uint32_t index = (uint32_t)parser->program->variables.count;
+	VECTOR_PUSH(parser->pool, &parser->program->variables, name);
+	if (json_object_set_new(parser->indexes, name, json_integer(index)) < 0)
 		parser_fail(parser, at, "there is no memory for it", "try again");
-	return added->index;
-}
-
-static void keep_name(void *name)
-{
-	(void)name;
-}
-
-void parser_forget_names(struct parser *parser)
-{
-	tdestroy(parser->names, keep_name);
+	return index;
 }

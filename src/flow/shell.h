@@ -16,10 +16,11 @@ enum {
 };
 
 struct shell_variable {
+	const char *name;
 	char *value; /* on the heap; NULL if it is unset */
 	bool is_exported;
-	bool is_passed; /* still the caller's value, which only a jail with files gets */
-	bool is_in_environment;
+	bool is_passed;		/* still the caller's value, which only a jail with files gets */
+	bool is_in_environment; /* from the start, so that assigning it exports it */
 };
 
 /* In memory that all of the run's processes share. */
@@ -35,33 +36,31 @@ struct shell {
 	struct shell_shared *shared;
 	pid_t top_pid;
 	int monitor_fd, signals_fd;
+	/* First the program's, by their indexes, and then the rest of the environment. */
 	struct shell_variable *variables;
-	/* The environment's variables that the program does not name: the profile's, and the
-	 * caller's. */
-	struct strings own_environment, passed_environment;
+	size_t variable_count;
 	struct strings arguments;
 	int fds[3]; /* borrowed: the current stdin, stdout and stderr */
 	int status;
-	int last_signal;  /* that ended the last command, or 0 */
+	int last_signal;  /* the signal that ended the last command, or 0 */
 	unsigned options; /* enum shell_option */
 	bool is_tested;	  /* set -e does not apply here */
 };
 
 /* process.c: the run's processes, and how it ends. */
 int shell_open(struct shell *shell, struct error *err);
-/* Ends the whole run with a wait status, before any other command can see this one's pipes close.
- */
+/* Ends the whole run with a wait status, before another command can see this one's pipes close. */
 _Noreturn void shell_end(const struct shell *shell, int wait_status);
-/* The same with status 1, after a line on the run's own stderr. */
+/* Ends it with status 1, after a line on the run's own stderr. */
 __attribute__((format(printf, 2, 3))) _Noreturn void shell_stop(const struct shell *shell,
 								const char *format, ...);
-/* The same for a failure of sbxrun's own. */
+/* Ends it for a failure of sbxrun's own. */
 _Noreturn void shell_fail(const struct shell *shell, struct error *err);
 /* Ends this process if another has ended the run. */
-void shell_follow(const struct shell *shell);
+void shell_exit_if_ended(const struct shell *shell);
 /* While it waits for a command or a subshell, signals come on `signals_fd` and do not end it. */
 void shell_hold_signals(bool holds);
-/* The next one, or 0. */
+/* Takes the next signal that was held, or returns 0. */
 int shell_next_signal(const struct shell *shell);
 pid_t shell_fork(const struct shell *shell);
 void shell_pipe(const struct shell *shell, int ends[2]);
@@ -81,15 +80,15 @@ const char *const *variables_export(struct pool *pool, const struct shell *shell
 /* expand.c */
 void expand_fields(struct pool *pool, struct shell *shell, const struct word *word,
 		   bool expands_globs, struct strings *fields);
-/* With no splitting and no globs. */
+/* Expands a word without splitting it and without globs. */
 const char *expand_text(struct pool *pool, struct shell *shell, const struct word *word);
 
 /* redirect.c */
 struct streams_opened {
-	int before[3];
-	struct VECTOR(int) fds;
+	int before[3];		/* the streams to go back to */
+	struct VECTOR(int) fds; /* to close then */
 };
-/* A word that names one path. */
+/* Expands a word that must name exactly one path. */
 const char *redirect_expand(struct pool *pool, struct shell *shell, const struct word *word);
 struct strings redirect_expand_all(struct pool *pool, struct shell *shell,
 				   const struct redirection *first);

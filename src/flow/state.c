@@ -2,13 +2,6 @@
 
 #include "base/text.h"
 
-struct state state_make(struct pool *pool, size_t count)
-{
-	return (struct state){ .pool = pool,
-			       .slots = pool_alloc(pool, count * sizeof(struct slot)),
-			       .count = count };
-}
-
 static bool is_tainted_export(const struct variable *variable)
 {
 	return variable->is_exported && label_is_tainted(variable->label);
@@ -25,33 +18,32 @@ static void put(struct state *state, uint32_t index, struct variable value)
 
 void state_set(struct state *state, uint32_t index, struct variable value)
 {
-	VECTOR_PUSH(state->pool, &state->trail,
+	VECTOR_PUSH(state->pool, &state->undo_log,
 		    (struct change){ index, state->slots[index].now, false });
 	put(state, index, value);
 }
 
 void state_undo(struct state *state, size_t mark)
 {
-	while (state->trail.count > mark) {
-		const struct change *const change = &state->trail.items[--state->trail.count];
+	while (state->undo_log.count > mark) {
+		const struct change *const change = &state->undo_log.items[--state->undo_log.count];
 		put(state, change->index, change->value);
 	}
 }
 
-void state_note(struct state *state, size_t mark, struct label guard, bool is_whole_branch,
-		struct outcomes *outcomes)
+void state_collect(struct state *state, size_t mark, struct label guard, bool is_if_branch,
+		   struct outcomes *outcomes)
 {
-	state->stamp++;
-	for (size_t i = mark; i < state->trail.count; i++) {
-		const uint32_t index = state->trail.items[i].index;
+	state->pass++;
+	for (size_t i = mark; i < state->undo_log.count; i++) {
+		const uint32_t index = state->undo_log.items[i].index;
 		struct slot *const slot = &state->slots[index];
-		if (slot->stamp == state->stamp)
+		if (slot->pass == state->pass)
 			continue;
-		slot->stamp = state->stamp;
+		slot->pass = state->pass;
 		struct variable value = slot->now;
 		value.label = label_join(value.label, label_taint_of(guard));
-		VECTOR_PUSH(state->pool, outcomes,
-			    (struct change){ index, value, is_whole_branch });
+		VECTOR_PUSH(state->pool, outcomes, (struct change){ index, value, is_if_branch });
 	}
 }
 
@@ -63,22 +55,23 @@ static struct variable join(struct variable a, struct variable b)
 					  : NULL };
 }
 
-bool state_merge(struct state *state, const struct outcomes *outcomes, size_t branches)
+bool state_merge(struct state *state, size_t mark, const struct outcomes *outcomes, size_t branches)
 {
-	const size_t gathered = ++state->stamp, applied = ++state->stamp;
+	state_undo(state, mark);
+	const size_t gathered = ++state->pass, applied = ++state->pass;
 	VECTOR_EACH(outcome, outcomes) {
 		struct slot *const slot = &state->slots[outcome->index];
-		const bool is_first = slot->stamp != gathered;
+		const bool is_first = slot->pass != gathered;
 		slot->merged = is_first ? outcome->value : join(slot->merged, outcome->value);
-		slot->branches = (is_first ? 0 : slot->branches) + outcome->is_whole_branch;
-		slot->stamp = gathered;
+		slot->branches = (is_first ? 0 : slot->branches) + outcome->is_if_branch;
+		slot->pass = gathered;
 	}
 	bool has_changed = false;
 	VECTOR_EACH(outcome, outcomes) {
 		struct slot *const slot = &state->slots[outcome->index];
-		if (slot->stamp == applied)
+		if (slot->pass == applied)
 			continue;
-		slot->stamp = applied;
+		slot->pass = applied;
 		const struct variable value =
 			slot->branches == branches ? slot->merged : join(slot->now, slot->merged);
 		has_changed |= value.label.bits != slot->now.label.bits ||

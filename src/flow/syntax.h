@@ -17,7 +17,10 @@ struct span {
 	uint32_t at, end;
 };
 
-/* Every program has these variables. The last is no name, and stands for that option. */
+/*
+ * The indexes of the variables that every program has. A program cannot name the last one: the
+ * checker uses it to track whether tainted data has decided "set -o pipefail".
+ */
 enum {
 	VARIABLE_HOME,
 	VARIABLE_TASK_DIR,
@@ -29,12 +32,13 @@ enum part_kind {
 	PART_TEXT,
 	PART_VARIABLE, /* `index` of the variable; `text` is what follows ":-", or NULL */
 	PART_ARGUMENT, /* `index` from 1 */
-	PART_COUNT,
-	PART_ALL,
-	PART_STATUS,
-	PART_OUTPUT, /* of `list` */
+	PART_COUNT,    /* $# */
+	PART_ALL,      /* $@ */
+	PART_STATUS,   /* $? */
+	PART_OUTPUT,   /* $(list) */
 };
 
+/* A word is a list of parts, each of them plain text or one expansion. */
 struct part {
 	enum part_kind kind;
 	bool is_quoted;
@@ -59,16 +63,16 @@ enum redirection_kind {
 	REDIRECT_APPEND,
 	REDIRECT_DOCUMENT,
 	REDIRECT_STRING,
-	REDIRECT_COPY, /* of the other one of descriptors 1 and 2; it has no word */
+	REDIRECT_COPY, /* 2>&1 or 1>&2, which has no word */
 };
 
 struct redirection {
 	enum redirection_kind kind;
 	int fd;
-	bool has_both; /* descriptor 2 as well */
-	struct span span;
+	bool has_both; /* &> and &>> redirect descriptor 2 as well */
+	uint32_t at;
 	struct word *word;
-	enum subjail_view view; /* granted: where the path is opened */
+	enum subjail_view view; /* set by the checker: the view in which the path is opened */
 	struct redirection *next;
 };
 
@@ -109,9 +113,9 @@ struct grant {
 	enum subjail_view view;
 	bool has_stdin, has_net, has_env, has_secret;
 	bool expands_globs;
-	const char *destination,
-		*destination_name; /* NULL with `has_net` for the first that it reaches */
-	const char *dir;	   /* where it starts without files, or NULL for / */
+	/* Both are NULL if it is not known. The command then keeps to the first that it reaches. */
+	const char *destination, *destination_name;
+	const char *dir; /* where a command without files starts, or NULL for / */
 	/* The word that names curl's or wget's output, after `output_skip` bytes; or NULL. */
 	const struct word *output;
 	size_t output_skip;
@@ -132,13 +136,13 @@ struct simple {
 
 enum node_kind {
 	NODE_SIMPLE,
-	NODE_LIST,     /* `first` and its `next` */
-	NODE_CHAIN,    /* the same, each but the first with `is_alternative` for || */
-	NODE_PIPELINE, /* the same */
-	NODE_SUBSHELL, /* `body` */
-	NODE_GROUP,
-	NODE_IF,  /* `first` is the first arm, and `body` what follows else */
-	NODE_ARM, /* `first` is the condition, like in the next two */
+	NODE_LIST,     /* its items are `first` and those that follow by `next` */
+	NODE_CHAIN,    /* items joined by && and || */
+	NODE_PIPELINE, /* items joined by | */
+	NODE_SUBSHELL, /* ( body ) */
+	NODE_GROUP,    /* { body } */
+	NODE_IF,       /* its items are arms, and `body` is what follows else */
+	NODE_ARM,      /* here and in while and until, `first` is the condition */
 	NODE_WHILE,
 	NODE_UNTIL,
 	NODE_FOR,
@@ -147,9 +151,9 @@ enum node_kind {
 struct node {
 	enum node_kind kind;
 	struct span span;
-	bool is_alternative, is_negated;
-	bool has_sink; /* granted, for a stage of a pipeline: its output never meets a closed pipe
-			*/
+	bool is_alternative; /* it follows || */
+	bool is_negated;     /* a pipeline after ! */
+	bool has_sink;	     /* set by the checker on a pipeline's stage; see start_drain() */
 	struct node *first, *body, *next;
 	struct redirection *redirections;
 	struct simple *simple;
@@ -157,17 +161,12 @@ struct node {
 	struct word *words; /* of for */
 };
 
-/* A simple command that gets a jail. */
-struct launched {
-	const struct node *node;
-};
-
 struct program {
 	struct bytes text;
 	struct node *root;
-	struct strings variables;
-	struct VECTOR(struct launched) commands;
+	struct strings variables;		     /* their names, by index */
+	struct VECTOR(const struct node *) commands; /* the simple ones, in the order of the text */
 };
 
 /* Declares `item` as each element of a linked list in turn. */
-#define CHAIN_EACH(item, head) for (__auto_type item = (head); (item); (item) = (item)->next)
+#define LINKED_EACH(item, head) for (__auto_type item = (head); (item); (item) = (item)->next)

@@ -17,9 +17,9 @@ void variables_set(struct shell *shell, uint32_t index, const char *value, bool 
 	variable->is_passed = false;
 }
 
-static bool is_named(const struct program *program, const char *name)
+static bool is_listed(const struct strings *names, const char *name)
 {
-	VECTOR_EACH(known, &program->variables)
+	VECTOR_EACH(known, names)
 		if (text_equal(*known, name))
 			return true;
 	return false;
@@ -28,27 +28,27 @@ static bool is_named(const struct program *program, const char *name)
 void variables_load(struct pool *pool, struct shell *shell, const char *const *environment)
 {
 	const struct policy *const policy = shell->plan->policy;
-	const struct strings *const names = &shell->program->variables;
+	const struct strings *const named = &shell->program->variables;
 	const struct strings usual = environment_names(pool, policy);
-	shell->variables = pool_alloc(pool, names->count * sizeof(*shell->variables));
-	for (uint32_t i = 0; i < names->count; i++) {
+	struct strings names = { 0 };
+	VECTOR_EACH(name, named)
+		VECTOR_PUSH(pool, &names, *name);
+	for (const char *const *entry = environment; *entry; entry++) {
+		const char *const name = pool_strndup(pool, *entry, strcspn(*entry, "="));
+		if (!is_listed(named, name) && !destination_is_secret(policy, name))
+			VECTOR_PUSH(pool, &names, name);
+	}
+	shell->variables = pool_alloc(pool, names.count * sizeof(*shell->variables));
+	shell->variable_count = names.count;
+	for (uint32_t i = 0; i < names.count; i++) {
 		struct shell_variable *const variable = &shell->variables[i];
-		VECTOR_EACH(name, &usual)
-			variable->is_in_environment |= text_equal(*name, names->items[i]);
+		const char *const name = variable->name = names.items[i];
+		variable->is_in_environment = i >= named->count || is_listed(&usual, name);
 		variables_set(shell, i,
 			      i == VARIABLE_PWD ? shell->start_dir
-						: environment_get(environment, names->items[i]),
+						: environment_get(environment, name),
 			      false);
-		variable->is_passed = check_is_passed(policy, names->items[i]);
-	}
-	for (; *environment; environment++) {
-		const char *const name =
-			pool_strndup(pool, *environment, strcspn(*environment, "="));
-		if (!is_named(shell->program, name) && !destination_is_secret(policy, name))
-			VECTOR_PUSH(pool,
-				    check_is_passed(policy, name) ? &shell->passed_environment
-								  : &shell->own_environment,
-				    *environment);
+		variable->is_passed = check_is_passed(policy, name);
 	}
 }
 
@@ -64,21 +64,18 @@ const char *const *variables_export(struct pool *pool, const struct shell *shell
 				    const struct grant *grant)
 {
 	const bool has_files = grant->view == SUBJAIL_FILES;
-	const struct strings *const names = &shell->program->variables;
 	struct strings all = { 0 };
-	VECTOR_EACH(assignment, &shell->own_environment)
-		VECTOR_PUSH(pool, &all, *assignment);
-	for (size_t i = 0; has_files && i < shell->passed_environment.count; i++)
-		VECTOR_PUSH(pool, &all, shell->passed_environment.items[i]);
-	for (size_t i = 0; i < names->count; i++) {
+	for (size_t i = 0; i < shell->variable_count; i++) {
 		const struct shell_variable *const variable = &shell->variables[i];
 		if (!variable->value || !variable->is_exported || i == VARIABLE_PWD)
 			continue;
-		if (has_files ||
-		    !(variable->is_passed ||
-		      (i == VARIABLE_HOME && text_equal(variable->value, shell->plan->view.home))))
+		/* The caller's values are tainted, and the jail's home is scratch. */
+		const bool needs_files =
+			variable->is_passed ||
+			(i == VARIABLE_HOME && text_equal(variable->value, shell->plan->view.home));
+		if (has_files || !needs_files)
 			VECTOR_PUSH(pool, &all,
-				    pool_printf(pool, "%s=%s", names->items[i], variable->value));
+				    pool_printf(pool, "%s=%s", variable->name, variable->value));
 	}
 	VECTOR_PUSH(pool, &all,
 		    pool_printf(pool, "PWD=%s",

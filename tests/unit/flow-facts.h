@@ -1,5 +1,4 @@
-/* A policy and zones for the checker that need no file: for its tests, its fuzzer and its
- * benchmark. */
+/* A policy and zones that need no file, for the checker's tests, fuzzer and benchmark. */
 #pragma once
 
 #include "cli/options.h"

@@ -1,5 +1,4 @@
-/* The parser and the checker, on the programs of tests/e2e/flow-programs.txt and at their limits.
- */
+/* The parser and the checker, on tests/e2e/flow-programs.txt and at their limits. */
 #include <check.h>
 #include <fcntl.h>
 
@@ -42,8 +41,8 @@ START_TEST(each_listed_program_gets_its_verdict)
 	size_t count = 0;
 	ck_assert_int_eq(file_read_regular(&pool, AT_FDCWD, PROGRAMS, 1 << 20, &list, &err), 0);
 	for (const char *head = strstr(list.data, "\n== "); head; count++) {
-		const char *const start = strchr(head + 1, '\n') + 1, *const next = strstr(start,
-											   "\n== ");
+		const char *const start = strchr(head + 1, '\n') + 1;
+		const char *const next = strstr(start, "\n== ");
 		const char *const text =
 			pool_strndup(&pool, start, next ? (size_t)(next - start) : SIZE_MAX);
 		const char *const verdict = verdict_of(text);
