@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "gate/frames.h"
+#include "gate/fetch/frames.h"
 #include "plan/inside.h"
 #include "policy/url.h"
 

@@ -145,7 +145,7 @@ int confine_gate(struct error *err)
 	return load_filter(gate_calls, true, err);
 }
 
-int confine_porter(struct error *err)
+int confine_socket_helper(struct error *err)
 {
 	return drop_privileges(err) < 0 ? -1 : load_filter(BASIC_CALLS, false, err);
 }

@@ -10,4 +10,4 @@
 int confine_gate(struct error *err);
 
 /* Leaves it with making sockets and passing them on. */
-int confine_porter(struct error *err);
+int confine_socket_helper(struct error *err);

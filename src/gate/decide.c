@@ -79,45 +79,45 @@ static bool uses_proxy(struct pool *pool, const struct proxy *proxy, const char 
 	return proxy->host != NULL;
 }
 
-static struct verdict deny(const char *what, const char *hint)
+static struct decision deny(const char *what, const char *hint)
 {
-	return (struct verdict){ .ruling = RULING_DENY, .what = what, .hint = hint };
+	return (struct decision){ .action = ACTION_DENY, .what = what, .hint = hint };
 }
 
 /* Where a name that is granted leads. */
-static struct verdict place_name(struct pool *pool, const struct rules *rules, const char *name,
-				 struct verdict verdict, const struct net_address *found)
+static struct decision place_name(struct pool *pool, const struct rules *rules, const char *name,
+				  struct decision decision, const struct net_address *found)
 {
-	verdict.ruling = RULING_ALLOW;
+	decision.action = ACTION_ALLOW;
 	VECTOR_EACH(mapping, &rules->net.map) {
 		if (text_equal(mapping->name, name)) {
-			verdict.address = mapping->address;
-			return verdict;
+			decision.address = mapping->address;
+			return decision;
 		}
 	}
-	verdict.lookup = name;
+	decision.lookup = name;
 	if (uses_proxy(pool, &rules->proxy, name)) {
-		verdict.tunnel = pool_printf(pool, "%s:%u", name, verdict.port);
-		verdict.lookup = rules->proxy.host;
-		verdict.port = rules->proxy.port;
+		decision.tunnel = pool_printf(pool, "%s:%u", name, decision.port);
+		decision.lookup = rules->proxy.host;
+		decision.port = rules->proxy.port;
 	}
 	if (!found) {
-		verdict.ruling = RULING_RESOLVE;
-		return verdict;
+		decision.action = ACTION_RESOLVE;
+		return decision;
 	}
-	verdict.address = *found;
-	if (verdict.tunnel || may_reach(rules, found))
-		return verdict;
+	decision.address = *found;
+	if (decision.tunnel || may_reach(rules, found))
+		return decision;
 	const char *const shown = net_address_format(pool, found);
-	return deny(verdict.what,
+	return deny(decision.what,
 		    pool_printf(pool,
 				"it resolves to %s, which is not public; --map-host %s=%s or "
 				"--set net.private=RANGE allows that",
 				shown, name, shown));
 }
 
-static struct verdict decide_tcp(struct pool *pool, const struct rules *rules,
-				 const struct question *question, const struct net_address *found)
+static struct decision decide_tcp(struct pool *pool, const struct rules *rules,
+				  const struct question *question, const struct net_address *found)
 {
 	const bool is_lookup = question->purpose == PURPOSE_NAME;
 	char *const name = pool_alloc(pool, NET_NAME_MAX + 1);
@@ -130,66 +130,66 @@ static struct verdict decide_tcp(struct pool *pool, const struct rules *rules,
 		if (!net_host_has_name(host, name))
 			continue;
 		if (is_lookup)
-			return (struct verdict){ .ruling = RULING_RESOLVE,
-						 .what = name,
-						 .lookup = name };
+			return (struct decision){ .action = ACTION_RESOLVE,
+						  .what = name,
+						  .lookup = name };
 		if (net_host_has_port(host, question->port))
 			return place_name(pool, rules, name,
-					  (struct verdict){ .what = what, .port = question->port },
+					  (struct decision){ .what = what, .port = question->port },
 					  found);
 	}
 	return deny(what, pool_printf(pool, "--allow-host %s allows it", what));
 }
 
-static struct verdict decide_port(struct pool *pool, const struct rules *rules,
-				  const struct question *question)
+static struct decision decide_port(struct pool *pool, const struct rules *rules,
+				   const struct question *question)
 {
 	const bool is_in_jail = question->purpose == PURPOSE_PUBLISH;
 	const char *const what = pool_printf(pool, "port %u of the %s", question->port,
 					     is_in_jail ? "jail" : "host");
 	VECTOR_EACH(ports, is_in_jail ? &rules->net.published : &rules->net.host_ports)
 		if ((is_in_jail ? ports->jail : ports->host) == question->port)
-			return (struct verdict){ .ruling = RULING_ALLOW,
-						 .what = what,
-						 .address = loopback,
-						 .port = question->port,
-						 .is_in_jail = is_in_jail };
+			return (struct decision){ .action = ACTION_ALLOW,
+						  .what = what,
+						  .address = loopback,
+						  .port = question->port,
+						  .is_in_jail = is_in_jail };
 	return deny(what, pool_printf(pool, "%s %u allows it",
 				      is_in_jail ? "--publish" : "--host-port", question->port));
 }
 
-static struct verdict decide_url(struct pool *pool, const struct rules *rules,
-				 const struct question *question, const struct net_address *found)
+static struct decision decide_url(struct pool *pool, const struct rules *rules,
+				  const struct question *question, const struct net_address *found)
 {
 	const struct url *const url = question->url;
-	struct verdict verdict = { .ruling = RULING_ALLOW,
-				   .what = url_format(pool, url),
-				   .address = url->address,
-				   .port = url->host.port };
+	struct decision decision = { .action = ACTION_ALLOW,
+				     .what = url_format(pool, url),
+				     .address = url->address,
+				     .port = url->host.port };
 	if (question->purpose == PURPOSE_AI)
-		verdict.what = pool_printf(pool, "%s %s", question->method, verdict.what);
+		decision.what = pool_printf(pool, "%s %s", question->method, decision.what);
 	bool is_granted = false;
 	VECTOR_EACH(prefix, &rules->prefixes)
 		is_granted |= question->purpose == PURPOSE_FETCH && url_within(url, prefix);
 	VECTOR_EACH(route, &rules->routes)
 		is_granted |= question->purpose == PURPOSE_AI && url_within(url, &route->url);
 	if (!is_granted)
-		return deny(verdict.what,
+		return deny(decision.what,
 			    question->purpose == PURPOSE_AI
 				    ? "it is not under the route's url"
 				    : pool_printf(pool, "--allow-fetch %s allows it",
-						  text_shell_quote(pool, verdict.what)));
+						  text_shell_quote(pool, decision.what)));
 	/* The policy itself has named such an address. */
 	if (text_equal(url->host.name, "localhost"))
-		verdict.address = loopback;
+		decision.address = loopback;
 	return url->is_address || text_equal(url->host.name, "localhost")
-		       ? verdict
-		       : place_name(pool, rules, url->host.name, verdict, found);
+		       ? decision
+		       : place_name(pool, rules, url->host.name, decision, found);
 }
 
-static struct verdict decide_by_policy(struct pool *pool, const struct rules *rules,
-				       const struct question *question,
-				       const struct net_address *found)
+static struct decision decide_by_policy(struct pool *pool, const struct rules *rules,
+					const struct question *question,
+					const struct net_address *found)
 {
 	switch (question->purpose) {
 	case PURPOSE_NAME:
@@ -223,17 +223,17 @@ static const char *find_destination(struct pool *pool, const struct rules *rules
 	return destination_of_host_port(pool, question->port).id;
 }
 
-struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
-		      const struct net_address *found)
+struct decision decide(struct pool *pool, const struct rules *rules,
+		       const struct question *question, const struct net_address *found)
 {
-	struct verdict verdict = decide_by_policy(pool, rules, question, found);
-	if (!rules->destinations || verdict.ruling == RULING_DENY ||
+	struct decision decision = decide_by_policy(pool, rules, question, found);
+	if (!rules->destinations || decision.action == ACTION_DENY ||
 	    question->purpose == PURPOSE_NAME)
-		return verdict;
-	verdict.destination = find_destination(pool, rules, question);
-	if (!rules->destination || text_equal(verdict.destination, rules->destination))
-		return verdict;
-	return deny(verdict.what,
+		return decision;
+	decision.destination = find_destination(pool, rules, question);
+	if (!rules->destination || text_equal(decision.destination, rules->destination))
+		return decision;
+	return deny(decision.what,
 		    pool_printf(pool,
 				"this command talks to %s, and may reach no second destination; "
 				"list both hosts in one [dest.NAME] if they are one party",

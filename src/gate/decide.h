@@ -39,14 +39,14 @@ struct rules {
 				    reached any */
 };
 
-enum ruling {
-	RULING_DENY,
-	RULING_RESOLVE, /* ask again with each address of `lookup` */
-	RULING_ALLOW,
+enum action {
+	ACTION_DENY,
+	ACTION_RESOLVE, /* ask again with each address of `lookup` */
+	ACTION_ALLOW,
 };
 
-struct verdict {
-	enum ruling ruling;
+struct decision {
+	enum action action;
 	const char *what; /* what was asked for, fit for a log */
 	const char *hint; /* of a denial: why, and the flag that would allow it */
 	const char *lookup;
@@ -57,6 +57,6 @@ struct verdict {
 	const char *tunnel; /* HOST:PORT to ask the proxy at `address` for, or NULL */
 };
 
-/* `found` is NULL, or an address that a look-up gave after RULING_RESOLVE. */
-struct verdict decide(struct pool *pool, const struct rules *rules, const struct question *question,
-		      const struct net_address *found);
+/* `found` is NULL, or an address that a look-up gave after ACTION_RESOLVE. */
+struct decision decide(struct pool *pool, const struct rules *rules,
+		       const struct question *question, const struct net_address *found);

@@ -5,21 +5,21 @@
 
 #include "base/cleanup.h"
 
-int dial(const struct gate *gate, const struct verdict *verdict)
+int dial(const struct gate *gate, const struct decision *decision)
 {
-	if (verdict->ruling != RULING_ALLOW) {
+	if (decision->action != ACTION_ALLOW) {
 		errno = EPERM;
 		return -1;
 	}
-	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = htons(verdict->port) };
-	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = htons(verdict->port) };
-	memcpy(&v4.sin_addr, verdict->address.bytes, sizeof(v4.sin_addr));
-	memcpy(&v6.sin6_addr, verdict->address.bytes, sizeof(v6.sin6_addr));
-	const bool is_v4 = verdict->address.family == AF_INET;
+	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = htons(decision->port) };
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = htons(decision->port) };
+	memcpy(&v4.sin_addr, decision->address.bytes, sizeof(v4.sin_addr));
+	memcpy(&v6.sin6_addr, decision->address.bytes, sizeof(v6.sin6_addr));
+	const bool is_v4 = decision->address.family == AF_INET;
 
-	AUTO_CLOSE int fd = verdict->is_in_jail
+	AUTO_CLOSE int fd = decision->is_in_jail
 				    ? gate_socket_in_jail(gate, SOCK_STREAM)
-				    : socket(verdict->address.family,
+				    : socket(decision->address.family,
 					     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,

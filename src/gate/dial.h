@@ -3,5 +3,5 @@
 
 #include "gate/gate.h"
 
-/* Starts a connection where a verdict allows one. Returns its socket, or -1 with errno. */
-int dial(const struct gate *gate, const struct verdict *verdict);
+/* Starts a connection where a decision allows one. Returns its socket, or -1 with errno. */
+int dial(const struct gate *gate, const struct decision *decision);

@@ -34,8 +34,8 @@ int gate_socket_in_jail(const struct gate *gate, int type)
 	struct packet_fds fds = { .count = 0 };
 	struct error gone;
 	int code = EIO;
-	if (packet_send(gate->porter_fd, &type, sizeof(type), NULL, &gone) == 0 &&
-	    packet_receive(gate->porter_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
+	if (packet_send(gate->helper_fd, &type, sizeof(type), NULL, &gone) == 0 &&
+	    packet_receive(gate->helper_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
 		return fds.fds[0];
 	errno = code ? code : EMFILE;
 	return -1;
@@ -64,7 +64,7 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	return fd_take(&fd);
 }
 
-struct door {
+struct acceptor {
 	struct gate *gate;
 	void (*accepted)(void *context, int fd);
 	void *context;
@@ -73,13 +73,14 @@ struct door {
 static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *peer, int size,
 		      void *context)
 {
-	const struct door *const door = context;
+	const struct acceptor *const acceptor = context;
 	(void)listener, (void)peer, (void)size;
-	if (door->gate->connections < GATE_CONNECTIONS_MAX) {
-		door->accepted(door->context, fd);
+	if (acceptor->gate->connections < GATE_CONNECTIONS_MAX) {
+		acceptor->accepted(acceptor->context, fd);
 		return;
 	}
-	gate_deny(door->gate, SERVICE_NET, "a connection", "too many are open at once; close some");
+	gate_deny(acceptor->gate, SERVICE_NET, "a connection",
+		  "too many are open at once; close some");
 	close(fd);
 }
 
@@ -93,32 +94,32 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
 void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *context, int fd),
 		 void *context)
 {
-	struct door *const door = pool_alloc(gate->pool, sizeof(*door));
-	*door = (struct door){ gate, accepted, context };
+	struct acceptor *const acceptor = pool_alloc(gate->pool, sizeof(*acceptor));
+	*acceptor = (struct acceptor){ gate, accepted, context };
 	evconnlistener_set_error_cb(
-		gate_need(evconnlistener_new(gate->events, on_accept, door, LEV_OPT_CLOSE_ON_EXEC,
-					     0, listen_fd)),
+		gate_need(evconnlistener_new(gate->events, on_accept, acceptor,
+					     LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd)),
 		on_accept_error);
 }
 
-struct wire_message gate_tell(struct gate *gate, struct wire_message message, const char *what,
+struct gate_message gate_tell(struct gate *gate, struct gate_message message, const char *what,
 			      const char *hint)
 {
 	struct error gone;
 	snprintf(message.what, sizeof(message.what), "%s", what);
 	snprintf(message.hint, sizeof(message.hint), "%s", hint);
-	if (packet_send(WIRE_CONTROL_FD, &message, sizeof(message), NULL, &gone) < 0)
+	if (packet_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone) < 0)
 		_exit(0);
-	while (packet_receive(WIRE_CONTROL_FD, &message, sizeof(message), NULL, &gone) > 0) {
-		if (message.kind == WIRE_ANSWER)
+	while (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone) > 0) {
+		if (message.kind == GATE_ANSWER)
 			return message;
 		event_active(gate->flush, 0, 0);
 	}
 	_exit(0);
 }
 
-void gate_deny(struct gate *gate, enum wire_service service, const char *what, const char *hint)
+void gate_deny(struct gate *gate, enum gate_service service, const char *what, const char *hint)
 {
-	gate_tell(gate, (struct wire_message){ .kind = WIRE_DENIED, .service = service }, what,
+	gate_tell(gate, (struct gate_message){ .kind = GATE_DENIED, .service = service }, what,
 		  hint);
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "gate/decide.h"
-#include "gate/wire.h"
+#include "gate/protocol.h"
 
 struct gate {
 	struct pool *pool;
@@ -14,8 +14,8 @@ struct gate {
 	struct destinations destinations;
 	struct rules rules;
 	struct event_base *events;
-	struct event *flush; /* answers WIRE_FLUSH, after all else that is ready */
-	int porter_fd;
+	struct event *flush; /* answers GATE_FLUSH, after all else that is ready */
+	int helper_fd;
 	bool is_audited;
 	struct bytes authorities; /* the CA certificates of $SSL_CERT_FILE, if it is set */
 	struct transfers *transfers;
@@ -45,7 +45,7 @@ void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *contex
 		 void *context);
 
 /* Tells the supervisor, and returns its answer. */
-struct wire_message gate_tell(struct gate *gate, struct wire_message message, const char *what,
+struct gate_message gate_tell(struct gate *gate, struct gate_message message, const char *what,
 			      const char *hint);
 
-void gate_deny(struct gate *gate, enum wire_service service, const char *what, const char *hint);
+void gate_deny(struct gate *gate, enum gate_service service, const char *what, const char *hint);

@@ -7,12 +7,12 @@
 #include "base/cleanup.h"
 #include "base/packet.h"
 #include "base/text.h"
-#include "gate/ai.h"
+#include "gate/ai/server.h"
 #include "gate/confine.h"
-#include "gate/doors.h"
-#include "gate/fetch.h"
-#include "gate/porter.h"
+#include "gate/fetch/server.h"
+#include "gate/net/listeners.h"
 #include "gate/proxy.h"
+#include "gate/socket_helper.h"
 #include "gate/transfer.h"
 #include "policy/store.h"
 
@@ -20,25 +20,25 @@ enum {
 	FILE_BYTES_MAX = 64 << 20
 };
 
-static int say(enum wire_kind kind, const char *hint)
+static int say(enum gate_kind kind, const char *hint)
 {
-	struct wire_message message = { .kind = kind };
+	struct gate_message message = { .kind = kind };
 	struct error gone;
 	snprintf(message.hint, sizeof(message.hint), "%.500s", hint);
-	return packet_send(WIRE_CONTROL_FD, &message, sizeof(message), NULL, &gone);
+	return packet_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone);
 }
 
 static void on_flush(int fd, short what, void *context)
 {
 	(void)fd, (void)what, (void)context;
-	say(WIRE_FLUSHED, "");
+	say(GATE_FLUSHED, "");
 }
 
 /* gate_tell() may have taken the message meanwhile. */
 static void on_control(int fd, short what, void *context)
 {
 	const struct gate *const gate = context;
-	struct wire_message message;
+	struct gate_message message;
 	(void)what;
 	const ssize_t size = recv(fd, &message, sizeof(message), MSG_DONTWAIT);
 	if (size > 0)
@@ -57,7 +57,7 @@ static int read_settings(struct gate *gate, struct error *err)
 {
 	struct pool *const pool = gate->pool;
 	struct bytes text;
-	AUTO_CLOSE int fd = WIRE_POLICY_FD;
+	AUTO_CLOSE int fd = GATE_POLICY_FD;
 	if (file_read_fd(pool, fd, "the policy", FILE_BYTES_MAX, &text, err) < 0 ||
 	    policy_restore(pool, text, &gate->policy, err) < 0)
 		return -1;
@@ -75,13 +75,13 @@ static int read_settings(struct gate *gate, struct error *err)
 
 static int start(struct gate *gate, struct error *err)
 {
-	struct wire_message message;
+	struct gate_message message;
 	struct packet_fds fds = { .count = 0 };
 	int watch_fd = -1;
 	if (read_settings(gate, err) < 0)
 		return -1;
-	if (packet_receive(WIRE_CONTROL_FD, &message, sizeof(message), &fds, err) <= 0 ||
-	    message.kind != WIRE_NAMESPACE || fds.count != 1)
+	if (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), &fds, err) <= 0 ||
+	    message.kind != GATE_NAMESPACE || fds.count != 1)
 		return error_set(err, 0, "no jail came");
 	gate->is_audited = message.is_granted;
 	if (message.serves_one) {
@@ -91,22 +91,23 @@ static int start(struct gate *gate, struct error *err)
 									 sizeof(message.what))
 							  : NULL;
 	}
-	gate->porter_fd = porter_start(fds.fds[0], &watch_fd, err);
+	gate->helper_fd = socket_helper_start(fds.fds[0], &watch_fd, err);
 	packet_close_fds(&fds);
-	if (gate->porter_fd < 0)
+	if (gate->helper_fd < 0)
 		return -1;
 
 	event_set_log_callback(drop_log);
 	gate->events = gate_need(event_base_new());
 	gate->flush = gate_need(event_new(gate->events, -1, 0, on_flush, NULL));
-	event_add(gate_need(event_new(gate->events, WIRE_CONTROL_FD, EV_READ | EV_PERSIST,
+	event_add(gate_need(event_new(gate->events, GATE_CONTROL_FD, EV_READ | EV_PERSIST,
 				      on_control, gate)),
 		  NULL);
 	json_object_seed(0);
 	const bool has_fetch = gate->rules.prefixes.count, has_ai = gate->rules.routes.count;
-	if (doors_open(gate, watch_fd, err) < 0 ||
+	if (listeners_open(gate, watch_fd, err) < 0 ||
 	    ((has_fetch || has_ai) && transfer_init(gate, err) < 0) ||
-	    (has_fetch && fetch_open(gate, err) < 0) || (has_ai && ai_open(gate, err) < 0))
+	    (has_fetch && fetch_server_open(gate, err) < 0) ||
+	    (has_ai && ai_server_open(gate, err) < 0))
 		return -1;
 	return confine_gate(err);
 }
@@ -117,17 +118,17 @@ int main(int argc, char **argv)
 	static struct gate gate = { .pool = &pool };
 	struct error err;
 	if (argc != 2 || !text_equal(argv[1], PACKAGE_VERSION)) {
-		fputs(WIRE_PROGRAM ": only sbxrun " PACKAGE_VERSION
+		fputs(GATE_PROGRAM ": only sbxrun " PACKAGE_VERSION
 				   " starts this program; see sbxrun-gate(7)\n",
 		      stderr);
-		say(WIRE_FAILED,
-		    WIRE_PROGRAM " is of another release than sbxrun; install both again");
+		say(GATE_FAILED,
+		    GATE_PROGRAM " is of another release than sbxrun; install both again");
 		return EXIT_REFUSED;
 	}
 	signal(SIGPIPE, SIG_IGN);
 	if (start(&gate, &err) < 0) {
-		say(WIRE_FAILED, err.text);
+		say(GATE_FAILED, err.text);
 		_exit(EXIT_REFUSED);
 	}
-	_exit(say(WIRE_READY, "") < 0 || event_base_dispatch(gate.events) < 0 ? EXIT_REFUSED : 0);
+	_exit(say(GATE_READY, "") < 0 || event_base_dispatch(gate.events) < 0 ? EXIT_REFUSED : 0);
 }

@@ -4,23 +4,23 @@ sbxrun_gate_LDADD = $(INSTRUMENTS) libgate.a libsbxrun.a $(GATE_LIBS)
 
 noinst_LIBRARIES += libgate.a
 libgate_a_SOURCES = \
-	src/gate/ai.c \
-	src/gate/ai_call.c \
+	src/gate/ai/call.c \
+	src/gate/ai/document.c \
+	src/gate/ai/estimate.c \
+	src/gate/ai/inference.c \
+	src/gate/ai/meter.c \
+	src/gate/ai/server.c \
 	src/gate/confine.c \
+	src/gate/connect.c \
 	src/gate/decide.c \
 	src/gate/dial.c \
-	src/gate/document.c \
-	src/gate/doors.c \
-	src/gate/fetch.c \
+	src/gate/fetch/server.c \
 	src/gate/gate.c \
-	src/gate/hello.c \
-	src/gate/inference.c \
 	src/gate/lookup.c \
-	src/gate/meter.c \
-	src/gate/passage.c \
-	src/gate/porter.c \
+	src/gate/net/host_check.c \
+	src/gate/net/listeners.c \
+	src/gate/net/tls_hello.c \
+	src/gate/net/tunnel.c \
 	src/gate/proxy.c \
-	src/gate/quote.c \
-	src/gate/screen.c \
-	src/gate/transfer.c \
-	src/gate/tunnel.c
+	src/gate/socket_helper.c \
+	src/gate/transfer.c

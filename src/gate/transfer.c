@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/passage.h"
+#include "gate/connect.h"
 
 enum {
 	HEAD_BYTES_MAX = 256 << 10
@@ -21,7 +21,7 @@ struct transfer {
 	struct pool pool;
 	struct gate *gate;
 	struct transfer_request request;
-	struct passage *passage;
+	struct connect_attempt *attempt;
 	int fd; /* until libcurl takes it */
 	CURL *easy;
 	struct curl_slist *fields, *place;
@@ -34,8 +34,8 @@ struct transfer {
 bool transfer_cancel(struct transfer *transfer)
 {
 	const bool was_sent = transfer->was_sent;
-	if (transfer->passage)
-		passage_cancel(transfer->passage);
+	if (transfer->attempt)
+		connect_cancel(transfer->attempt);
 	if (transfer->easy) {
 		curl_multi_remove_handle(transfer->gate->transfers->multi, transfer->easy);
 		curl_easy_cleanup(transfer->easy);
@@ -245,10 +245,10 @@ static bool set_up_request(struct transfer *transfer)
 	return !failures;
 }
 
-static void on_passage(void *context, const struct passage_end *end)
+static void on_connected(void *context, const struct passage_end *end)
 {
 	struct transfer *const transfer = context;
-	transfer->passage = NULL;
+	transfer->attempt = NULL;
 	transfer->fd = end->fd;
 	if (end->fd < 0) {
 		finish(transfer, end->why, end->is_denied);
@@ -266,11 +266,11 @@ struct transfer *transfer_start(struct gate *gate, const struct transfer_request
 	transfer->gate = gate;
 	transfer->request = *request;
 	transfer->fd = -1;
-	transfer->passage = passage_open(gate,
-					 &(struct question){ .purpose = request->purpose,
-							     .url = &request->url,
-							     .method = request->method },
-					 on_passage, transfer);
+	transfer->attempt = connect_start(gate,
+					  &(struct question){ .purpose = request->purpose,
+							      .url = &request->url,
+							      .method = request->method },
+					  on_connected, transfer);
 	return transfer;
 }
 

@@ -1,5 +1,5 @@
 /*
- * One HTTP request by libcurl, over a socket that a passage has connected. libcurl never resolves,
+ * One HTTP request by libcurl, over a socket that a attempt has connected. libcurl never resolves,
  * connects, reuses a connection or follows a redirect.
  */
 #pragma once

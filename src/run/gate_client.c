@@ -87,7 +87,7 @@ static _Noreturn void become_gate(const char *path, int control_fd, int policy_f
 	const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	const int sources[] = {
 		null_fd, null_fd,
-		null_fd, [WIRE_CONTROL_FD] = control_fd, [WIRE_POLICY_FD] = policy_fd
+		null_fd, [GATE_CONTROL_FD] = control_fd, [GATE_POLICY_FD] = policy_fd
 	};
 	int moved[ARRAY_SIZE(sources)], kept[ARRAY_SIZE(sources)];
 	bool is_ready = setsid() >= 0;
@@ -97,14 +97,14 @@ static _Noreturn void become_gate(const char *path, int control_fd, int policy_f
 		is_ready &= (kept[i] = dup2(moved[i], (int)i)) >= 0;
 	if (is_ready && process_close_others(kept, ARRAY_SIZE(kept)) == 0)
 		execve(path,
-		       (char *const *)(const char *const[]){ WIRE_PROGRAM, PACKAGE_VERSION, NULL },
+		       (char *const *)(const char *const[]){ GATE_PROGRAM, PACKAGE_VERSION, NULL },
 		       (char *const *)environment);
 	_exit(EXIT_NOT_EXECUTABLE);
 }
 
 int gate_client_start(struct pool *pool, struct gate_client *gate, struct error *err)
 {
-	const char *const path = process_sibling(pool, WIRE_PROGRAM, err);
+	const char *const path = process_sibling(pool, GATE_PROGRAM, err);
 	if (!path)
 		return error_prefix(err, "the network needs the gate");
 	struct policy shown = *gate->policy;
@@ -133,7 +133,7 @@ static void hide_keys(const struct gate_client *gate, char *text, size_t size)
 		snprintf(text, size, "%s", hidden);
 }
 
-static bool receive(const struct gate_client *gate, struct wire_message *message,
+static bool receive(const struct gate_client *gate, struct gate_message *message,
 		    uint64_t deadline_us)
 {
 	struct error gone;
@@ -142,7 +142,7 @@ static bool receive(const struct gate_client *gate, struct wire_message *message
 		return false;
 	if (packet_receive(gate->fd, message, sizeof(*message), NULL, &gone) <= 0 ||
 	    message->service >= SERVICE_COUNT)
-		*message = (struct wire_message){ .kind = 0 };
+		*message = (struct gate_message){ .kind = 0 };
 	message->what[sizeof(message->what) - 1] = message->hint[sizeof(message->hint) - 1] = '\0';
 	hide_keys(gate, message->what, sizeof(message->what));
 	hide_keys(gate, message->hint, sizeof(message->hint));
@@ -167,17 +167,17 @@ static void lose(struct gate_client *gate)
 int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error *err)
 {
 	const struct audit *const audit = gate->owner->audit;
-	struct wire_message message = { .kind = WIRE_NAMESPACE,
+	struct gate_message message = { .kind = GATE_NAMESPACE,
 					.is_granted = audit && audit_is_kept(audit),
 					.serves_one = gate->serves_one };
 	memcpy(message.what, gate->destination, sizeof(gate->destination));
 	packet_send(gate->fd, &message, sizeof(message),
 		    &(struct packet_fds){ { namespace_fd }, 1 }, err);
 	receive(gate, &message, clock_after_ms(clock_now_us(), START_PATIENCE_MS));
-	if (message.kind == WIRE_READY && fcntl(gate->fd, F_SETFL, O_NONBLOCK) == 0)
+	if (message.kind == GATE_READY && fcntl(gate->fd, F_SETFL, O_NONBLOCK) == 0)
 		return 0;
 	lose(gate);
-	error_format(err, 0, "%s", message.kind == WIRE_FAILED ? message.hint : gate->loss);
+	error_format(err, 0, "%s", message.kind == GATE_FAILED ? message.hint : gate->loss);
 	gate->loss[0] = '\0';
 	return -1;
 }
@@ -190,7 +190,7 @@ static bool record(const struct gate_client *gate, const char *event, const char
 	       audit_write(gate->owner->audit, event, detail, is_allowed, reason, &err) == 0;
 }
 
-static void deny(struct gate_client *gate, const struct wire_message *message)
+static void deny(struct gate_client *gate, const struct gate_message *message)
 {
 	const char *const kind = service_names[message->service];
 	const uint64_t now_us = clock_now_us();
@@ -203,7 +203,7 @@ static void deny(struct gate_client *gate, const struct wire_message *message)
 			  &(struct denial){ kind, message->what, message->hint, 1, false });
 }
 
-static bool charge(struct gate_client *gate, const char *event, const struct wire_message *message,
+static bool charge(struct gate_client *gate, const char *event, const struct gate_message *message,
 		   uint64_t refund)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -218,17 +218,17 @@ static bool charge(struct gate_client *gate, const char *event, const struct wir
 					  : "0"));
 }
 
-static struct wire_message answer(struct gate_client *gate, const struct wire_message *message)
+static struct gate_message answer(struct gate_client *gate, const struct gate_message *message)
 {
 	const uint64_t budget = gate->policy->ai.budget.value, spent = gate->owner->spent;
-	struct wire_message reply = { .kind = WIRE_ANSWER,
+	struct gate_message reply = { .kind = GATE_ANSWER,
 				      .amount = budget > spent ? budget - spent : 0 };
-	if (message->kind == WIRE_ALLOWED) {
+	if (message->kind == GATE_ALLOWED) {
 		reply.is_granted =
 			record(gate, service_names[message->service], message->what, true, NULL);
-	} else if (message->kind == WIRE_DENIED) {
+	} else if (message->kind == GATE_DENIED) {
 		deny(gate, message);
-	} else if (message->kind == WIRE_SETTLE) {
+	} else if (message->kind == GATE_SETTLE) {
 		charge(gate, "charge", message, message->reserved);
 	} else if (message->amount <= reply.amount) {
 		reply.is_granted = charge(gate, "reserve", message, 0);
@@ -241,14 +241,14 @@ static struct wire_message answer(struct gate_client *gate, const struct wire_me
 /* Returns the kind of the message, or 0 if none came. */
 static uint32_t serve(struct gate_client *gate, uint64_t deadline_us)
 {
-	struct wire_message message;
+	struct gate_message message;
 	struct error gone;
 	if (!gate->pid || !receive(gate, &message, deadline_us))
 		return 0;
-	if (message.kind == WIRE_FLUSHED)
+	if (message.kind == GATE_FLUSHED)
 		return message.kind;
-	if (message.kind >= WIRE_ALLOWED && message.kind <= WIRE_SETTLE) {
-		const struct wire_message reply = answer(gate, &message);
+	if (message.kind >= GATE_ALLOWED && message.kind <= GATE_SETTLE) {
+		const struct gate_message reply = answer(gate, &message);
 		packet_send(gate->fd, &reply, sizeof(reply), NULL, &gone);
 		return message.kind;
 	}
@@ -268,9 +268,9 @@ void gate_client_flush(struct gate_client *gate)
 	const uint64_t deadline_us = clock_after_ms(clock_now_us(), FLUSH_PATIENCE_MS);
 	struct error gone;
 	if (gate->pid)
-		packet_send(gate->fd, &(struct wire_message){ .kind = WIRE_FLUSH },
-			    sizeof(struct wire_message), NULL, &gone);
-	for (uint32_t kind; (kind = serve(gate, deadline_us)) && kind != WIRE_FLUSHED &&
+		packet_send(gate->fd, &(struct gate_message){ .kind = GATE_FLUSH },
+			    sizeof(struct gate_message), NULL, &gone);
+	for (uint32_t kind; (kind = serve(gate, deadline_us)) && kind != GATE_FLUSHED &&
 			    clock_now_us() < deadline_us;)
 		;
 	if (gate->loss[0])

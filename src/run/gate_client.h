@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "gate/wire.h"
+#include "gate/protocol.h"
 #include "record/audit.h"
 
 /* Whoever holds the jail: a lone run, or a box. */

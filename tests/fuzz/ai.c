@@ -1,7 +1,7 @@
 /* A request to a model provider, and after a form feed its reply. */
 #include "fuzz.h"
-#include "gate/document.h"
-#include "gate/meter.h"
+#include "gate/ai/document.h"
+#include "gate/ai/meter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					     "/embeddings", "/responses" };
 	static struct price price = { "m", 1000000000, 5000000000, 100000000 };
 	AUTO_POOL struct pool pool = { 0 };
-	struct quote quote;
+	struct cost_estimate estimate;
 	struct error err;
 	if (!size)
 		return 0;
@@ -19,20 +19,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				     .prices = { &price, 1, 1 } };
 	char *reply = fuzz_bytes(&pool, data + 1, size - 1).data;
 	const struct bytes request = text_bytes(strsep(&reply, "\f"));
-	if (quote_make(&pool, &route, data[0] & 0x40, "POST", paths[kind], request, &quote, &err) <
-		    0 ||
-	    !quote.price || !reply)
+	if (estimate_request(&pool, &route, data[0] & 0x40, "POST", paths[kind], request, &estimate,
+			     &err) < 0 ||
+	    !estimate.price || !reply)
 		return 0;
-	json_t *const sent = document_read(quote.body, &err);
+	json_t *const sent = document_read(estimate.body, &err);
 	require(sent && !document_has(sent, "store"));
 	json_decref(sent);
-	require(quote.most > 0 && quote.most < INT64_MAX);
+	require(estimate.most > 0 && estimate.most < INT64_MAX);
 
-	struct meter whole = { .quote = &quote }, stream = whole;
+	struct meter whole = { .estimate = &estimate }, stream = whole;
 	meter_read_reply(&whole, reply, strlen(reply));
 	for (size_t length; (length = meter_find_event(reply, strlen(reply))); reply += length)
 		meter_read_event(&stream, reply, length);
 	require(meter_cost(&whole) < INT64_MAX &&
-		(stream.is_final || meter_cost(&stream) >= quote.most));
+		(stream.is_final || meter_cost(&stream) >= estimate.most));
 	return 0;
 }

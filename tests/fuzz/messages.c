@@ -49,16 +49,16 @@ static void hear_resolver(struct listener *listener, const struct policy *policy
 static void hear_gate(struct listener *listener, const struct policy *policy, const uint8_t *data,
 		      size_t size)
 {
-	struct wire_message message;
+	struct gate_message message;
 	fuzz_fill(&message, sizeof(message), data, size);
-	message.kind = WIRE_FLUSHED + message.kind % (WIRE_SETTLE - WIRE_FLUSHED + 1);
+	message.kind = GATE_FLUSHED + message.kind % (GATE_SETTLE - GATE_FLUSHED + 1);
 	message.service %= SERVICE_COUNT;
 	AUTO_CLOSE int peer_fd = -1;
 	AUTO_CLOSE int fd = fuzz_socket(SOCK_SEQPACKET, &message, sizeof(message), &peer_fd);
 	struct gate_client_owner owner = { .spent = 500, .context = listener, .deny = add_denial };
 	gate_client_pump(&(struct gate_client){
 		.policy = policy, .owner = &owner, .pid = getpid(), .fd = fd });
-	require(message.kind != WIRE_RESERVE || owner.spent <= policy->ai.budget.value);
+	require(message.kind != GATE_RESERVE || owner.spent <= policy->ai.budget.value);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,24 +1,25 @@
 /* What the gate reads on a connection: a client's TLS hello or HTTP, and a proxy's reply. */
 #include "fuzz.h"
+#include "gate/net/host_check.h"
 #include "gate/proxy.h"
-#include "gate/screen.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct screen screen;
+	struct host_check check;
 	struct error err;
 	if (size < 2)
 		return 0;
 	const size_t step = (size_t)data[0] + 1;
-	screen_init(&screen, "a.test");
-	for (size_t at = 1; at < size && screen.state != SCREEN_REFUSED; at += step) {
-		const uint64_t before = screen.cleared;
-		screen_feed(&screen, (const char *)data + at, at + step < size ? step : size - at);
+	host_check_init(&check, "a.test");
+	for (size_t at = 1; at < size && check.state != HOST_CHECK_REFUSED; at += step) {
+		const uint64_t before = check.cleared;
+		host_check_feed(&check, (const char *)data + at,
+				at + step < size ? step : size - at);
 		if (step % 2 == 0)
-			screen_relent(&screen);
-		require(screen.cleared >= before && screen.cleared <= screen.fed);
+			host_check_release(&check);
+		require(check.cleared >= before && check.cleared <= check.fed);
 	}
-	screen_free(&screen);
+	host_check_free(&check);
 
 	AUTO_CLOSE int peer_fd = -1;
 	AUTO_CLOSE int fd = fuzz_socket(SOCK_STREAM, data + 1, size - 1, &peer_fd);

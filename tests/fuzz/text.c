@@ -29,10 +29,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const text = fuzz_bytes(&pool, data, size).data;
 	read_url(&pool, text);
-	const struct verdict verdict = decide(
+	const struct decision decision = decide(
 		&pool, &rules,
 		&(struct question){ .purpose = PURPOSE_TCP, .name = text, .port = 443 }, NULL);
-	require(verdict.ruling == RULING_DENY || text_ends(verdict.lookup, ".a.test"));
+	require(decision.action == ACTION_DENY || text_ends(decision.lookup, ".a.test"));
 
 	json_t *const shown = json_string(text_escape(&pool, text));
 	require(shown && !strpbrk(json_string_value(shown), "\n\r\033"));

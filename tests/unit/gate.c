@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/options.h"
+#include "gate/ai/meter.h"
 #include "gate/decide.h"
 #include "gate/dial.h"
-#include "gate/meter.h"
-#include "gate/screen.h"
+#include "gate/net/host_check.h"
 #include "suite.h"
 
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -28,7 +28,7 @@ static struct rules rules_of(const char *const *args)
 			       .routes = routes_of(&pool, &policy) };
 }
 
-static struct verdict resolved_to(const struct rules *rules, const char *text)
+static struct decision resolved_to(const struct rules *rules, const char *text)
 {
 	struct net_address address = { .family = strchr(text, ':') ? AF_INET6 : AF_INET };
 	ck_assert_int_eq(inet_pton(address.family, text, address.bytes), 1);
@@ -74,11 +74,11 @@ static const char *const public[] = { "9.255.255.255",	  "11.0.0.0",	     "100.1
 START_TEST(an_allowed_name_may_not_lead_to_a_special_address)
 {
 	const struct rules rules = rules_of(ARGS("--allow-host", "a.test"));
-	const struct verdict verdict = resolved_to(&rules, special[_i]);
-	ck_assert_msg(verdict.ruling == RULING_DENY, "%s", special[_i]);
-	ck_assert_ptr_nonnull(strstr(verdict.hint, "net.private"));
-	ck_assert_int_eq(resolved_to(&rules, public[(size_t)_i % ARRAY_SIZE(public)]).ruling,
-			 RULING_ALLOW);
+	const struct decision decision = resolved_to(&rules, special[_i]);
+	ck_assert_msg(decision.action == ACTION_DENY, "%s", special[_i]);
+	ck_assert_ptr_nonnull(strstr(decision.hint, "net.private"));
+	ck_assert_int_eq(resolved_to(&rules, public[(size_t)_i % ARRAY_SIZE(public)]).action,
+			 ACTION_ALLOW);
 }
 END_TEST
 
@@ -86,20 +86,20 @@ START_TEST(only_a_listed_range_or_a_mapping_opens_one)
 {
 	struct rules rules =
 		rules_of(ARGS("--allow-host", "a.test", "--set", "net.private=10.1.0.0/16"));
-	ck_assert_int_eq(resolved_to(&rules, "10.1.2.3").ruling, RULING_ALLOW);
-	ck_assert_int_eq(resolved_to(&rules, "10.2.0.1").ruling, RULING_DENY);
+	ck_assert_int_eq(resolved_to(&rules, "10.1.2.3").action, ACTION_ALLOW);
+	ck_assert_int_eq(resolved_to(&rules, "10.2.0.1").action, ACTION_DENY);
 	rules = rules_of(ARGS("--allow-host", "a.test", "--map-host", "a.test=10.0.0.7"));
-	const struct verdict verdict = resolved_to(&rules, "169.254.169.254");
-	ck_assert_str_eq(net_address_format(&pool, &verdict.address), "10.0.0.7");
+	const struct decision decision = resolved_to(&rules, "169.254.169.254");
+	ck_assert_str_eq(net_address_format(&pool, &decision.address), "10.0.0.7");
 	rules = rules_of(ARGS("--map-host", "a.test=10.0.0.7", "--allow-fetch", "https://a.test"));
-	ck_assert_int_eq(resolved_to(&rules, "11.0.0.0").ruling, RULING_DENY);
+	ck_assert_int_eq(resolved_to(&rules, "11.0.0.0").action, ACTION_DENY);
 }
 END_TEST
 
-START_TEST(the_dialler_takes_only_a_verdict_that_allows)
+START_TEST(the_dialler_takes_only_a_decision_that_allows)
 {
-	ck_assert_int_eq(dial(NULL, &(struct verdict){ .ruling = RULING_DENY }), -1);
-	ck_assert_int_eq(dial(NULL, &(struct verdict){ .ruling = RULING_RESOLVE }), -1);
+	ck_assert_int_eq(dial(NULL, &(struct decision){ .action = ACTION_DENY }), -1);
+	ck_assert_int_eq(dial(NULL, &(struct decision){ .action = ACTION_RESOLVE }), -1);
 	ck_assert_int_eq(errno, EPERM);
 }
 END_TEST
@@ -111,11 +111,11 @@ START_TEST(the_proxy_is_passed_over_for_its_exceptions_alone)
 	struct rules rules = rules_of(ARGS("--allow-host", "a.test"));
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		rules.proxy = (struct proxy){ "proxy.test", 3128, NULL, lists[i] };
-		const struct verdict verdict = decide(
+		const struct decision decision = decide(
 			&pool, &rules,
 			&(struct question){ .purpose = PURPOSE_TCP, .name = "a.test", .port = 80 },
 			NULL);
-		ck_assert_str_eq(verdict.lookup, i < 4 ? "a.test" : "proxy.test");
+		ck_assert_str_eq(decision.lookup, i < 4 ? "a.test" : "proxy.test");
 	}
 }
 END_TEST
@@ -138,62 +138,62 @@ static struct bytes make_hello(size_t step)
 	return stream;
 }
 
-static struct screen screen_in_steps(const char *name, struct bytes stream, size_t step)
+static struct host_check check_in_steps(const char *name, struct bytes stream, size_t step)
 {
-	struct screen screen;
-	screen_init(&screen, name);
+	struct host_check check;
+	host_check_init(&check, name);
 	for (size_t at = 0; at < stream.size; at += step)
-		screen_feed(&screen, stream.data + at,
-			    at + step < stream.size ? step : stream.size - at);
-	screen_free(&screen);
-	return screen;
+		host_check_feed(&check, stream.data + at,
+				at + step < stream.size ? step : stream.size - at);
+	host_check_free(&check);
+	return check;
 }
 
-START_TEST(a_verdict_does_not_depend_on_how_the_stream_is_cut)
+START_TEST(a_decision_does_not_depend_on_how_the_stream_is_cut)
 {
 	static const char first[] =
 		"POST /a HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n"
 		"e\r\nHost: b.test\r\n\r\n0\r\n\r\nGET /b HTTP/1.1\r\nhost:a.test:80\r\n\r\n";
 	const size_t step = (size_t)_i;
 	const struct bytes hello = make_hello(step);
-	ck_assert_uint_eq(screen_in_steps("a.test", hello, step).cleared, hello.size);
-	ck_assert_uint_eq(screen_in_steps("b.test", hello, step).cleared, 0);
+	ck_assert_uint_eq(check_in_steps("a.test", hello, step).cleared, hello.size);
+	ck_assert_uint_eq(check_in_steps("b.test", hello, step).cleared, 0);
 
-	const struct screen screen = screen_in_steps(
+	const struct host_check check = check_in_steps(
 		"a.test",
 		text_bytes(pool_printf(&pool, "%sGET / HTTP/1.1\r\nHost: b.test\r\n\r\n", first)),
 		step);
-	ck_assert_int_eq(screen.state, SCREEN_REFUSED);
-	ck_assert_uint_eq(screen.cleared, strlen(first));
+	ck_assert_int_eq(check.state, HOST_CHECK_REFUSED);
+	ck_assert_uint_eq(check.cleared, strlen(first));
 }
 END_TEST
 
-START_TEST(what_follows_an_upgrade_is_screened_afresh)
+START_TEST(what_follows_an_upgrade_is_checked_afresh)
 {
 	static const char first[] =
 		"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n";
 	const struct bytes request =
 		text_bytes(pool_printf(&pool, "%sGET / HTTP/1.1\r\nHost: b.test\r\n\r\n", first));
 	const struct bytes frame = text_bytes(pool_printf(&pool, "%s\x81\x02hi", first));
-	ck_assert_uint_eq(screen_in_steps("a.test", request, (size_t)_i).cleared, strlen(first));
-	ck_assert_uint_eq(screen_in_steps("a.test", frame, (size_t)_i).cleared, frame.size);
+	ck_assert_uint_eq(check_in_steps("a.test", request, (size_t)_i).cleared, strlen(first));
+	ck_assert_uint_eq(check_in_steps("a.test", frame, (size_t)_i).cleared, frame.size);
 	ck_assert_uint_eq(
-		screen_in_steps("a.test", text_bytes("\x15\3\1\1\2\1\x5a"), (size_t)_i).cleared, 0);
+		check_in_steps("a.test", text_bytes("\x15\3\1\1\2\1\x5a"), (size_t)_i).cleared, 0);
 }
 END_TEST
 
 START_TEST(a_url_of_the_policy_may_name_localhost)
 {
 	const struct rules rules = rules_of(ARGS("--allow-fetch", "http://localhost:81"));
-	const struct verdict verdict = decide(
+	const struct decision decision = decide(
 		&pool, &rules,
 		&(struct question){ .purpose = PURPOSE_FETCH, .url = rules.prefixes.items }, NULL);
-	ck_assert_int_eq(verdict.ruling, RULING_ALLOW);
-	ck_assert_str_eq(net_address_format(&pool, &verdict.address), "127.0.0.1");
+	ck_assert_int_eq(decision.action, ACTION_ALLOW);
+	ck_assert_str_eq(net_address_format(&pool, &decision.address), "127.0.0.1");
 }
 END_TEST
 
-START_TEST(a_quote_covers_every_choice_and_never_wraps)
+START_TEST(an_estimate_covers_every_choice_and_never_wraps)
 {
 	const struct rules rules =
 		rules_of(ARGS("--set", "ai.r.api=openai", "--set", "ai.r.url=http://a.test",
@@ -205,21 +205,21 @@ START_TEST(a_quote_covers_every_choice_and_never_wraps)
 	};
 	const uint64_t least[] = { 10000000, 30000000, UINT64_C(1) << 58 };
 	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
-		struct quote quote;
+		struct cost_estimate estimate;
 		struct error err;
-		ck_assert_int_eq(quote_make(&pool, rules.routes.items, true, "POST",
-					    "/chat/completions", text_bytes(bodies[i]), &quote,
-					    &err),
+		ck_assert_int_eq(estimate_request(&pool, rules.routes.items, true, "POST",
+						  "/chat/completions", text_bytes(bodies[i]),
+						  &estimate, &err),
 				 0);
-		ck_assert(quote.most > least[i] && quote.most < least[i] + 1000000);
+		ck_assert(estimate.most > least[i] && estimate.most < least[i] + 1000000);
 
 		/* A stream that told its usage and then broke may have gone on. */
 		static const char event[] = "data: {\"usage\":{\"prompt_tokens\":1,\r\ndata: "
 					    "\"completion_tokens\":1}}\r\n\r\n";
-		struct meter meter = { .quote = &quote };
+		struct meter meter = { .estimate = &estimate };
 		ck_assert_uint_eq(meter_find_event(event, sizeof(event)), strlen(event));
 		meter_read_event(&meter, event, strlen(event));
-		ck_assert_uint_eq(meter_cost(&meter), quote.most);
+		ck_assert_uint_eq(meter_cost(&meter), estimate.most);
 		meter_read_event(&meter, "data: [DONE]", 12);
 		ck_assert_uint_eq(meter_cost(&meter), 1001000);
 	}
@@ -234,11 +234,11 @@ int main(void)
 	tcase_add_loop_test(tests, an_allowed_name_may_not_lead_to_a_special_address, 0,
 			    ARRAY_SIZE(special));
 	tcase_add_test(tests, only_a_listed_range_or_a_mapping_opens_one);
-	tcase_add_test(tests, the_dialler_takes_only_a_verdict_that_allows);
+	tcase_add_test(tests, the_dialler_takes_only_a_decision_that_allows);
 	tcase_add_test(tests, the_proxy_is_passed_over_for_its_exceptions_alone);
-	tcase_add_loop_test(tests, a_verdict_does_not_depend_on_how_the_stream_is_cut, 1, 70);
-	tcase_add_loop_test(tests, what_follows_an_upgrade_is_screened_afresh, 1, 110);
+	tcase_add_loop_test(tests, a_decision_does_not_depend_on_how_the_stream_is_cut, 1, 70);
+	tcase_add_loop_test(tests, what_follows_an_upgrade_is_checked_afresh, 1, 110);
 	tcase_add_test(tests, a_url_of_the_policy_may_name_localhost);
-	tcase_add_test(tests, a_quote_covers_every_choice_and_never_wraps);
+	tcase_add_test(tests, an_estimate_covers_every_choice_and_never_wraps);
 	return suite_run(suite);
 }

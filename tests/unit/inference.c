@@ -3,8 +3,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/inference.h"
-#include "gate/quote.h"
+#include "gate/ai/estimate.h"
+#include "gate/ai/inference.h"
 #include "suite.h"
 
 #define PART(part) "'input':[{'role':'user','content':[" part "]}]"
@@ -13,7 +13,7 @@
 	"\\ud83d \\udc1b\\u0000'"
 
 static struct pool pool;
-static struct quote quote;
+static struct cost_estimate estimate;
 static struct error err;
 
 static const char *as_json(const char *members)
@@ -31,8 +31,8 @@ static int post(const char *path, const char *members, bool has_budget)
 				     .api = text_starts(path, "/v1/") ? API_ANTHROPIC : API_OPENAI,
 				     .prices = { &price, 1, 1 } };
 	err = (struct error){ 0 };
-	return quote_make(&pool, &route, has_budget, "POST", path, text_bytes(as_json(members)),
-			  &quote, &err);
+	return estimate_request(&pool, &route, has_budget, "POST", path,
+				text_bytes(as_json(members)), &estimate, &err);
 }
 
 static const char *const passing[] = {
@@ -120,7 +120,7 @@ START_TEST(inference_passes_and_is_priced)
 {
 	for (int has_budget = 0; has_budget < 2; has_budget++) {
 		ck_assert_msg(post("/responses", passing[_i], has_budget) == 0, "%s", err.text);
-		ck_assert_ptr_nonnull(quote.price);
+		ck_assert_ptr_nonnull(estimate.price);
 	}
 }
 END_TEST
@@ -151,14 +151,14 @@ START_TEST(a_changed_request_keeps_the_bytes_of_its_other_members)
 		post("/chat/completions",
 		     "'store':true, 'stream_options':{'a':'},\\''},'stream':true," ODD_JSON, true),
 		0);
-	ck_assert_str_eq(quote.body.data,
+	ck_assert_str_eq(estimate.body.data,
 			 as_json("'stream':true," ODD_JSON
 				 ",'store':false,'max_completion_tokens':16384,"
 				 "'stream_options':{'a':'},\\'','include_usage':true}"));
 	ck_assert_int_eq(post("/responses", "'max_output_tokens':0", false), 0);
-	ck_assert_str_eq(quote.body.data, as_json("'max_output_tokens':0,'store':false"));
+	ck_assert_str_eq(estimate.body.data, as_json("'max_output_tokens':0,'store':false"));
 	ck_assert_int_eq(post("/v1/messages", ODD_JSON, false), 0);
-	ck_assert_str_eq(quote.body.data, as_json(ODD_JSON));
+	ck_assert_str_eq(estimate.body.data, as_json(ODD_JSON));
 }
 END_TEST
 

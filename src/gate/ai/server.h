@@ -4,4 +4,4 @@
 
 #include "gate/gate.h"
 
-int ai_open(struct gate *gate, struct error *err);
+int ai_server_open(struct gate *gate, struct error *err);

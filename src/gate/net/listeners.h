@@ -7,4 +7,4 @@
 #include "gate/gate.h"
 
 /* `watch_fd` is the porter's raw socket, or -1. */
-int doors_open(struct gate *gate, int watch_fd, struct error *err);
+int listeners_open(struct gate *gate, int watch_fd, struct error *err);

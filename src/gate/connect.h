@@ -10,11 +10,11 @@ struct passage_end {
 	const char *why; /* if there is no socket; lasts only for the call */
 };
 
-typedef void passage_done(void *context, const struct passage_end *end);
+typedef void connect_done(void *context, const struct passage_end *end);
 
 /* Calls `done` once, and never before it has returned. It copies what it needs of the question. */
-struct passage *passage_open(struct gate *gate, const struct question *question, passage_done *done,
-			     void *context);
+struct connect_attempt *connect_start(struct gate *gate, const struct question *question,
+				      connect_done *done, void *context);
 
 /* Before `done` is called: it will not be. */
-void passage_cancel(struct passage *passage);
+void connect_cancel(struct connect_attempt *attempt);

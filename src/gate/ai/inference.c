@@ -1,4 +1,4 @@
-#include "gate/inference.h"
+#include "gate/ai/inference.h"
 
 #include <ctype.h>
 
@@ -14,7 +14,7 @@
 	"base_url "
 #define STORED_DATA_MEMBERS "previous_response_id conversation background cached_content "
 
-/* Every name that this file or quote.c looks up in a request. */
+/* Every name that this file or estimate.c looks up in a request. */
 static const char *const checked_names[] = {
 	"type content role id text name source tools output input messages system model",
 	"function environment execution file file_id file_ids file_data url image_url file_url "

@@ -1,4 +1,4 @@
-#include "gate/ai_call.h"
+#include "gate/ai/call.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -125,9 +125,9 @@ static void settle(struct ai_call *call, bool was_sent)
 		return;
 	call->ai->reservations--;
 	gate_tell(call->ai->gate,
-		  (struct wire_message){ .kind = WIRE_SETTLE,
+		  (struct gate_message){ .kind = GATE_SETTLE,
 					 .service = SERVICE_AI,
-					 .reserved = call->quote.most,
+					 .reserved = call->estimate.most,
 					 .amount = was_sent ? meter_cost(&call->meter) : 0 },
 		  call->what, "");
 }
@@ -164,12 +164,12 @@ static bool try_to_start(struct ai_call *call)
 	static const struct transfer_calls calls = { on_head, on_data, on_end };
 	struct ai *const ai = call->ai;
 	struct pool *const pool = &call->pool;
-	const uint64_t most = call->quote.most;
-	if (call->quote.price) {
-		const struct wire_message answer = gate_tell(
+	const uint64_t most = call->estimate.most;
+	if (call->estimate.price) {
+		const struct gate_message answer = gate_tell(
 			ai->gate,
-			(struct wire_message){
-				.kind = WIRE_RESERVE, .service = SERVICE_AI, .amount = most },
+			(struct gate_message){
+				.kind = GATE_RESERVE, .service = SERVICE_AI, .amount = most },
 			call->what, "");
 		if (!answer.is_granted && ai->reservations)
 			return false;
@@ -270,7 +270,7 @@ void ai_call_begin(struct ai_call *call)
 	event_add(call->departure, NULL);
 	call->ai->calls++;
 	call->reply = gate_need(evbuffer_new());
-	call->meter.quote = &call->quote;
+	call->meter.estimate = &call->estimate;
 	evhttp_connection_set_closecb(connection, on_client_gone, call);
 	if (try_to_start(call))
 		return;

@@ -1,4 +1,4 @@
-#include "gate/document.h"
+#include "gate/ai/document.h"
 
 #include <ctype.h>
 #include <math.h>

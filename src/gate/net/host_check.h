@@ -8,19 +8,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gate/hello.h"
+#include "gate/net/tls_hello.h"
 
-enum screen_state {
-	SCREEN_UNKNOWN,
-	SCREEN_TLS,
-	SCREEN_HTTP,
-	SCREEN_OPEN, /* there is no more to check */
-	SCREEN_REFUSED,
+enum host_check_state {
+	HOST_CHECK_UNKNOWN,
+	HOST_CHECK_TLS,
+	HOST_CHECK_HTTP,
+	HOST_CHECK_OPEN, /* there is no more to check */
+	HOST_CHECK_REFUSED,
 };
 
-struct screen {
+struct host_check {
 	const char *name;
-	enum screen_state state;
+	enum host_check_state state;
 	uint64_t fed, cleared; /* bytes of the stream so far, and those that may be sent on */
 	uint64_t base;	 /* where the first bytes begin: after an upgrade there are new ones */
 	const char *why; /* it was refused */
@@ -35,11 +35,11 @@ struct screen {
 };
 
 /* `name` is borrowed, and comes from net_name_parse(). */
-void screen_init(struct screen *screen, const char *name);
+void host_check_init(struct host_check *check, const char *name);
 
-void screen_feed(struct screen *screen, const char *data, size_t size);
+void host_check_feed(struct host_check *check, const char *data, size_t size);
 
 /* Clears an unfinished first line, whose client waits for an answer. It is still watched. */
-void screen_relent(struct screen *screen);
+void host_check_release(struct host_check *check);
 
-void screen_free(struct screen *screen);
+void host_check_free(struct host_check *check);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "gate/document.h"
+#include "gate/ai/document.h"
 
 /* How a refusal starts. */
 #define INFERENCE_ONLY "an AI route is for inference only"

@@ -1,10 +1,10 @@
 /* What a provider's reply says that it has cost. Pure. */
 #pragma once
 
-#include "gate/quote.h"
+#include "gate/ai/estimate.h"
 
 struct meter {
-	const struct quote *quote;
+	const struct cost_estimate *estimate;
 	uint64_t input, output, cached, written, written_long; /* tokens */
 	bool has_input, has_output;
 	bool is_final; /* no later part of the reply can add to them */
@@ -19,5 +19,5 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size);
 /* The length of the first whole event, with its empty line; 0 if there is none yet. */
 size_t meter_find_event(const char *data, size_t size);
 
-/* Nanodollars. A reply that did not tell its final usage costs at least the quote. */
+/* Nanodollars. A reply that did not tell its final usage costs at least the estimate. */
 uint64_t meter_cost(const struct meter *meter);

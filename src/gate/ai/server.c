@@ -1,4 +1,4 @@
-#include "gate/ai.h"
+#include "gate/ai/server.h"
 
 #include <arpa/inet.h>
 #include <event2/buffer.h>
@@ -7,8 +7,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/ai_call.h"
-#include "gate/inference.h"
+#include "gate/ai/call.h"
+#include "gate/ai/inference.h"
 #include "policy/value.h"
 
 enum {
@@ -92,16 +92,16 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 		evbuffer_remove(input, body.data = pool_alloc(pool, body.size + 1), body.size);
 	else
 		body.size = 0;
-	if (quote_make(pool, route, has_budget, method, path, body, &call->quote, err) < 0)
+	if (estimate_request(pool, route, has_budget, method, path, body, &call->estimate, err) < 0)
 		return -1;
 	if (inference_check_query(url->query, err) < 0)
 		return error_prefix(err, INFERENCE_ONLY);
-	if (call->quote.price)
-		call->what = pool_printf(pool, "%s %s", call->what, call->quote.price->model);
+	if (call->estimate.price)
+		call->what = pool_printf(pool, "%s %s", call->what, call->estimate.price->model);
 	call->key = route->key_variable ? getenv(route->key_variable) : NULL;
 	call->request.purpose = PURPOSE_AI;
 	call->request.method = method;
-	call->request.body = call->quote.body;
+	call->request.body = call->estimate.body;
 	call->request.fields = choose_fields(call);
 	return 0;
 }
@@ -129,7 +129,7 @@ static void on_request(struct evhttp_request *client, void *context)
 	gate_free(call);
 }
 
-int ai_open(struct gate *gate, struct error *err)
+int ai_server_open(struct gate *gate, struct error *err)
 {
 	struct ai *const ai = pool_alloc(gate->pool, sizeof(*ai));
 	ai->gate = gate;

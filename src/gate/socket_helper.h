@@ -7,10 +7,10 @@
 #include "base/error.h"
 
 /* 127.64.0.1: the addresses of allowed names count up from here, within one /16. */
-#define PORTER_NAMES_FIRST 0x7f400001U
+#define FIRST_NAME_ADDRESS 0x7f400001U
 
 /*
  * Returns the channel to it, which takes a socket type and answers with an errno and the socket.
  * `watch_fd` gets a raw socket that sees each attempt to connect to a name's address, or -1.
  */
-int porter_start(int namespace_fd, int *watch_fd, struct error *err);
+int socket_helper_start(int namespace_fd, int *watch_fd, struct error *err);

@@ -1,4 +1,4 @@
-#include "gate/meter.h"
+#include "gate/ai/meter.h"
 
 #include <jansson.h>
 
@@ -18,7 +18,7 @@ static bool raise_to(uint64_t *tokens, const json_t *object, const char *name)
 /* Returns whether it has a count of the output. */
 static bool read_usage(struct meter *meter, const json_t *usage)
 {
-	const enum endpoint endpoint = meter->quote->endpoint;
+	const enum endpoint endpoint = meter->estimate->endpoint;
 	const bool is_older = endpoint != ENDPOINT_RESPONSES && endpoint != ENDPOINT_MESSAGES;
 	const json_t *const details =
 		json_object_get(usage, is_older ? "prompt_tokens_details" : "input_tokens_details");
@@ -86,7 +86,7 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 	const char *type = json_string_value(json_object_get(event, "type"));
 	type = type ? type : "";
 
-	if (meter->quote->endpoint == ENDPOINT_MESSAGES) {
+	if (meter->estimate->endpoint == ENDPOINT_MESSAGES) {
 		read_usage(meter, json_object_get(json_object_get(event, "message"), "usage"));
 		meter->has_output |= read_usage(meter, usage);
 		meter->is_final |= text_equal(type, "message_stop");
@@ -101,7 +101,7 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 	const bool is_only_usage =
 		json_is_object(usage) && json_is_array(choices) && !json_array_size(choices);
 	json_decref(event);
-	return !(is_only_usage && meter->quote->hides_usage);
+	return !(is_only_usage && meter->estimate->hides_usage);
 }
 
 static uint64_t less(uint64_t from, uint64_t part)
@@ -111,20 +111,20 @@ static uint64_t less(uint64_t from, uint64_t part)
 
 uint64_t meter_cost(const struct meter *meter)
 {
-	const struct quote *const quote = meter->quote;
-	const struct price *const price = quote->price;
+	const struct cost_estimate *const estimate = meter->estimate;
+	const struct price *const price = estimate->price;
 	if (!price)
 		return 0;
 	/* OpenAI counts cached tokens among the input's, and Anthropic beside them. */
-	const uint64_t fresh = quote->endpoint == ENDPOINT_MESSAGES
+	const uint64_t fresh = estimate->endpoint == ENDPOINT_MESSAGES
 				       ? meter->input
 				       : less(less(meter->input, meter->cached), meter->written);
-	const uint64_t cost = quote_cost(fresh, price->input, 100) +
-			      quote_cost(meter->cached, price->cached, 100) +
-			      quote_cost(less(meter->written, meter->written_long), price->input,
-					 CACHE_WRITE_SHORT) +
-			      quote_cost(meter->written_long, price->input, CACHE_WRITE_LONG) +
-			      quote_cost(meter->output, price->output, 100);
+	const uint64_t cost = estimate_tokens(fresh, price->input, 100) +
+			      estimate_tokens(meter->cached, price->cached, 100) +
+			      estimate_tokens(less(meter->written, meter->written_long),
+					      price->input, CACHE_WRITE_SHORT) +
+			      estimate_tokens(meter->written_long, price->input, CACHE_WRITE_LONG) +
+			      estimate_tokens(meter->output, price->output, 100);
 	const bool is_told = meter->is_final && meter->has_input && meter->has_output;
-	return is_told || cost > quote->most ? cost : quote->most;
+	return is_told || cost > estimate->most ? cost : estimate->most;
 }

@@ -6,37 +6,37 @@
 
 #include <stdint.h>
 
-#define WIRE_PROGRAM "sbxrun-gate"
+#define GATE_PROGRAM "sbxrun-gate"
 
 /* The gate's descriptors as it starts. The policy is in its stored form. */
 enum {
-	WIRE_CONTROL_FD = 3,
-	WIRE_POLICY_FD = 4
+	GATE_CONTROL_FD = 3,
+	GATE_POLICY_FD = 4
 };
 
-enum wire_kind {
+enum gate_kind {
 	/* From the supervisor. */
-	WIRE_NAMESPACE = 1, /* carries the jail's network namespace */
-	WIRE_ANSWER,	    /* to each of ALLOWED, DENIED, RESERVE and SETTLE */
-	WIRE_FLUSH,
+	GATE_NAMESPACE = 1, /* carries the jail's network namespace */
+	GATE_ANSWER,	    /* to each of ALLOWED, DENIED, RESERVE and SETTLE */
+	GATE_FLUSH,
 	/* From the gate. */
-	WIRE_READY,
-	WIRE_FAILED, /* `hint` says why */
-	WIRE_FLUSHED,
-	WIRE_ALLOWED,
-	WIRE_DENIED,
-	WIRE_RESERVE,
-	WIRE_SETTLE,
+	GATE_READY,
+	GATE_FAILED, /* `hint` says why */
+	GATE_FLUSHED,
+	GATE_ALLOWED,
+	GATE_DENIED,
+	GATE_RESERVE,
+	GATE_SETTLE,
 };
 
-enum wire_service {
+enum gate_service {
 	SERVICE_NET,
 	SERVICE_FETCH,
 	SERVICE_AI,
 	SERVICE_COUNT
 };
 
-struct wire_message {
+struct gate_message {
 	uint32_t kind, service;
 	uint32_t is_granted; /* of an answer; with the namespace: there is an audit log */
 	uint32_t serves_one; /* with the namespace: only the destination `what`, or if that is empty

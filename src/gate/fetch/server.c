@@ -1,4 +1,4 @@
-#include "gate/fetch.h"
+#include "gate/fetch/server.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
@@ -6,7 +6,7 @@
 #include <event2/bufferevent.h>
 
 #include "base/text.h"
-#include "gate/frames.h"
+#include "gate/fetch/frames.h"
 #include "gate/transfer.h"
 
 enum {
@@ -210,7 +210,7 @@ static void on_connection(void *context, int fd)
 	bufferevent_enable(fetch->client, EV_READ);
 }
 
-int fetch_open(struct gate *gate, struct error *err)
+int fetch_server_open(struct gate *gate, struct error *err)
 {
 	const int fd = gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS),
 				   NET_FETCH_PORT, err);

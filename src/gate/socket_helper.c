@@ -1,4 +1,4 @@
-#include "gate/porter.h"
+#include "gate/socket_helper.h"
 
 #include <linux/filter.h>
 #include <linux/nsfs.h>
@@ -17,7 +17,7 @@ static int open_watch(void)
 	/* On an IP header with no options: the destination's /16, then TCP's flags. */
 	static const struct sock_filter first_packets[] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 16),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PORTER_NAMES_FIRST >> 16, 0, 3),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FIRST_NAME_ADDRESS >> 16, 0, 3),
 		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, 33),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, 40),
@@ -40,7 +40,7 @@ static int hand_over(int channel_fd, int code, int fd)
 	return result;
 }
 
-static int porter_main(int channel_fd, int namespace_fd)
+static int socket_helper_main(int channel_fd, int namespace_fd)
 {
 	struct error err;
 	const int user_fd = ioctl(namespace_fd, NS_GET_USERNS);
@@ -48,7 +48,7 @@ static int porter_main(int channel_fd, int namespace_fd)
 	    setns(namespace_fd, CLONE_NEWNET) < 0 || process_close_others(&channel_fd, 1) < 0)
 		return hand_over(channel_fd, errno, -1);
 	const int watch_fd = open_watch();
-	if (confine_porter(&err) < 0)
+	if (confine_socket_helper(&err) < 0)
 		return hand_over(channel_fd, err.code ? err.code : EPERM, -1);
 
 	int result = hand_over(channel_fd, 0, watch_fd);
@@ -63,7 +63,7 @@ static int porter_main(int channel_fd, int namespace_fd)
 	return result;
 }
 
-int porter_start(int namespace_fd, int *watch_fd, struct error *err)
+int socket_helper_start(int namespace_fd, int *watch_fd, struct error *err)
 {
 	int ends[2], code = ECHILD;
 	if (packet_pair(ends, err) < 0)
@@ -71,7 +71,7 @@ int porter_start(int namespace_fd, int *watch_fd, struct error *err)
 	AUTO_CLOSE int channel_fd = ends[0];
 	const pid_t pid = fork();
 	if (pid == 0)
-		_exit(porter_main(ends[1], namespace_fd) < 0);
+		_exit(socket_helper_main(ends[1], namespace_fd) < 0);
 	fd_close(&ends[1]);
 	struct packet_fds fds = { .count = 0 };
 	if (pid < 0 || packet_receive(channel_fd, &code, sizeof(code), &fds, err) <= 0 || code)

@@ -3,4 +3,4 @@
 
 #include "gate/gate.h"
 
-int fetch_open(struct gate *gate, struct error *err);
+int fetch_server_open(struct gate *gate, struct error *err);

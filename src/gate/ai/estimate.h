@@ -13,7 +13,7 @@ enum endpoint {
 	ENDPOINT_MESSAGES,
 };
 
-struct quote {
+struct cost_estimate {
 	enum endpoint endpoint;
 	const struct price *price; /* NULL if nothing is charged */
 	uint64_t most;		   /* nanodollars */
@@ -25,11 +25,12 @@ struct quote {
  * `path` follows the route's URL, and has no query. An error says why the request is not inference
  * or, under a budget, why it cannot be metered.
  */
-int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
-	       const char *path, struct bytes body, struct quote *quote, struct error *err);
+int estimate_request(struct pool *pool, const struct route *route, bool has_budget,
+		     const char *method, const char *path, struct bytes body,
+		     struct cost_estimate *estimate, struct error *err);
 
 /* Nanodollars, rounded up, for tokens at `hundredths` of a rate for a million. It saturates. */
-uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths);
+uint64_t estimate_tokens(uint64_t tokens, uint64_t rate, unsigned hundredths);
 
 /* What writing to the provider's cache costs, in hundredths of the input's price. */
 enum {

@@ -4,7 +4,7 @@
 #include <event2/http.h>
 #include <sys/queue.h>
 
-#include "gate/meter.h"
+#include "gate/ai/meter.h"
 #include "gate/transfer.h"
 
 struct ai {
@@ -24,14 +24,14 @@ struct ai_call {
 	const char *what; /* for the log: the route, the endpoint and the model */
 	struct transfer_request request;
 	struct transfer *transfer;
-	struct quote quote;
+	struct cost_estimate estimate;
 	struct meter meter;
 	struct evbuffer *reply; /* what has come and is not yet passed on */
 	long status;
 	bool is_waiting, is_reserved, is_stream;
 };
 
-/* Takes over a call whose route, request and quote are filled in. */
+/* Takes over a call whose route, request and estimate are filled in. */
 void ai_call_begin(struct ai_call *call);
 
 /* Answers in the provider's own shape, in a way that its SDK does not retry. */

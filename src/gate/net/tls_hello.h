@@ -16,4 +16,4 @@ enum hello {
 };
 
 /* `name` has room for 256 bytes. A hello with two names is malformed. */
-enum hello hello_read(const uint8_t *data, size_t size, char *name);
+enum hello tls_hello_read(const uint8_t *data, size_t size, char *name);

@@ -1,4 +1,4 @@
-#include "gate/hello.h"
+#include "gate/net/tls_hello.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -54,7 +54,7 @@ static enum hello read_body(struct cursor body, char *name)
 	return extensions.is_bad || cursor_left(&body) ? HELLO_MALFORMED : result;
 }
 
-enum hello hello_read(const uint8_t *data, size_t size, char *name)
+enum hello tls_hello_read(const uint8_t *data, size_t size, char *name)
 {
 	/* The message may be cut into records at any byte. */
 	uint8_t joined[HELLO_BYTES_MAX];

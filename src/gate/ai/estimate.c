@@ -1,8 +1,8 @@
-#include "gate/quote.h"
+#include "gate/ai/estimate.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/inference.h"
+#include "gate/ai/inference.h"
 
 enum {
 	/* A token is at least a byte of the request. These are what a request does not show. */
@@ -31,7 +31,7 @@ static const struct kind {
 	{ API_ANTHROPIC, ENDPOINT_FREE, "/v1/messages/count_tokens", "" },
 };
 
-uint64_t quote_cost(uint64_t tokens, uint64_t rate, unsigned hundredths)
+uint64_t estimate_tokens(uint64_t tokens, uint64_t rate, unsigned hundredths)
 {
 	const uint64_t most = UINT64_C(1) << 58, scale = 100 * UINT64_C(1000000);
 	__extension__ const unsigned __int128 whole = (unsigned __int128)tokens * rate;
@@ -142,7 +142,7 @@ static json_int_t largest(struct pool *pool, const json_t *request, const char *
 	return most;
 }
 
-struct quoting {
+struct estimator {
 	struct pool *pool;
 	const struct kind *kind;
 	bool has_budget;
@@ -150,7 +150,7 @@ struct quoting {
 	json_t *changes; /* the members to send in place of the request's own */
 };
 
-static int bound_output(struct quoting *work, uint64_t *tokens, struct error *err)
+static int bound_output(struct estimator *work, uint64_t *tokens, struct error *err)
 {
 	const struct kind *const kind = work->kind;
 	const json_int_t choices = largest(work->pool, work->request, "n best_of");
@@ -174,10 +174,10 @@ static int bound_output(struct quoting *work, uint64_t *tokens, struct error *er
 	return 0;
 }
 
-static void ask_for_usage(struct quoting *work, struct quote *quote)
+static void ask_for_usage(struct estimator *work, struct cost_estimate *estimate)
 {
 	json_t *const request = work->request;
-	if ((quote->endpoint != ENDPOINT_CHAT && quote->endpoint != ENDPOINT_COMPLETIONS) ||
+	if ((estimate->endpoint != ENDPOINT_CHAT && estimate->endpoint != ENDPOINT_COMPLETIONS) ||
 	    !json_is_true(json_object_get(request, "stream")) ||
 	    json_is_true(
 		    json_object_get(json_object_get(request, "stream_options"), "include_usage")))
@@ -186,19 +186,19 @@ static void ask_for_usage(struct quoting *work, struct quote *quote)
 	json_object_update(options, json_object_get(request, "stream_options"));
 	json_object_set_new(options, "include_usage", json_true());
 	json_object_set_new(work->changes, "stream_options", options);
-	quote->hides_usage = true;
+	estimate->hides_usage = true;
 }
 
-static int price_request(struct quoting *work, const struct route *route, struct quote *quote,
-			 struct error *err)
+static int price_request(struct estimator *work, const struct route *route,
+			 struct cost_estimate *estimate, struct error *err)
 {
 	json_t *const request = work->request;
 	const char *const model = document_text(request, "model");
 	uint64_t images = 0, output = 0;
-	if (quote->endpoint == ENDPOINT_UNMETERED)
+	if (estimate->endpoint == ENDPOINT_UNMETERED)
 		return error_set(err, 0, "%s takes no bound on its output", work->kind->path);
-	quote->price = route_price(route, model);
-	if (!quote->price)
+	estimate->price = route_price(route, model);
+	if (!estimate->price)
 		return error_set(
 			err, 0,
 			"the model \"%.80s\" has no price; add \"price = MODEL IN OUT\" to [ai.%s]",
@@ -211,7 +211,7 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	json_decref(parts);
 	if ((!is_bounded && work->has_budget) || bound_output(work, &output, err) < 0)
 		return -1;
-	ask_for_usage(work, quote);
+	ask_for_usage(work, estimate);
 
 	AUTO_FREE char *plain = json_dumps(request, JSON_COMPACT);
 	if (!plain)
@@ -224,8 +224,8 @@ static int price_request(struct quoting *work, const struct route *route, struct
 	const unsigned share = route->api == API_OPENAI		    ? CACHE_WRITE_SHORT
 			       : strstr(plain, "\"cache_control\"") ? CACHE_WRITE_LONG
 								    : 100;
-	quote->most = quote_cost(input, quote->price->input, share) +
-		      quote_cost(output, quote->price->output, 100);
+	estimate->most = estimate_tokens(input, estimate->price->input, share) +
+			 estimate_tokens(output, estimate->price->output, 100);
 	return 0;
 }
 
@@ -236,33 +236,34 @@ static bool asks_for_models(const struct route *route, const char *method, const
 	       (!path[strlen(models)] || path[strlen(models)] == '/');
 }
 
-static int quote_request(struct quoting *work, const struct route *route, struct quote *quote,
-			 struct error *err)
+static int prepare_request(struct estimator *work, const struct route *route,
+			   struct cost_estimate *estimate, struct error *err)
 {
-	const struct bytes body = quote->body;
+	const struct bytes body = estimate->body;
 	if (inference_check_request(work->request, err) < 0)
 		return error_prefix(err, INFERENCE_ONLY);
-	quote->endpoint = work->kind->endpoint;
+	estimate->endpoint = work->kind->endpoint;
 	/* A response is stored unless the request says otherwise. */
 	if (document_has(work->request, "store") ||
-	    (quote->endpoint == ENDPOINT_RESPONSES &&
+	    (estimate->endpoint == ENDPOINT_RESPONSES &&
 	     !json_is_false(json_object_get(work->request, "store"))))
 		json_object_set_new(work->changes, "store", json_false());
 
-	if (quote->endpoint != ENDPOINT_FREE && price_request(work, route, quote, err) < 0) {
+	if (estimate->endpoint != ENDPOINT_FREE && price_request(work, route, estimate, err) < 0) {
 		if (work->has_budget)
 			return error_prefix(err, "under ai.budget it cannot be metered");
-		*quote = (struct quote){ .endpoint = ENDPOINT_UNMETERED };
+		*estimate = (struct cost_estimate){ .endpoint = ENDPOINT_UNMETERED };
 	}
-	quote->body = document_change(work->pool, body, work->request, work->changes);
-	return quote->body.data ? 0 : error_set(err, ENOMEM, "cannot write the request");
+	estimate->body = document_change(work->pool, body, work->request, work->changes);
+	return estimate->body.data ? 0 : error_set(err, ENOMEM, "cannot write the request");
 }
 
-int quote_make(struct pool *pool, const struct route *route, bool has_budget, const char *method,
-	       const char *path, struct bytes body, struct quote *quote, struct error *err)
+int estimate_request(struct pool *pool, const struct route *route, bool has_budget,
+		     const char *method, const char *path, struct bytes body,
+		     struct cost_estimate *estimate, struct error *err)
 {
-	struct quoting work = { .pool = pool, .has_budget = has_budget };
-	*quote = (struct quote){ .endpoint = ENDPOINT_FREE, .body = body };
+	struct estimator work = { .pool = pool, .has_budget = has_budget };
+	*estimate = (struct cost_estimate){ .endpoint = ENDPOINT_FREE, .body = body };
 	if (asks_for_models(route, method, path))
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -277,7 +278,7 @@ int quote_make(struct pool *pool, const struct route *route, bool has_budget, co
 	if (!work.request)
 		return -1;
 	work.changes = json_object();
-	const int result = work.changes ? quote_request(&work, route, quote, err)
+	const int result = work.changes ? prepare_request(&work, route, estimate, err)
 					: error_set(err, ENOMEM, "cannot read the request");
 	json_decref(work.request);
 	json_decref(work.changes);

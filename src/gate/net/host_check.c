@@ -1,0 +1,251 @@
+#include "gate/net/host_check.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "policy/net.h"
+
+enum {
+	TLS_ALERT = 21,
+	TLS_HANDSHAKE = 22,
+	TLS_MAJOR = 3,
+	METHOD_LENGTH_MAX = 32,
+};
+
+void host_check_init(struct host_check *check, const char *name)
+{
+	*check = (struct host_check){ .name = name };
+}
+
+void host_check_free(struct host_check *check)
+{
+	free(check->start);
+	check->start = NULL;
+}
+
+static void refuse(struct host_check *check, const char *why)
+{
+	if (check->state != HOST_CHECK_REFUSED)
+		check->why = why;
+	check->state = HOST_CHECK_REFUSED;
+}
+
+static void check_name(struct host_check *check, const char *text, size_t length)
+{
+	char name[NET_NAME_MAX + 1];
+	struct error err;
+	if (net_name_parse(text, length, name, &err) == 0 && text_equal(name, check->name))
+		return;
+	snprintf(check->asked, sizeof(check->asked), "%.*s", (int)length, text);
+	refuse(check, "it asked that server for another name");
+}
+
+/* NAME or NAME:PORT. */
+static void check_authority(struct host_check *check, const char *text, size_t length)
+{
+	size_t end = length;
+	while (end && isdigit((unsigned char)text[end - 1]))
+		end--;
+	check_name(check, text, end && text[end - 1] == ':' ? end - 1 : length);
+}
+
+/* Keeps what fits, and counts all of it. */
+static void collect(char *buffer, size_t capacity, size_t *size, const char *data, size_t length)
+{
+	for (size_t i = 0; i < length; i++, ++*size)
+		if (*size < capacity)
+			buffer[*size] = data[i];
+}
+
+static bool is_host_field(const struct host_check *check)
+{
+	return check->field_size == 4 && strncasecmp(check->field, "host", 4) == 0;
+}
+
+static int on_target(http_parser *parser, const char *data, size_t length)
+{
+	struct host_check *const check = parser->data;
+	collect(check->target, sizeof(check->target) - 1, &check->target_size, data, length);
+	return 0;
+}
+
+static int on_field(http_parser *parser, const char *data, size_t length)
+{
+	struct host_check *const check = parser->data;
+	if (check->is_in_value)
+		check->field_size = 0;
+	check->is_in_value = false;
+	collect(check->field, sizeof(check->field), &check->field_size, data, length);
+	/* The parser takes "Host :" for another field, and some servers do not. */
+	return memchr(data, ' ', length) != NULL;
+}
+
+static int on_value(http_parser *parser, const char *data, size_t length)
+{
+	struct host_check *const check = parser->data;
+	check->hosts += is_host_field(check) && !check->is_in_value;
+	check->is_in_value = true;
+	if (is_host_field(check))
+		collect(check->host, sizeof(check->host), &check->host_size, data, length);
+	return 0;
+}
+
+/* A server goes by the name in a whole URL before the Host field. */
+static void check_target(struct host_check *check)
+{
+	const char *const target = check->target;
+	const char *const scheme_end = strstr(target, "://");
+	if (target[0] == '/' || text_equal(target, "*"))
+		return;
+	const char *const authority = scheme_end ? scheme_end + 3 : target;
+	const size_t length = strcspn(authority, "/?#");
+	if (!authority[length] && check->target_size >= sizeof(check->target))
+		refuse(check, "its HTTP is malformed or too long");
+	check_authority(check, authority, length);
+}
+
+/* The parser is paused at the end of each head and message, to learn their offsets. */
+static int on_head(http_parser *parser)
+{
+	struct host_check *const check = parser->data;
+	while (check->host_size && check->host_size <= sizeof(check->host) &&
+	       isblank((unsigned char)check->host[check->host_size - 1]))
+		check->host_size--;
+	if (check->hosts != 1 || check->host_size > sizeof(check->host))
+		refuse(check, "its HTTP request has not exactly one Host");
+	else
+		check_authority(check, check->host, check->host_size);
+	check_target(check);
+	check->is_in_body = true;
+	http_parser_pause(parser, 1);
+	return 0;
+}
+
+static int on_message_end(http_parser *parser)
+{
+	struct host_check *const check = parser->data;
+	memset(check->target, 0, sizeof(check->target));
+	check->field_size = check->host_size = check->target_size = check->hosts = 0;
+	check->is_in_value = check->is_in_body = false;
+	if (!parser->http_errno)
+		http_parser_pause(parser, 1);
+	return 0;
+}
+
+/* `data` ends where the stream so far does. Returns how much of it follows an upgrade. */
+static size_t feed_http(struct host_check *check, const char *data, size_t size)
+{
+	static const http_parser_settings settings = { .on_url = on_target,
+						       .on_header_field = on_field,
+						       .on_header_value = on_value,
+						       .on_headers_complete = on_head,
+						       .on_message_complete = on_message_end };
+	http_parser *const parser = &check->parser;
+	while (size && check->state == HOST_CHECK_HTTP) {
+		const bool was_in_body = check->is_in_body;
+		const size_t used = http_parser_execute(parser, &settings, data, size);
+		data += used;
+		size -= used;
+		if (parser->http_errno == HPE_PAUSED)
+			http_parser_pause(parser, 0);
+		else if (parser->http_errno)
+			refuse(check, "its HTTP is malformed or too long");
+		if (check->state == HOST_CHECK_REFUSED || !was_in_body)
+			continue;
+		check->cleared = check->fed - size;
+		check->base = check->cleared;
+		if (parser->upgrade && !check->is_in_body)
+			check->state = HOST_CHECK_UNKNOWN;
+	}
+	return size;
+}
+
+static bool is_token(char byte)
+{
+	return isalnum((unsigned char)byte) || (byte && strchr("!#$%&'*+-.^_`|~", byte));
+}
+
+/* By more than the parser would take, since some server will. */
+static enum host_check_state recognise(const char *data, size_t size)
+{
+	if (data[0] == TLS_HANDSHAKE || data[0] == TLS_ALERT)
+		return size < 2						  ? HOST_CHECK_UNKNOWN
+		       : data[1] == TLS_MAJOR || data[1] == TLS_MAJOR - 1 ? HOST_CHECK_TLS
+									  : HOST_CHECK_OPEN;
+	size_t at = 0, method = 0;
+	while (at < size && isspace((unsigned char)data[at]))
+		at++;
+	for (; at < size && is_token(data[at]); at++)
+		method++;
+	if (method > METHOD_LENGTH_MAX || (at < size && !isblank((unsigned char)data[at])))
+		return HOST_CHECK_OPEN;
+	for (; at < size && data[at] != '\n' && data[at]; at++)
+		if (size - at > 5 && isspace((unsigned char)data[at]) &&
+		    strncasecmp(data + at + 1, "HTTP/", 5) == 0)
+			return HOST_CHECK_HTTP;
+	return at < size ? HOST_CHECK_OPEN : HOST_CHECK_UNKNOWN;
+}
+
+static void check_hello(struct host_check *check, size_t size)
+{
+	char name[256];
+	const enum hello hello = tls_hello_read((const uint8_t *)check->start, size, name);
+	if (hello == HELLO_INCOMPLETE)
+		return;
+	check->state = HOST_CHECK_OPEN;
+	if (hello == HELLO_NAMED)
+		check_name(check, name, strlen(name));
+	else
+		refuse(check, hello == HELLO_UNNAMED ? "its TLS hello names no server"
+						     : "its TLS hello is malformed or too long");
+}
+
+static size_t feed_start(struct host_check *check, const char *data, size_t size)
+{
+	const size_t total = (size_t)(check->fed - check->base);
+	char *const start = realloc(check->start, total);
+	if (!start) {
+		refuse(check, "the gate is out of memory");
+		return 0;
+	}
+	check->start = start;
+	memcpy(start + total - size, data, size);
+	if (check->state == HOST_CHECK_UNKNOWN)
+		check->state = recognise(start, total < HELLO_BYTES_MAX ? total : HELLO_BYTES_MAX);
+	if (check->state == HOST_CHECK_UNKNOWN && total >= HELLO_BYTES_MAX)
+		refuse(check, "its first line is too long");
+	if (check->state == HOST_CHECK_TLS)
+		check_hello(check, total);
+	if (check->state == HOST_CHECK_HTTP) {
+		http_parser_init(&check->parser, HTTP_REQUEST);
+		check->parser.data = check;
+		const size_t rest = feed_http(check, start, total);
+		host_check_free(check);
+		return rest < size ? rest : size;
+	}
+	if (check->state > HOST_CHECK_TLS)
+		host_check_free(check);
+	return 0;
+}
+
+void host_check_feed(struct host_check *check, const char *data, size_t size)
+{
+	check->fed += size;
+	/* The server may ignore an upgrade, so what follows one is looked at afresh. */
+	while (size && check->state <= HOST_CHECK_HTTP) {
+		const size_t rest = check->state == HOST_CHECK_HTTP ? feed_http(check, data, size)
+								    : feed_start(check, data, size);
+		data += size - rest;
+		size = rest;
+	}
+	if (check->state == HOST_CHECK_OPEN)
+		check->cleared = check->fed;
+}
+
+void host_check_release(struct host_check *check)
+{
+	if (check->state == HOST_CHECK_UNKNOWN)
+		check->cleared = check->fed;
+}

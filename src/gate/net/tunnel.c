@@ -1,0 +1,242 @@
+#include "gate/net/tunnel.h"
+
+#include <event2/buffer.h>
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "gate/connect.h"
+#include "gate/net/host_check.h"
+
+enum {
+	PIPE_BYTES = 1 << 20,
+	BLOCK_BYTES = 64 << 10,
+	RELEASE_AFTER_US = 50000,
+};
+
+/* One direction. While it holds bytes it reads no more, so a slow reader slows the writer. */
+struct direction {
+	struct tunnel *tunnel;
+	int from_fd, to_fd;
+	struct event *readable, *writable;
+	int pipe_fds[2]; /* made on first need; the bytes never enter this process */
+	size_t piped;
+	bool is_enlarged, has_ended;
+};
+
+struct tunnel {
+	struct pool pool;
+	struct gate *gate;
+	struct question question;
+	int client_fd, server_fd;
+	struct direction out, back;
+	struct host_check check;
+	struct evbuffer *held; /* of `out`: read for the check, and not yet sent */
+	uint64_t sent;
+};
+
+static void close_direction(struct direction *direction)
+{
+	if (direction->readable) {
+		event_free(direction->readable);
+		event_free(direction->writable);
+		fd_close(&direction->pipe_fds[0]);
+		fd_close(&direction->pipe_fds[1]);
+	}
+}
+
+/* A reset, so that neither side takes a broken stream for a whole one. */
+static void close_tunnel(struct tunnel *tunnel, bool is_broken)
+{
+	const struct linger at_once = { .l_onoff = is_broken };
+	close_direction(&tunnel->out);
+	close_direction(&tunnel->back);
+	if (is_broken) {
+		setsockopt(tunnel->client_fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+		setsockopt(tunnel->server_fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+	}
+	fd_close(&tunnel->client_fd);
+	fd_close(&tunnel->server_fd);
+	if (tunnel->held)
+		evbuffer_free(tunnel->held);
+	host_check_free(&tunnel->check);
+	tunnel->gate->connections--;
+	gate_free(tunnel);
+}
+
+static bool is_checked(const struct direction *direction)
+{
+	const struct tunnel *const tunnel = direction->tunnel;
+	return direction == &tunnel->out && tunnel->check.name &&
+	       tunnel->check.state != HOST_CHECK_OPEN;
+}
+
+static size_t cleared_in(const struct direction *direction)
+{
+	const struct tunnel *const tunnel = direction->tunnel;
+	return direction == &tunnel->out ? (size_t)(tunnel->check.cleared - tunnel->sent) : 0;
+}
+
+/* These two return a count, 0 at the end of the stream, or -1 with errno. */
+static ssize_t read_checked(struct tunnel *tunnel)
+{
+	char data[BLOCK_BYTES];
+	const ssize_t count = read(tunnel->client_fd, data, sizeof(data));
+	if (count <= 0)
+		return count;
+	host_check_feed(&tunnel->check, data, (size_t)count);
+	/* A head is held until it is whole, and the parser does not count empty lines before one.
+	 */
+	errno = ENOBUFS;
+	return evbuffer_get_length(tunnel->held) > (size_t)2 * BLOCK_BYTES ||
+			       evbuffer_add(tunnel->held, data, (size_t)count) < 0
+		       ? -1
+		       : count;
+}
+
+static ssize_t read_piped(struct direction *direction)
+{
+	if (direction->pipe_fds[0] < 0 && pipe2(direction->pipe_fds, O_NONBLOCK | O_CLOEXEC) < 0)
+		return -1;
+	const ssize_t count = splice(direction->from_fd, NULL, direction->pipe_fds[1], NULL,
+				     PIPE_BYTES, SPLICE_F_NONBLOCK);
+	direction->piped = count > 0 ? (size_t)count : 0;
+	/* A user's large pipes are limited, so only a stream that fills its pipe gets one. */
+	if (!direction->is_enlarged && direction->piped >= BLOCK_BYTES) {
+		direction->is_enlarged = true;
+		fcntl(direction->pipe_fds[1], F_SETPIPE_SZ, PIPE_BYTES);
+	}
+	return count;
+}
+
+/* Returns 0, or -1 with errno, which is EAGAIN while some is left. */
+static int write_held(struct direction *direction)
+{
+	struct tunnel *const tunnel = direction->tunnel;
+	for (size_t size; (size = cleared_in(direction));) {
+		const int count =
+			evbuffer_write_atmost(tunnel->held, direction->to_fd, (ssize_t)size);
+		if (count < 0)
+			return -1;
+		tunnel->sent += (size_t)count;
+	}
+	while (direction->piped) {
+		const ssize_t count = splice(direction->pipe_fds[0], NULL, direction->to_fd, NULL,
+					     direction->piped, SPLICE_F_NONBLOCK);
+		if (count < 0)
+			return -1;
+		direction->piped -= (size_t)count;
+	}
+	return 0;
+}
+
+static void report_refusal(struct tunnel *tunnel)
+{
+	const struct host_check *const check = &tunnel->check;
+	struct pool *const pool = &tunnel->pool;
+	gate_deny(tunnel->gate, SERVICE_NET,
+		  pool_printf(pool, "%s:%u", check->name, tunnel->question.port),
+		  check->asked[0] ? pool_printf(pool,
+						"%s, %s; connect to that one by its own name, "
+						"which --allow-host allows",
+						check->why, check->asked)
+				  : check->why);
+}
+
+/* Reads once, unless it still holds something. False if the tunnel has to be broken off. */
+static bool take_in(struct direction *direction, short what)
+{
+	struct tunnel *const tunnel = direction->tunnel;
+	if (what & EV_TIMEOUT)
+		host_check_release(&tunnel->check);
+	if (!(what & EV_READ))
+		return true;
+	const ssize_t count = is_checked(direction) ? read_checked(tunnel) : read_piped(direction);
+	direction->has_ended = count == 0;
+	if (direction->has_ended && is_checked(direction))
+		host_check_release(&tunnel->check);
+	if (tunnel->check.state != HOST_CHECK_REFUSED)
+		return count >= 0 || errno == EAGAIN;
+	report_refusal(tunnel);
+	return false;
+}
+
+static void on_ready(int fd, short what, void *context)
+{
+	struct direction *const direction = context;
+	struct tunnel *const tunnel = direction->tunnel;
+	(void)fd;
+	if (!take_in(direction, what)) {
+		close_tunnel(tunnel, true);
+		return;
+	}
+	const int code = write_held(direction) < 0 ? errno : 0;
+	if (code == EAGAIN) {
+		event_del(direction->readable);
+		event_add(direction->writable, NULL);
+		return;
+	}
+
+	/* A server that has stopped reading may have said why, and that is still on its way back.
+	 */
+	if (code && direction == &tunnel->back) {
+		close_tunnel(tunnel, true);
+	} else if (code || direction->has_ended) {
+		direction->has_ended = true;
+		direction->piped = 0;
+		event_del(direction->readable);
+		shutdown(direction->to_fd, SHUT_WR);
+		const struct direction *const other =
+			direction == &tunnel->out ? &tunnel->back : &tunnel->out;
+		if (other->has_ended && !event_pending(other->writable, EV_WRITE, NULL))
+			close_tunnel(tunnel, false);
+	} else if (is_checked(direction) && tunnel->check.state == HOST_CHECK_UNKNOWN &&
+		   tunnel->check.fed > tunnel->sent) {
+		event_add(direction->readable, &(struct timeval){ .tv_usec = RELEASE_AFTER_US });
+	} else {
+		event_add(direction->readable, NULL);
+		event_remove_timer(direction->readable);
+	}
+}
+
+static void open_direction(struct tunnel *tunnel, struct direction *direction, int from_fd,
+			   int to_fd)
+{
+	struct event_base *const events = tunnel->gate->events;
+	*direction = (struct direction){
+		.tunnel = tunnel,
+		.from_fd = from_fd,
+		.to_fd = to_fd,
+		.readable = gate_need(
+			event_new(events, from_fd, EV_READ | EV_PERSIST, on_ready, direction)),
+		.writable = gate_need(event_new(events, to_fd, EV_WRITE, on_ready, direction)),
+		.pipe_fds = { -1, -1 },
+	};
+	event_add(direction->readable, NULL);
+}
+
+static void on_connected(void *context, const struct passage_end *end)
+{
+	struct tunnel *const tunnel = context;
+	tunnel->server_fd = end->fd;
+	if (end->fd < 0) {
+		close_tunnel(tunnel, true);
+		return;
+	}
+	open_direction(tunnel, &tunnel->out, tunnel->client_fd, tunnel->server_fd);
+	open_direction(tunnel, &tunnel->back, tunnel->server_fd, tunnel->client_fd);
+}
+
+/* It dials at once, without waiting for the client's first bytes: the server may speak first. */
+void tunnel_open(struct gate *gate, int client_fd, const struct question *question)
+{
+	struct tunnel *const tunnel = gate_new(sizeof(*tunnel));
+	gate->connections++;
+	tunnel->gate = gate;
+	tunnel->question = *question;
+	tunnel->client_fd = client_fd;
+	if (question->purpose == PURPOSE_TCP) {
+		host_check_init(&tunnel->check, question->name);
+		tunnel->held = gate_need(evbuffer_new());
+	}
+	connect_start(gate, question, on_connected, tunnel);
+}
