@@ -57,7 +57,8 @@ obeys_picky_hook() {
 	# shellcheck disable=SC2088
 	git config --global core.hooksPath '~/hooks'
 	obeys_picky_hook
-	mkdir "$HOME/keys" && echo canary >"$HOME/keys/key"
+	mkdir "$HOME/keys"
+	echo canary >"$HOME/keys/key"
 	git config core.hooksPath "$HOME/keys"
 	run -1 jail --box c -- cat "$HOME/keys/key"
 }
@@ -198,7 +199,8 @@ teardown() {
 
 @test "a generator's own repository is committed as files, and the host's stays a gitlink" {
 	local mode
-	git init -q old && git -C old commit -qm old --allow-empty
+	git init -q old
+	git -C old commit -qm old --allow-empty
 	for mode in review write; do
 		in_box --task "$mode" -c 'set -e; for name in app app/inner added; do
 				git init -q $name; echo $name >$name/main; echo out >$name/.gitignore; touch $name/out
@@ -216,9 +218,11 @@ teardown() {
 }
 
 @test "a review box commits its own changes, and not what the host does meanwhile" {
-	echo other >other && commit_all other
+	echo other >other
+	commit_all other
 	in_box --task review -- touch new
-	echo edited >>other && touch notes
+	echo edited >>other
+	touch notes
 	run -0 "$SBXRUN" box commit b
 	assert_equal "$(git diff --name-only main sbx/b)" new
 	assert_contains "$output" "to merge it: git merge sbx/b"
@@ -226,7 +230,10 @@ teardown() {
 
 @test "a hidden file is neither committed nor staged by the merge command" {
 	echo canary >.env
-	echo tracked >secret && git add secret && git commit -qm secret && echo canary >secret
+	echo tracked >secret
+	git add secret
+	git commit -qm secret
+	echo canary >secret
 	in_box -- touch new
 	in_box --hide .env --hide secret -- true
 	run -0 "$SBXRUN" box commit b
@@ -239,7 +246,8 @@ teardown() {
 	local mode
 	for mode in write review; do
 		in_box --task "$mode" -- touch "new-$mode"
-		echo "host $mode" >>file && git commit -qam host
+		echo "host $mode" >>file
+		git commit -qam host
 		[ "$mode" = review ] || in_box -c 'echo box >>file'
 		run -0 "$SBXRUN" box commit b
 		echo later >"later-$mode"
@@ -273,11 +281,15 @@ teardown() {
 }
 
 @test "a box with no work can be removed after its project is gone" {
-	echo draft >>file && git stash -q && git tag -am tag v1
+	echo draft >>file
+	git stash -q
+	git tag -am tag v1
 	in_box -- true
 	jail --box c -c 'git commit -qm work --allow-empty; for i in 1 2; do echo $i >file; git stash -q; done'
-	"$SBXRUN" box stop b && "$SBXRUN" box stop c
-	cd "$WORK" && rm -rf "$TASK"
+	"$SBXRUN" box stop b
+	"$SBXRUN" box stop c
+	cd "$WORK"
+	rm -rf "$TASK"
 	"$SBXRUN" box rm b
 	run -125 "$SBXRUN" box rm c
 	assert_contains "$output" "commits on the branch main" "2 stashes"
@@ -310,7 +322,10 @@ teardown() {
 		>"$state/git/config"
 	echo /run/sbxrun/host-git/objects >"$state/git/objects/info/alternates"
 	printf '%s\n' "$first refs/heads/main" "$first first-head" >"$state/git-start"
-	git checkout -qb sbx/b && touch saved && commit_all saved && git checkout -q main
+	git checkout -qb sbx/b
+	touch saved
+	commit_all saved
+	git checkout -q main
 	printf '%s\n' "$(git rev-parse sbx/b)" "$first" '' '' >"$state/git-saved"
 
 	make_hook .git/hooks/commit-msg 'echo hooked >"$1"'
@@ -321,8 +336,11 @@ teardown() {
 }
 
 @test "with --repo, a commit that changes a path outside the task dir is refused" {
-	mkdir part && touch part/file && commit_all part
-	echo staged >>file && git add file
+	mkdir part
+	touch part/file
+	commit_all part
+	echo staged >>file
+	git add file
 	cd part
 	in_box --repo -- touch new
 	"$SBXRUN" box commit b
@@ -345,18 +363,24 @@ teardown() {
 }
 
 @test "the merge command reverts none of the host's commits" {
-	echo other >other && commit_all other
+	echo other >other
+	commit_all other
 	in_box --task temp -c 'sed -i 1s/1/job/ file; git commit -qam job'
-	sed -i 5s/5/committed/ file && git commit -qam host && sed -i 9s/9/dirty/ file
+	sed -i 5s/5/committed/ file
+	git commit -qam host
+	sed -i 9s/9/dirty/ file
 	run -0 "$SBXRUN" box commit b
 	merge_as_printed
 	assert_equal "$(git show HEAD:file | xargs)" "job 2 3 4 committed 6 7 8 9"
 	assert_equal "$(xargs <file)" "job 2 3 4 committed 6 7 8 dirty"
-	"$SBXRUN" box rm b && git branch -qd sbx/b
+	"$SBXRUN" box rm b
+	git branch -qd sbx/b
 
 	# The box builds on the host's uncommitted edit, and the host commits something else.
 	in_box --task review -c 'echo box >>file'
-	touch added && git add added && git commit -qm added
+	touch added
+	git add added
+	git commit -qm added
 	run -0 "$SBXRUN" box commit b
 	merge_as_printed
 	assert_equal "$(git status --short)$(git ls-tree --name-only HEAD | xargs)" "added file other"
@@ -365,10 +389,13 @@ teardown() {
 
 @test "a merge command that the host's HEAD has outrun changes nothing" {
 	in_box -- touch new
-	echo host >>file && git commit -qm host file
+	echo host >>file
+	git commit -qm host file
 	run -0 "$SBXRUN" box commit b
-	touch later && git add later && git commit -qm later
-	merge_as_printed && fail "it merged"
+	touch later
+	git add later
+	git commit -qm later
+	run ! merge_as_printed
 	assert_equal "$(git log -1 --format=%s)" later
 	run -0 "$SBXRUN" box commit b
 	merge_as_printed
@@ -391,7 +418,8 @@ teardown() {
 	git config commit.gpgSign true
 	make_hook tools/sign "touch $WORK/ran-outside; exec /usr/bin/ssh-keygen \"\$@\""
 	in_box -- touch new
-	mkdir "$HOME/bin" && ln -s "$TASK/tools/sign" "$HOME/bin/ssh-keygen"
+	mkdir "$HOME/bin"
+	ln -s "$TASK/tools/sign" "$HOME/bin/ssh-keygen"
 	PATH=$HOME/bin:$PATH run -125 "$SBXRUN" box commit b
 	assert_contains "$output" "ssh-keygen is or leads to a file where the box can write"
 	git config gpg.ssh.program "$TASK/tools/sign"
@@ -401,13 +429,16 @@ teardown() {
 	run -125 "$SBXRUN" box commit b
 	git config --unset gpg.ssh.defaultKeyCommand
 	[ ! -e "$WORK/ran-outside" ]
-	cp tools/sign "$HOME/sign" && git config gpg.ssh.program "$HOME/sign"
+	cp tools/sign "$HOME/sign"
+	git config gpg.ssh.program "$HOME/sign"
 	"$SBXRUN" box commit b
 	[ -e "$WORK/ran-outside" ]
 }
 
 @test "a signing key in the task dir is hidden" {
-	echo canary >key && echo public >key.pub && echo 'key*' >.git/info/exclude
+	echo canary >key
+	echo public >key.pub
+	echo 'key*' >.git/info/exclude
 	assert_equal "$(jail -- cat key)" canary
 	git config gpg.format ssh
 	git config user.signingKey "$TASK/key.pub"
@@ -447,7 +478,9 @@ teardown() {
 @test "with --repo, husky's scripts above the task dir run" {
 	make_hook .husky/_/pre-commit 's=${0%/*}/../pre-commit; [ ! -f "$s" ] || sh -e "$s"'
 	make_hook .husky/pre-commit 'echo husky refuses; exit 1'
-	mkdir part && touch part/file && commit_all husky
+	mkdir part
+	touch part/file
+	commit_all husky
 	git config core.hooksPath .husky/_
 	cd part
 	in_box --task review --repo -- touch new
@@ -471,7 +504,8 @@ teardown() {
 }
 
 @test "the merge command keeps a commit of the host's that the job has gone back behind" {
-	sed -i 9s/9/host/ file && git commit -qam host
+	sed -i 9s/9/host/ file
+	git commit -qam host
 	in_box -c 'git switch -qc fix HEAD~ && sed -i 1s/1/job/ file'
 	run -0 "$SBXRUN" box commit b
 	merge_as_printed
@@ -488,19 +522,26 @@ teardown() {
 }
 
 @test "the merge command keeps what is staged in other files" {
-	echo other >other && commit_all other
+	echo other >other
+	commit_all other
 	in_box -c 'echo box >>file'
-	echo staged >other && git add other && echo other >other
+	echo staged >other
+	git add other
+	echo other >other
 	run -0 "$SBXRUN" box commit b
 	merge_as_printed
 	assert_equal "$(git show :other) $(git status --short)" "staged MM other"
 }
 
 @test "no merge command is printed that would drop an edit that is only staged" {
-	echo other >other && commit_all other
+	echo other >other
+	commit_all other
 	in_box -- touch new
-	echo host >>file && git commit -qm host file
-	echo staged >other && git add other && echo other >other
+	echo host >>file
+	git commit -qm host file
+	echo staged >other
+	git add other
+	echo other >other
 	run -0 "$SBXRUN" box commit b
 	assert_contains "$output" "other has a staged edit that the work tree lacks"
 	assert_lacks "$output" "to merge it: git"

@@ -43,7 +43,8 @@ same_as_host() {
 			job=$(job_script)
 			if [ "$side" = host ]; then
 				bash -c "$job"
-				git add -A . && git commit -q --no-edit "${MESSAGE[@]}"
+				git add -A .
+				git commit -q --no-edit "${MESSAGE[@]}"
 				expected=$(history HEAD)
 				continue
 			fi
@@ -116,7 +117,9 @@ job_script() {
 
 	rm -rf "$WORK"/{host,write,review}-*
 	make() {
-		mkdir main && cd main && start_repository --ref-format=reftable
+		mkdir main
+		cd main
+		start_repository --ref-format=reftable
 		git worktree add -q ../linked && cd ../linked
 	}
 	same_as_host make
@@ -131,7 +134,9 @@ job_script() {
 	make() {
 		start_repository
 		git checkout -qb feature
-		echo changed >other/file && echo new >other/new && commit_all feature
+		echo changed >other/file
+		echo new >other/new
+		commit_all feature
 		git checkout -q main
 		git sparse-checkout set --sparse-index play
 		LAST='git commit -qam staged; git merge -q --squash feature'
@@ -162,7 +167,9 @@ job_script() {
 
 @test "a linked worktree" {
 	make() {
-		mkdir main && cd main && start_repository
+		mkdir main
+		cd main
+		start_repository
 		git worktree add -q ../linked && cd ../linked
 	}
 	same_as_host make
@@ -173,8 +180,11 @@ job_script() {
 		git init -q library
 		git -C library commit -qm one --allow-empty
 		git -C library commit -qm two --allow-empty
-		mkdir main && cd main && start_repository
-		git submodule -q add ../library library && commit_all submodule
+		mkdir main
+		cd main
+		start_repository
+		git submodule -q add ../library library
+		commit_all submodule
 		LAST='git -C library checkout -q HEAD~'
 	}
 	same_as_host make
@@ -184,8 +194,13 @@ job_script() {
 @test "a merge in progress" {
 	make() {
 		start_repository
-		git checkout -qb feature && echo theirs >top && echo theirs >other/new && commit_all feature
-		git checkout -q main && echo ours >top && commit_all ours
+		git checkout -qb feature
+		echo theirs >top
+		echo theirs >other/new
+		commit_all feature
+		git checkout -q main
+		echo ours >top
+		commit_all ours
 		git merge -q feature >/dev/null || true
 		LAST='echo resolved >top'
 	}
@@ -206,7 +221,9 @@ job_script() {
 @test "a task dir below the top" {
 	make() {
 		start_repository
-		mkdir part && mv play part && commit_all moved
+		mkdir part
+		mv play part
+		commit_all moved
 		cd part
 		OPTIONS=(--repo)
 	}
@@ -218,7 +235,9 @@ job_script() {
 	make() {
 		start_repository
 		git lfs track '*.bin' >/dev/null
-		echo old >old.bin && echo same >same.bin && commit_all lfs
+		echo old >old.bin
+		echo same >same.bin
+		commit_all lfs
 		FIRST='echo early >early.bin'
 		LAST='echo changed >old.bin; echo new >new.bin; touch same.bin'
 	}
@@ -233,7 +252,8 @@ job_script() {
 		start_repository
 		git-crypt unlock "$HOME/key"
 		echo '*.secret filter=git-crypt diff=git-crypt' >.gitattributes
-		echo old >old.secret && commit_all secret
+		echo old >old.secret
+		commit_all secret
 		FIRST='echo early >early.secret'
 		LAST='echo changed >old.secret; echo new >new.secret'
 	}
@@ -245,7 +265,9 @@ job_script() {
 @test "enough new and changed files to be streamed into packs" {
 	make() {
 		start_repository
-		mkdir many && seq 1100 | split -l 1 -a 4 - many/old && commit_all many
+		mkdir many
+		seq 1100 | split -l 1 -a 4 - many/old
+		commit_all many
 		LAST='seq 2 1101 | split -l 1 -a 4 - many/old; seq 1100 | split -l 1 -a 4 - many/new'
 	}
 	same_as_host make

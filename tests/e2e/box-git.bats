@@ -80,7 +80,8 @@ works_a_day() {
 	"$SBXRUN" box commit b
 	git status --short >/dev/null
 	git show sbx/b:evil >/dev/null
-	[ ! -e "$WORK/ran" ] && [ ! -e ran ]
+	[ ! -e "$WORK/ran" ]
+	[ ! -e ran ]
 	in_box -c 'git commit -qam control --allow-empty </dev/null >/dev/null 2>&1; :'
 	[ -e ran ]
 }
@@ -89,9 +90,12 @@ works_a_day() {
 	local seed seen seeds=(1 2 3) edits=40
 	[ "$SBXRUN_TEST_KERNEL" = host ] || seeds=(1) edits=12
 	for seed in "${seeds[@]}"; do
-		git init -q "$WORK/$seed" && cd "$WORK/$seed" && edits_populate "$seed"
+		git init -q "$WORK/$seed"
+		cd "$WORK/$seed"
+		edits_populate "$seed"
 		echo '*.o' >>.git/info/exclude
-		git add -A && git commit -qm start
+		git add -A
+		git commit -qm start
 		in_box --task review -c "$(edits_script "$seed" "$edits")"
 		seen=$(in_box -c "$(edits_describer git)")
 		in_box -- touch built.o
@@ -112,7 +116,8 @@ works_a_day() {
 	in_box -c 'echo three >file'
 	run -125 "$SBXRUN" box commit b
 	assert_contains "$output" "checked out"
-	git commit -qm theirs --allow-empty && git checkout -q main
+	git commit -qm theirs --allow-empty
+	git checkout -q main
 	run -125 "$SBXRUN" box commit b
 	assert_contains "$output" "did not put there"
 	in_box -c "git add file; git commit -qm three; git merge -qs ours $(git rev-parse sbx/b)"

@@ -119,7 +119,8 @@ setup() {
 
 @test "the manual's wrapper makes one box for the project, from whichever folder comes first" {
 	local -r tool=$SBXRUN_SOURCE/man/examples/agent-bash
-	git init -q . && mkdir -p inner
+	git init -q .
+	mkdir -p inner
 	assert_equal "$(cd inner && "$tool" -c 'touch held; pwd')" "$TASK/inner"
 	assert_equal "$("$tool" -c 'ls inner')" held
 }

@@ -17,7 +17,7 @@ server_answers() {
 	run -0 in_box -- ./probe connect 8000
 }
 
-warden_pid() {
+daemon_pid() {
 	local fd
 	for fd in $(pgrep -xu "$EUID" sbxrun); do
 		! readlink "/proc/$fd/fd/"* 2>/dev/null | grep -qx "$BOXES/b/alive" || echo "$fd"
@@ -26,7 +26,7 @@ warden_pid() {
 
 # Sets SPARE to the monitor and the process that wait for the next call, once both do.
 find_spare() {
-	SPARE[0]=$(pgrep -nP "$(init_of "$(warden_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
+	SPARE[0]=$(pgrep -nP "$(init_of "$(daemon_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
 		grep -qx 'Seccomp:.2' "/proc/${SPARE[1]}/status" && has_state "${SPARE[1]}" S
 }
 
@@ -61,7 +61,8 @@ find_spare() {
 @test "statuses, stdin, arguments, denials and hints are those of a lone run" {
 	local case lone
 	echo $'one\ntwo' >"$WORK/input"
-	mkdir -p "$HOME/bin" && cp probe "$HOME/bin/tool"
+	mkdir -p "$HOME/bin"
+	cp probe "$HOME/bin/tool"
 	for case in '7 exit 7' '137 kill -9 $$' '0 cat /dev/stdin' '1 ./probe call mount; false' '127 tool' \
 		'0 echo out; echo err >&2; umask; printf "<%s>" "$@"; ls /proc/self/fd'; do
 		PATH=$PATH:$HOME/bin run "-${case%% *}" jail -c "${case#* }" -- 'a b' '' <"$WORK/input"
@@ -160,7 +161,8 @@ find_spare() {
 # bats test_tags=host-only
 @test "a wider call is refused by the key's name, and leaves the box as it was" {
 	local flags before
-	mkdir "$WORK/shelf" sub && touch secret
+	mkdir "$WORK/shelf" sub
+	touch secret
 	in_box --hide secret --memory 1G --calls 50 --audit "$WORK/log" -- true
 	start_server
 	before=$(cksum "$BOXES"/b/{policy,ledger.json} | cut -d' ' -f1 | head -1)$(box_field .usage.calls)
@@ -213,7 +215,7 @@ find_spare() {
 	start_jail --box b -c ': >ready; exec "$TASK_DIR/probe" sleep 60'
 	wait_for_file ready
 	sleep 0.5
-	kill -KILL "$(warden_pid)"
+	kill -KILL "$(daemon_pid)"
 	finish 125
 	assert_report '.outcome == "failed"' '.message | test("supervisor was killed")'
 	wait_until no_probe_runs
@@ -229,7 +231,7 @@ find_spare() {
 		start "$SBXRUN" --box b --task review -c 'echo ran >>tally; echo ran' >>"$WORK/ran" 2>/dev/null
 		sleep "$((RANDOM % 25 * step))e-3"
 		# shellcheck disable=SC2046
-		kill -KILL "$PID" $( ((round % 2)) || warden_pid) 2>/dev/null || true
+		kill -KILL "$PID" $( ((round % 2)) || daemon_pid) 2>/dev/null || true
 		wait "$PID" || true
 	done
 	run -0 in_box --task review -c 'echo ran >>tally; wc -l <tally'
@@ -272,7 +274,7 @@ find_spare() {
 	local init reader
 	in_box -- true
 	wait_until find_spare
-	init=$(init_of "$(warden_pid)")
+	init=$(init_of "$(daemon_pid)")
 
 	# The report comes after the verdict. Then the caller stays: a pipe holds only 16 pages.
 	rm -f "$REPORT"
@@ -290,13 +292,13 @@ find_spare() {
 
 # bats test_tags=host-only
 @test "a caller whose verdict cannot be sent is not left waiting for it" {
-	local warden
+	local daemon
 	in_box -- true
 	wait_until find_spare
-	warden=$(warden_pid)
+	daemon=$(daemon_pid)
 	# The first message is the admission.
-	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=2 -p "$warden"
-	wait_until grep -q '^TracerPid:.[1-9]' "/proc/$warden/status"
+	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=2 -p "$daemon"
+	wait_until grep -q '^TracerPid:.[1-9]' "/proc/$daemon/status"
 	run -125 timeout -s KILL "$PATIENCE" "$SBXRUN" --box b -- touch ran
 	assert_contains "$output" "could not send its verdict"
 	grep -q 'ENOBUFS.*INJECTED' "$WORK/trace"
@@ -379,7 +381,8 @@ find_spare() {
 
 # bats test_tags=host-only
 @test "a box that an earlier release stored opens whole" {
-	mkdir -p "$BOXES" && chmod 700 "$BOXES"
+	mkdir -p "$BOXES"
+	chmod 700 "$BOXES"
 	cp -R "$SBXRUN_SOURCE/tests/e2e/stored/box-1" "$BOXES/b"
 	sed -i "s|@TASK@|$TASK|" "$BOXES/b/policy"
 	run -0 in_box -- printenv GREETING
@@ -411,7 +414,8 @@ find_spare() {
 	mkdir sub "$WORK/private"
 	in_box --dir sub -- true
 	"$SBXRUN" box stop b
-	rmdir sub && ln -s "$WORK/private" sub
+	rmdir sub
+	ln -s "$WORK/private" sub
 	refused "is a symlink" --box b --dir "$TASK/sub"
 }
 

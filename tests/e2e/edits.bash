@@ -68,7 +68,10 @@ edits_add() {
 	case $((RANDOM % 6)) in
 	0) edits_link "$path" ;;
 	1 | 2) edits_folder "$path" ;;
-	3) edits_content >"$path" && chmod 755 "$path" ;;
+	3)
+		edits_content >"$path"
+		chmod 755 "$path"
+		;;
 	*) edits_content >"$path" ;;
 	esac
 }
@@ -84,9 +87,9 @@ edits_one() {
 	4) ! edits_pick d || chmod "7$((RANDOM % 2 * 5))0" "$path" ;;
 	5) ! edits_pick f,l || rm "$path" ;;
 	6) ! edits_pick d || rm -r "$path" ;;
-	7) ! edits_pick f,l,d || { rm -r "$path" && edits_folder "$path"; } ;;
-	8) ! edits_pick l,d || { rm -r "$path" && edits_content >"$path"; } ;;
-	9) ! edits_pick f,l,d || { rm -r "$path" && edits_link "$path"; } ;;
+	7) ! edits_pick f,l,d || { rm -r "$path"; edits_folder "$path"; } ;;
+	8) ! edits_pick l,d || { rm -r "$path"; edits_content >"$path"; } ;;
+	9) ! edits_pick f,l,d || { rm -r "$path"; edits_link "$path"; } ;;
 	10)
 		edits_pick f,l,d || return 0
 		from=$path

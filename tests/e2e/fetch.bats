@@ -55,8 +55,9 @@ fetch() {
 }
 
 @test "size and time are capped, and a slow reader gets all of a large body" {
-	mkdir -p "$MOCK/www/v1" && head -c 8M /dev/urandom >"$MOCK/www/v1/big"
-	fetch "$BASE/big" | { sleep 0.3 && cmp - "$MOCK/www/v1/big"; }
+	mkdir -p "$MOCK/www/v1"
+	head -c 8M /dev/urandom >"$MOCK/www/v1/big"
+	fetch "$BASE/big" | { sleep 0.3; cmp - "$MOCK/www/v1/big"; }
 	run -124 bash -c '"$@" >body' - "$SBXRUN" fetch "${GRANT[@]}" --set fetch.size=1M "$BASE/big"
 	assert_equal "$(stat -c %s body)" 1048576
 	run -124 fetch --set fetch.time=200ms "$BASE/hang"

@@ -59,7 +59,8 @@ example() {
 	echo '{"scripts": {"test": "echo tested"}}' >package.json
 	echo '{"lockfileVersion": 3, "packages": {}}' >package-lock.json
 	echo 'check:; @echo checked' >Makefile
-	echo 1.0 >VERSION && touch src/{a,b}.c
+	echo 1.0 >VERSION
+	touch src/{a,b}.c
 	local -a printed=([1]=tested [4]="3 total" [5]=green [6]=first [7]=green [8]=$'42\nchecked' [10]=green
 		[11]=1.0 [12]=2)
 	for name in {1..12}; do

@@ -67,7 +67,8 @@ flow() {
 	run flow "bash -c 'echo new > ci/trusted/file; rm $OUT/file; mkdir -p ci/trusted ci/free; mv ci gone
 		ln ci/trusted/file link; ln -s $OUT way; echo new >> way/made; mkdir -p $OUT/a/b'"
 	assert_equal "$(cat ci/trusted/* "$OUT"/* | xargs)" "old old"
-	[ -d ci/free ] && [ ! -e link ]
+	[ -d ci/free ]
+	[ ! -e link ]
 	assert_report "[.denials[] | select(.kind == \"write\").what] ==
 		[\"$TASK/ci/trusted/file\", \"$OUT/file\", \"$OUT/made\", \"$OUT/a\"]"
 	flow "with write,clean bash -c 'echo new > ci/trusted/file'; echo new > $OUT/file"
@@ -76,7 +77,8 @@ flow() {
 }
 
 @test "a command without files sees no scratch, none of the caller's variables, and only pipes" {
-	echo canary >file && echo known >ci/trusted/file
+	echo canary >file
+	echo known >ci/trusted/file
 	export PASSED=canary
 	local look='cat file ci/trusted/file /tmp/made -; echo "[$PASSED]"; touch new "$TMPDIR/a" "$HOME/b"'
 	run jail "${FLOW[@]}" --env PASSED -c "cp file /tmp/made; with clean bash -c '$look' 2>&1
@@ -98,9 +100,13 @@ flow() {
 
 # bats test_tags=host-only
 @test "a symlink, a FIFO or a moved folder in scratch redirects nothing" {
-	echo old >"$OUT/file" && echo canary >"$WORK/canary"
-	ln -s "$OUT/file" to-protected && ln -s "$WORK/canary" to-host && mkfifo fifo
-	ln -s "$TASK/data" "$OUT/to-scratch" && echo tainted >data
+	echo old >"$OUT/file"
+	echo canary >"$WORK/canary"
+	ln -s "$OUT/file" to-protected
+	ln -s "$WORK/canary" to-host
+	mkfifo fifo
+	ln -s "$TASK/data" "$OUT/to-scratch"
+	echo tainted >data
 	run -1 flow 'echo new > to-protected; touch ran'
 	run -1 flow 'cat < to-host; touch ran'
 	run -1 flow 'cat < fifo; touch ran'
@@ -110,7 +116,8 @@ flow() {
 	run -1 flow 'cd "$1"; echo a > stdout; touch ran' -- /dev
 	[ ! -e ran ]
 	assert_equal "$(cat "$OUT/file" data | xargs)" "old tainted"
-	mkdir -p "$HOME/tools/bin" && echo real >"$HOME/tools/bin/file"
+	mkdir -p "$HOME/tools/bin"
+	echo real >"$HOME/tools/bin/file"
 	run -0 jail "${FLOW[@]}" --ro "$HOME/tools/bin" -c "mv ~/tools ~/old; mkdir -p ~/tools/bin
 		cp data ~/tools/bin/file; with clean cat ~/tools/bin/file"
 	assert_equal "$output" real
@@ -123,7 +130,8 @@ flow() {
 	ln -s ci link
 	refused symlink "${FLOW[@]}" --set flow.trusted=link
 	refused net.publish "${FLOW[@]}" --publish 18080
-	touch ci/trusted/file && ln ci/trusted/file second
+	touch ci/trusted/file
+	ln ci/trusted/file second
 	refused "second hard link" "${FLOW[@]}"
 	rm second
 	flow true
@@ -131,11 +139,13 @@ flow() {
 
 # bats test_tags=host-only
 @test "the task dir can be trusted as a whole, and stays scratch inside a protected grant" {
-	mkdir data && echo tainted >data/file
+	mkdir data
+	echo tainted >data/file
 	jail --profile flow --set flow.trusted=. --set flow.tainted=data -c 'with write,clean touch made; touch /tmp/a'
 	run ! jail --profile flow --set flow.trusted=. -c 'bash -c "touch other"'
 	run ! jail --profile flow --set flow.trusted=. --set flow.tainted=data -c 'with clean cat data/file'
-	mkdir -p above/task && cd above/task
+	mkdir -p above/task
+	cd above/task
 	run -0 jail --profile flow --rw .. -c 'touch a; with write,clean touch ../b; with clean ls . ..'
 	assert_equal "$(xargs <<<"$output")" ".: ..: b task"
 	run ! jail --profile flow --rw .. -c 'bash -c "touch ../c"'
@@ -154,9 +164,11 @@ flow() {
 }
 
 @test "a box in review mode keeps its git, and box commit works" {
-	git init -q . && git -c user.name=T -c user.email=t@example.org commit -qm start --allow-empty
+	git init -q .
+	git -c user.name=T -c user.email=t@example.org commit -qm start --allow-empty
 	in_box "${FLOW[@]}" --task review -c 'echo held > file; echo too > ci/trusted/file; git add .; with clean ls -A'
-	[ ! -e file ] && [ ! -e ci/trusted/file ]
+	[ ! -e file ]
+	[ ! -e ci/trusted/file ]
 	"$SBXRUN" box commit b
 	assert_equal "$(git show sbx/b:file sbx/b:ci/trusted/file | xargs)" "held too"
 }

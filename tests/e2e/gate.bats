@@ -47,7 +47,9 @@ setup() {
 	start_jail -c "$PAUSE"
 	wait_for_file ready
 	run ! pgrep -P "$PID" -x sbxrun-gate
-	touch go && finish 0 && rm ready go
+	touch go
+	finish 0
+	rm ready go
 
 	SECRET=sesame start_jail "${NET[@]}" -c "$PAUSE"
 	wait_for_file ready

@@ -592,7 +592,8 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 
 @test "a script that a setting names is read-only however its interpreter is started" {
 	local command
-	mkdir tools && touch tools/x
+	mkdir tools
+	touch tools/x
 	jail -c 'echo : >tools/x'
 	for command in 'bash -e -o pipefail tools/x' 'cd tools && sh x' 'uv run python tools/x' \
 		"bash -ec 'sh tools/x'" 'python3 -E tools/x' 'perl -MEncode tools/x' \
@@ -608,8 +609,12 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	git config merge.ours.driver true
 	git config merge.mine.driver 'merge-tool --token canary %A %B'
 	commit_all first
-	git checkout -qb side && sed -i 1s/1/side/ kept special && commit_all side
-	git checkout -q main && sed -i 9s/9/main/ kept special && commit_all main
+	git checkout -qb side
+	sed -i 1s/1/side/ kept special
+	commit_all side
+	git checkout -q main
+	sed -i 9s/9/main/ kept special
+	commit_all main
 	run -1 in_box --task review -c 'git config -l; git merge side'
 	assert_contains "$output" "the merge driver for special does not run in a jail"
 	assert_lacks "$output" canary

@@ -20,7 +20,8 @@ setup() {
 # is_disarmed FOLDER SCRIPT: without a jail, SCRIPT arms "git status" in FOLDER; in one it does not.
 is_disarmed() {
 	local bare=$WORK/control
-	rm -rf "$bare" && cp -a "$TASK" "$bare"
+	rm -rf "$bare"
+	cp -a "$TASK" "$bare"
 	(cd "$bare" && bash -ec "$TOOLS$2" && { git -C "$1" status || true; }) >/dev/null
 	rm "$WORK/ran" || fail "the control was not armed"
 	run -0 jail -- bash -ec "$TOOLS$2"
@@ -31,7 +32,11 @@ is_disarmed() {
 }
 
 @test "the repositories of subfolders and of gitlinks at any depth are read-only" {
-	new . && new clone && new a/b/lib && new a/b/lib/c/inner && new a/other
+	new .
+	new clone
+	new a/b/lib
+	new a/b/lib/c/inner
+	new a/other
 	git init -q --bare remote.git
 	(cd a/b/lib && link c/inner)
 	link a/b/lib
@@ -45,7 +50,8 @@ is_disarmed() {
 }
 
 @test "a nested repository shows no credentials, and its hook folder is read-only in review too" {
-	new lib && mkdir lib/hooks
+	new lib
+	mkdir lib/hooks
 	git -C lib config core.hooksPath hooks
 	git -C lib remote add origin https://me:hush@example.org/lib
 	run -0 in_box --profile review -c './probe write lib/hooks/pre-commit lib/file; cat lib/.git/config'
@@ -59,14 +65,17 @@ is_disarmed() {
 	for form in 'index.version 4' 'core.splitIndex true' 'index.threads 3' sha256; do
 		rm -rf .git deep
 		[ "$form" != sha256 ] || export GIT_DEFAULT_HASH=sha256
-		new . && new deep/lib
+		new .
+		new deep/lib
 		# shellcheck disable=SC2086
 		[ "$form" = sha256 ] || git config $form
 		touch deep/{a..z}{1..4} deep/was-a-file
 		git add deep/?? deep/was-a-file
 		git config splitIndex.maxPercentChange 100
-		rm deep/was-a-file && new deep/was-a-file
-		link deep/lib && link deep/was-a-file
+		rm deep/was-a-file
+		new deep/was-a-file
+		link deep/lib
+		link deep/was-a-file
 		new deep/other
 		run -0 jail -- ./probe write deep/{lib,was-a-file,other}/.git/description
 		assert_lines "$output" EROFS EROFS ok
@@ -75,11 +84,14 @@ is_disarmed() {
 
 @test "a repository that appears between two runs is protected in the second, beside many files" {
 	new .
-	mkdir sub && touch file-with-a-long-name-{1..500}
+	mkdir sub
+	touch file-with-a-long-name-{1..500}
 	new deep/lib
 	run -0 jail -- ./probe write deep/lib/.git/description
 	assert_equal "$output" ok
-	link deep/lib && new sub && new fresh
+	link deep/lib
+	new sub
+	new fresh
 	run -0 jail -- ./probe write {deep/lib,sub,fresh}/.git/description
 	assert_lines "$output" EROFS EROFS EROFS
 	mv fresh renamed
@@ -89,15 +101,22 @@ is_disarmed() {
 }
 
 @test "the gitlinks that an enclosing repository has in the task dir are read-only" {
-	new . && new web/a/lib && new web/a/other && link web/a/lib
+	new .
+	new web/a/lib
+	new web/a/other
+	link web/a/lib
 	cp probe web
 	run -0 jail --dir web -- ./probe write a/{lib,other}/.git/description
 	assert_lines "$output" EROFS ok
 }
 
 @test "a nested .git that is a symlink or has a commondir keeps what it leads to read-only" {
-	new store/a && new store/b && new store/c && new two
-	mkdir one && ln -s ../store/a/.git one/.git
+	new store/a
+	new store/b
+	new store/c
+	new two
+	mkdir one
+	ln -s ../store/a/.git one/.git
 	echo ../../store/b/.git >two/.git/commondir
 	run -0 jail -c './probe write store/{a,b,c}/.git/description; rm one/.git 2>/dev/null || echo kept'
 	assert_lines "$output" EROFS EROFS ok kept
@@ -126,7 +145,8 @@ is_disarmed() {
 		git -C two -c protocol.file.allow=always submodule -q add ../one lib'
 	assert_equal "$stderr" ""
 	assert_equal "$(find . -name '*sbxrun-aside*')" ""
-	git -C two/lib status && git -C linked status
+	git -C two/lib status
+	git -C linked status
 	run -0 jail -- rm -r cache
 }
 
@@ -136,7 +156,10 @@ is_disarmed() {
 }
 
 @test "a gitlink of the host's index that is not checked out cannot be filled with an armed one" {
-	new . && new a/lib && link a/lib && rm -rf a/lib
+	new .
+	new a/lib
+	link a/lib
+	rm -rf a/lib
 	is_disarmed . 'new a/lib; arm a/lib/.git/config'
 }
 
@@ -163,7 +186,9 @@ is_disarmed() {
 }
 
 @test "a new .git file cannot borrow a host repository's hook folder" {
-	new . && mkdir hooks && git config core.hooksPath hooks
+	new .
+	mkdir hooks
+	git config core.hooksPath hooks
 	run -0 jail -c 'mkdir sub; echo "gitdir: ../.git" >sub/.git'
 	assert_contains "$output" sub/.git
 	[ ! -e sub/.git ]
@@ -185,7 +210,8 @@ is_disarmed() {
 }
 
 @test "closed folders, pipes and symlinks neither stop the disarming nor lead it outside" {
-	mkdir "$WORK/outside" && touch "$WORK/outside/pre-commit"
+	mkdir "$WORK/outside"
+	touch "$WORK/outside/pre-commit"
 	run -0 jail -- bash -ec "$TOOLS"'new a; arm a/.git/config; touch a/.git/hooks/pre-commit
 		chmod 0 a/.git/{config,hooks} a/.git a
 		new b; rm -r b/.git/{config,hooks}; mkfifo b/.git/{config,index.x}; ln -s "$0" b/.git/hooks
@@ -236,7 +262,8 @@ is_disarmed() {
 
 @test "a repository that the host makes between two calls of a box is protected, not disarmed" {
 	in_box -- true
-	new sub && git -C sub config credential.helper hush
+	new sub
+	git -C sub config credential.helper hush
 	run -0 in_box -c './probe write sub/.git/config sub/file; cat sub/.git/config'
 	assert_equal "${lines[*]:0:2}" "EROFS ok"
 	assert_lacks "$output" hush sbxrun-aside
@@ -244,7 +271,9 @@ is_disarmed() {
 }
 
 @test "with --task none the repositories below a writable grant are left as they are" {
-	new out && new out/deep/lib && (cd out && link deep/lib)
+	new out
+	new out/deep/lib
+	(cd out && link deep/lib)
 	git -C out/deep/lib config credential.helper mine
 	run -0 jail --task none --rw out -- true
 	assert_equal "$(git -C out/deep/lib config credential.helper)" mine
@@ -252,7 +281,8 @@ is_disarmed() {
 
 @test "among many subfolders, one that the cache knows as plain is looked into once it changes" {
 	mkdir folder-with-a-long-name-{1..300}
-	jail -- true && jail -- true
+	jail -- true
+	jail -- true
 	is_disarmed folder-with-a-long-name-7 'new folder-with-a-long-name-7; arm folder-with-a-long-name-7/.git/config
 		touch -d @0 folder-with-a-long-name-7'
 	new folder-with-a-long-name-8
@@ -273,7 +303,8 @@ is_disarmed() {
 	local seed path paths mode index
 	for ((seed = 1; seed <= ${GIT_SEEDS:-8}; seed++)); do
 		RANDOM=$seed
-		rm -rf .git deep && paths=()
+		rm -rf .git deep
+		paths=()
 		git init -q --object-format="$([ $((RANDOM % 2)) = 0 ] && echo sha1 || echo sha256)"
 		git config index.version $((2 + RANDOM % 3))
 		git config index.threads $((1 + RANDOM % 3))
@@ -284,7 +315,8 @@ is_disarmed() {
 			paths+=("$path")
 		done
 		mkdir -p "${paths[@]/%//.git}"
-		local id && id=$(git hash-object -w /dev/null)
+		local id
+		id=$(git hash-object -w /dev/null)
 		# The second round turns some files into gitlinks, and adds others.
 		for index in 100 150; do
 			for path in "${paths[@]:0:index}"; do

@@ -57,7 +57,8 @@ can_write() {
 }
 
 @test "a repository cannot have any file of the user's shown as its ignore file" {
-	echo hush >"$HOME/key" && echo mine >"$HOME/work-ignore"
+	echo hush >"$HOME/key"
+	echo mine >"$HOME/work-ignore"
 	local -r script='cat "$(git config core.excludesFile)" || true'
 	git config core.excludesFile "$HOME/work-ignore"
 	run -0 jail -c "$script"
@@ -66,7 +67,8 @@ can_write() {
 	run -0 jail -c "$script"
 	assert_lacks "$output" hush
 	assert_report 'any(.weaker[]; contains("/key"))'
-	ln -s "$HOME/key" ignore && git config core.excludesFile ignore
+	ln -s "$HOME/key" ignore
+	git config core.excludesFile ignore
 	run -0 jail -c "$script"
 	assert_lacks "$output" hush
 }
@@ -101,8 +103,10 @@ can_write() {
 }
 
 @test "a host without git still protects the hooks and the nested repositories" {
-	new_repository deep/lib && git add deep/lib 2>/dev/null
-	mkdir hooks && printf '[core]\nhooksPath = hooks\n' >"$HOME/work"
+	new_repository deep/lib
+	git add deep/lib 2>/dev/null
+	mkdir hooks
+	printf '[core]\nhooksPath = hooks\n' >"$HOME/work"
 	git config --global "includeIf.gitdir:$TASK/.path" work
 	run -0 unshare --user --map-root-user --mount bash -ec 'mount --bind /dev/null /usr/bin/git
 		PATH=/usr/bin exec "$@"' - "$SBXRUN" --hide secret -- "$(command -v sh)" -c \
@@ -124,7 +128,8 @@ can_write() {
 }
 
 @test "scripts that hooks, filters and the like name in the work tree are read-only" {
-	mkdir tools && touch tools/{lint,clean.py,'my conv',merge,piped,alias,data.json,other}
+	mkdir tools
+	touch tools/{lint,clean.py,'my conv',merge,piped,alias,data.json,other}
 	git config hook.lint.command './tools/lint --config tools/data.json'
 	git config filter.a.clean 'python3 -u tools/clean.py %f'
 	git config diff.a.textconv '"$(git rev-parse --show-toplevel)/tools/my conv"'
@@ -152,7 +157,8 @@ can_write() {
 }
 
 @test "a hidden file counts as unchanged, whether it is tracked or not" {
-	echo hush >untracked && echo two >file
+	echo hush >untracked
+	echo two >file
 	local -r hide=(--hide secret --hide api --hide untracked)
 	run -0 jail "${hide[@]}" -c 'git status --short; git diff --name-only'
 	assert_lines "$output" ' M file' file
@@ -166,26 +172,35 @@ can_write() {
 	local form
 	for form in 'true' 'git update-index --split-index' 'git sparse-checkout set --sparse-index web' \
 		'git worktree add -q ../linked && cd ../linked'; do
-		cd "$WORK" && rm -rf task && new_repository task --object-format=sha256 && cd task
+		cd "$WORK"
+		rm -rf task
+		new_repository task --object-format=sha256
+		cd task
 		eval "$form"
 		echo two >web/src/page
 		as_on_host 'git status --short; git diff; git log --oneline' --hide secret
 	done
-	cd "$TASK" && new_repository "$WORK/lib" --object-format=sha256
+	cd "$TASK"
+	new_repository "$WORK/lib" --object-format=sha256
 	git -c protocol.file.allow=always submodule -q add "$WORK/lib" lib
 	as_on_host 'git status --short; git -C lib status --short; git submodule status' --hide lib/secret
 }
 
 @test "a file that changed within the second of its git add is seen as changed beside a hidden one" {
 	git config core.trustCtime false
-	touch -d @1000000000 file && git add file && touch -d @1000000000 .git/index
-	echo two >file && touch -d @1000000000 file
+	touch -d @1000000000 file
+	git add file
+	touch -d @1000000000 .git/index
+	echo two >file
+	touch -d @1000000000 file
 	run -0 jail --hide secret -- git status --short
 	assert_equal "$output" ' M file'
 }
 
 @test "with --repo git works below the top, and the rest of the work tree stays unseen" {
-	echo '*.log' >.gitignore && echo hush >api/server && touch web/{new,a.log}
+	echo '*.log' >.gitignore
+	echo hush >api/server
+	touch web/{new,a.log}
 	echo two >web/src/page
 	cd web
 	as_on_host 'git status --short .; git diff .; git log --oneline; git rev-parse --show-prefix' --repo
@@ -202,7 +217,8 @@ can_write() {
 	git worktree add -q "$WORK/linked"
 	cd "$WORK/linked/web"
 	as_on_host 'git status --short --branch; git log --oneline' --repo
-	mkdir -p "$WORK/planted/sub" && echo "gitdir: $TASK/.git" >"$WORK/planted/.git"
+	mkdir -p "$WORK/planted/sub"
+	echo "gitdir: $TASK/.git" >"$WORK/planted/.git"
 	run -1 jail --repo --dir "$WORK/planted/sub" -- cat "$TASK/.git/HEAD"
 }
 
@@ -219,7 +235,8 @@ can_write() {
 
 @test "a submodule whose git dir is named by a setting works, in a box too" {
 	new_repository "$WORK/lib"
-	git config core.repositoryFormatVersion 1 && git config extensions.submodulePathConfig true
+	git config core.repositoryFormatVersion 1
+	git config extensions.submodulePathConfig true
 	git status >/dev/null 2>&1 || skip "needs a git that has submodulePathConfig; make test-new-git runs it"
 	git -c protocol.file.allow=always submodule -q add "$WORK/lib" lib
 	as_on_host 'git submodule status; git config submodule.lib.gitdir'
@@ -227,7 +244,9 @@ can_write() {
 }
 
 @test "a merge in progress is seen with its message" {
-	git checkout -qb side && git commit -q --allow-empty -m side && git checkout -q main
+	git checkout -qb side
+	git commit -q --allow-empty -m side
+	git checkout -q main
 	git merge -q --no-ff --no-commit side 2>/dev/null
 	as_on_host 'git status; cat .git/MERGE_MSG'
 }
@@ -236,8 +255,12 @@ can_write() {
 plant_canaries() {
 	local -r url=https://me:hush@example.org/r
 	GIT_REFLOG_ACTION="pull $url" git commit -q --allow-empty -m second
-	echo two >file && git stash -qm 'older work' && echo three >file && git stash -qm 'newer work'
-	git remote add origin "$url" && git config branch.main.remote "$url"
+	echo two >file
+	git stash -qm 'older work'
+	echo three >file
+	git stash -qm 'newer work'
+	git remote add origin "$url"
+	git config branch.main.remote "$url"
 	mkdir -p .git/{git-crypt/keys,lfs/logs} "$HOME/.config/git"
 	echo hush | tee .git/{git-crypt/keys/default,lfs/logs/1.log,FETCH_HEAD,credentials} \
 		"$HOME"/{.git-credentials,.config/git/credentials} >/dev/null
@@ -274,7 +297,8 @@ finds_no_canary() {
 	need_reftable
 	local hash
 	for hash in sha1 sha256; do
-		rm -rf .git "$HOME"/{included,conditional} && new_repository . --ref-format=reftable --object-format=$hash
+		rm -rf .git "$HOME"/{included,conditional}
+		new_repository . --ref-format=reftable --object-format=$hash
 		seq -f 'create refs/heads/b%g HEAD' 2000 | git update-ref --stdin
 		git worktree add -q inner
 		as_on_host 'git for-each-ref; git status --short --branch; git -C inner log --oneline'
@@ -288,9 +312,11 @@ finds_no_canary() {
 
 @test "the reflogs of a reftable stay out when the host's git is too old to read it" {
 	need_reftable
-	rm -rf .git && new_repository . --ref-format=reftable
+	rm -rf .git
+	new_repository . --ref-format=reftable
 	plant_canaries
-	mkdir "$WORK/bin" && ln -s /bin/false "$WORK/bin/git"
+	mkdir "$WORK/bin"
+	ln -s /bin/false "$WORK/bin/git"
 	PATH=$WORK/bin:$PATH run -0 --separate-stderr jail -c 'git log --format=%s; git reflog --all'
 	assert_lines "$output" second first
 }
@@ -312,7 +338,8 @@ finds_no_canary() {
 	git config --global "includeIf.gitdir:$TASK/.path" work
 	jail -- true
 	assert_report "$said | not"
-	mkdir "$WORK/bin" && ln -s /bin/false "$WORK/bin/git"
+	mkdir "$WORK/bin"
+	ln -s /bin/false "$WORK/bin/git"
 	PATH=$WORK/bin:$PATH jail -- true
 	assert_report "$said"
 }

@@ -22,7 +22,8 @@ new_repository() {
 # bats test_tags=host-only
 @test "with no HOME, a password database that gives no answer is a refusal" {
 	without_home() {
-		printf '#!/bin/sh\nexit %s\n' "$1" >"$WORK/getent" && chmod +x "$WORK/getent"
+		printf '#!/bin/sh\nexit %s\n' "$1" >"$WORK/getent"
+		chmod +x "$WORK/getent"
 		unshare --user --map-root-user --mount bash -ec 'mount --bind /dev/null /etc/passwd
 			mount --bind "$1" /usr/bin/getent; exec env -u HOME "$2" -- true' - "$WORK/getent" "$SBXRUN"
 	}
@@ -333,7 +334,8 @@ add_submodule() {
 
 # bats test_tags=host-only
 @test "a submodule with a git dir of its own, or with none yet, cannot be given a config" {
-	new_repository own && mkdir empty
+	new_repository own
+	mkdir empty
 	git config -f .gitmodules submodule.own.path own
 	git config -f .gitmodules submodule.empty.path empty
 	run -0 jail -- ./probe write own/.git/config empty/.git .gitmodules own/file
@@ -343,7 +345,8 @@ add_submodule() {
 # bats test_tags=host-only
 @test "a repository in a writable grant, an fsmonitor script and a way by .. are kept as well" {
 	new_repository "$WORK/other"
-	mkdir tools hooks && touch monitor
+	mkdir tools hooks
+	touch monitor
 	git config core.fsmonitor ./monitor
 	git config core.hooksPath tools/../hooks
 	run -1 jail --rw ../other -c './probe write ../other/{.git/config,file} monitor tools/file; mv tools old'

@@ -23,7 +23,8 @@ bash_call() {
 
 # bats test_tags=host-only
 @test "the official client does a task in review mode, and box commit gives the branch" {
-	git init -q . && git -c user.name=T -c user.email=t@example.org commit -qm start --allow-empty
+	git init -q .
+	git -c user.name=T -c user.email=t@example.org commit -qm start --allow-empty
 	node "$BATS_TEST_DIRNAME/mcp-client.js" task "$SBXRUN_SOURCE/man/examples/mcp.json"
 	assert_equal "$(ls)" ""
 	local -r box=$("$SBXRUN" box list --json | jq -r '.boxes[].name')
@@ -45,7 +46,9 @@ bash_call() {
 
 # bats test_tags=host-only
 @test "a folder that keeps turning into a symlink leads no file tool outside the task dir" {
-	mkdir folder "$WORK/shelf" && echo inside >folder/file && ln -s "$WORK/shelf" link
+	mkdir folder "$WORK/shelf"
+	echo inside >folder/file
+	ln -s "$WORK/shelf" link
 	echo canary outside | tee "$WORK"/shelf/{file,canary} >/dev/null
 	local before
 	before=$(stat -c '%n %i %y' "$WORK/shelf"{,/*})
@@ -60,7 +63,8 @@ bash_call() {
 		printf '%s\n' 'not json' $'"\xff"' '[]' '' '{"jsonrpc":"2.0","id":1,"method":"frob"}' \
 			'{"jsonrpc":"2.0","method":"frob"}' '{"id":2,"method":"ping"}' \
 			'{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"apply"}}'
-		head -c 17M /dev/zero && echo
+		head -c 17M /dev/zero
+		echo
 		bash_call '"last"' 'echo alive' | tr -d '\n'
 	} >"$WORK/lines"
 	run -0 "$SBXRUN" mcp <"$WORK/lines"
@@ -70,7 +74,8 @@ bash_call() {
 
 # serve OPTION...: starts a server for box b, on descriptors 7 and 8.
 serve() {
-	mkfifo "$WORK"/{in,out} && exec 7<>"$WORK/in" 8<>"$WORK/out"
+	mkfifo "$WORK"/{in,out}
+	exec 7<>"$WORK/in" 8<>"$WORK/out"
 	start "$SBXRUN" mcp --box b "$@" <&7 >&8
 }
 
@@ -137,7 +142,7 @@ ask() {
 }
 
 @test "every tool call counts, and a box with unsaved work is kept" {
-	{ bash_call 1 'echo held >file' && bash_call 2 true && bash_call 3 true; } >"$WORK/lines"
+	{ bash_call 1 'echo held >file'; bash_call 2 true; bash_call 3 true; } >"$WORK/lines"
 	run -0 --separate-stderr "$SBXRUN" mcp --task review --calls 2 <"$WORK/lines"
 	assert_equal "$(jq -sc 'sort_by(.id) | map(.result.structuredContent.limit)' <<<"$output")" '[null,null,"calls"]'
 	# shellcheck disable=SC2154
@@ -148,7 +153,8 @@ ask() {
 # bats test_tags=host-only
 @test "TERM ends the server, its calls and its box; wrong options are refused at once" {
 	use_probe
-	mkfifo "$WORK/lines" && exec 7<>"$WORK/lines"
+	mkfifo "$WORK/lines"
+	exec 7<>"$WORK/lines"
 	start "$SBXRUN" mcp <&7
 	bash_call 1 'exec $TASK_DIR/probe sleep 60' >&7
 	wait_until probe_pids
@@ -162,7 +168,8 @@ ask() {
 
 # bats test_tags=host-only
 @test "TERM ends the server while its client does not read" {
-	mkfifo "$WORK/pipe" && exec 5<>"$WORK/pipe"
+	mkfifo "$WORK/pipe"
+	exec 5<>"$WORK/pipe"
 	bash_call 1 'seq 100000; touch done' >"$WORK/lines"
 	start "$SBXRUN" mcp <"$WORK/lines" >&5
 	wait_until read -rt 0 -u 5

@@ -25,7 +25,7 @@ with socket.create_connection(("a.test", int(sys.argv[1]))) as link:
 		class Get { public static void main(String[] urls) throws Exception {
 			new java.net.URL(urls[0]).openStream().transferTo(System.out); } }
 	END
-	run -0 jail "${NET[@]}" -c 'set -e; ! env | grep -i proxy
+	run -0 jail "${NET[@]}" -c 'set -e; if env | grep -i proxy; then exit 1; fi
 		export SSL_CERT_FILE=ca.pem CURL_CA_BUNDLE=ca.pem NODE_EXTRA_CA_CERTS=ca.pem
 		keytool -importcert -noprompt -file ca.pem -keystore store -storepass secret 2>/dev/null
 		for url; do
@@ -40,9 +40,12 @@ with socket.create_connection(("a.test", int(sys.argv[1]))) as link:
 
 @test "git clone, npm install and pip install complete" {
 	local base=https://a.test:$HTTPS www=$MOCK/www
-	git init -q "$WORK/repo" && echo cloned >"$WORK/repo/file" && git -C "$WORK/repo" add file
+	git init -q "$WORK/repo"
+	echo cloned >"$WORK/repo/file"
+	git -C "$WORK/repo" add file
 	git -C "$WORK/repo" -c user.name=T -c user.email=t@example.org commit -qm first
-	git clone -q --bare "$WORK/repo" "$www/repo.git" && git -C "$www/repo.git" update-server-info
+	git clone -q --bare "$WORK/repo" "$www/repo.git"
+	git -C "$www/repo.git" update-server-info
 	mkdir -p "$WORK"/{package,wheel/tiny-1.dist-info} "$www/simple/tiny"
 	echo '{"name": "tiny", "version": "1.0.0"}' >"$WORK/package/package.json"
 	echo 'console.log("from npm")' >"$WORK/package/index.js"

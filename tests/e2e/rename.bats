@@ -43,13 +43,18 @@ job() {
 many_files() {
 	local n
 	for n in {1..8}; do
-		mkdir -p "$1/$n" && (cd "$1/$n" && touch {1..60})
+		mkdir -p "$1/$n"
+		(cd "$1/$n" && touch {1..60})
 	done
 }
 
 @test "git mv of a folder works, and diff and apply carry it to the host" {
-	git init -q . && mkdir -p d/sub && echo one >d/f && echo two >d/sub/g
-	git add . && git -c user.name=n -c user.email=n@example.org commit -qm first
+	git init -q .
+	mkdir -p d/sub
+	echo one >d/f
+	echo two >d/sub/g
+	git add .
+	git -c user.name=n -c user.email=n@example.org commit -qm first
 	cp -a . "$WORK/patched"
 	run -0 in_box --task review -c 'git mv d e && git status --short'
 	assert_lines "$output" "R  d/f -> e/f" "R  d/sub/g -> e/sub/g"
@@ -61,15 +66,19 @@ many_files() {
 }
 
 @test "a folder that is renamed and renamed back is no change" {
-	mkdir -p d/sub && echo one >d/sub/f
+	mkdir -p d/sub
+	echo one >d/sub/f
 	run -0 in_box --task review -c 'perl -e "rename q(d), q(e) and rename q(e), q(d) or die \$!"'
 	assert_equal "$("$SBXRUN" box diff b)" ""
 }
 
 # bats test_tags=host-only
 @test "a renamed folder keeps its contents, modes, times and attributes" {
-	mkdir d && (cd d && edits_populate 7)
-	mkdir -p d/read-only/inner d/shared d/acl/plain && echo x >d/read-only/inner/f && mkfifo d/fifo
+	mkdir d
+	(cd d && edits_populate 7)
+	mkdir -p d/read-only/inner d/shared d/acl/plain
+	echo x >d/read-only/inner/f
+	mkfifo d/fifo
 	python3 - <<-'END'
 		import os, struct
 		acl = struct.pack("<I" + "HHI" * 3, 2, 1, 7, 0, 4, 5, 0, 32, 0, 0)
@@ -77,7 +86,8 @@ many_files() {
 		for path in "d", "d/read-only", "d/read-only/inner/f":
 		    os.setxattr(path, "user.note", path.encode())
 	END
-	chmod 555 d/read-only/inner d/read-only && chmod 3770 d/shared
+	chmod 555 d/read-only/inner d/read-only
+	chmod 3770 d/shared
 	find d -exec touch -h -d '2001-02-03 04:05:06.7' {} +
 	local before mode
 	before=$(facts d)
@@ -90,7 +100,9 @@ many_files() {
 }
 
 @test "a folder that its owner cannot enter moves with its parent" {
-	mkdir -p d/closed/inner && echo x >d/closed/inner/f && chmod 0 d/closed
+	mkdir -p d/closed/inner
+	echo x >d/closed/inner/f
+	chmod 0 d/closed
 	run -0 jail --task temp -c "$(job 'ren d e; stat -c %a e/closed; chmod 700 e/closed; cat e/closed/inner/f')"
 	assert_lines "$output" ok 0 x
 	chmod 700 d/closed
@@ -98,8 +110,10 @@ many_files() {
 
 # bats test_tags=host-only
 @test "each rename has the result that it has in a writable task dir" {
-	mkdir -p {a,b,c,d,e,f,g,h,full,locked}/sub empty && touch {a,b,c,d,e,f,g,h}/sub/x file other
-	ln -s a link && chmod 555 locked h
+	mkdir -p {a,b,c,d,e,f,g,h,full,locked}/sub empty
+	touch {a,b,c,d,e,f,g,h}/sub/x file other
+	ln -s a link
+	chmod 555 locked h
 	local script overlaid
 	script=$(job 'ren a a; ren a a/sub/in; ren a/sub a; ren a full; ren a file; ren a link
 		ren a empty 1; ren a missing 2; ren a missing/x; ren missing x; ren a /tmp/a; ren a/. x
@@ -114,20 +128,24 @@ many_files() {
 }
 
 @test "a rename that is refused copies nothing" {
-	mkdir -p d/sub full/sub && echo x >d/sub/f
+	mkdir -p d/sub full/sub
+	echo x >d/sub/f
 	run -0 in_box --task review -c "$(job 'ren d full; ren d d/sub/in; ren d full 1; ren d /tmp/d')"
 	assert_lines "$output" ENOTEMPTY EINVAL EEXIST EXDEV
 	assert_equal "$(ls -A "$BOXES/b/layer/upper")" ""
 }
 
 @test "a file that is open during the rename stays the same file" {
-	mkdir d && echo one >d/log
+	mkdir d
+	echo one >d/log
 	run -0 jail --task temp -c "$(job 'exec 5>>d/log 6<d/log; ren d e; echo two >&5; cat e/log - <&6')"
 	assert_lines "$output" ok one two one two
 }
 
 @test "hidden and protected paths stay where they are" {
-	mkdir -p a/sub b/sub c/sub && echo canary >a/sub/secret && echo kept >b/sub/file
+	mkdir -p a/sub b/sub c/sub
+	echo canary >a/sub/secret
+	echo kept >b/sub/file
 	run -0 in_box --task review --hide a/sub/secret --protect b/sub -c "$(job 'ren a x; ren a/sub x
 		ren b x; ren b/sub x; ren c b/sub/c; ren c a 2; ren c x; grep -rs canary .; ls -A . b/sub')"
 	assert_lines "$output" EBUSY EBUSY EBUSY EBUSY EXDEV EBUSY ok .: a b x "" b/sub: file
@@ -238,7 +256,9 @@ rename_on_shrunken_disk() {
 @test "on a full disk the rename fails with ENOSPC, and the folder is as it was" {
 	need_root
 	need_layers_in_memory
-	mkdir -p d/{a,b,c} && touch d/{a,b,c}/{1..5} && echo x >d/a/1
+	mkdir -p d/{a,b,c}
+	touch d/{a,b,c}/{1..5}
+	echo x >d/a/1
 	local sum
 	sum=$(facts d | cksum)
 	TRIES=$(job 'echo ready; while read -r; do echo "$(ren d e) $(facts [de] | cksum)" $(ls -A); done')

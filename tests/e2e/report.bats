@@ -282,7 +282,8 @@ assert_strict_json() {
 	touch secret
 	start_jail --box b --hide secret -c "$PAUSE"
 	wait_for_file ready
-	rm secret && touch secret
+	rm secret
+	touch secret
 	finish 125
 	assert_contains "$(<"$WORK/stderr")" "replaced or removed on the host"
 }

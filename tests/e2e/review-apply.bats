@@ -66,13 +66,16 @@ kill_apply_at() {
 }
 
 @test "an apply that was cut off before stages were kept is finished too" {
-	mkdir dir && touch dir/a dir/b && echo old >was-file
+	mkdir dir
+	touch dir/a dir/b
+	echo old >was-file
 	reviewed -c 'rm -r dir was-file; mkdir was-file; echo new >was-file/f'
 	"$SBXRUN" box stop b
 	local began
 	began=$(date +%s%N)
 	echo "$began" >"$BOXES/b/layer/applying"
-	rm dir/b was-file && echo half >".sbxrun-apply-$began"
+	rm dir/b was-file
+	echo half >".sbxrun-apply-$began"
 	"$SBXRUN" box apply b
 	assert_equal "$(find . | sort | xargs)" ". ./was-file ./was-file/f"
 }
@@ -91,11 +94,13 @@ kill_apply_at() {
 	hold_five
 	exec 7>>f2 8>>f3
 	apply_until renameat2 2 7>&- 8>&-
-	echo late >&7 && exec 7>&-
+	echo late >&7
+	exec 7>&-
 	echo HOSTWORK >f5
 	kill -CONT "$WORKER"
 	finish 125
-	echo later >&8 && exec 8>&-
+	echo later >&8
+	exec 8>&-
 	assert_contains "$(<"$WORK/stderr")" "conflict: f2, f3, f5 changed on the host during the apply"
 	assert_equal "$(cat f? | xargs)" "new old late old later new HOSTWORK"
 	assert_equal "$(in_box -c 'cat f?' | xargs)" "new new new new new"
@@ -105,7 +110,8 @@ kill_apply_at() {
 	hold_five
 	exec 7>>f1
 	apply_until renameat2 1 7>&-
-	echo HOSTWORK >&7 && exec 7>&-
+	echo HOSTWORK >&7
+	exec 7>&-
 	kill -KILL "$WORKER"
 	finish 125
 	run -0 "$SBXRUN" box apply b
@@ -115,7 +121,8 @@ kill_apply_at() {
 
 apply_to_full_disk() {
 	mkdir -p "$WORK/disk/task/src" && cd "$WORK/disk/task" || return
-	echo code >src/1.c && echo x >sw
+	echo code >src/1.c
+	echo x >sw
 	"$SBXRUN" --box b --task review -c 'head -c 3M /dev/urandom >big; mv src zsrc
 		rm sw; mkdir sw; echo y >sw/y'
 	head -c 6M /dev/zero >../fill
@@ -134,7 +141,8 @@ use_boxes_on_full_disk() {
 	export XDG_STATE_HOME=$WORK/disk
 	"$SBXRUN" --box other --task review -c 'echo held >h'
 	"$SBXRUN" --box b --task review -c 'echo work >w; head -c 2M /dev/zero >big'
-	"$SBXRUN" box stop b && "$SBXRUN" box stop other
+	"$SBXRUN" box stop b
+	"$SBXRUN" box stop other
 	fill_disk "$WORK/disk/fill"
 	assert_contains "$("$SBXRUN" box diff other)" +held
 	fill_disk "$WORK/disk/fill"
@@ -151,7 +159,10 @@ use_boxes_on_full_disk() {
 }
 
 edit_on_full_disk() {
-	mkdir "$WORK/disk/task" && cd "$WORK/disk/task" && echo old >f && ln f g
+	mkdir "$WORK/disk/task"
+	cd "$WORK/disk/task"
+	echo old >f
+	ln f g
 	fill_disk ../fill
 	assert_contains "$(seq 9999 | "$SBXRUN" create --disk unlimited f 2>&1)" "No space left"
 	assert_file g old
@@ -162,8 +173,12 @@ edit_on_full_disk() {
 }
 
 @test "a refused apply changes no state: a commit after it has the box's changes alone" {
-	git init -q && git config user.name n && git config user.email n@example.org
-	echo old >file && git add . && git commit -qm first
+	git init -q
+	git config user.name n
+	git config user.email n@example.org
+	echo old >file
+	git add .
+	git commit -qm first
 	echo mine >uncommitted
 	reviewed -c 'echo box >file'
 	"$SBXRUN" box stop b
@@ -182,7 +197,8 @@ edit_on_full_disk() {
 }
 
 @test "an apply of some paths leaves the rest held" {
-	mkdir sub gone remade && echo old | tee a ab sub/c gone/d gone/e remade/f >/dev/null
+	mkdir sub gone remade
+	echo old | tee a ab sub/c gone/d gone/e remade/f >/dev/null
 	reviewed -c 'rm -r gone remade; mkdir -p new/deep remade
 		echo box | tee a ab sub/c new/deep/g new/h remade/i remade/j >/dev/null'
 	echo host >ab
@@ -252,17 +268,23 @@ edit_on_full_disk() {
 @test "a file that a symlink of the host's gives such a name is set aside too" {
 	mkdir config
 	reviewed -c 'echo box | tee config/settings.json config/other env.sh >/dev/null'
-	ln -s config .claude && ln -s hop .envrc && ln -s "$TASK/env.sh" hop
+	ln -s config .claude
+	ln -s hop .envrc
+	ln -s "$TASK/env.sh" hop
 	"$SBXRUN" box apply b
 	[ ! -e .envrc ]
 	assert_equal "$(cd config && echo *)" "other settings.json.sbxrun-aside"
 }
 
 @test "the hooks and included settings of a repository are set aside, however deep it lies" {
-	mkdir -p a/b/lib/hooks && echo old >a/b/lib/hooks/pre-push
+	mkdir -p a/b/lib/hooks
+	echo old >a/b/lib/hooks/pre-push
 	reviewed -c 'cd a/b/lib; echo box | tee hooks/pre-commit hooks/pre-push check more.cfg code.c'
-	cd a/b/lib && git init -q && git config core.hooksPath hooks
-	git config include.path ../more.cfg && ln -s ../../check .git/hooks/post-merge
+	cd a/b/lib
+	git init -q
+	git config core.hooksPath hooks
+	git config include.path ../more.cfg
+	ln -s ../../check .git/hooks/post-merge
 	"$SBXRUN" box apply b
 	assert_equal "$(echo * hooks/*)" "check.sbxrun-aside code.c hooks more.cfg.sbxrun-aside \
 hooks/pre-commit.sbxrun-aside hooks/pre-push hooks/pre-push.sbxrun-aside"
@@ -300,7 +322,8 @@ compare_with_bare_run() {
 }
 
 @test "a file that the host removes from a folder that the box moved and moved back is a conflict" {
-	mkdir d && touch -d '1 hour ago' d/f d/g
+	mkdir d
+	touch -d '1 hour ago' d/f d/g
 	reviewed -c 'mv d e; mv e d'
 	rm d/f
 	run -125 "$SBXRUN" box apply b
@@ -308,7 +331,10 @@ compare_with_bare_run() {
 }
 
 @test "a moved file or folder keeps its ACL, and a copy gives the group no more" {
-	mkdir d && echo one >d/f && echo other >g && echo edited >h
+	mkdir d
+	echo one >d/f
+	echo other >g
+	echo edited >h
 	chmod go= d d/f g h
 	setfacl -m "u:$(id -u):rwx" d d/f g h || skip "the file system has no ACLs"
 	local -r before=$(getfacl -cn d d/f g)
@@ -327,7 +353,9 @@ compare_with_bare_run() {
 }
 
 @test "a script or a hook folder that the host's settings name later is set aside" {
-	git init -q . && mkdir part && cd part
+	git init -q .
+	mkdir part
+	cd part
 	reviewed -c 'mkdir hooks; touch hooks/pre-commit watch.sh plain'
 	git config core.hooksPath part/hooks
 	git config core.fsmonitor part/watch.sh
@@ -336,7 +364,10 @@ compare_with_bare_run() {
 }
 
 @test "a file that is moved and edited keeps its folder's ACL, or denies what it denied" {
-	mkdir -m 700 d && echo one >d/x && echo two >open && chmod 644 open
+	mkdir -m 700 d
+	echo one >d/x
+	echo two >open
+	chmod 644 open
 	setfacl -m "u:$(id -u):rwx" d d/x || skip "the file system has no ACLs"
 	setfacl -m "u:$(id -u):---" open
 	local -r before=$(getfacl -cn d d/x)
@@ -347,7 +378,8 @@ compare_with_bare_run() {
 }
 
 @test "nothing is applied if git fails to list the scripts that it would run" {
-	git init -q . && mkdir "$WORK/bin"
+	git init -q .
+	mkdir "$WORK/bin"
 	printf '#!/bin/sh\n[ "$2" != --list ] && exec %s "$@"\n' "$(command -v git)" >"$WORK/bin/git"
 	chmod +x "$WORK/bin/git"
 	reviewed -- touch new

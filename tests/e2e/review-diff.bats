@@ -46,7 +46,10 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 @test "--stat gives a line for each file, with its whole name" {
 	local long
 	long=$(printf 'n%.0s' {1..200})
-	seq 3 >edited && echo x >gone && mkdir d && seq 50 >d/f
+	seq 3 >edited
+	echo x >gone
+	mkdir d
+	seq 50 >d/f
 	reviewed -c "sed -i 2d edited; rm gone; mv d e; printf '\\0' >$long; printf '\\e\\n' >\$'e\\e'"
 	run -0 diff_b --stat
 	assert_lines "$(tr -s ' ' <<<"$output")" ' "e\033" | 1 +' " {d => e}/f | 0" " edited | 1 -" " gone | 1 -" \
@@ -54,7 +57,8 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "paths choose what is shown, count from the current folder, and are no patterns" {
-	mkdir a ab && touch same
+	mkdir a ab
+	touch same
 	reviewed -c 'for name in a/x a/y ab/x "*" top; do echo new >"$name"; done'
 	assert_equal "$(patched -- a)" "a/x a/y"
 	assert_equal "$(patched -- top "$PWD/ab/" '*')" "* ab/x top"
@@ -68,11 +72,15 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "ignored files are a line for each folder, and naming one shows it" {
-	printf '%s\n' node_modules/ '*.log' cache/ >.gitignore && mkdir src && touch src/main
+	printf '%s\n' node_modules/ '*.log' cache/ >.gitignore
+	mkdir src
+	touch src/main
 	repository
-	mkdir cache && touch cache/{old,stale}
+	mkdir cache
+	touch cache/{old,stale}
 	echo excluded >.git/info/exclude
-	mkdir -p ~/.config/git && echo '*.swp' >~/.config/git/ignore
+	mkdir -p ~/.config/git
+	echo '*.swp' >~/.config/git/ignore
 	reviewed -c 'mkdir -p node_modules/{a,b}/lib; for name in node_modules/{a,b}/lib/{1..20} \
 		src/{main,a.log,b.swp} excluded cache/old; do echo $name >$name; done; rm cache/stale'
 	run -0 diff_b
@@ -89,17 +97,23 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "a job cannot hide a change by what it does to the ignore rules or the index" {
-	echo '*.gen' >.gitignore && mkdir sub && echo old | tee main >kept.gen
-	git init -q . && git add -f kept.gen && repository
+	echo '*.gen' >.gitignore
+	mkdir sub
+	echo old | tee main >kept.gen
+	git init -q .
+	git add -f kept.gen
+	repository
 	reviewed -c 'echo "*" | tee -a .gitignore .git/info/exclude >sub/.gitignore
 		git rm -q --cached main kept.gen; echo new | tee main kept.gen sub/new ":(top)x" other.gen'
 	assert_equal "$(patched)" ".gitignore :(top)x kept.gen main sub/.gitignore sub/new"
 }
 
 @test "a path that changes between folder and file, or is a conflict, is not summed up" {
-	printf '%s\n' build/ '*.log' >.gitignore && ln -s build link
+	printf '%s\n' build/ '*.log' >.gitignore
+	ln -s build link
 	repository
-	mkdir build && echo old >both.log
+	mkdir build
+	echo old >both.log
 	reviewed -c 'rmdir build; rm link; mkdir link; echo new | tee build link/a.log both.log other.log'
 	echo host >both.log
 	assert_equal "$(patched)" "both.log build link/a.log link"
@@ -107,8 +121,10 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "a repository inside the task dir has its own rules and its own tracked files" {
-	echo '*.log' >.gitignore && repository
-	mkdir inner && (cd inner && echo '*.tmp' >.gitignore && echo old >kept.log && repository)
+	echo '*.log' >.gitignore
+	repository
+	mkdir inner
+	(cd inner && echo '*.tmp' >.gitignore && echo old >kept.log && repository)
 	git -C inner config core.fsmonitor "touch $WORK/ran"
 	reviewed -c 'echo new | tee inner/{kept.log,a.tmp} a.{log,tmp}'
 	assert_equal "$(patched)" "a.tmp inner/kept.log"
@@ -116,7 +132,10 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "below the top of a repository its rules count, unless they ignore the task dir itself" {
-	echo '*.log' >.gitignore && repository && mkdir project && cd project
+	echo '*.log' >.gitignore
+	repository
+	mkdir project
+	cd project
 	reviewed -c 'echo new | tee a.log main'
 	assert_equal "$(patched)" main
 	echo project >>../.gitignore
@@ -126,9 +145,11 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 @test "for root, the rules of another user's repository count too" {
 	need_root
 	local dir=$WORK
-	while [[ $dir == "$BATS_RUN_TMPDIR"* ]]; do chmod o+x "$dir" && dir=${dir%/*}; done
+	while [[ $dir == "$BATS_RUN_TMPDIR"* ]]; do chmod o+x "$dir"; dir=${dir%/*}; done
 	setpriv --reuid 4242 --regid 4242 --clear-groups test -x "$TASK" || skip "no other user can reach the task dir"
-	echo '*.log' >.gitignore && repository && chown -R 4242:4242 .
+	echo '*.log' >.gitignore
+	repository
+	chown -R 4242:4242 .
 	reviewed -c 'echo new | tee a.log main'
 	assert_equal "$(patched)" main
 }
@@ -140,7 +161,8 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 	not_applied b -- b
 	"$SBXRUN" box apply b -- new/a
 	assert_equal "$(find . -type f)" ./new/a
-	diff_b -- b && diff_b -- c
+	diff_b -- b
+	diff_b -- c
 	"$SBXRUN" box apply b
 	assert_equal "$(cat b c | xargs)" "1 1"
 }
@@ -156,7 +178,8 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "a file that was read and then changed must be read again, not only counted" {
-	echo '*.log' >.gitignore && repository
+	echo '*.log' >.gitignore
+	repository
 	reviewed -c 'echo 1 | tee a b.log'
 	diff_b -- a b.log
 	reviewed -c 'echo 2 | tee a b.log'
@@ -169,7 +192,8 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "apply refuses an ignored file that came or changed after the diff, and a change taken back" {
-	echo out >.gitignore && repository
+	echo out >.gitignore
+	repository
 	reviewed -c 'mkdir out; echo 1 | tee out/a guard'
 	diff_b
 	reviewed -c 'echo 22 | tee out/a out/b; rm guard'
@@ -189,32 +213,40 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 }
 
 @test "a removed folder is called empty only if it was" {
-	mkdir d e && echo x >d/f
+	mkdir d e
+	echo x >d/f
 	reviewed -- rm -r d e
 	assert_equal "$(diff_b | grep '^#')" "# removed empty folder: e"
 }
 
 @test "git apply takes a file in the place of a folder with empty folders in it" {
-	mkdir -p a/empty b/x/empty b/y && echo x >b/y/f
+	mkdir -p a/empty b/x/empty b/y
+	echo x >b/y/f
 	reviewed -c 'rm -r a b; echo file >a; ln -s a b'
 	applies_as_patch
 }
 
 @test "a moved file is a rename, and git apply takes a folder in the place of a moved symlink" {
-	seq 20 >file && ln -s file link
+	seq 20 >file
+	ln -s file link
 	reviewed -c 'mv file moved; mv link other; mkdir link; echo new >link/file'
 	assert_contains "$(diff_b)" $'rename from file\nrename to moved'
 	applies_as_patch
 }
 
 @test "git apply takes every kind of change in a folder whose name ends with a space" {
-	mkdir 'd ' && touch 'd '/{gone,mode} && seq 20 >'d /moved' && echo 1 >'d /text'
+	mkdir 'd '
+	touch 'd '/{gone,mode}
+	seq 20 >'d /moved'
+	echo 1 >'d /text'
 	reviewed -c 'cd "d "; rm gone; chmod +x mode; printf "\0" >binary; mv moved there; echo 2 >text'
 	applies_as_patch
 }
 
 @test "git apply takes a binary file in a SHA-256 repository" {
-	printf '\0old' >changed && mkdir -p a/empty && repository --object-format=sha256
+	printf '\0old' >changed
+	mkdir -p a/empty
+	repository --object-format=sha256
 	reviewed -c 'printf "\0new" | tee changed added; rm -r a; echo file >a'
 	applies_as_patch
 }
@@ -256,7 +288,8 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 	mkdir "$WORK/shared" "$WORK/own"
 	printf '#!/bin/sh\necho paged\n' | tee pager "$WORK"/{shared,own}/own-pager >/dev/null
 	chmod +x pager "$WORK"/{shared,own}/own-pager
-	repository && git config core.pager "$WORK/own/own-pager"
+	repository
+	git config core.pager "$WORK/own/own-pager"
 	reviewed --rw "$WORK/shared" -c 'echo new >file'
 	last_line() {
 		on_terminal NO_COLOR=1 PAGER=cat "$@" | tail -n 1

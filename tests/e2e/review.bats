@@ -16,7 +16,9 @@ fresh_task() {
 }
 
 @test "under temp the jail sees its changes, and they are dropped" {
-	mkdir dir && echo old >dir/file && echo gone >other
+	mkdir dir
+	echo old >dir/file
+	echo gone >other
 	run -0 jail --task temp -c 'echo new >dir/file; cat dir/file; rm -r dir other; mkdir dir; ls -A . dir'
 	assert_lines "$output" new .: dir "" dir:
 	assert_equal "$(cat dir/file other | xargs)" "old gone"
@@ -85,9 +87,12 @@ fresh_task() {
 
 # bats test_tags=host-only
 @test "a host edit that the jail had seen is no conflict, nor is the same edit on both sides" {
-	mkdir dir && echo old | tee seen same dir/file >/dev/null
+	mkdir dir
+	echo old | tee seen same dir/file >/dev/null
 	reviewed -c 'echo both >same; echo new >dir/file'
-	echo host >seen && echo both >same && chmod 700 dir
+	echo host >seen
+	echo both >same
+	chmod 700 dir
 	"$SBXRUN" box stop b
 	reviewed -c 'echo jail >>seen'
 	"$SBXRUN" box apply b
@@ -95,10 +100,13 @@ fresh_task() {
 }
 
 @test "no symlink, of the jail's or the host's, makes apply write outside the folder" {
-	mkdir "$WORK/outside" swapped && echo canary >"$WORK/outside/file"
-	ln -s "$WORK/outside" planted && ln -s "$WORK/outside/file" link
+	mkdir "$WORK/outside" swapped
+	echo canary >"$WORK/outside/file"
+	ln -s "$WORK/outside" planted
+	ln -s "$WORK/outside/file" link
 	reviewed -c 'rm planted link; mkdir planted; echo jail | tee planted/file link swapped/file' >/dev/null
-	rmdir swapped && ln -s "$WORK/outside" swapped
+	rmdir swapped
+	ln -s "$WORK/outside" swapped
 	run -125 "$SBXRUN" box apply b
 	assert_contains "$output" "conflict: swapped"
 	"$SBXRUN" box apply --force b
@@ -108,8 +116,10 @@ fresh_task() {
 # bats test_tags=host-only
 @test "apply refuses whatever is or would make a git dir" {
 	local script
-	mkdir -p half/objects deep/cache && touch deep/cache/.git
-	git init -q deep/er/nested && git init -q --bare deep/old.git
+	mkdir -p half/objects deep/cache
+	touch deep/cache/.git
+	git init -q deep/er/nested
+	git init -q --bare deep/old.git
 	for script in 'git init -q --bare plain' 'mkdir half/refs; touch half/HEAD' \
 		'echo x >deep/er/nested/.git/hooks/pre-commit' 'echo gitdir: x >deep/cache/.git' \
 		'rm deep/old.git/HEAD; echo x >deep/old.git/hooks/update'; do
@@ -166,13 +176,17 @@ fresh_task() {
 		"$SBXRUN" box apply b
 		assert_equal "$(edits_describe)" "$seen"
 		"$SBXRUN" box rm b
-		cd "$WORK" && rm -rf 7 && cp -a original 7 && cd 7
+		cd "$WORK"
+		rm -rf 7
+		cp -a original 7
+		cd 7
 	done
 }
 
 # bats test_tags=host-only
 @test "diff and apply look only at what has changed" {
-	mkdir untouched && touch untouched/file beside
+	mkdir untouched
+	touch untouched/file beside
 	reviewed -c 'echo new >file'
 	strace -f -qq -o "$WORK/trace" bash -c '"$SBXRUN" box diff b && "$SBXRUN" box apply b'
 	grep -q '"file"' "$WORK/trace"
@@ -181,7 +195,9 @@ fresh_task() {
 
 @test "hide and protect bind an overlay too" {
 	use_probe
-	mkdir dir && echo secret >dir/hidden && touch protected
+	mkdir dir
+	echo secret >dir/hidden
+	touch protected
 	run -0 reviewed --hide dir/hidden --protect protected -c \
 		'./probe read dir/hidden; ./probe write protected dir/other; mv dir moved 2>/dev/null || echo held'
 	assert_lines "$output" EACCES EROFS ok held
@@ -203,7 +219,8 @@ fresh_task() {
 
 # bats test_tags=host-only
 @test "what the host moves into a folder that the jail removed is a conflict" {
-	mkdir build notes && touch build/out notes/kept
+	mkdir build notes
+	touch build/out notes/kept
 	reviewed -- rm -r build
 	mv notes build/
 	run -125 "$SBXRUN" box apply b
@@ -214,7 +231,8 @@ fresh_task() {
 # bats test_tags=host-only
 @test "a diff that nobody reads holds up no call" {
 	reviewed -c 'seq 100000 >big'
-	mkfifo "$WORK/pipe" && exec 7<>"$WORK/pipe"
+	mkfifo "$WORK/pipe"
+	exec 7<>"$WORK/pipe"
 	start "$SBXRUN" box diff b >"$WORK/pipe" 7<&-
 	read -r <&7
 	timeout "$PATIENCE" "$SBXRUN" --box b -- true

@@ -82,7 +82,7 @@ with_load() {
 # same_as_bash OPTION... -- WORD...: a program that is started directly cannot tell.
 same_as_bash() {
 	local options=() direct
-	while [ "$1" != -- ]; do options+=("$1") && shift; done
+	while [ "$1" != -- ]; do options+=("$1"); shift; done
 	run jail "${options[@]}" "$@"
 	direct="$status $(sort <<<"$output")"
 	run jail "${options[@]}" -c 'exec -- "$@"' "$@"

@@ -216,14 +216,15 @@ for blocking in False, True:
 # bats test_tags=host-only
 @test "a job cannot move the caller's stdin back" {
 	printf '%s\n' first second >"$WORK/input"
-	{ read -r && jail -- perl -e 'sysseek STDIN, 0, 0' && read -r; } <"$WORK/input"
+	{ read -r; jail -- perl -e 'sysseek STDIN, 0, 0'; read -r; } <"$WORK/input"
 	assert_equal "$REPLY" second
 }
 
 # bats test_tags=host-only
 @test "a report starts a line of its own, and replaces what the job wrote to its file" {
 	"$SBXRUN" --report-fd 1 -c 'printf x; sleep 0.1' | tail -n 1 | jq -e .version
-	"$SBXRUN" --report-fd 1 -c 'printf x' >"$WORK/out" && tail -n 1 "$WORK/out" | jq -e .version
+	"$SBXRUN" --report-fd 1 -c 'printf x' >"$WORK/out"
+	tail -n 1 "$WORK/out" | jq -e .version
 	: >"$REPORT"
 	run -3 jail --rw "$REPORT" -c 'printf "%2000s{}" "" >"$1"; exit 3' -- "$REPORT"
 	assert_equal "$(jq .exit_code "$REPORT")" 3

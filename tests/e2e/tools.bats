@@ -6,7 +6,11 @@ load helpers
 
 @test "guard tells inside from outside, through symlinks and parts that do not exist" {
 	mkdir sub "$TASK-sibling"
-	ln -s /etc out && ln -s ../nowhere dangling && ln -s loop loop && ln -s sub in && ln -s new/file later
+	ln -s /etc out
+	ln -s ../nowhere dangling
+	ln -s loop loop
+	ln -s sub in
+	ln -s new/file later
 	local inside=(app.txt . sub/../app.txt in/new/file later "$TASK/x" ../task/x new/../sub $'odd\n\xff')
 	local outside=(../../etc/hosts /tmp/x "$TASK-sibling/x" out/hosts dangling loop '' new/../../x
 		new/../out/x /proc/self/cwd/x in/../.. "$(printf 'a/%.0s' {1..3000})")
@@ -26,7 +30,9 @@ load helpers
 
 # bats test_tags=host-only
 @test "view shows a file, a range or a folder" {
-	mkdir -p src/deep .hidden && touch src/deep/x .hidden/y && printf 'a\nb\nc' >src/file
+	mkdir -p src/deep .hidden
+	touch src/deep/x .hidden/y
+	printf 'a\nb\nc' >src/file
 	assert_equal "$("$SBXRUN" view src/file)" "$(cat -n src/file)"
 	assert_equal "$("$SBXRUN" view src/file --lines 2:2)" $'     2\tb'
 	assert_equal "$("$SBXRUN" view --lines 3: src/file)" $'     3\tc'
@@ -37,7 +43,8 @@ load helpers
 }
 
 @test "edit needs exactly one match, and keeps the mode and the line ends" {
-	printf 'one\r\ntwo\r\ntwo more\r\naaa\r\n' >file && chmod 750 file
+	printf 'one\r\ntwo\r\ntwo more\r\naaa\r\n' >file
+	chmod 750 file
 	run -1 "$SBXRUN" edit file --old two --new x
 	assert_contains "$output" "2 times"
 	run -1 "$SBXRUN" edit file --old three --new x
@@ -53,7 +60,9 @@ load helpers
 }
 
 @test "the tools stay in the task dir, even where the jail can go further" {
-	mkdir "$WORK/shelf" && echo old >"$WORK/shelf/file" && ln -s "$WORK/shelf" link
+	mkdir "$WORK/shelf"
+	echo old >"$WORK/shelf/file"
+	ln -s "$WORK/shelf" link
 	local grant=(--rw "$WORK/shelf")
 	run -1 "$SBXRUN" view "${grant[@]}" link/file
 	assert_contains "$output" "outside the task dir"
@@ -80,7 +89,9 @@ load helpers
 
 # bats test_tags=host-only
 @test "a FIFO, a huge file or an endless input hangs no tool" {
-	mkfifo fifo && truncate -s 100G sparse && yes line | head -c 40M >long || true
+	mkfifo fifo
+	truncate -s 100G sparse
+	yes line | head -c 40M >long
 	local name
 	for name in fifo sparse; do
 		run -1 "$SBXRUN" view "$name"
@@ -90,7 +101,8 @@ load helpers
 	run -1 "$SBXRUN" create endless </dev/zero
 	run -0 "$SBXRUN" view long
 	assert_contains "${lines[-1]}" "cut at 256 KiB"
-	[ -p fifo ] && [ ! -e endless ]
+	[ -p fifo ]
+	[ ! -e endless ]
 }
 
 # bats test_tags=host-only

@@ -6,7 +6,8 @@ load helpers
 
 @test "after --within a flag can narrow, and one that widens is refused by its key" {
 	local flags
-	mkdir sub "$WORK/shelf" && touch secret
+	mkdir sub "$WORK/shelf"
+	touch secret
 	local wrapper=(--hide secret --audit "$WORK/log" --within locked)
 	jail "${wrapper[@]}" --memory 1G --task read --dir sub -- true
 	for flags in "fs.rw --rw $WORK/shelf" 'limits.memory --memory 5G' 'fs.hide --set fs.hide=none' \
