@@ -37,7 +37,8 @@ in_private() {
 	need_cgroup
 	examine 0
 	assert_report '.status == "ok"' '[.checks[] | select(.name | startswith("cgroup-"))] | length == 3'
-	assert_equal "$(find /sys/fs/cgroup -name 'sbxrun-*')" ""
+	# On the host, other tests have jails at the same time.
+	[ "$SBXRUN_TEST_KERNEL" = host ] || assert_equal "$(find /sys/fs/cgroup -name 'sbxrun-*')" ""
 }
 
 @test "without cgroup v2, doctor names what takes over and the fix" {

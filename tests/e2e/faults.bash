@@ -205,8 +205,6 @@ sweep() {
 	assert_equal "$ENDED $(judge)" "124 "
 	calls=$(list_calls "$2")
 
-	# bats traces every command of a test, which would double the time.
-	trap - DEBUG
 	while read -ru 8 name nth; do
 		# shellcheck disable=SC2053
 		[[ $name == ${3:-*} ]] || continue

@@ -25,7 +25,18 @@ export SBXRUN PROBE
 POLL=0.02
 [ "$SBXRUN_TEST_KERNEL" = host ] || POLL=0.2
 
+# To name the line that failed, bats records the stack before every command, which takes longer than
+# most commands do. This records it only at a failure: twice, since bats drops the newest record.
+trace_only_failures() {
+	local -r record='bats_debug_trap "$BASH_SOURCE"'
+	declare -F bats_debug_trap bats_error_trap >/dev/null || return 0
+	trap - DEBUG
+	# shellcheck disable=SC2064
+	trap "BATS_ERROR_STATUS=\$?; $record; $record; bats_error_trap" ERR
+}
+
 common_setup() {
+	trace_only_failures
 	WORK=$BATS_TEST_TMPDIR
 	TASK=$WORK/task
 	REPORT=$WORK/report.json

@@ -1,0 +1,31 @@
+# Prints FILE=COUNT for each bats file that has tests to run. `bats --count` gives the same numbers,
+# but takes a quarter of a second for each file. The environment has:
+#
+#   TAGS     "a,!b": the tags that a test must have, and those that it must lack
+#   FILTER   a regular expression for the test's name
+
+function has_wanted_tags(tags,    wanted, i, is_negated) {
+	for (i = split(ENVIRON["TAGS"], wanted, ","); i > 0; i--) {
+		is_negated = sub(/^!/, "", wanted[i])
+		if ((index("," tags ",", "," wanted[i] ",") > 0) == is_negated)
+			return 0
+	}
+	return 1
+}
+
+FNR == 1 { file_tags = test_tags = "" }
+sub(/^# bats file_tags=/, "") { file_tags = $0 }
+sub(/^# bats test_tags=/, "") { test_tags = $0 }
+
+sub(/^@test "/, "") {
+	sub(/" \{$/, "")
+	if ($0 ~ ENVIRON["FILTER"] && has_wanted_tags(file_tags "," test_tags))
+		count[FILENAME]++
+	test_tags = ""
+}
+
+END {
+	for (i = 1; i < ARGC; i++)
+		if (ARGV[i] in count)
+			print ARGV[i] "=" count[ARGV[i]]
+}
