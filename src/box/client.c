@@ -11,6 +11,7 @@
 #include "git/job.h"
 #include "layers/layer.h"
 #include "plan/plan.h"
+#include "policy/place.h"
 #include "policy/ratchet.h"
 #include "policy/store.h"
 #include "run/capture.h"
