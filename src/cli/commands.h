@@ -48,8 +48,8 @@ int command_preview(struct pool *pool, const struct options *options, struct pol
 		    struct error *err);
 
 /*
- * Runs the request's style and words where the options say. With a `mistake`, it only reports that
- * as a refusal.
+ * Runs the request's command where the options say: in a new jail, a box, or the jail around this
+ * process. If `mistake` is not NULL, it runs nothing and reports that as a refusal.
  */
 int run_request(struct pool *pool, const struct options *options, struct request request,
 		const struct error *mistake);
@@ -67,5 +67,5 @@ int command_refuse(struct pool *pool, const struct error *err);
 /* Flushes stdout. Returns the exit status: 0, or EXIT_REFUSED with a message if output was lost. */
 int command_finish_output(void);
 
-/* The same after printing a value, which it frees. NULL is one that could not be made. */
+/* The same after printing a value, which it frees. NULL is reported as a lack of memory. */
 int command_print_json(struct pool *pool, json_t *value);

@@ -43,7 +43,7 @@ int doctor_main(struct pool *pool, char *const *args)
 	if (status != COMMAND_GO_ON)
 		return status;
 
-	/* The same overlay, with no box to keep. */
+	/* Temp mode needs the same overlay as review mode, and leaves no box behind. */
 	if (policy.fs.task.value == TASK_REVIEW)
 		policy.fs.task.value = TASK_TEMP;
 	const struct findings findings = doctor_examine(

@@ -14,40 +14,25 @@ static void print_row(struct pool *pool, const char *name, const char *value, co
 	printf("%-16s = %-30s ; %s\n", name, text_escape(pool, value), text_escape(pool, origin));
 }
 
-/* Lists do not remember what emptied them; the list of programs does, since that restricts. */
-static const char *empty_origin(const struct key *key, const struct policy *policy)
-{
-	if (key->type != KEY_PROGRAMS)
-		return "unset";
-	return ((const struct policy_programs *)key_field(key, policy))->origin;
-}
-
-/* Takes the NAME off an entry of a key of [ai.NAME] or [dest.NAME]. NULL for other keys. */
-static const char *take_section(struct pool *pool, const struct key *key, struct policy_text *value)
-{
-	if (!key_is_named(key))
-		return NULL;
-	const char *const section = pool_strndup(pool, value->text, strcspn(value->text, "="));
-	value->text += strlen(section) + 1;
-	return section;
-}
-
 /* Values are spelled as a profile or --set would take them. */
 static void print_key(struct pool *pool, const struct key *key, const struct policy *policy)
 {
 	const struct policy_list values = key_values(pool, key, policy);
+	const char *const emptied_by = key_empty_origin(key, policy);
 	if (values.count == 0)
-		print_row(pool, key->name, "none", empty_origin(key, policy));
-	VECTOR_EACH(entry, &values) {
-		struct policy_text value = *entry;
-		const char *const section = take_section(pool, key, &value);
-		const char *const text =
-			key->type == KEY_CHOICE ? value.text : value_quote(pool, value.text);
-		print_row(pool,
-			  section ? pool_printf(pool, "%.*s.%s%s", (int)strcspn(key->name, "."),
-						key->name, section, strrchr(key->name, '.'))
-				  : key->name,
-			  pool_printf(pool, "%s%s", value.optional ? "?" : "", text), value.origin);
+		print_row(pool, key->name, "none", emptied_by ? emptied_by : "unset");
+	VECTOR_EACH(item, &values) {
+		const char *name = key->name, *text = item->text;
+		if (key->named) {
+			name = pool_printf(pool, "%.*s.%s%s", (int)strcspn(name, "."), name,
+					   item_name(pool, text), strrchr(name, '.'));
+			text = item_value(text);
+		}
+		/* The choice "none" needs no quotes. */
+		if (key->shape != KEY_CHOICE)
+			text = value_quote(pool, text);
+		print_row(pool, name, pool_printf(pool, "%s%s", item->optional ? "?" : "", text),
+			  item->origin);
 	}
 }
 
@@ -61,15 +46,16 @@ static void print_text(struct pool *pool, const struct options *options,
 }
 
 static json_t *describe_value(struct pool *pool, const struct key *key,
-			      const struct policy_text *entry)
+			      const struct policy_text *item)
 {
-	struct policy_text value = *entry;
-	const char *const section = take_section(pool, key, &value);
-	const bool is_path = key->type == KEY_PATHS || key->type == KEY_PROGRAMS;
-	return json_pack("{s:s*, s:s, s:s, s:o*}", key_is_of_route(key) ? "route" : "dest", section,
-			 "value", text_escape(pool, value.text), "origin",
-			 text_escape(pool, value.origin), "optional",
-			 is_path ? json_boolean(value.optional) : NULL);
+	const char *const origin = text_escape(pool, item->origin);
+	if (key->named)
+		return json_pack("{s:s, s:s, s:s}", key->named, item_name(pool, item->text),
+				 "value", text_escape(pool, item_value(item->text)), "origin",
+				 origin);
+	return json_pack("{s:s, s:s, s:o*}", "value", text_escape(pool, item->text), "origin",
+			 origin, "optional",
+			 key_holds_paths(key) ? json_boolean(item->optional) : NULL);
 }
 
 /* jansson takes NULL for any value and then fails, so only the last result needs a check. */
@@ -95,9 +81,9 @@ static json_t *describe_key(struct pool *pool, const struct key *key, const stru
 		return json_pack("{s:n, s:n}", "value", "origin");
 
 	json_t *const object = describe_value(pool, key, &values.items[0]);
-	if (key->type != KEY_QUANTITY)
+	if (key->shape != KEY_QUANTITY)
 		return object;
-	const uint64_t number = ((const struct policy_number *)key_field(key, policy))->value;
+	const uint64_t number = key_number(key, policy);
 	json_t *const amount = number == UNLIMITED ? json_null() : json_integer((json_int_t)number);
 	return checked(object, json_object_set_new(object, "amount", amount));
 }

@@ -92,7 +92,7 @@ int fetch_main(struct pool *pool, char *const *args)
 			command_refuse(pool, &err);
 		return status;
 	}
-	/* It needs no folder, so it works from any; and it has said itself what was denied. */
+	/* A fetch needs no task dir, so it works from any folder. It prints its own denials. */
 	if (!options.box && !inside_is_jail())
 		VECTOR_PUSH(pool, &options.settings, (struct setting){ "--task", "none" });
 	struct url checked;

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "plan/inside.h"
-#include "policy/store.h"
+#include "policy/place.h"
 
-static bool judge(const char *task_dir, const char *path)
+static bool check_path(const char *task_dir, const char *path)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct error err;
@@ -24,8 +24,8 @@ static bool judge(const char *task_dir, const char *path)
 	return is_inside;
 }
 
-/* Each answer comes at once, so that a wrapper can keep one guard open. */
-static int judge_input(struct pool *pool, const char *task_dir, bool *are_inside)
+/* Each answer is flushed at once, so that a wrapper can keep one guard open. */
+static int check_input(struct pool *pool, const char *task_dir, bool *are_inside)
 {
 	AUTO_FREE char *path = NULL;
 	size_t capacity = 0;
@@ -35,15 +35,15 @@ static int judge_input(struct pool *pool, const char *task_dir, bool *are_inside
 			&(struct error){
 				.text = "give paths as arguments, or NUL-separated on stdin" });
 	while (getdelim(&path, &capacity, '\0', stdin) > 0) {
-		*are_inside &= judge(task_dir, path);
+		*are_inside &= check_path(task_dir, path);
 		fflush(stdout);
 	}
 	return ferror(stdin) ? command_refuse(pool, &(struct error){ .text = "cannot read stdin" })
 			     : 0;
 }
 
-/* Only a box's own view has the symlinks that it holds for review. */
-static int judge_in_box(struct pool *pool, const struct options *options)
+/* Runs the guard inside the box, because symlinks that are held for review show only there. */
+static int check_in_box(struct pool *pool, const struct options *options)
 {
 	struct strings words = { 0 };
 	VECTOR_PUSH(pool, &words, INSIDE_PROGRAM);
@@ -65,14 +65,14 @@ int guard_main(struct pool *pool, char *const *args)
 	if (status != COMMAND_GO_ON)
 		return status;
 	if (options.box)
-		return judge_in_box(pool, &options);
+		return check_in_box(pool, &options);
 	if (policy_anchor(pool, &policy, &err) < 0)
 		return command_refuse(pool, &err);
 
 	bool are_inside = true;
 	VECTOR_EACH(path, &options.operands)
-		are_inside &= judge(policy.task_dir, *path);
-	status = options.operands.count ? 0 : judge_input(pool, policy.task_dir, &are_inside);
+		are_inside &= check_path(policy.task_dir, *path);
+	status = options.operands.count ? 0 : check_input(pool, policy.task_dir, &are_inside);
 	status = status ? status : command_finish_output();
 	return status ? status : !are_inside;
 }

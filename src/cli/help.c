@@ -5,7 +5,7 @@
 #include "cli/options.h"
 #include "policy/keys.h"
 #include "policy/profile.h"
-#include "policy/shipped.h"
+#include "policy/source.h"
 
 static const char usage[] =
 	"Usage: sbxrun [OPTION...] -- PROGRAM [ARG...]\n"
@@ -67,10 +67,7 @@ int help_print(struct pool *pool)
 	printf("\nPolicy, with the values of the profile " PROFILE_DEFAULT ":\n");
 	for (const struct key *key = key_table; key->name; key++)
 		print_key(pool, key, &defaults);
-	printf("\nShipped profiles:");
-	for (const struct shipped_profile *shipped = shipped_profiles; shipped->name; shipped++)
-		printf(" %s", shipped->name);
-	printf("\n%s", notes);
+	printf("\nShipped profiles: %s\n%s", source_shipped_names(pool, " "), notes);
 	return command_finish_output();
 }
 

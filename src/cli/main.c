@@ -15,14 +15,13 @@ static int fill_closed_stdio(void)
 
 int main(int argc, char **argv)
 {
-	/* Never freed: after a fork that would only copy each of its pages once more. */
+	/* Never freed: after a fork, freeing it would make the kernel copy each of its pages. */
 	static struct pool pool;
 	if (fill_closed_stdio() < 0)
 		return command_refuse(
 			&pool,
 			&(struct error){ .text = "stdio: cannot examine descriptors 0 to 2" });
-	/* A jail's init overwrites the command line that it inherits, and goes on using the policy.
-	 */
+	/* A copy, because a jail's init overwrites the command line that it inherits. */
 	char **const args = pool_alloc(&pool, ((size_t)argc + 2) * sizeof(*args));
 	for (int i = 1; i < argc; i++)
 		args[i] = pool_strdup(&pool, argv[i]);

@@ -60,6 +60,7 @@ struct parser {
 
 static const struct option_spec *find_spec(const char *flag)
 {
+	flag = text_equal(flag, "-h") ? "--help" : text_equal(flag, "-m") ? "--message" : flag;
 	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
 		if (text_equal(spec->flag, flag))
 			return spec;
@@ -90,7 +91,7 @@ static int parse_fd(const char *flag, const char *text, int *fd, struct error *e
 	return 0;
 }
 
-static bool is_named(const char *value, const char *given)
+static bool repeats(const char *value, const char *given)
 {
 	return given && text_equal(value, given);
 }
@@ -102,11 +103,11 @@ static int check_untrusted(const struct options *options, const struct option_sp
 	const void *const field = (const char *)options + spec->offset;
 	bool is_allowed = true;
 	if (spec->offset == AT(profile) || spec->offset == AT(ceilings))
-		is_allowed = !strchr(value, '/') || is_named(value, options->profile) ||
-			     is_named(value, options->ceilings.items[0].name);
+		is_allowed = !strchr(value, '/') || repeats(value, options->profile) ||
+			     repeats(value, options->ceilings.items[0].name);
 	else if (spec->offset == AT(box) || spec->offset == AT(cgroup) ||
 		 spec->offset == AT(report_path))
-		is_allowed = is_named(value, *(const char *const *)field);
+		is_allowed = repeats(value, *(const char *const *)field);
 	else if (spec->type == OPTION_FD)
 		is_allowed = false;
 	if (is_allowed)
@@ -118,59 +119,70 @@ static int check_untrusted(const struct options *options, const struct option_sp
 		spec->flag, value);
 }
 
-static void add_ceiling(struct parser *parser, const char *name)
+static int store_value(struct parser *parser, const struct option_spec *spec, const char *value,
+		       struct error *err)
 {
 	struct options *const options = parser->options;
-	if (!options->ceilings.count)
-		options->has_own_profile = options->profile != NULL;
-	VECTOR_PUSH(parser->pool, &options->ceilings,
-		    (struct ceiling){ name, options->dir, options->settings.count });
+	void *const field = (char *)options + spec->offset;
+	/* After --within, check_untrusted() has made sure that a second --box names the same box.
+	 */
+	const bool may_repeat =
+		spec->type == OPTION_TEXT || (options->ceilings.count && spec->offset == AT(box));
+	switch (spec->type) {
+	case OPTION_SWITCH:
+		*(bool *)field = true;
+		return value ? error_set(err, 0, "%s takes no value; write it alone", spec->flag)
+			     : 0;
+	case OPTION_FD:
+		return parse_fd(spec->flag, value, field, err);
+	case OPTION_SETTING:
+		VECTOR_PUSH(parser->pool, &options->settings,
+			    (struct setting){ spec->flag, value });
+		return 0;
+	case OPTION_CEILING:
+		if (!options->ceilings.count)
+			options->has_own_profile = options->profile != NULL;
+		VECTOR_PUSH(parser->pool, &options->ceilings,
+			    (struct ceiling){ value, options->dir, options->settings.count });
+		return 0;
+	default:
+		if (*(const char **)field && !may_repeat)
+			return error_set(err, 0, "%s is given twice; keep one", spec->flag);
+		*(const char **)field = value;
+		return 0;
+	}
+}
+
+static int refuse_misplaced(const struct option_spec *spec, unsigned accept, struct error *err)
+{
+	error_format(err, 0, "%s does not apply here", spec->flag);
+	if (spec->needs == OPTIONS_JSON && (accept & OPTIONS_COMMAND))
+		return error_fix(err, "a run writes JSON with --report FILE");
+	if (spec->needs == OPTIONS_COMMAND)
+		return error_fix(err, "this subcommand runs no command, so remove it");
+	return error_fix(err, "remove it");
 }
 
 static int read_spec(struct parser *parser, const struct option_spec *spec, const char *value,
 		     struct error *err)
 {
-	void *const field = (char *)parser->options + spec->offset;
-	if (spec->type == OPTION_ANY_TEXT && !value && *parser->next)
-		value = *parser->next++;
-	if (spec->type != OPTION_SWITCH && !(spec->type == OPTION_ANY_TEXT && value) &&
-	    take_value(parser, spec->flag, spec->argument, &value, err) < 0)
+	if (spec->type == OPTION_ANY_TEXT && (value || *parser->next))
+		value = value ? value : *parser->next++;
+	else if (spec->type != OPTION_SWITCH &&
+		 take_value(parser, spec->flag, spec->argument, &value, err) < 0)
 		return -1;
 	if (spec->needs & ~parser->accept)
-		return error_set(err, 0, "%s does not apply here; %s", spec->flag,
-				 spec->needs == OPTIONS_JSON && (parser->accept & OPTIONS_COMMAND)
-					 ? "a run writes JSON with --report FILE"
-				 : spec->needs == OPTIONS_COMMAND
-					 ? "this subcommand runs no command, so remove it"
-					 : "remove it");
+		return refuse_misplaced(spec, parser->accept, err);
 	if (parser->options->ceilings.count && value &&
 	    check_untrusted(parser->options, spec, value, err) < 0)
 		return -1;
-
-	if (spec->type == OPTION_FD)
-		return parse_fd(spec->flag, value, field, err);
-	if (spec->type == OPTION_SWITCH && value)
-		return error_set(err, 0, "%s takes no value; write it alone", spec->flag);
-	if ((spec->type == OPTION_TEXT_ONCE || spec->type == OPTION_ANY_TEXT) &&
-	    *(const char **)field && !(parser->options->ceilings.count && spec->offset == AT(box)))
-		return error_set(err, 0, "%s is given twice; keep one", spec->flag);
-
-	if (spec->type == OPTION_SWITCH)
-		*(bool *)field = true;
-	else if (spec->type == OPTION_CEILING)
-		add_ceiling(parser, value);
-	else if (spec->type == OPTION_SETTING)
-		VECTOR_PUSH(parser->pool, (struct settings *)field,
-			    (struct setting){ spec->flag, value });
-	else
-		*(const char **)field = value;
-	return 0;
+	return store_value(parser, spec, value, err);
 }
 
-static int read_alias(struct parser *parser, const struct key *key, const char *value,
-		      struct error *err)
+static int read_key_flag(struct parser *parser, const struct key *key, const char *value,
+			 struct error *err)
 {
-	if (key->type == KEY_SWITCH)
+	if (key->shape == KEY_SWITCH)
 		value = value ? value : "yes";
 	else if (take_value(parser, key->flag, key->argument, &value, err) < 0)
 		return -1;
@@ -185,7 +197,7 @@ static int refuse_unknown(const struct parser *parser, const char *flag, struct 
 	for (const struct key *key = key_table; key->name; key++) {
 		if (!key->flag)
 			continue;
-		/* The key's word in place of the flag's: --output for --max-output. */
+		/* Prefers the flag of a key with that name, such as --max-output for --output. */
 		if (text_equal(word, key->name) || text_equal(word, strrchr(key->name, '.') + 1))
 			nearest = (struct nearest){ .word = nearest.word, .best = key->flag };
 		nearest_offer(&nearest, key->flag);
@@ -204,9 +216,7 @@ static int read_option(struct parser *parser, const char *word, struct error *er
 	const char *const flag =
 		equals ? pool_strndup(parser->pool, word, (size_t)(equals - word)) : word;
 
-	const struct option_spec *const spec = find_spec(text_equal(flag, "-h")	  ? "--help"
-							 : text_equal(flag, "-m") ? "--message"
-										  : flag);
+	const struct option_spec *const spec = find_spec(flag);
 	const struct key *const key = spec ? NULL : key_find_flag(flag, NULL);
 	if ((parser->accept & OPTIONS_NO_POLICY) &&
 	    (key || (spec && !spec->needs && !text_has_word("--help --version", spec->flag))))
@@ -217,9 +227,9 @@ static int read_option(struct parser *parser, const char *word, struct error *er
 	if (spec)
 		return read_spec(parser, spec, value, err);
 	if (key)
-		return read_alias(parser, key, value, err);
+		return read_key_flag(parser, key, value, err);
 
-	/* Passes over what is probably its value. */
+	/* The next word is probably the unknown option's value, so it is passed over. */
 	if (!value && *parser->next && **parser->next != '-')
 		parser->next++;
 	return refuse_unknown(parser, flag, err);
@@ -231,7 +241,7 @@ static int refuse_word(struct parser *parser, const char *word, struct error *er
 	for (char *const *rest = parser->next; *rest && !separator_follows; rest++)
 		separator_follows = text_equal(*rest, "--");
 
-	/* The rest is then the command's, and a --report in it must not overwrite a file. */
+	/* Without "--" the rest is a command, and a --report in it must not overwrite a file. */
 	parser->stopped = !separator_follows;
 	error_format(err, 0, "unexpected word \"%.80s\"", word);
 	if (!(parser->accept & OPTIONS_COMMAND))
@@ -282,7 +292,7 @@ int options_parse(struct pool *pool, char *const *args, unsigned accept, struct 
 			options->words = parser.next;
 			break;
 		}
-		/* The first error is the one that is told. */
+		/* Only the first error is reported. */
 		struct error later;
 		struct error *const target = failed ? &later : err;
 		if ((is_option ? read_option(&parser, word, target)

@@ -13,11 +13,11 @@ enum options_accept {
 	OPTIONS_JSON = 1 << 1,
 	OPTIONS_FORCE = 1 << 2,
 	OPTIONS_MESSAGE = 1 << 3,
-	OPTIONS_LINES = 1 << 6,
-	OPTIONS_EDIT = 1 << 7,
-	OPTIONS_STAT = 1 << 8,
-	OPTIONS_OPERANDS = 1 << 4,  /* words among the options, and after "--" */
-	OPTIONS_NO_POLICY = 1 << 5, /* and none of the options of a run */
+	OPTIONS_STAT = 1 << 4,
+	OPTIONS_LINES = 1 << 5,
+	OPTIONS_EDIT = 1 << 6,
+	OPTIONS_OPERANDS = 1 << 7,  /* words among the options, and after "--" */
+	OPTIONS_NO_POLICY = 1 << 8, /* the options of a run are refused */
 };
 
 /* One policy flag or --set, kept in order until the profile is loaded. */
@@ -26,11 +26,11 @@ struct setting {
 	const char *value;
 };
 
-/* One --within, and how far the command line had come. */
+/* One --within. The options before the first one are the wrapper's own; the rest are untrusted. */
 struct ceiling {
 	const char *name;
-	const char *dir; /* or NULL */
-	size_t setting_count;
+	const char *dir;      /* the last --dir before it, or NULL */
+	size_t setting_count; /* how many settings came before it */
 };
 
 struct options {
@@ -49,14 +49,14 @@ struct options {
 enum option_type {
 	OPTION_SWITCH,	  /* bool */
 	OPTION_TEXT,	  /* const char *; the last one wins */
-	OPTION_TEXT_ONCE, /* const char *; a second would silently drop the first */
+	OPTION_TEXT_ONCE, /* const char *; a second one is refused */
 	OPTION_ANY_TEXT,  /* the same, and it may be empty or look like an option */
 	OPTION_FD,	  /* int */
 	OPTION_SETTING,	  /* struct settings */
 	OPTION_CEILING,	  /* adds to `ceilings` */
 };
 
-/* An option that is not the alias of a key. */
+/* An option that is not the flag of a key. */
 struct option_spec {
 	const char *flag;
 	const char *argument; /* for --help; NULL for a switch */
@@ -70,9 +70,8 @@ struct option_spec {
 extern const struct option_spec option_specs[];
 
 /*
- * Reads `args`, which ends with NULL. On an error the rest is still read, so that the refusal
- * reaches a --report or --report-fd given after the mistake. With OPTIONS_COMMAND, success means
- * that there is a script, a word, --help or --version.
+ * Reads `args`, which ends with NULL. After an error the rest is still read, so that the refusal
+ * reaches a --report or --report-fd that comes after the mistake.
  */
 int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct error *err);
@@ -82,13 +81,9 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 		    struct error *err);
 
 /*
- * The same over a box's or a jail's policy: the settings go over that, or over the profile if one
- * is named. The task dir stays unless --dir is given. Only --within is checked here.
+ * The same for a call into a box, which must come from its task dir or give --dir. The settings go
+ * over the box's policy, unless a profile is named. The caller holds the result against the box's.
  */
-int options_compose_over(struct pool *pool, const struct options *options,
-			 const struct policy *base, struct policy *policy, struct error *err);
-
-/* The same, for a call that comes from the box's task dir or names it with --dir. */
 int options_compose_in_box(struct pool *pool, const struct options *options,
 			   const struct policy *box, struct policy *policy, struct error *err);
 
@@ -97,8 +92,8 @@ int options_compose_in_jail(struct pool *pool, const struct options *options,
 			    const struct policy *jail, struct policy *policy, struct error *err);
 
 /*
- * For a run that is refused, also by options_parse(): as much as can be made of the options that
- * come before --within. It says where the audit log is and some of what jails can write: the
- * mistake may hide a grant, so it is always partial. Never run it.
+ * For a run that is refused, even by options_parse(): as much of a policy as the wrapper's own
+ * options give. It says where the audit log is, and some of what jails can write. The mistake may
+ * hide a grant, so it is marked as partial. Never run it.
  */
 void options_salvage(struct pool *pool, const struct options *options, struct policy *policy);

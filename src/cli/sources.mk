@@ -12,10 +12,9 @@ libsbxrun_a_SOURCES += \
 	src/cli/git_filter.c \
 	src/cli/guard.c \
 	src/cli/help.c \
-	src/cli/inside.c \
-	src/cli/layers.c \
 	src/cli/mcp.c \
 	src/cli/options.c \
+	src/cli/options_policy.c \
 	src/cli/run.c \
 	src/cli/selftest.c \
 	src/cli/subcommands.c \

@@ -3,8 +3,8 @@
 #include "box/client.h"
 #include "plan/inside.h"
 #include "plan/plan.h"
+#include "policy/place.h"
 #include "policy/ratchet.h"
-#include "policy/store.h"
 
 const struct audit *target_audit(const struct target *target)
 {

@@ -311,7 +311,7 @@ static void add_variables(struct checker *checker, const struct facts *facts)
 			variable.constant = i == VARIABLE_HOME ? facts->home : facts->start_dir;
 		/* The policy may give HOME or TASK_DIR another value. */
 		VECTOR_EACH(entry, &facts->policy->env.set)
-			if (i < VARIABLE_PWD && route_value(entry, name))
+			if (i < VARIABLE_PWD && item_has_name(entry->text, name))
 				variable.constant = NULL;
 		state_set(&checker->state, i, variable);
 	}

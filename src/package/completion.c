@@ -1,11 +1,10 @@
-/* completion-generate bash|zsh: prints a shell's completion, made from the tables that --help uses.
- */
+/* completion-generate bash|zsh: prints a shell's completion, from the tables that --help uses. */
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
 #include "policy/keys.h"
-#include "policy/shipped.h"
+#include "policy/source.h"
 
 struct flag {
 	const char *name, *argument, *help;
@@ -14,43 +13,36 @@ struct flag {
 
 struct flags VECTOR(struct flag);
 
-static const char *list_keys(struct pool *pool)
+static const char *choices_of_option(struct pool *pool, const struct option_spec *spec)
 {
+	if (spec->argument && text_equal(spec->argument, "NAME|FILE"))
+		return source_shipped_names(pool, " ");
 	struct strings names = { 0 };
 	for (const struct key *key = key_table; key->name; key++)
 		VECTOR_PUSH(pool, &names, pool_printf(pool, "%s=", key->name));
-	return text_list(pool, &names, " ");
+	return spec->type == OPTION_SETTING ? text_list(pool, &names, " ") : NULL;
 }
 
-static const char *list_profiles(struct pool *pool)
+static const char *choices_of_key(struct pool *pool, const struct key *key)
 {
 	struct strings names = { 0 };
-	for (const struct shipped_profile *shipped = shipped_profiles; shipped->name; shipped++)
-		VECTOR_PUSH(pool, &names, shipped->name);
-	return text_list(pool, &names, " ");
+	for (const char *const *choice = key->choices; choice && *choice; choice++)
+		VECTOR_PUSH(pool, &names, *choice);
+	return names.count ? text_list(pool, &names, " ") : NULL;
 }
 
 static struct flags list_flags(struct pool *pool)
 {
 	struct flags flags = { 0 };
 	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
-		VECTOR_PUSH(
-			pool, &flags,
-			(struct flag){ spec->flag, spec->argument, spec->help,
-				       spec->type == OPTION_SETTING ? list_keys(pool)
-				       : spec->argument && text_equal(spec->argument, "NAME|FILE")
-					       ? list_profiles(pool)
-					       : NULL });
-	for (const struct key *key = key_table; key->name; key++) {
-		struct strings choices = { 0 };
-		for (const char *const *choice = key->choices; choice && *choice; choice++)
-			VECTOR_PUSH(pool, &choices, *choice);
+		VECTOR_PUSH(pool, &flags,
+			    (struct flag){ spec->flag, spec->argument, spec->help,
+					   choices_of_option(pool, spec) });
+	for (const struct key *key = key_table; key->name; key++)
 		if (key->flag && key_find_flag(key->flag, NULL) == key)
 			VECTOR_PUSH(pool, &flags,
 				    (struct flag){ key->flag, key->argument, key->help,
-						   choices.count ? text_list(pool, &choices, " ")
-								 : NULL });
-	}
+						   choices_of_key(pool, key) });
 	return flags;
 }
 

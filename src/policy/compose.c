@@ -1,11 +1,10 @@
 #include "policy/compose.h"
 
-#include <search.h>
-#include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "policy/destination.h"
-#include "policy/entry.h"
+#include "policy/section.h"
 
 static void *field_of(struct policy *policy, const struct key *key)
 {
@@ -14,45 +13,34 @@ static void *field_of(struct policy *policy, const struct key *key)
 
 struct policy_list *compose_list(struct policy *policy, const struct key *key)
 {
-	void *const field = field_of(policy, key);
-	return key->type == KEY_PROGRAMS ? &((struct policy_programs *)field)->allow : field;
+	return (struct policy_list *)key_items(key, policy);
 }
 
 static bool means_any(const struct key *key, const char *text)
 {
-	return key->type == KEY_PROGRAMS && strcasecmp(text, "any") == 0;
-}
-
-static void restrict_programs(struct policy_programs *programs, bool restricted, const char *origin)
-{
-	programs->restricted = restricted;
-	programs->origin = origin;
-	if (!restricted)
-		programs->allow = (struct policy_list){ 0 };
+	return key->shape == KEY_LIST_OR_ANY && strcasecmp(text, "any") == 0;
 }
 
 void compose_add(struct pool *pool, struct policy *policy, const struct key *key,
-		 struct policy_text entry)
+		 struct policy_text item)
 {
-	if (key->type == KEY_PROGRAMS)
-		restrict_programs(field_of(policy, key), true, entry.origin);
-	if (!key_is_list(key))
-		*(struct policy_text *)field_of(policy, key) = entry;
-	else if (entry.text)
-		VECTOR_PUSH(pool, compose_list(policy, key), entry);
+	if (key->shape == KEY_LIST_OR_ANY) {
+		struct policy_programs *const programs = field_of(policy, key);
+		programs->restricted = true;
+		programs->origin = item.origin;
+	}
+	if (key->shape == KEY_TEXT)
+		*(struct policy_text *)field_of(policy, key) = item;
+	else if (item.text)
+		VECTOR_PUSH(pool, compose_list(policy, key), item);
 }
 
-static int add_entry(struct pool *pool, struct policy *policy, const struct key *key,
-		     struct policy_text entry, struct error *err)
+void compose_clear(struct policy *policy, const struct key *key, const char *origin)
 {
-	if (entry_parse_text(pool, key, &entry, err) < 0)
-		return -1;
-	compose_add(pool, policy, key, entry);
-
-	/* Until compose_finish(), a bare name in env.set cancels the assignments before it. */
-	if (key->type == KEY_VARIABLES)
-		VECTOR_PUSH(pool, &policy->env.set, entry);
-	return 0;
+	memset(field_of(policy, key), 0, key->size);
+	if (key->shape == KEY_LIST_OR_ANY)
+		*(struct policy_programs *)field_of(policy, key) =
+			(struct policy_programs){ .restricted = true, .origin = origin };
 }
 
 int compose_literal(struct pool *pool, struct policy *policy, const struct key *key,
@@ -61,43 +49,37 @@ int compose_literal(struct pool *pool, struct policy *policy, const struct key *
 	if (!*text)
 		return error_set(err, 0, "the value is empty");
 	if (means_any(key, text)) {
-		restrict_programs(field_of(policy, key), false, origin);
+		*(struct policy_programs *)field_of(policy, key) =
+			(struct policy_programs){ .origin = origin };
 		return 0;
 	}
-	if (!key_is_number(key))
-		return add_entry(pool, policy, key, (struct policy_text){ text, origin, false },
-				 err);
+	if (key_is_number(key)) {
+		struct policy_number number = { .origin = origin };
+		if (key_read_number(key, text, &number.value, err) < 0)
+			return -1;
+		*(struct policy_number *)field_of(policy, key) = number;
+		return 0;
+	}
 
-	struct policy_number number = { .origin = origin };
-	if (entry_parse_number(key, text, &number.value, err) < 0)
+	struct policy_text item = { .text = text, .origin = origin };
+	if (key_read_item(pool, key, &item, err) < 0)
 		return -1;
-	*(struct policy_number *)field_of(policy, key) = number;
+	compose_add(pool, policy, key, item);
+	/* Until compose_finish(), a bare name in env.set cancels the assignments before it. */
+	if (field_of(policy, key) == &policy->env.keep)
+		VECTOR_PUSH(pool, &policy->env.set, item);
 	return 0;
-}
-
-void compose_clear(struct policy *policy, const struct key *key, const char *origin)
-{
-	if (key->type == KEY_PROGRAMS)
-		restrict_programs(field_of(policy, key), true, origin);
-	if (key_is_list(key))
-		*compose_list(policy, key) = (struct policy_list){ 0 };
-	else
-		*(struct policy_text *)field_of(policy, key) = (struct policy_text){ 0 };
 }
 
 void compose_copy(struct pool *pool, struct policy *policy, const struct key *key,
 		  const struct policy *from)
 {
-	const size_t size = key_is_number(key)		? sizeof(struct policy_number)
-			    : key->type == KEY_PROGRAMS ? sizeof(struct policy_programs)
-			    : key_is_list(key)		? sizeof(struct policy_list)
-							: sizeof(struct policy_text);
-	memmove(field_of(policy, key), key_field(key, from), size);
+	memmove(field_of(policy, key), key_field(key, from), key->size);
 	if (!key_is_list(key))
 		return;
 	struct policy_list copy = { 0 };
-	VECTOR_EACH(entry, compose_list(policy, key))
-		VECTOR_PUSH(pool, &copy, *entry);
+	VECTOR_EACH(item, key_items(key, from))
+		VECTOR_PUSH(pool, &copy, *item);
 	*compose_list(policy, key) = copy;
 }
 
@@ -109,40 +91,44 @@ struct policy compose_clone(struct pool *pool, const struct policy *policy)
 	return clone;
 }
 
-/* Without its api there is no route, nor a destination without hosts: its other values go too. */
-static void clear_named(struct policy *policy, const struct key *cleared, const char *section)
+/* Removes the items whose text has been set to NULL. */
+static void compact(struct policy_list *list)
 {
-	const bool clears_all = cleared->type == KEY_ROUTE_API || cleared->type == KEY_DEST_HOSTS;
-	for (const struct key *key = key_table; key->name; key++) {
-		if (key != cleared && !(clears_all && key_in_section(key, cleared->name)))
-			continue;
-		struct policy_list *const list = compose_list(policy, key);
-		size_t kept = 0;
-		VECTOR_EACH(entry, list)
-			if (!route_value(entry, section))
-				list->items[kept++] = *entry;
-		list->count = kept;
-	}
+	size_t kept = 0;
+	VECTOR_EACH(item, list)
+		if (item->text)
+			list->items[kept++] = *item;
+	list->count = kept;
 }
 
-/* The NAME of ai.NAME.KEY or dest.NAME.KEY; NULL for other keys. */
-static int find_section(struct pool *pool, const struct key *key, const char *name,
-			const char **section, struct error *err)
+static bool share_section(const struct key *a, const struct key *b)
 {
-	*section = NULL;
-	if (!key_is_named(key))
-		return 0;
-	const char *const start = strchr(name, '.') + 1;
-	*section = pool_strndup(pool, start, (size_t)(strrchr(name, '.') - start));
-	return route_check_name(*section, strlen(*section), err);
+	return a->named && b->named && text_equal(a->named, b->named);
+}
+
+/* Empties a key in the section `name`. If it is the section's first key, empties all of them. */
+static void clear_in_section(struct policy *policy, const struct key *cleared, const char *name)
+{
+	const bool is_first = !share_section(cleared - 1, cleared);
+	for (const struct key *key = cleared;
+	     key == cleared || (is_first && share_section(key, cleared)); key++) {
+		VECTOR_EACH(item, compose_list(policy, key))
+			if (item_has_name(item->text, name))
+				item->text = NULL;
+		compact(compose_list(policy, key));
+	}
 }
 
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
 		  const struct value *value, const char *origin, struct error *err)
 {
-	const char *section;
-	if (find_section(pool, key, name, &section, err) < 0)
-		return -1;
+	const char *section = NULL;
+	if (key->named) {
+		const char *const start = strchr(name, '.') + 1;
+		section = pool_strndup(pool, start, (size_t)(strrchr(name, '.') - start));
+		if (section_check_name(section, err) < 0)
+			return -1;
+	}
 	if (value->items.count == 0)
 		return error_set(err, 0, "the value is empty%s",
 				 key_takes_commas(key) ? "; write \"none\" to empty the list" : "");
@@ -159,7 +145,7 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 		const char *const text =
 			section ? pool_printf(pool, "%s=%s", section, item->text) : item->text;
 		if (none && section)
-			clear_named(policy, key, section);
+			clear_in_section(policy, key, value_lower(pool, section));
 		else if (none)
 			compose_clear(policy, key, origin);
 		else if (compose_literal(pool, policy, key, text, origin, err) < 0)
@@ -168,101 +154,102 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 	return 0;
 }
 
-static int compare_texts(const void *a, const void *b)
+/* An item, and the part of its text that its repeats have too. */
+struct mention {
+	const char *id;
+	struct policy_text *item;
+};
+
+/* By id, and then by their order in the list. */
+static int compare_mentions(const void *left, const void *right)
 {
-	return strcmp(((const struct policy_text *)a)->text, ((const struct policy_text *)b)->text);
+	const struct mention *const a = left, *const b = right;
+	const int order = strcmp(a->id, b->id);
+	return order ? order : (a->item > b->item) - (a->item < b->item);
 }
 
-/* By what comes before the first of `ends`. */
-static int compare_heads(const void *a, const void *b, const char *ends)
+/* An item stays where it first came, with its last value, and is optional only if it always was. */
+static void merge_repeats(struct pool *pool, struct policy_list *list, const char *id_end)
 {
-	const char *const left = ((const struct policy_text *)a)->text;
-	const char *const right = ((const struct policy_text *)b)->text;
-	const size_t left_length = strcspn(left, ends), right_length = strcspn(right, ends);
-	if (left_length != right_length)
-		return left_length < right_length ? -1 : 1;
-	return memcmp(left, right, left_length);
-}
+	struct VECTOR(struct mention) mentions = { 0 };
+	VECTOR_EACH(item, list) {
+		const char *const id = pool_strndup(pool, item->text, strcspn(item->text, id_end));
+		VECTOR_PUSH(pool, &mentions, (struct mention){ id, item });
+	}
+	VECTOR_SORT(&mentions, compare_mentions);
 
-static int compare_variables(const void *a, const void *b)
-{
-	return compare_heads(a, b, "=");
-}
-
-static int compare_prices(const void *a, const void *b)
-{
-	return compare_heads(a, b, " ");
-}
-
-/* Says which entries of a list are one and the same, so that the later replaces the earlier. */
-static comparison_fn_t identity_of(const struct key *key)
-{
-	if (key->type == KEY_ROUTE_PRICES)
-		return compare_prices;
-	return key->type == KEY_HOST_MAP || key_is_of_route(key) ? compare_variables
-								 : compare_texts;
-}
-
-static void keep_entry(void *entry)
-{
-	(void)entry;
-}
-
-/*
- * Each entry stays where it first came, with its last value, and is optional only if it always was.
- * Returns a search tree of the result. A tree, because a profile can hold 100,000 entries.
- */
-static void *merge_repeats(struct policy_list *list, int (*compare)(const void *, const void *))
-{
-	void *tree = NULL;
-	size_t kept = 0;
-	for (size_t i = 0; i < list->count; i++) {
-		struct policy_text *const slot = &list->items[kept];
-		*slot = list->items[i];
-		struct policy_text *const *const first = tsearch(slot, &tree, compare);
-		if (!first || *first == slot) {
-			kept++;
+	const struct mention *first = NULL;
+	VECTOR_EACH(next, &mentions) {
+		if (!first || !text_equal(first->id, next->id)) {
+			first = next;
 			continue;
 		}
-		slot->optional = slot->optional && (*first)->optional;
-		**first = *slot;
+		next->item->optional &= first->item->optional;
+		*first->item = *next->item;
+		next->item->text = NULL;
 	}
-	list->count = kept;
-	return tree;
+	compact(list);
 }
 
-/* Leaves each variable in the one list that named it last. */
-static void merge_variables(struct policy_list *keep, struct policy_list *set)
+/* Leaves each variable only in the list that named it last. `set` has no repeats any more. */
+static void separate_variables(struct pool *pool, struct policy_list *keep, struct policy_list *set)
 {
-	void *const latest = merge_repeats(set, compare_variables);
-	size_t kept = 0;
-	VECTOR_EACH(entry, keep) {
-		struct policy_text *const *const found = tfind(entry, &latest, compare_variables);
-		if (!found || !strchr((*found)->text, '='))
-			keep->items[kept++] = *entry;
-	}
-	keep->count = kept;
-	tdestroy(latest, keep_entry);
+	VECTOR_EACH(item, set)
+		if (!strchr(item->text, '='))
+			item->text = NULL;
+	compact(set);
 
-	kept = 0;
-	VECTOR_EACH(entry, set)
-		if (strchr(entry->text, '='))
-			set->items[kept++] = *entry;
-	set->count = kept;
+	const struct strings assigned = item_index(pool, set, "=");
+	VECTOR_EACH(item, keep)
+		if (item_index_has(&assigned, item->text))
+			item->text = NULL;
+	compact(keep);
 }
 
 void compose_finish(struct policy *policy)
 {
-	merge_variables(&policy->env.keep, &policy->env.set);
-	for (const struct key *key = key_table; key->name; key++)
-		if (key_is_list(key))
-			tdestroy(merge_repeats(compose_list(policy, key), identity_of(key)),
-				 keep_entry);
+	AUTO_POOL struct pool pool = { 0 };
+	for (const struct key *key = key_table; key->name; key++) {
+		if (!key_is_list(key))
+			continue;
+		const char *const id_end = key->is_single ? "=" : key->item->id_end;
+		merge_repeats(&pool, compose_list(policy, key), id_end ? id_end : "");
+	}
+	separate_variables(&pool, &policy->env.keep, &policy->env.set);
+}
+
+/* Refuses a section that has a value for some other key, and none for `needed`. */
+static int check_needed(struct pool *pool, const struct policy *policy, const struct key *needed,
+			struct error *err)
+{
+	for (const struct key *key = key_table; key->name; key++) {
+		if (!share_section(key, needed))
+			continue;
+		VECTOR_EACH(item, key_items(key, policy)) {
+			const char *const name = item_name(pool, item->text);
+			if (!section_value(key_items(needed, policy), name))
+				return error_set(err, 0, "%s: [%.*s.%s] has no %s; %s",
+						 item->origin, (int)strcspn(key->name, "."),
+						 key->name, name, strrchr(needed->name, '.') + 1,
+						 needed->needed);
+		}
+	}
+	return 0;
 }
 
 int compose_check(struct pool *pool, const struct policy *policy, struct error *err)
 {
-	return net_check(pool, policy, err) < 0 || routes_check(pool, policy, err) < 0
-		       ? -1
-		       : destinations_check(pool, policy, err);
+	VECTOR_EACH(item, &policy->flow.trusted)
+		if (item->optional)
+			return error_set(err, 0,
+					 "%s: flow.trusted takes no \"?\": a jail could make the "
+					 "missing path",
+					 item->origin);
+	if (net_check(pool, policy, err) < 0 || routes_check(pool, policy, err) < 0 ||
+	    destinations_check(pool, policy, err) < 0)
+		return -1;
+	for (const struct key *key = key_table; key->name; key++)
+		if (key->needed && check_needed(pool, policy, key, err) < 0)
+			return -1;
+	return 0;
 }

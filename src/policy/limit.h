@@ -1,4 +1,4 @@
-/* The kinds of limit, and the mechanisms that can enforce one. */
+/* The kinds of limit, and the mechanisms that can enforce one. Pure. */
 #pragma once
 
 enum mechanism {

@@ -16,7 +16,7 @@ static bool same_letter(char a, char b)
 	return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Insertions, deletions, replacements and swaps of neighbours. */
+/* Counts insertions, deletions, replacements and swaps of neighbours. */
 static size_t edit_distance(const char *a, const char *b)
 {
 	const size_t a_length = strnlen(a, COMPARED_MAX), b_length = strnlen(b, COMPARED_MAX);

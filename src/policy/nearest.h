@@ -1,4 +1,4 @@
-/* Finds the known word that a mistyped one most likely meant. */
+/* Finds the known word that a mistyped one most likely meant. Pure. */
 #pragma once
 
 #include <stddef.h>

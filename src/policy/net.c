@@ -23,7 +23,7 @@ static bool is_number(const char *label)
 					: !label[strspn(label, DIGITS)];
 }
 
-/* Why a name in lower case is none, or NULL. */
+/* Advice on why a text in lower case is not a host name, or NULL if it is one. */
 static const char *name_fault(const char *name)
 {
 	for (const char *label = name;; label++) {
@@ -62,7 +62,7 @@ bool net_name_is_local(const char *name)
 	return text_equal(name, "localhost") || text_ends(name, ".localhost");
 }
 
-/* Up to five decimal digits, with no zero in front. Otherwise -1. */
+/* Reads up to five decimal digits with no zero in front. Returns -1 for anything else. */
 static int small_number(const char *text, size_t length)
 {
 	if (length == 0 || length > 5 || (length > 1 && *text == '0'))
@@ -98,7 +98,7 @@ int net_pattern_parse(const char *text, size_t length, struct net_host *host, st
 	return net_name_parse(text + skipped, length - skipped, host->name, err);
 }
 
-int net_host_parse(const char *text, struct net_host *host, struct error *err)
+static int parse_host(const char *text, struct net_host *host, struct error *err)
 {
 	if (strpbrk(text, "/@"))
 		return error_set(err, 0,
@@ -149,7 +149,34 @@ bool net_host_has_names(const struct net_host *outer, const struct net_host *inn
 	       (text_equal(outer->name, inner->name) || net_host_has_name(outer, inner->name));
 }
 
-int net_ports_parse(const char *text, struct net_ports *ports, struct error *err)
+static int read_host(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_host host;
+	if (parse_host(*text, &host, err) < 0)
+		return -1;
+	*text = net_host_format(pool, &host);
+	return 0;
+}
+
+static bool hosts_have(const struct net_hosts *hosts, const struct net_host *wanted, uint16_t port)
+{
+	VECTOR_EACH(host, hosts)
+		if (net_host_has_port(host, port) && net_host_has_names(host, wanted))
+			return true;
+	return false;
+}
+
+/* A host without a port stands for two ports, which two other items may cover between them. */
+static bool hosts_cover(struct pool *pool, const struct strings *others, const char *text)
+{
+	const struct net_hosts hosts = net_hosts_of(pool, *others);
+	struct net_host host;
+	return parse_host(text, &host, &(struct error){ 0 }) == 0 &&
+	       hosts_have(&hosts, &host, host.port ? host.port : 80) &&
+	       hosts_have(&hosts, &host, host.port ? host.port : 443);
+}
+
+static int parse_ports(const char *text, struct net_ports *ports, struct error *err)
 {
 	const char *const colon = strchrnul(text, ':');
 	if (net_port_parse(text, (size_t)(colon - text), &ports->host, err) < 0)
@@ -158,10 +185,14 @@ int net_ports_parse(const char *text, struct net_ports *ports, struct error *err
 	return *colon ? net_port_parse(colon + 1, strlen(colon + 1), &ports->jail, err) : 0;
 }
 
-const char *net_ports_format(struct pool *pool, const struct net_ports *ports)
+static int read_ports(struct pool *pool, const char **text, struct error *err)
 {
-	return ports->host == ports->jail ? pool_printf(pool, "%u", ports->host)
-					  : pool_printf(pool, "%u:%u", ports->host, ports->jail);
+	struct net_ports ports;
+	if (parse_ports(*text, &ports, err) < 0)
+		return -1;
+	*text = ports.host == ports.jail ? pool_printf(pool, "%u", ports.host)
+					 : pool_printf(pool, "%u:%u", ports.host, ports.jail);
+	return 0;
 }
 
 int net_address_parse(const char *text, size_t length, struct net_address *address,
@@ -188,7 +219,7 @@ const char *net_address_format(struct pool *pool, const struct net_address *addr
 	return text;
 }
 
-int net_mapping_parse(const char *text, struct net_mapping *mapping, struct error *err)
+static int parse_mapping(const char *text, struct net_mapping *mapping, struct error *err)
 {
 	const char *const equals = strchr(text, '=');
 	if (!equals)
@@ -202,6 +233,16 @@ int net_mapping_parse(const char *text, struct net_mapping *mapping, struct erro
 		return error_set(err, 0, "%s always means loopback; map another name",
 				 mapping->name);
 	return net_address_parse(equals + 1, strlen(equals + 1), &mapping->address, err);
+}
+
+static int read_mapping(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_mapping mapping;
+	if (parse_mapping(*text, &mapping, err) < 0)
+		return -1;
+	*text = pool_printf(pool, "%s=%s", mapping.name,
+			    net_address_format(pool, &mapping.address));
+	return 0;
 }
 
 static struct net_address masked(struct net_address address, unsigned bits)
@@ -237,28 +278,69 @@ int net_range_parse(const char *text, struct net_range *range, struct error *err
 			 net_address_format(&pool, &base), bits);
 }
 
-/* The policy holds only entries that parse. */
-#define PARSE_EACH(pool, list, vector, parse)                      \
-	VECTOR_EACH(entry, list) {                                 \
-		__typeof__(*(vector)->items) parsed;               \
-		struct error impossible;                           \
-		if (parse(entry->text, &parsed, &impossible) == 0) \
-			VECTOR_PUSH(pool, vector, parsed);         \
-	}
+static int read_range(struct pool *pool, const char **text, struct error *err)
+{
+	struct net_range range;
+	if (net_range_parse(*text, &range, err) < 0)
+		return -1;
+	*text = pool_printf(pool, "%s/%u", net_address_format(pool, &range.base), range.bits);
+	return 0;
+}
+
+static bool ranges_cover(struct pool *pool, const struct strings *others, const char *text)
+{
+	(void)pool;
+	struct net_range range, other;
+	struct error ignored;
+	VECTOR_EACH(other_text, others)
+		if (net_range_parse(text, &range, &ignored) == 0 &&
+		    net_range_parse(*other_text, &other, &ignored) == 0 &&
+		    other.bits <= range.bits && net_range_has(&other, &range.base))
+			return true;
+	return false;
+}
+
+const struct item_type net_host_item = { .read = read_host, .covers = hosts_cover };
+const struct item_type net_ports_item = { .read = read_ports };
+const struct item_type net_mapping_item = { .read = read_mapping, .id_end = "=" };
+const struct item_type net_range_item = { .read = read_range, .covers = ranges_cover };
+
+/* Parses a struct strings into a vector. The policy holds only items that parse. */
+#define PARSE_EACH(pool, texts, vector, parse)                       \
+	do {                                                         \
+		const struct strings all = (texts);                  \
+		__typeof__(*(vector)->items) parsed;                 \
+		struct error impossible;                             \
+		VECTOR_EACH(text, &all)                              \
+			if (parse(*text, &parsed, &impossible) == 0) \
+				VECTOR_PUSH(pool, vector, parsed);   \
+	} while (0)
+
+struct net_hosts net_hosts_of(struct pool *pool, struct strings texts)
+{
+	struct net_hosts hosts = { 0 };
+	PARSE_EACH(pool, texts, &hosts, parse_host);
+	return hosts;
+}
+
+struct policy_list net_allowed_hosts(struct pool *pool, const struct policy *policy)
+{
+	struct policy_list hosts = { 0 };
+	VECTOR_EACH(item, &policy->net.allow)
+		VECTOR_PUSH(pool, &hosts, *item);
+	VECTOR_EACH(item, &policy->dest.hosts)
+		VECTOR_PUSH(pool, &hosts, (struct policy_text){ .text = item_value(item->text) });
+	return hosts;
+}
 
 struct net_rules net_rules_of(struct pool *pool, const struct policy *policy)
 {
-	struct net_rules rules = { 0 };
-	PARSE_EACH(pool, &policy->net.allow, &rules.allow, net_host_parse);
-	struct policy_list declared = { 0 };
-	VECTOR_EACH(entry, &policy->dest.hosts)
-		VECTOR_PUSH(pool, &declared,
-			    (struct policy_text){ .text = strchr(entry->text, '=') + 1 });
-	PARSE_EACH(pool, &declared, &rules.allow, net_host_parse);
-	PARSE_EACH(pool, &policy->net.host_port, &rules.host_ports, net_ports_parse);
-	PARSE_EACH(pool, &policy->net.publish, &rules.published, net_ports_parse);
-	PARSE_EACH(pool, &policy->net.map, &rules.map, net_mapping_parse);
-	PARSE_EACH(pool, &policy->net.private, &rules.private, net_range_parse);
+	const struct policy_list hosts = net_allowed_hosts(pool, policy);
+	struct net_rules rules = { .allow = net_hosts_of(pool, item_texts(pool, &hosts)) };
+	PARSE_EACH(pool, item_texts(pool, &policy->net.host_port), &rules.host_ports, parse_ports);
+	PARSE_EACH(pool, item_texts(pool, &policy->net.publish), &rules.published, parse_ports);
+	PARSE_EACH(pool, item_texts(pool, &policy->net.map), &rules.map, parse_mapping);
+	PARSE_EACH(pool, item_texts(pool, &policy->net.private), &rules.private, net_range_parse);
 	return rules;
 }
 

@@ -1,16 +1,14 @@
-/* The values of the net keys: read strictly, written in one spelling, and matched. All pure. */
+/* The values of the net keys: read strictly, written in one spelling, and matched. Pure. */
 #pragma once
 
-#include "base/error.h"
-#include "policy/policy.h"
+#include "policy/item.h"
 
 enum {
 	NET_NAME_MAX = 253,
-	NET_DESTINATION_BYTES = 256 /* for an id of destination.h */
+	NET_DESTINATION_BYTES = 256 /* room for a destination's id; see destination.h */
 };
 
-/* Where the gate listens in a jail. The last two ports are above those that the kernel hands out.
- */
+/* Where the gate listens in a jail. The kernel picks no port as high as the last two. */
 #define NET_RESOLVER_ADDRESS "127.0.0.53"
 #define NET_GATE_ADDRESS "127.0.0.54"
 #define NET_AI_PATH "/ai/"
@@ -31,16 +29,20 @@ bool net_name_is_local(const char *name);
 
 int net_port_parse(const char *text, size_t length, uint16_t *port, struct error *err);
 
-/* An entry of net.allow. */
+/* An item of net.allow. */
 struct net_host {
 	char name[NET_NAME_MAX + 1];
 	bool is_wildcard; /* every name below `name`, at any depth, and not `name` itself */
 	uint16_t port;	  /* 0 for 80 and 443 */
 };
 
+struct net_hosts VECTOR(struct net_host);
+
+/* Parses items of the type net_host_item. */
+struct net_hosts net_hosts_of(struct pool *pool, struct strings texts);
+
 /* NAME or *.NAME, with no port. */
 int net_pattern_parse(const char *text, size_t length, struct net_host *host, struct error *err);
-int net_host_parse(const char *text, struct net_host *host, struct error *err);
 const char *net_host_format(struct pool *pool, const struct net_host *host);
 
 /* `name` comes from net_name_parse(). */
@@ -50,13 +52,10 @@ bool net_host_has_port(const struct net_host *host, uint16_t port);
 /* Whether `outer` has every name that `inner` has. */
 bool net_host_has_names(const struct net_host *outer, const struct net_host *inner);
 
-/* An entry of net.host-port or net.publish: PORT, or HOST_PORT:JAIL_PORT. */
+/* An item of net.host-port or net.publish: PORT, or HOST_PORT:JAIL_PORT. */
 struct net_ports {
 	uint16_t host, jail;
 };
-
-int net_ports_parse(const char *text, struct net_ports *ports, struct error *err);
-const char *net_ports_format(struct pool *pool, const struct net_ports *ports);
 
 /* An IPv4 address is always AF_INET, in the first four bytes, and the rest is zero. */
 struct net_address {
@@ -68,15 +67,13 @@ int net_address_parse(const char *text, size_t length, struct net_address *addre
 		      struct error *err);
 const char *net_address_format(struct pool *pool, const struct net_address *address);
 
-/* An entry of net.map. */
+/* An item of net.map. */
 struct net_mapping {
 	char name[NET_NAME_MAX + 1];
 	struct net_address address;
 };
 
-int net_mapping_parse(const char *text, struct net_mapping *mapping, struct error *err);
-
-/* An entry of net.private. */
+/* An item of net.private. */
 struct net_range {
 	struct net_address base;
 	unsigned bits;
@@ -85,9 +82,14 @@ struct net_range {
 int net_range_parse(const char *text, struct net_range *range, struct error *err);
 bool net_range_has(const struct net_range *range, const struct net_address *address);
 
-/* A policy's net keys, in the order of their lists. The hosts of [dest.NAME] are allowed too. */
+extern const struct item_type net_host_item, net_ports_item, net_mapping_item, net_range_item;
+
+/* The items of net.allow, and then the hosts of the [dest.NAME] sections, which are allowed too. */
+struct policy_list net_allowed_hosts(struct pool *pool, const struct policy *policy);
+
+/* A policy's net keys, parsed, in the order of their lists. */
 struct net_rules {
-	struct VECTOR(struct net_host) allow;
+	struct net_hosts allow;
 	struct net_port_list VECTOR(struct net_ports) host_ports, published;
 	struct VECTOR(struct net_mapping) map;
 	struct VECTOR(struct net_range) private;

@@ -5,7 +5,7 @@
 #include "base/home.h"
 #include "base/text.h"
 
-/* Adds parts that do not exist. After a "..", they could lead anywhere. */
+/* Appends parts that do not exist. With a ".." they could lead anywhere, so that gives NULL. */
 static const char *add_missing(struct pool *pool, const char *path, const char *parts)
 {
 	char *rest = pool_strdup(pool, parts);
@@ -131,5 +131,32 @@ int place_refuse_links(const struct path_links *links, struct error *err)
 				"what jails can write",
 				link->path);
 	}
+	return 0;
+}
+
+int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
+{
+	const char *path;
+	struct resolved task;
+	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
+	    path_resolve(pool, path, &task, err) < 0)
+		return error_prefix(err, "task dir");
+	if (!S_ISDIR(task.info.st_mode))
+		return error_set(err, 0, "task dir: %s is not a folder", path);
+
+	/* Whoever gets the anchored policy can no longer see these links. */
+	if (task.links.count) {
+		struct strings territory;
+		if (place_territory_at(pool, policy, task.path, &territory, err) < 0)
+			return -1;
+		const char *const link = place_planted_link(&territory, &task.links);
+		if (link)
+			return error_set(
+				err, 0,
+				"task dir: %s is a symlink in a folder that jails can write, "
+				"so it is not followed; if you mean %s, name that",
+				link, task.path);
+	}
+	policy->task_dir = task.path;
 	return 0;
 }

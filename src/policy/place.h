@@ -1,4 +1,7 @@
-/* Where a policy's paths lead on this host, and which symlinks on the way a jail may have made. */
+/*
+ * Where a policy's paths lead on this host, and which symlinks on the way a jail may have made.
+ * This looks at the file system.
+ */
 #pragma once
 
 #include "base/path.h"
@@ -24,8 +27,8 @@ struct place place_of_task(struct pool *pool, const struct policy *policy);
 bool place_holds_home(struct pool *pool, const char *dir);
 
 /*
- * The folders where a jail of this policy, or of one that it narrows, may have planted something.
- * If the look-up of one fails, so does this, and `out` may lack it.
+ * The policy's territory: the folders that its jails can write, or that the jails of a policy which
+ * it narrows could. If one of them cannot be looked up, this fails, and `out` may lack it.
  */
 int place_territory(struct pool *pool, const struct policy *policy, struct strings *out,
 		    struct error *err);
@@ -36,7 +39,7 @@ int place_territory_at(struct pool *pool, const struct policy *policy, const cha
 
 bool place_in_territory(const struct strings *territory, const char *path);
 
-/* Directly in / or /dev, or below /proc: no grant is accepted that lets a jail make that name. */
+/* Whether the path is directly in / or /dev, or below /proc, where no jail can make a name. */
 bool place_is_beyond_jails(const char *path);
 
 /* The first of `links` that a jail could have made in the territory, or NULL. */
@@ -44,3 +47,6 @@ const char *place_planted_link(const struct strings *territory, const struct pat
 
 /* For a territory that is known only in part: fails if a jail could have made one of `links`. */
 int place_refuse_links(const struct path_links *links, struct error *err);
+
+/* Makes the task dir absolute and free of symlinks, so that it means the same from any folder. */
+int policy_anchor(struct pool *pool, struct policy *policy, struct error *err);

@@ -1,6 +1,12 @@
 /*
  * The policy: what a jail may see and use. Profiles and flags fill it through the key table, and
  * enforcement reads nothing else. An origin ("ci.ini:7", "--memory") is only ever for messages.
+ *
+ * To add a key, add its member here and its row in keys.c. Give a number its default in locked.ini.
+ *
+ * Most of this folder is pure: it turns text into values and back. The file system is read only to
+ * load a profile (source, profile), to find where paths lead (place, reach, order, order_fs,
+ * ratchet), and by autorun.
  */
 #pragma once
 
@@ -54,7 +60,7 @@ struct policy_programs {
 	struct policy_list allow; /* names on the jail's PATH, files or folders */
 };
 
-/* No list holds an entry twice, and no variable is in both env.keep and env.set. */
+/* No list holds an item twice, and no variable is in both env.keep and env.set. */
 struct policy {
 	const char *profile;   /* as the caller named it */
 	const char *task_dir;  /* as the caller named it; "." by default */
@@ -66,7 +72,7 @@ struct policy {
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
 	bool lacks_keys;    /* stored by an earlier release; newer keys have their defaults */
-	bool is_partial;    /* salvaged for a refusal: jails may write more */
+	bool is_partial;    /* made from options with a mistake, so it may lack some grants */
 	bool is_git_filter; /* sbxrun made it to run one of git's filters */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
@@ -94,7 +100,7 @@ struct policy {
 		struct policy_list allow, deny; /* names that libseccomp knows; deny wins */
 	} syscalls;
 	struct policy_programs exec;
-	/* Each entry is in its one spelling. net.h, url.h and route.h read them. */
+	/* net.h, url.h, route.h and destination.h parse the items of these lists. */
 	struct {
 		struct policy_list allow, host_port, publish, map, private;
 	} net;
@@ -104,15 +110,14 @@ struct policy {
 	} fetch;
 	struct {
 		struct policy_number budget;		     /* nanodollars */
-		struct policy_list api, url, key_env, price; /* ROUTE=VALUE */
+		struct policy_list api, url, key_env, price; /* NAME=VALUE; see section.h */
 	} ai;
 	struct {
 		struct policy_number mode; /* enum flow_mode */
 		struct policy_list trusted, tainted;
 	} flow;
 	struct {
-		struct policy_list hosts, accept, secrets,
-			commands; /* NAME=VALUE; see destination.h */
+		struct policy_list hosts, accept, secrets, commands; /* NAME=VALUE */
 	} dest;
 	struct {
 		struct policy_number idle_ms, locked;
@@ -139,7 +144,7 @@ static inline bool policy_needs_gate(const struct policy *policy)
 	       policy->dest.hosts.count;
 }
 
-/* Takes all of that away. */
+/* Takes away everything that needs the gate. */
 static inline void policy_cut_off(struct policy *policy)
 {
 	policy->net.allow.count = policy->net.host_port.count = policy->net.publish.count = 0;

@@ -2,14 +2,14 @@
 
 #include <strings.h>
 
-#include "base/cleanup.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/compose.h"
 #include "policy/nearest.h"
 #include "policy/reader.h"
 #include "policy/source.h"
 
-/* About the file rather than the jail, so it has no row in the key table. */
+/* This section is about the file rather than the jail, so it has no row in the key table. */
 #define OWN_SECTION "profile"
 
 static bool in_own_section(const struct statement *statement)
@@ -23,12 +23,15 @@ static int check_section(struct pool *pool, const char *section, struct error *e
 		if (key_in_section(key, section))
 			return 0;
 
-	if (strcasecmp(section, "dest") == 0)
-		return error_set(err, 0, "[%s] needs a name, as in [dest.docs]", section);
 	struct nearest nearest = { .word = section };
 	nearest_offer(&nearest, OWN_SECTION);
-	for (const struct key *key = key_table; key->name; key++)
-		nearest_offer(&nearest, pool_strndup(pool, key->name, strcspn(key->name, ".")));
+	for (const struct key *key = key_table; key->name; key++) {
+		const char *const head = pool_strndup(pool, key->name, strcspn(key->name, "."));
+		if (strcasecmp(section, head) == 0)
+			return error_set(err, 0, "[%s] needs a name, as in [%s.docs]", section,
+					 head);
+		nearest_offer(&nearest, head);
+	}
 	return error_set(err, 0, "unknown section [%s]; the nearest is [%s]", section,
 			 nearest.best);
 }
@@ -69,7 +72,7 @@ static int apply_statement(struct pool *pool, const struct statement *statement,
 	struct value value;
 	if (value_parse(pool, statement->value, key_takes_commas(key), &value, err) < 0 ||
 	    compose_value(pool, policy, key, name, &value, statement->origin, err) < 0)
-		return error_prefix(err, "%s", key_is_named(key) ? name : key->name);
+		return error_prefix(err, "%s", key->named ? name : key->name);
 	return 0;
 }
 
@@ -113,23 +116,22 @@ static int find_parent(struct pool *pool, const struct statements *statements,
 	return 0;
 }
 
+/* Records the file, so that no jail can change it. */
 static int note_file(struct pool *pool, const char *path, struct policy *policy, struct error *err)
 {
-	if (*path != '/') {
-		AUTO_FREE char *cwd = getcwd(NULL, 0);
-		if (!cwd)
-			return error_set(err, errno, "cannot find the current folder");
-		path = pool_printf(pool, "%s/%s", cwd, text_starts(path, "./") ? path + 2 : path);
-	}
+	if (text_starts(path, "./"))
+		path += 1 + strspn(path + 1, "/");
+	if (path_absolute(pool, path, &path, err) < 0)
+		return -1;
 	VECTOR_PUSH(pool, &policy->profile_files, path);
 	return 0;
 }
 
-struct layers VECTOR(struct statements);
+struct profiles VECTOR(struct statements);
 
 /* Follows "extends" from `name` down to the defaults, which are left out. */
-static int read_layers(struct pool *pool, const char *name, struct policy *policy,
-		       struct layers *layers, struct error *err)
+static int read_chain(struct pool *pool, const char *name, struct policy *policy,
+		      struct profiles *profiles, struct error *err)
 {
 	struct source_chain chain = { 0 };
 	for (struct policy_text next = { .text = name }; next.text;) {
@@ -149,7 +151,7 @@ static int read_layers(struct pool *pool, const char *name, struct policy *polic
 		    (source.regular && note_file(pool, source.label, policy, err) < 0))
 			return -1;
 		VECTOR_PUSH(pool, &chain, source);
-		VECTOR_PUSH(pool, layers, statements);
+		VECTOR_PUSH(pool, profiles, statements);
 	}
 	return 0;
 }
@@ -173,11 +175,11 @@ int profile_load(struct pool *pool, const char *name, struct policy *policy, str
 	policy->profile = name;
 	policy->profile_dirs = source_dirs(pool);
 
-	struct layers layers = { 0 };
-	if (read_layers(pool, name, policy, &layers, err) < 0)
+	struct profiles profiles = { 0 };
+	if (read_chain(pool, name, policy, &profiles, err) < 0)
 		return -1;
-	for (size_t i = layers.count; i-- > 0;)
-		if (apply_statements(pool, &layers.items[i], policy, err) < 0)
+	for (size_t i = profiles.count; i-- > 0;)
+		if (apply_statements(pool, &profiles.items[i], policy, err) < 0)
 			return -1;
 	return 0;
 }

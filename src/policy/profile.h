@@ -1,4 +1,4 @@
-/* Profiles: a chain of INI files over the built-in defaults. */
+/* Profiles: a chain of INI files over the built-in defaults. Loading one reads those files. */
 #pragma once
 
 #include "base/error.h"

@@ -1,185 +1,13 @@
 #include "policy/ratchet.h"
 
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/compose.h"
-#include "policy/widen_flow.h"
-#include "policy/widen_gate.h"
+#include "policy/order_fs.h"
 
-/* Says how the inner policy's value is wider than the outer one's, or gives NULL. */
-typedef const char *comparator(const struct comparison *both, const struct key *key);
-
-static const char *show(const struct comparison *both, const struct key *key,
-			const struct policy *policy)
-{
-	const struct policy_list values = key_values(both->pool, key, policy);
-	return values.count ? pool_printf(both->pool, "%.200s (%.100s)", values.items[0].text,
-					  values.items[0].origin)
-			    : "none";
-}
-
-static const char *contrast(const struct comparison *both, const struct key *key, const char *verb)
-{
-	return pool_printf(both->pool, "%s %s %s", show(both, key, both->inner.policy), verb,
-			   show(both, key, both->outer.policy));
-}
-
-static uint64_t number_of(const struct key *key, const struct reach *reach)
-{
-	return ((const struct policy_number *)key_field(key, reach->policy))->value;
-}
-
-static const char *text_of(const struct key *key, const struct reach *reach)
-{
-	return ((const struct policy_text *)key_field(key, reach->policy))->text;
-}
-
-static const char *widen_limit(const struct comparison *both, const struct key *key)
-{
-	/* To the kernel, and to much else, a limit of zero means none. */
-	const uint64_t inner = number_of(key, &both->inner);
-	if (inner == 0)
-		return "it has no value";
-	return inner > number_of(key, &both->outer) ? contrast(both, key, "is more than") : NULL;
-}
-
-static const char *widen_switch(const struct comparison *both, const struct key *key)
-{
-	return number_of(key, &both->inner) < number_of(key, &both->outer)
-		       ? contrast(both, key, "would undo")
-		       : NULL;
-}
-
-static const char *widen_grant(const struct comparison *both, const struct key *key)
-{
-	return number_of(key, &both->inner) > number_of(key, &both->outer)
-		       ? contrast(both, key, "is more than")
-		       : NULL;
-}
-
-static const char *widen_fixed(const struct comparison *both, const struct key *key)
-{
-	const char *const inner = text_of(key, &both->inner);
-	const char *const outer = text_of(key, &both->outer);
-	return (inner && outer ? text_equal(inner, outer) : inner == outer)
-		       ? NULL
-		       : contrast(both, key, "would replace");
-}
-
-static const char *widen_log(const struct comparison *both, const struct key *key)
-{
-	const char *const inner = text_of(key, &both->inner);
-	const char *const outer = text_of(key, &both->outer);
-	if (!outer)
-		return NULL;
-	if (inner) {
-		const struct place a = place_find(both->pool, "/", inner);
-		const struct place b = place_find(both->pool, "/", outer);
-		if (a.path && b.path && text_equal(a.path, b.path) &&
-		    !place_planted_link(&both->outer.territory, &a.links))
-			return NULL;
-	}
-	return widen_fixed(both, key);
-}
-
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(((const struct policy_text *)a)->text, ((const struct policy_text *)b)->text);
-}
-
-static struct policy_list sorted(struct pool *pool, const struct policy_list *list)
-{
-	struct policy_list copy = { 0 };
-	VECTOR_EACH(entry, list)
-		VECTOR_PUSH(pool, &copy, *entry);
-	VECTOR_SORT(&copy, compare_texts);
-	return copy;
-}
-
-static bool holds(const struct policy_list *sorted_list, const char *text)
-{
-	const struct policy_text wanted = { .text = text };
-	return sorted_list->count && bsearch(&wanted, sorted_list->items, sorted_list->count,
-					     sizeof(wanted), compare_texts);
-}
-
-static const char *first_missing(struct pool *pool, const struct policy_list *part,
-				 const struct policy_list *whole, const char *why)
-{
-	const struct policy_list known = sorted(pool, whole);
-	VECTOR_EACH(entry, part)
-		if (!holds(&known, entry->text))
-			return pool_printf(pool, "%.200s (%.100s) %s", entry->text, entry->origin,
-					   why);
-	return NULL;
-}
-
-static const char *widen_subset(const struct comparison *both, const struct key *key)
-{
-	return first_missing(both->pool, key_field(key, both->inner.policy),
-			     key_field(key, both->outer.policy), "is not listed");
-}
-
-static const char *widen_superset(const struct comparison *both, const struct key *key)
-{
-	return first_missing(both->pool, key_field(key, both->outer.policy),
-			     key_field(key, both->inner.policy), "would be dropped");
-}
-
-/* A variable that is passed through has whatever value the caller likes. No value is shown. */
-static const char *widen_assignments(const struct comparison *both, const struct key *key)
-{
-	const struct policy_list *const inner = key_field(key, both->inner.policy);
-	const struct policy_list set = sorted(both->pool, key_field(key, both->outer.policy));
-	const struct policy_list kept = sorted(both->pool, &both->outer.policy->env.keep);
-	VECTOR_EACH(entry, inner) {
-		const char *const name =
-			pool_strndup(both->pool, entry->text, strcspn(entry->text, "="));
-		if (!holds(&set, entry->text) && !holds(&kept, name))
-			return pool_printf(both->pool,
-					   "%.80s (%.100s) is neither kept nor set to that value",
-					   name, entry->origin);
-	}
-	return NULL;
-}
-
-static comparator *const comparators[] = {
-	[ORDER_LIMIT] = widen_limit,
-	[ORDER_SWITCH] = widen_switch,
-	[ORDER_GRANT] = widen_grant,
-	[ORDER_FIXED] = widen_fixed,
-	[ORDER_LOG] = widen_log,
-	[ORDER_SUBSET] = widen_subset,
-	[ORDER_SUPERSET] = widen_superset,
-	[ORDER_ASSIGNMENTS] = widen_assignments,
-	[ORDER_HOSTS] = widen_hosts,
-	[ORDER_HOST_MAP] = widen_host_map,
-	[ORDER_RANGES] = widen_ranges,
-	[ORDER_URLS] = widen_urls,
-	[ORDER_PRICES] = widen_prices,
-	[ORDER_DESTINATIONS] = widen_destinations,
-	[ORDER_FLOW_MODE] = widen_flow_mode,
-	[ORDER_TRUSTED] = widen_labelled,
-	[ORDER_TAINTED] = widen_labelled,
-	[ORDER_TASK] = widen_task,
-	[ORDER_READ_GRANTS] = widen_grants,
-	[ORDER_WRITE_GRANTS] = widen_grants,
-	[ORDER_HIDDEN] = widen_guards,
-	[ORDER_PROTECTED] = widen_guards,
-	[ORDER_DEVICES] = widen_devices,
-	[ORDER_ETC] = widen_etc,
-	[ORDER_PROGRAMS] = widen_programs,
-};
-
-bool policy_can_compare(const struct key *key)
-{
-	return key->order < ARRAY_SIZE(comparators) && comparators[key->order];
-}
-
+/* How the key's inner value is wider than its outer one, or NULL. */
 static const char *how_wider(const struct comparison *both, const struct key *key)
 {
-	return policy_can_compare(key) ? comparators[key->order](both, key)
-				       : "it cannot be compared";
+	return key->compare ? key->compare(both, key) : order_compare(both, key);
 }
 
 static struct comparison compare(struct pool *pool, const struct policy *inner,
@@ -188,40 +16,25 @@ static struct comparison compare(struct pool *pool, const struct policy *inner,
 	return (struct comparison){ pool, reach_of(pool, inner), reach_of(pool, outer) };
 }
 
-static bool is_spelled_alike(struct pool *pool, const struct key *key, const struct policy *a,
-			     const struct policy *b)
-{
-	if (key_is_number(key))
-		return ((const struct policy_number *)key_field(key, a))->value ==
-		       ((const struct policy_number *)key_field(key, b))->value;
-	const struct policy_list left = key_values(pool, key, a), right = key_values(pool, key, b);
-	bool is_alike = left.count == right.count;
-	for (size_t i = 0; is_alike && i < left.count; i++)
-		is_alike = text_equal(left.items[i].text, right.items[i].text) &&
-			   left.items[i].optional == right.items[i].optional;
-	return is_alike;
-}
-
 /* The usual call into a box changes nothing, and then no path needs to be looked up. */
 static bool are_alike(struct pool *pool, const struct policy *a, const struct policy *b)
 {
 	for (const struct key *key = key_table; key->name; key++)
-		if (!is_spelled_alike(pool, key, a, b))
+		if (!key_is_alike(pool, key, a, b))
 			return false;
 	return text_equal(a->task_dir, b->task_dir);
 }
 
 struct refusal {
-	const char *names, *reasons;
+	struct strings names, reasons;
 };
 
 static void note(struct pool *pool, struct refusal *refusal, const char *name, const char *why)
 {
-	if (why && refusal->names)
-		*refusal = (struct refusal){ pool_printf(pool, "%s, %s", refusal->names, name),
-					     pool_printf(pool, "%s; %s", refusal->reasons, why) };
-	else if (why)
-		*refusal = (struct refusal){ name, why };
+	if (!why)
+		return;
+	VECTOR_PUSH(pool, &refusal->names, name);
+	VECTOR_PUSH(pool, &refusal->reasons, why);
 }
 
 int policy_within(struct pool *pool, const struct policy *inner, const struct policy *outer,
@@ -231,42 +44,36 @@ int policy_within(struct pool *pool, const struct policy *inner, const struct po
 		return 0;
 	const struct comparison both = compare(pool, inner, outer);
 	struct refusal refusal = { 0 };
-	note(pool, &refusal, "dir", widen_dir(&both));
+	note(pool, &refusal, "dir", order_dir(&both));
 	for (const struct key *key = key_table; key->name; key++)
 		note(pool, &refusal, key->name, how_wider(&both, key));
-
-	/* The names come first: the reasons may not all fit. */
-	return refusal.names ? error_set(err, 0, "cannot widen %s: %.500s", refusal.names,
-					 refusal.reasons)
-			     : 0;
-}
-
-struct strings policy_differences(struct pool *pool, const struct policy *a, const struct policy *b)
-{
-	struct strings names = { 0 };
-	if (are_alike(pool, a, b))
-		return names;
-	const struct comparison forth = compare(pool, a, b);
-	const struct comparison back = { pool, forth.outer, forth.inner };
-	const bool has_moved = !text_equal(forth.inner.task.path, forth.outer.task.path);
-	if (has_moved)
-		VECTOR_PUSH(pool, &names, "dir");
-	for (const struct key *key = key_table; key->name; key++)
-		if (((has_moved && key_is_list(key)) || !is_spelled_alike(pool, key, a, b)) &&
-		    (how_wider(&forth, key) || how_wider(&back, key)))
-			VECTOR_PUSH(pool, &names, key->name);
-	return names;
+	if (!refusal.names.count)
+		return 0;
+	/* The names come first, because the reasons may not all fit. */
+	return error_set(err, 0, "cannot widen %s: %.500s", text_list(pool, &refusal.names, ", "),
+			 text_list(pool, &refusal.reasons, "; "));
 }
 
 const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
 				   const struct policy *b)
 {
-	const struct strings changed = policy_differences(pool, a, b);
-	struct strings lasting = { 0 };
-	VECTOR_EACH(name, &changed)
-		if (!text_has_word("limits.time limits.output", *name))
-			VECTOR_PUSH(pool, &lasting, *name);
-	return lasting.count ? text_list(pool, &lasting, ", ") : NULL;
+	if (are_alike(pool, a, b))
+		return NULL;
+	const struct comparison forth = compare(pool, a, b);
+	const struct comparison back = { pool, forth.outer, forth.inner };
+	const bool has_moved = !text_equal(forth.inner.task.path, forth.outer.task.path);
+	struct strings names = { 0 };
+	if (has_moved)
+		VECTOR_PUSH(pool, &names, "dir");
+	for (const struct key *key = key_table; key->name; key++) {
+		/* From another task dir, the same relative path names another place. */
+		const bool may_differ =
+			(has_moved && key_is_list(key)) || !key_is_alike(pool, key, a, b);
+		if (may_differ && !key->is_per_call &&
+		    (how_wider(&forth, key) || how_wider(&back, key)))
+			VECTOR_PUSH(pool, &names, key->name);
+	}
+	return names.count ? text_list(pool, &names, ", ") : NULL;
 }
 
 static struct strings united(struct pool *pool, const struct strings *a, const struct strings *b)
@@ -305,64 +112,63 @@ void policy_move(struct pool *pool, struct policy *policy, const char *task_dir)
 	if (!from.path || (to.path && text_equal(from.path, to.path)))
 		return;
 	for (const struct key *key = key_table; key->name; key++) {
-		if (key->type != KEY_PATHS && key->type != KEY_PROGRAMS)
+		if (!key_is_list(key) || !key_holds_paths(key))
 			continue;
-		VECTOR_EACH(entry, compose_list(policy, key))
-			if (key->type == KEY_PATHS || strchr(entry->text, '/'))
-				entry->text = path_join(pool, from.path, entry->text);
+		VECTOR_EACH(item, compose_list(policy, key))
+			if (key->item != &item_program || strchr(item->text, '/'))
+				item->text = path_join(pool, from.path, item->text);
 	}
 }
 
-/* Adds the ceiling's entries that restrict, at the places that they name there. */
-static void fit_restrictions(const struct comparison *both, struct policy *policy,
+/* Adds the ceiling's items that restrict. A path keeps the place that it names in the ceiling. */
+static void add_restrictions(const struct comparison *both, struct policy *policy,
 			     const struct key *key)
 {
-	const bool has_moved = !text_equal(both->inner.task.path, both->outer.task.path);
-	const struct policy_list *const list = key_field(key, both->outer.policy);
-	VECTOR_EACH(entry, list) {
-		struct policy_text copy = *entry;
-		if (key->type == KEY_PATHS) {
-			const struct reach_item item = {
-				place_find(both->pool, both->outer.task.path, entry->text), entry
-			};
-			if (key->order == ORDER_READ_GRANTS && !widen_lifts(both, &item))
+	const char *const dir = both->outer.task.path;
+	VECTOR_EACH(item, key_items(key, both->outer.policy)) {
+		struct policy_text copy = *item;
+		if (key_holds_paths(key)) {
+			const struct place place = place_find(both->pool, dir, item->text);
+			if (key->order == ORDER_SUBSET && !order_gains_access(both, place.path))
 				continue;
-			copy.text = has_moved ? item.place.spelled : entry->text;
+			if (!text_equal(both->inner.task.path, dir))
+				copy.text = place.spelled;
 		}
 		compose_add(both->pool, policy, key, copy);
 	}
 }
 
-/* Keeps the entries that pass alone. */
-static void fit_grants(const struct comparison *both, struct policy *policy, const struct key *key)
+/* Drops each item that would be refused even if it were the only one. */
+static void drop_grants(const struct comparison *both, struct policy *policy, const struct key *key)
 {
 	struct policy_list *const list = compose_list(policy, key);
 	const struct policy_list all = *list;
 	struct policy_list kept = { 0 };
-	VECTOR_EACH(entry, &all) {
-		*list = (struct policy_list){ entry, 1, 1 };
+	VECTOR_EACH(item, &all) {
+		*list = (struct policy_list){ item, 1, 1 };
 		if (!how_wider(both, key))
-			VECTOR_PUSH(both->pool, &kept, *entry);
+			VECTOR_PUSH(both->pool, &kept, *item);
 	}
 	*list = kept;
 }
 
 void policy_fit(struct pool *pool, struct policy *policy, const struct policy *ceiling)
 {
+	/* The map grants nothing, and it says where the names lead that a later flag may grant. */
+	compose_copy(pool, policy, key_find("net.map"), ceiling);
+
 	struct comparison both = compare(pool, policy, ceiling);
 	for (const struct key *key = key_table; key->name; key++) {
-		/* The map grants nothing, and says what the names mean that a later flag grants. */
-		if (!how_wider(&both, key) && key->order != ORDER_HOST_MAP)
+		if (!how_wider(&both, key))
 			continue;
-		if (!key_is_list(key) || key->order == ORDER_HOST_MAP ||
-		    (key->type == KEY_PROGRAMS && !policy->exec.restricted))
+		/* A read-only grant can restrict. A granted path that is too wide stays, to be
+		 * refused. */
+		if (!key_is_list(key) || key_allows_any(key, policy))
 			compose_copy(pool, policy, key, ceiling);
-		else if (key->order == ORDER_SUPERSET || key->order == ORDER_HIDDEN ||
-			 key->order == ORDER_PROTECTED || key->order == ORDER_TRUSTED ||
-			 key->order == ORDER_TAINTED || key->order == ORDER_READ_GRANTS)
-			fit_restrictions(&both, policy, key);
-		else if (key->type != KEY_PATHS)
-			fit_grants(&both, policy, key);
+		else if (key->order != ORDER_SUBSET || key_items(key, policy) == &policy->fs.ro)
+			add_restrictions(&both, policy, key);
+		else if (key->item != &item_path)
+			drop_grants(&both, policy, key);
 		both.inner = reach_of(pool, policy);
 	}
 }

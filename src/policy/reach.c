@@ -9,22 +9,21 @@ static const char *name_of(const struct place *place)
 	return place->path ? place->path : place->spelled;
 }
 
-static int compare_items(const void *a, const void *b)
+static int compare_paths(const void *left, const void *right)
 {
-	return strcmp(name_of(&((const struct reach_item *)a)->place),
-		      name_of(&((const struct reach_item *)b)->place));
+	const struct reach_path *const a = left, *const b = right;
+	return strcmp(name_of(&a->place), name_of(&b->place));
 }
 
-struct reach_items reach_list(const struct reach *reach, const struct policy_list *list)
+struct reach_paths reach_list(const struct reach *reach, const struct policy_list *list)
 {
-	struct reach_items items = { 0 };
-	VECTOR_EACH(entry, list)
-		VECTOR_PUSH(
-			reach->pool, &items,
-			(struct reach_item){ place_find(reach->pool, reach->task.path, entry->text),
-					     entry });
-	VECTOR_SORT(&items, compare_items);
-	return items;
+	struct reach_paths paths = { 0 };
+	VECTOR_EACH(item, list) {
+		const struct place place = place_find(reach->pool, reach->task.path, item->text);
+		VECTOR_PUSH(reach->pool, &paths, (struct reach_path){ place, item });
+	}
+	VECTOR_SORT(&paths, compare_paths);
+	return paths;
 }
 
 struct reach reach_of(struct pool *pool, const struct policy *policy)
@@ -38,31 +37,53 @@ struct reach reach_of(struct pool *pool, const struct policy *policy)
 	reach.rw = reach_list(&reach, &policy->fs.rw);
 	reach.hide = reach_list(&reach, &policy->fs.hide);
 	reach.protect = reach_list(&reach, &policy->fs.protect);
-	/* The territory that a run distrusts comes from policy_inherit(), which fails on a gap. */
-	struct error gap;
-	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, &gap);
+	/* If a folder cannot be looked up, policy_inherit() fails, so nothing runs without it. */
+	struct error ignored;
+	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, &ignored);
 	return reach;
 }
 
-const struct reach_item *reach_find(const struct reach_items *items, const struct place *place)
+/* The first of `paths` that leads to that place, or NULL. Any others follow it. */
+static const struct reach_path *find_first(const struct reach_paths *paths,
+					   const struct place *place)
 {
-	const struct reach_item wanted = { .place = *place };
-	const struct reach_item *found = items->count ? bsearch(&wanted, items->items, items->count,
-								sizeof(wanted), compare_items)
-						      : NULL;
-	while (found && found > items->items && compare_items(found - 1, &wanted) == 0)
+	const struct reach_path wanted = { .place = *place };
+	if (!paths->count)
+		return NULL;
+	const struct reach_path *found =
+		bsearch(&wanted, paths->items, paths->count, sizeof(wanted), compare_paths);
+	while (found && found > paths->items && compare_paths(found - 1, &wanted) == 0)
 		found--;
 	return found;
 }
 
-const struct reach_item *reach_above(const struct reach *reach, const struct reach_items *items,
+const char *reach_planted_link(const struct reach *reach, const struct place *place)
+{
+	return place_planted_link(&reach->territory, &place->links);
+}
+
+const struct reach_path *reach_find_same(const struct reach *reach, const struct reach_paths *paths,
+					 const struct place *place)
+{
+	for (const struct reach_path *other = find_first(paths, place);
+	     other && other < paths->items + paths->count &&
+	     text_equal(name_of(&other->place), name_of(place));
+	     other++)
+		if (text_equal(other->place.spelled, place->spelled) ||
+		    (!reach_planted_link(reach, place) &&
+		     !reach_planted_link(reach, &other->place)))
+			return other;
+	return NULL;
+}
+
+const struct reach_path *reach_above(const struct reach *reach, const struct reach_paths *paths,
 				     const char *path)
 {
-	for (; items->count; path = path_parent(reach->pool, path)) {
-		const struct reach_item *const item =
-			reach_find(items, &(struct place){ .path = path });
-		if (item || !path[1])
-			return item;
+	for (; paths->count; path = path_parent(reach->pool, path)) {
+		const struct reach_path *const found =
+			find_first(paths, &(struct place){ .path = path });
+		if (found || !path[1])
+			return found;
 	}
 	return NULL;
 }
@@ -73,9 +94,9 @@ bool reach_is_public(const struct place *place)
 	return place->exists && (place->info.st_mode & needed) == needed;
 }
 
-/* What shows a path in the jail. */
+/* The mount that shows a host path in the jail. */
 struct mount {
-	const struct place *place; /* NULL if nothing does */
+	const struct place *place; /* NULL if there is none */
 	enum task_mode access;
 	bool as_owner;
 };
@@ -90,8 +111,8 @@ static struct mount deeper(struct mount mount, struct mount other)
 static struct mount find_mount(const struct reach *reach, const char *path)
 {
 	static const struct place programs = { .path = "/usr" };
-	const struct reach_item *const ro = reach_above(reach, &reach->ro, path);
-	const struct reach_item *const rw = reach_above(reach, &reach->rw, path);
+	const struct reach_path *const ro = reach_above(reach, &reach->ro, path);
+	const struct reach_path *const rw = reach_above(reach, &reach->rw, path);
 	struct mount grant = { .access = TASK_NONE };
 	if (path_within(path, programs.path))
 		grant = (struct mount){ &programs, TASK_READ, false };

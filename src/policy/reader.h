@@ -1,4 +1,4 @@
-/* Turns the bytes of a profile into its statements. Knows the INI form, and no section or key. */
+/* Turns the bytes of a profile into its statements. It knows no section or key. Pure. */
 #pragma once
 
 #include "base/error.h"

@@ -1,16 +1,7 @@
-/*
- * The [ai.NAME] sections. Each of their keys is one list for all routes, with entries of the form
- * ROUTE=VALUE, so that copying, storing and comparing need no special case.
- */
+/* AI routes: the [ai.NAME] sections, each of which leads to one model provider. Pure. */
 #pragma once
 
-#include "policy/keys.h"
 #include "policy/url.h"
-
-enum {
-	ROUTE_NAME_MAX = 32,
-	ROUTE_COUNT_MAX = 64
-};
 
 enum route_api {
 	API_OPENAI,
@@ -43,24 +34,7 @@ const struct price *route_price(const struct route *route, const char *model);
 /* The variable that holds the route's base URL in the jail: SBXRUN_AI_NAME_URL. */
 const char *route_url_variable(struct pool *pool, const char *name);
 
-/* Refuses a route that is incomplete, and a key that env.keep would hand to the jail. */
+/* Refuses too many routes, names that collide, and a key that env.keep would hand to the jail. */
 int routes_check(struct pool *pool, const struct policy *policy, struct error *err);
 
-/* Checks the first `length` bytes as a route's name. */
-int route_check_name(const char *name, size_t length, struct error *err);
-
-/* Checks ROUTE=VALUE and gives its stored form. */
-int route_parse_entry(struct pool *pool, const struct key *key, const char **text,
-		      struct error *err);
-
-/* The same for any key with a NAME, given what reads its VALUE. */
-typedef int route_value_parser(struct pool *pool, const struct key *key, const char **value,
-			       struct error *err);
-int route_parse_named(struct pool *pool, const struct key *key, const char **text,
-		      route_value_parser *parse, struct error *err);
-
-/* Checks the name of a variable that holds a secret. */
-int route_check_variable(const char *value, const char *example, struct error *err);
-
-/* The VALUE of an entry if it is that route's, or NULL. */
-const char *route_value(const struct policy_text *entry, const char *name);
+extern const struct item_type route_api_item, route_key_item, route_price_item;

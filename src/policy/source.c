@@ -8,11 +8,12 @@
 #include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "policy/entry.h"
+#include "policy/item.h"
 #include "policy/value.h"
 
 static const char system_dir[] = "/etc/sbxrun/profiles";
 
+/* The result of looking for a profile. */
 enum found {
 	FOUND_ERROR = -1,
 	FOUND_NOTHING,
@@ -28,6 +29,14 @@ struct strings source_dirs(struct pool *pool)
 		VECTOR_PUSH(pool, &dirs, pool_printf(pool, "%s/sbxrun/profiles", config));
 	VECTOR_PUSH(pool, &dirs, system_dir);
 	return dirs;
+}
+
+const char *source_shipped_names(struct pool *pool, const char *separator)
+{
+	struct strings names = { 0 };
+	for (const struct shipped_profile *shipped = shipped_profiles; shipped->name; shipped++)
+		VECTOR_PUSH(pool, &names, shipped->name);
+	return text_list(pool, &names, separator);
 }
 
 bool source_shipped(struct pool *pool, const char *name, struct source *source)
@@ -94,7 +103,7 @@ static enum found read_file(struct pool *pool, const struct source_chain *chain,
 static enum found read_path(struct pool *pool, const struct source_chain *chain, const char *path,
 			    struct source *source, struct error *err)
 {
-	if (entry_expand_home(pool, &path, err) < 0)
+	if (item_expand_home(pool, &path, err) < 0)
 		return FOUND_ERROR;
 	const char *const referrer = chain->count ? chain->items[chain->count - 1].label : "";
 	const char *const slash = strrchr(referrer, '/');
@@ -108,8 +117,9 @@ static enum found read_in_dir(struct pool *pool, const struct source_chain *chai
 			      const char *name, struct source *source, struct error *err)
 {
 	/*
-	 * lstat, so that a dangling link is an error rather than a quiet change of policy. A home
-	 * folder that cannot be searched is another user's, left in HOME by su or setpriv.
+	 * With lstat, a dangling link is an error rather than a quiet change of policy. A home
+	 * folder that cannot be searched is passed over: it is another user's, left in HOME by su
+	 * or setpriv.
 	 */
 	const char *const path = pool_printf(pool, "%s/%s.ini", dir, name);
 	struct stat info;
@@ -138,20 +148,6 @@ static enum found read_name(struct pool *pool, const struct strings *dirs,
 	return chain_holds(chain, source) ? FOUND_IN_CHAIN : FOUND_NEW;
 }
 
-static int refuse_unknown(struct pool *pool, const struct strings *dirs, const char *name,
-			  struct error *err)
-{
-	const char *places = "", *names = "";
-	VECTOR_EACH(dir, dirs)
-		places = pool_printf(pool, "%s%.200s, ", places, *dir);
-	for (const struct shipped_profile *shipped = shipped_profiles; shipped->name; shipped++)
-		names = pool_printf(pool, "%s%s%s", names, *names ? ", " : "", shipped->name);
-	return error_set(err, 0,
-			 "no profile named \"%.80s\" in %sor among the shipped ones (%s); a file "
-			 "is named with a slash, as in ./%.80s",
-			 name, places, names, name);
-}
-
 static int refuse_loop(struct pool *pool, const struct source_chain *chain, const char *name,
 		       struct error *err)
 {
@@ -170,7 +166,11 @@ int source_read(struct pool *pool, const struct strings *dirs, const struct sour
 		found = read_name(pool, dirs, chain, value_lower(pool, name), source, err);
 
 	if (found == FOUND_NOTHING)
-		return refuse_unknown(pool, dirs, name, err);
+		return error_set(
+			err, 0,
+			"no profile named \"%.80s\" in %.400s, or among the shipped ones (%s); "
+			"a file is named with a slash, as in ./%.80s",
+			name, text_list(pool, dirs, ", "), source_shipped_names(pool, ", "), name);
 	if (found == FOUND_IN_CHAIN)
 		return refuse_loop(pool, chain, name, err);
 	return found == FOUND_NEW ? 0 : -1;

@@ -1,4 +1,4 @@
-/* Finds and reads the text of a profile. */
+/* Finds the text of a profile, in the file system or among the shipped ones, and reads it. */
 #pragma once
 
 #include <sys/types.h>
@@ -26,6 +26,9 @@ struct source_chain VECTOR(struct source);
 
 /* The folders where a name is looked up, in order. */
 struct strings source_dirs(struct pool *pool);
+
+/* The names of the compiled-in profiles, with `separator` between them. */
+const char *source_shipped_names(struct pool *pool, const char *separator);
 
 /* The compiled-in profile of that name. False if there is none. */
 bool source_shipped(struct pool *pool, const char *name, struct source *source);

@@ -2,23 +2,25 @@ libsbxrun_a_SOURCES += \
 	src/policy/autorun.c \
 	src/policy/compose.c \
 	src/policy/destination.c \
-	src/policy/entry.c \
+	src/policy/item.c \
+	src/policy/key.c \
 	src/policy/keys.c \
 	src/policy/nearest.c \
 	src/policy/net.c \
+	src/policy/order.c \
+	src/policy/order_fs.c \
+	src/policy/order_gate.c \
 	src/policy/place.c \
 	src/policy/profile.c \
 	src/policy/ratchet.c \
 	src/policy/reach.c \
 	src/policy/reader.c \
 	src/policy/route.c \
+	src/policy/section.c \
 	src/policy/source.c \
 	src/policy/store.c \
 	src/policy/url.c \
-	src/policy/value.c \
-	src/policy/widen.c \
-	src/policy/widen_flow.c \
-	src/policy/widen_gate.c
+	src/policy/value.c
 
 # The shipped profiles are compiled in, and installed to be read and copied.
 profilesdir = $(pkgdatadir)/profiles

@@ -1,12 +1,11 @@
 #include "policy/store.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/compose.h"
-#include "policy/entry.h"
-#include "policy/place.h"
 #include "policy/profile.h"
 
 #define MAGIC "sbxrun-policy "
@@ -23,102 +22,53 @@ static const struct path_list {
 	{ "distrusted", offsetof(struct policy, distrusted) },
 };
 
-int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
+static const char *escape(struct pool *pool, const char *text)
 {
-	const char *path;
-	struct resolved task;
-	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
-	    path_resolve(pool, path, &task, err) < 0)
-		return error_prefix(err, "task dir");
-	if (!S_ISDIR(task.info.st_mode))
-		return error_set(err, 0, "task dir: %s is not a folder", path);
-
-	/* Whoever gets the anchored policy can no longer see these links. */
-	if (task.links.count) {
-		struct strings territory;
-		if (place_territory_at(pool, policy, task.path, &territory, err) < 0)
-			return -1;
-		const char *const link = place_planted_link(&territory, &task.links);
-		if (link)
-			return error_set(
-				err, 0,
-				"task dir: %s is a symlink in a folder that jails can write, "
-				"so it is not followed; if you mean %s, name that",
-				link, task.path);
-	}
-	policy->task_dir = task.path;
-	return 0;
-}
-
-struct writer {
-	struct pool *pool;
-	struct VECTOR(char) text;
-};
-
-static void put_byte(struct writer *writer, char byte)
-{
-	if (writer->text.count < writer->text.capacity)
-		writer->text.items[writer->text.count++] = byte;
-	else
-		VECTOR_PUSH(writer->pool, &writer->text, byte);
-}
-
-static void put_plain(struct writer *writer, const char *text)
-{
-	for (; *text; text++)
-		put_byte(writer, *text);
-}
-
-static void put_field(struct writer *writer, const char *text)
-{
-	static const char digits[] = "0123456789abcdef";
-	put_byte(writer, '\t');
-	for (; text && *text; text++) {
+	char *const escaped = pool_alloc(pool, text ? strlen(text) * 4 + 1 : 1);
+	for (char *out = escaped; text && *text; text++) {
 		const unsigned char byte = (unsigned char)*text;
 		if (byte >= ' ' && byte <= '~' && byte != '\\')
-			put_byte(writer, *text);
+			*out++ = *text;
 		else
-			put_plain(writer, (char[]){ '\\', 'x', digits[byte >> 4], digits[byte & 15],
-						    '\0' });
+			out += snprintf(out, sizeof("\\xNN"), "\\x%02x", byte);
 	}
+	return escaped;
 }
 
-static void put_line(struct writer *writer, const char *name, struct policy_text value)
+static void add_line(struct pool *pool, struct strings *lines, const char *name,
+		     struct policy_text value)
 {
-	put_plain(writer, name);
-	put_field(writer, value.text);
-	put_field(writer, value.origin);
-	put_plain(writer, value.optional ? "\t?\n" : "\n");
+	VECTOR_PUSH(pool, lines,
+		    pool_printf(pool, "%s\t%s\t%s%s\n", name, escape(pool, value.text),
+				escape(pool, value.origin), value.optional ? "\t?" : ""));
 }
 
 struct bytes policy_store(struct pool *pool, const struct policy *policy)
 {
-	const size_t usual_size = 2048;
-	struct writer writer = { pool, { pool_alloc(pool, usual_size), 0, usual_size } };
-	put_plain(&writer, HEADER);
-	put_line(&writer, "profile", (struct policy_text){ .text = policy->profile });
-	put_line(&writer, "dir", (struct policy_text){ .text = policy->task_dir });
+	struct strings lines = { 0 };
+	VECTOR_PUSH(pool, &lines, HEADER);
+	add_line(pool, &lines, "profile", (struct policy_text){ .text = policy->profile });
+	add_line(pool, &lines, "dir", (struct policy_text){ .text = policy->task_dir });
 	for (size_t i = 0; i < ARRAY_SIZE(path_lists); i++) {
 		const struct strings *const paths =
 			(const void *)((const char *)policy + path_lists[i].offset);
 		VECTOR_EACH(path, paths)
-			put_line(&writer, path_lists[i].name,
+			add_line(pool, &lines, path_lists[i].name,
 				 (struct policy_text){ .text = *path });
 	}
 	for (const struct key *key = key_table; key->name; key++) {
 		const struct policy_list values = key_values(pool, key, policy);
-		const char *const origin = key->type == KEY_PROGRAMS ? policy->exec.origin : NULL;
 		if (!values.count)
-			put_line(&writer, key->name, (struct policy_text){ .origin = origin });
+			add_line(pool, &lines, key->name,
+				 (struct policy_text){ .origin = key_empty_origin(key, policy) });
 		VECTOR_EACH(value, &values)
-			put_line(&writer, key->name, *value);
+			add_line(pool, &lines, key->name, *value);
 	}
-	put_plain(&writer, TRAILER);
-	put_byte(&writer, '\0');
-	return (struct bytes){ writer.text.items, writer.text.count - 1 };
+	VECTOR_PUSH(pool, &lines, TRAILER);
+	return text_bytes(text_list(pool, &lines, ""));
 }
 
-/* In place. */
+/* Undoes escape(), in place. */
 static bool unescape(char *text)
 {
 	char *out = text;
@@ -143,20 +93,20 @@ static bool unescape(char *text)
 static int restore_key(struct pool *pool, const struct key *key, struct policy_text value,
 		       struct policy *policy, struct error *err)
 {
-	const bool is_path = key->type == KEY_PATHS || key->type == KEY_PROGRAMS;
+	const bool is_path = key_holds_paths(key);
 	if (value.optional && !is_path)
 		return error_set(err, 0, "it cannot be optional");
-	if (key->type == KEY_FILE && *value.text && *value.text != '/')
+	if (key->item == &item_output_file && *value.text && *value.text != '/')
 		return error_set(err, 0, "the path is not absolute");
 	if (key_is_number(key) ||
-	    (key->type == KEY_PROGRAMS && !value.optional && text_equal(value.text, "any")))
+	    (key->shape == KEY_LIST_OR_ANY && !value.optional && text_equal(value.text, "any")))
 		return compose_literal(pool, policy, key, value.text, value.origin, err);
 
 	if (!*value.text) {
 		compose_clear(policy, key, value.origin);
 		return 0;
 	}
-	if (!is_path && entry_parse_text(pool, key, &value, err) < 0)
+	if (!is_path && key_read_item(pool, key, &value, err) < 0)
 		return -1;
 	compose_add(pool, policy, key, value);
 	return 0;
@@ -203,7 +153,7 @@ static int restore_line(struct pool *pool, char *line, struct policy *policy, bo
 	return 0;
 }
 
-/* Reads the defaults only for a text from an older release. */
+/* A text from an older release lacks the newer keys. They get their defaults. */
 static int fill_missing(struct pool *pool, struct policy *policy, const bool *seen,
 			struct error *err)
 {

@@ -1,5 +1,5 @@
 /*
- * A policy as text that a later process, or a later release, reads back.
+ * A policy as text that a later process, or a later release, reads back. Pure.
  *
  * The text is ASCII lines: "sbxrun-policy 1", then a line for each value, then "end". A line is
  * NAME, VALUE, ORIGIN and, for an optional path, "?", with tabs between them. A backslash and any
@@ -11,11 +11,7 @@
 #include "base/file.h"
 #include "policy/policy.h"
 
-/* Makes the task dir absolute and free of symlinks, so the policy means the same from any folder.
- */
-int policy_anchor(struct pool *pool, struct policy *policy, struct error *err);
-
-/* Everything but box_dir, origins included, for any bytes. The policy is anchored. */
+/* Stores the keys with their origins, and the profiles and folders. Call policy_anchor() first. */
 struct bytes policy_store(struct pool *pool, const struct policy *policy);
 
 /* A key that the text lacks gets its default; an unknown key or a bad value is an error. */

@@ -150,13 +150,48 @@ bool url_within(const struct url *url, const struct url *prefix)
 	       (!url->path[length] || url->path[length] == '/');
 }
 
+static int respell(struct pool *pool, const char **text, enum url_form form, struct error *err)
+{
+	struct url url;
+	if (url_parse(pool, *text, form, &url, err) < 0)
+		return -1;
+	*text = url_format(pool, &url);
+	return 0;
+}
+
+static int read_base(struct pool *pool, const char **text, struct error *err)
+{
+	return respell(pool, text, URL_BASE, err);
+}
+
+static int read_prefix(struct pool *pool, const char **text, struct error *err)
+{
+	return respell(pool, text, URL_PREFIX, err);
+}
+
+static bool prefixes_cover(struct pool *pool, const struct strings *others, const char *text)
+{
+	struct url url, other;
+	struct error ignored;
+	if (url_parse(pool, text, URL_PREFIX, &url, &ignored) < 0)
+		return false;
+	VECTOR_EACH(other_text, others)
+		if (url_parse(pool, *other_text, URL_PREFIX, &other, &ignored) == 0 &&
+		    url_within(&url, &other))
+			return true;
+	return false;
+}
+
+const struct item_type url_base_item = { .read = read_base };
+const struct item_type url_prefix_item = { .read = read_prefix, .covers = prefixes_cover };
+
 struct urls url_prefixes_of(struct pool *pool, const struct policy *policy)
 {
 	struct urls prefixes = { 0 };
-	VECTOR_EACH(entry, &policy->fetch.allow) {
+	VECTOR_EACH(item, &policy->fetch.allow) {
 		struct url url;
 		struct error impossible;
-		if (url_parse(pool, entry->text, URL_PREFIX, &url, &impossible) == 0)
+		if (url_parse(pool, item->text, URL_PREFIX, &url, &impossible) == 0)
 			VECTOR_PUSH(pool, &prefixes, url);
 	}
 	return prefixes;

@@ -1,6 +1,6 @@
 /*
  * The http and https URLs that a policy names and the gate requests. Only a form that every server
- * reads alike is taken, so that what is matched is what is asked for. All pure.
+ * reads alike is taken, so that what is matched is what is asked for. Pure.
  */
 #pragma once
 
@@ -30,13 +30,15 @@ struct url {
 int url_parse(struct pool *pool, const char *text, enum url_form form, struct url *url,
 	      struct error *err);
 
-/* The one spelling, without the query: fit for a log. */
+/* The URL's one spelling. It leaves out the query, so it is safe to log. */
 const char *url_format(struct pool *pool, const struct url *url);
 
 /* Whether `url`, or all that it covers if it is a prefix, is under `prefix` by whole segments. */
 bool url_within(const struct url *url, const struct url *prefix);
 
+extern const struct item_type url_base_item, url_prefix_item;
+
 struct urls VECTOR(struct url);
 
-/* The entries of fetch.allow. */
+/* The items of fetch.allow. */
 struct urls url_prefixes_of(struct pool *pool, const struct policy *policy);

@@ -1,4 +1,4 @@
-/* The syntax of what follows "=" in a profile or in --set: commas, quotes and comments. */
+/* The syntax of what follows "=" in a profile or in --set: commas, quotes and comments. Pure. */
 #pragma once
 
 #include <stdbool.h>

@@ -205,6 +205,30 @@ START_TEST(any_lifts_the_list_of_programs_and_none_closes_it)
 }
 END_TEST
 
+START_TEST(a_section_that_lacks_a_needed_key_is_refused_with_its_place)
+{
+	ck_assert_str_eq(refusal(with_profile("[ai.a]\nkey-env = KEY\n")),
+			 "./p.ini:2: [ai.a] has no api; set it to openai or anthropic");
+	assert_contains(refusal(with_profile("[ai.a]\napi = openai\n")),
+			"./p.ini:2: [ai.a] has no url");
+	ck_assert_str_eq(refusal(with_profile("[dest.a]\naccept = all\n")),
+			 "./p.ini:2: [dest.a] has no hosts; set them");
+}
+END_TEST
+
+START_TEST(none_for_its_first_key_removes_a_whole_section)
+{
+	static const char sections[] = "[dest.a]\nhosts = a.test\naccept = all\nsecrets = A\n"
+				       "[dest.b]\nhosts = b.test\nsecrets = B\n[dest.A]\n";
+	ck_assert_str_eq(shown(with_profile(pool_printf(&pool, "%shosts = none", sections)),
+			       "dest.NAME.secrets"),
+			 "b=B");
+	ck_assert_str_eq(shown(with_profile(pool_printf(&pool, "%saccept = none", sections)),
+			       "dest.NAME.secrets"),
+			 "a=A|b=B");
+}
+END_TEST
+
 void add_key_tests(TCase *tests)
 {
 	tcase_add_test(tests, locked_gives_every_number_its_documented_value);
@@ -220,4 +244,6 @@ void add_key_tests(TCase *tests)
 	tcase_add_test(tests, lists_add_up_until_none_empties_them);
 	tcase_add_test(tests, the_later_of_keep_and_set_wins_for_a_name);
 	tcase_add_test(tests, any_lifts_the_list_of_programs_and_none_closes_it);
+	tcase_add_test(tests, a_section_that_lacks_a_needed_key_is_refused_with_its_place);
+	tcase_add_test(tests, none_for_its_first_key_removes_a_whole_section);
 }

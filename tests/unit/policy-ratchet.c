@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "policy.h"
+#include "policy/order.h"
 #include "policy/ratchet.h"
 #include "policy/store.h"
 #include "seeded.h"
@@ -115,12 +116,18 @@ static const char *why_wider(struct policy inner, struct policy outer)
 	return policy_within(&pool, &inner, &outer, &err) < 0 ? pool_strdup(&pool, err.text) : NULL;
 }
 
-START_TEST(every_key_has_a_comparator_and_a_ladder)
+START_TEST(every_key_has_a_ladder_and_an_order_that_suits_its_shape)
 {
 	ck_assert_uint_eq(ARRAY_SIZE(ladders), key_count);
 	for (size_t i = 0; i < key_count; i++) {
 		ck_assert_str_eq(ladders[i].key, key_table[i].name);
-		ck_assert_msg(policy_can_compare(&key_table[i]), "%s", key_table[i].name);
+		const struct key *const key = &key_table[i];
+		const bool is_for_numbers =
+			key->order == ORDER_AT_MOST || key->order == ORDER_AT_LEAST;
+		ck_assert_msg(key->order == ORDER_EQUAL ||
+				      (is_for_numbers ? key_is_number(key) : key_is_list(key)),
+			      "%s", key->name);
+		ck_assert_int_eq(key->named != NULL, strstr(key->name, ".NAME.") != NULL);
 	}
 }
 END_TEST
@@ -219,7 +226,7 @@ START_TEST(no_zero_omitted_or_moved_value_passes)
 			"net.map, ai.NAME.api, ai.NAME.url");
 	for (const struct key *key = key_table; key->name; key++) {
 		struct policy zeroed = lowest;
-		if (key->type != KEY_QUANTITY)
+		if (key->shape != KEY_QUANTITY)
 			continue;
 		memset((char *)&zeroed + key->offset, 0, sizeof(uint64_t));
 		assert_contains(why_wider(zeroed, lowest), key->name);
@@ -231,11 +238,64 @@ START_TEST(no_zero_omitted_or_moved_value_passes)
 }
 END_TEST
 
+/* Compares one key as if its row had another order, and no comparison of its own. */
+static const char *compare_as(enum key_order order, const char *name, const char *inner_value,
+			      const char *outer_value)
+{
+	struct key row = *key_find(name);
+	row.order = order;
+	const struct policy inner =
+		compose(ARGS(pool_printf(&pool, "--set=%s=%s", name, inner_value)));
+	const struct policy outer =
+		compose(ARGS(pool_printf(&pool, "--set=%s=%s", name, outer_value)));
+	return order_compare(
+		&(struct comparison){ &pool, reach_of(&pool, &inner), reach_of(&pool, &outer) },
+		&row);
+}
+
+START_TEST(an_order_works_with_any_item_type_and_any_number)
+{
+	ck_assert_pstr_eq(compare_as(ORDER_SUPERSET, "net.allow", "*.x.test", "a.x.test"), NULL);
+	ck_assert_pstr_eq(compare_as(ORDER_SUPERSET, "net.allow", "a.x.test", "*.x.test"),
+			  "*.x.test (--set) would be dropped");
+	ck_assert_pstr_eq(compare_as(ORDER_EQUAL, "net.allow", "x.test:80,x.test:443", "x.test"),
+			  NULL);
+	ck_assert_pstr_eq(compare_as(ORDER_EQUAL, "fs.task", "read", "read"), NULL);
+	ck_assert_pstr_eq(compare_as(ORDER_EQUAL, "fs.task", "read", "write"),
+			  "read (--set) would replace write (--set)");
+}
+END_TEST
+
+START_TEST(an_item_is_covered_only_in_its_own_section)
+{
+	const struct policy outer = compose(ARGS("--set=dest.a.hosts=*.x.test"));
+	ck_assert_pstr_eq(why_wider(compose(ARGS("--set=dest.A.hosts=b.x.test")), outer), NULL);
+	ck_assert_pstr_eq(why_wider(compose(ARGS("--allow-host=b.x.test")), outer), NULL);
+	assert_contains(why_wider(compose(ARGS("--set=dest.b.hosts=b.x.test")), outer),
+			"b.x.test is not a host of [dest.b]");
+}
+END_TEST
+
+START_TEST(a_symlink_that_a_jail_can_change_does_not_stand_in_for_a_path)
+{
+	make_places();
+	ck_assert(symlink("../ro/a", "task/link") == 0 && symlink("ro/a", "link") == 0);
+	const struct policy outer = compose(ARGS("--dir=task", "--set=flow.tainted=../ro/a"));
+	ck_assert_pstr_eq(
+		why_wider(compose(ARGS("--dir=task", "--set=flow.tainted=../link")), outer), NULL);
+	assert_contains(why_wider(compose(ARGS("--dir=task", "--set=flow.tainted=link")), outer),
+			"../ro/a (--set) would be dropped");
+}
+END_TEST
+
 void add_ratchet_tests(TCase *tests)
 {
-	tcase_add_test(tests, every_key_has_a_comparator_and_a_ladder);
+	tcase_add_test(tests, every_key_has_a_ladder_and_an_order_that_suits_its_shape);
 	tcase_add_loop_test(tests, it_is_reflexive_and_transitive_and_survives_storing, 0, 4);
 	tcase_add_loop_test(tests, it_is_transitive_where_paths_overlap, 0, 4);
 	tcase_add_loop_test(tests, one_wider_key_is_refused_by_its_name, 0, ARRAY_SIZE(ladders));
 	tcase_add_test(tests, no_zero_omitted_or_moved_value_passes);
+	tcase_add_test(tests, an_order_works_with_any_item_type_and_any_number);
+	tcase_add_test(tests, an_item_is_covered_only_in_its_own_section);
+	tcase_add_test(tests, a_symlink_that_a_jail_can_change_does_not_stand_in_for_a_path);
 }

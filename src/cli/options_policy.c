@@ -1,14 +1,14 @@
 /* From options to a policy: the profile, the flags over it, and the ceilings of --within. */
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/options.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
 #include "policy/ratchet.h"
-
-#include <errno.h>
-#include <limits.h>
-#include <unistd.h>
 
 static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
 		     struct error *err)
@@ -38,7 +38,7 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 			"quotes",
 			key->name);
 	if (compose_value(pool, policy, key, name, &value, setting->flag, err) < 0)
-		return error_prefix(err, "%.80s", key_is_named(key) ? name : key->name);
+		return error_prefix(err, "%.80s", key->named ? name : key->name);
 	return 0;
 }
 
@@ -52,25 +52,28 @@ static int apply_setting(struct pool *pool, const struct setting *setting, struc
 	return 0;
 }
 
-static size_t own_setting_count(const struct options *options)
+/* The wrapper's own options: those before the first --within, or all if there is none. */
+static struct ceiling own_part(const struct options *options)
 {
-	return options->ceilings.count ? options->ceilings.items[0].setting_count
-				       : options->settings.count;
+	return options->ceilings.count
+		       ? options->ceilings.items[0]
+		       : (struct ceiling){ NULL, options->dir, options->settings.count };
 }
 
-static const char *own_dir(const struct options *options)
+static int apply_settings(struct pool *pool, const struct options *options, size_t first,
+			  size_t end, struct policy *policy, struct error *err)
 {
-	return options->ceilings.count ? options->ceilings.items[0].dir : options->dir;
+	for (size_t i = first; i < end; i++)
+		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
+			return -1;
+	compose_finish(policy);
+	return 0;
 }
 
 static int apply_own(struct pool *pool, const struct options *options, struct policy *policy,
 		     struct error *err)
 {
-	for (size_t i = 0; i < own_setting_count(options); i++)
-		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
-			return -1;
-	compose_finish(policy);
-	return 0;
+	return apply_settings(pool, options, 0, own_part(options).setting_count, policy, err);
 }
 
 /* The ratchet lets a policy gain a log, but that would be a host file of the caller's choice. */
@@ -78,10 +81,9 @@ static int apply_untrusted(struct pool *pool, const struct options *options, str
 			   struct error *err)
 {
 	const bool had_log = policy->audit.log.text != NULL;
-	for (size_t i = own_setting_count(options); i < options->settings.count; i++)
-		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
-			return -1;
-	compose_finish(policy);
+	if (apply_settings(pool, options, own_part(options).setting_count, options->settings.count,
+			   policy, err) < 0)
+		return -1;
 	if (!had_log && policy->audit.log.text)
 		return error_set(
 			err, 0,
@@ -91,7 +93,7 @@ static int apply_untrusted(struct pool *pool, const struct options *options, str
 	return 0;
 }
 
-/* A ceiling is its profile with the wrapper's own flags over it, which start at `dir`. */
+/* A ceiling is its profile plus the wrapper's own flags, whose relative paths start at `dir`. */
 static int load_ceiling(struct pool *pool, const struct options *options,
 			const struct ceiling *ceiling, const char *dir, struct policy *policy,
 			struct error *err)
@@ -107,7 +109,10 @@ static int load_ceiling(struct pool *pool, const struct options *options,
 	return 0;
 }
 
-/* `policy` is the starting point, at the wrapper's task dir. */
+/*
+ * Applies the settings to `policy`, which has the wrapper's task dir, and holds the result to each
+ * ceiling. If nobody chose that policy (`is_default`), it is first cut down to the ceilings.
+ */
 static int compose_within(struct pool *pool, const struct options *options, bool is_default,
 			  struct policy *policy, struct error *err)
 {
@@ -120,6 +125,7 @@ static int compose_within(struct pool *pool, const struct options *options, bool
 	}
 	if (apply_own(pool, options, policy, err) < 0)
 		return -1;
+	/* An audit log that only one of the two names counts for both. */
 	if (!ceilings[0].audit.log.text)
 		ceilings[0].audit.log = policy->audit.log;
 	if (!policy->audit.log.text)
@@ -143,6 +149,7 @@ static int compose_within(struct pool *pool, const struct options *options, bool
 	return 0;
 }
 
+/* `base` is the policy of the box or the jail that the call goes into, or NULL. */
 static int compose(struct pool *pool, const struct options *options, const struct policy *base,
 		   struct policy *policy, struct error *err)
 {
@@ -154,7 +161,7 @@ static int compose(struct pool *pool, const struct options *options, const struc
 		return -1;
 
 	/* A --dir that is not the wrapper's own moves inward from the current folder. */
-	const char *const dir = own_dir(options)	? own_dir(options)
+	const char *const dir = own_part(options).dir	? own_part(options).dir
 				: base && !options->dir ? base->task_dir
 							: ".";
 	if (is_from_base)
@@ -177,8 +184,8 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 	return compose(pool, options, NULL, policy, err);
 }
 
-int options_compose_over(struct pool *pool, const struct options *options,
-			 const struct policy *base, struct policy *policy, struct error *err)
+static int compose_over(struct pool *pool, const struct options *options, const struct policy *base,
+			struct policy *policy, struct error *err)
 {
 	if (compose(pool, options, base, policy, err) < 0)
 		return -1;
@@ -217,10 +224,32 @@ int options_compose_in_box(struct pool *pool, const struct options *options,
 {
 	const char *start_dir = NULL;
 	if ((!options->dir && find_start(pool, options->box, box->task_dir, &start_dir, err) < 0) ||
-	    options_compose_over(pool, options, box, policy, err) < 0)
+	    compose_over(pool, options, box, policy, err) < 0)
 		return -1;
 	policy->start_dir = policy->fs.task.value == TASK_NONE ? NULL : start_dir;
 	return 0;
+}
+
+static int refuse_change(const char *what, struct error *err)
+{
+	return error_set(err, 0,
+			 "cannot change %s inside a jail, where only a shorter --time or "
+			 "--max-output can be applied; set it on the sbxrun that starts the jail",
+			 what);
+}
+
+int options_compose_in_jail(struct pool *pool, const struct options *options,
+			    const struct policy *jail, struct policy *policy, struct error *err)
+{
+	if (options->box || options->cgroup)
+		return refuse_change(options->box ? "the box" : "the cgroup", err);
+	if (compose_over(pool, options, jail, policy, err) < 0)
+		return -1;
+
+	const char *const refused = policy_lasting_changes(pool, policy, jail);
+	if (refused)
+		return refuse_change(refused, err);
+	return policy_within(pool, policy, jail, err) < 0 ? error_prefix(err, "inside a jail") : 0;
 }
 
 static struct policy salvage(struct pool *pool, const struct options *options, const char *profile)
@@ -230,8 +259,8 @@ static struct policy salvage(struct pool *pool, const struct options *options, c
 	if (profile_load(pool, profile, &policy, &ignored) < 0)
 		policy = (struct policy){ .profile = profile };
 	policy.is_partial = true;
-	policy.task_dir = own_dir(options) ? own_dir(options) : ".";
-	for (size_t i = 0; i < own_setting_count(options); i++)
+	policy.task_dir = own_part(options).dir ? own_part(options).dir : ".";
+	for (size_t i = 0; i < own_part(options).setting_count; i++)
 		apply_setting(pool, &options->settings.items[i], &policy, &ignored);
 	compose_finish(&policy);
 	return policy;

@@ -1,0 +1,304 @@
+#include "policy/item.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <seccomp.h>
+#include <strings.h>
+
+#include "base/home.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/value.h"
+
+const char *item_name(struct pool *pool, const char *text)
+{
+	return pool_strndup(pool, text, strcspn(text, "="));
+}
+
+const char *item_value(const char *text)
+{
+	const char *const equals = strchr(text, '=');
+	return equals ? equals + 1 : "";
+}
+
+bool item_has_name(const char *text, const char *name)
+{
+	return text_starts(text, name) && text[strlen(name)] == '=';
+}
+
+struct strings item_words(struct pool *pool, const char *text)
+{
+	struct strings words = { 0 };
+	char *rest = pool_strdup(pool, text);
+	for (const char *word; (word = strsep(&rest, " \t"));)
+		if (*word)
+			VECTOR_PUSH(pool, &words, word);
+	return words;
+}
+
+struct strings item_texts(struct pool *pool, const struct policy_list *list)
+{
+	struct strings texts = { 0 };
+	VECTOR_EACH(item, list)
+		VECTOR_PUSH(pool, &texts, item->text);
+	return texts;
+}
+
+struct strings item_index(struct pool *pool, const struct policy_list *list, const char *end)
+{
+	struct strings index = item_texts(pool, list);
+	VECTOR_EACH(text, &index)
+		*text = *end ? pool_strndup(pool, *text, strcspn(*text, end)) : *text;
+	VECTOR_SORT(&index, text_compare);
+	return index;
+}
+
+bool item_index_has(const struct strings *index, const char *text)
+{
+	return index->count &&
+	       bsearch(&text, index->items, index->count, sizeof(text), text_compare);
+}
+
+int item_choose(const char *const *choices, const char *text, uint64_t *index, struct error *err)
+{
+	for (*index = 0; choices[*index]; ++*index)
+		if (strcasecmp(choices[*index], text) == 0)
+			return 0;
+
+	error_format(err, 0, "unknown value \"%.80s\"; write %s", text, choices[0]);
+	for (size_t i = 1; choices[i]; i++)
+		error_format(err, 0, "%s%s%s", err->text, choices[i + 1] ? ", " : " or ",
+			     choices[i]);
+	return -1;
+}
+
+int item_expand_home(struct pool *pool, const char **path, struct error *err)
+{
+	const char *const text = *path;
+	if (text[0] != '~')
+		return 0;
+	if (text[1] && text[1] != '/')
+		return error_set(err, 0,
+				 "cannot expand \"%.200s\": only ~ and ~/ expand; write the full "
+				 "path, or start it with ./",
+				 text);
+	const char *const home = home_dir(pool);
+	if (!home) {
+		error_format(err, ENOENT, "cannot find the home folder for \"%.200s\"", text);
+		return error_fix(err, "set HOME");
+	}
+	*path = pool_printf(pool, "%s%s", home, text + 1);
+	return 0;
+}
+
+static int check_path_length(const char *path, struct error *err)
+{
+	if (strlen(path) < PATH_MAX)
+		return 0;
+	return error_set(err, 0, "the path \"%.80s...\" is longer than %d bytes", path,
+			 PATH_MAX - 1);
+}
+
+/* A missing optional path is passed over, so these mistakes would go unnoticed. */
+static int check_optional(const char *path, struct error *err)
+{
+	if (!*path || isblank((unsigned char)*path) || *path == '?')
+		return error_set(err, 0, "\"?%.200s\" needs a path right after the \"?\"", path);
+	if (strchr(path, '*'))
+		return error_set(err, 0, "\"?%.200s\": patterns do not expand; list each path",
+				 path);
+	if (*path == '$')
+		return error_set(err, 0,
+				 "\"?%.200s\": variables do not expand; write ~ or the full path",
+				 path);
+	return 0;
+}
+
+/* Catches a whole list in one pair of quotes or one flag, and a list with the wrong separator. */
+static bool looks_like_list(const char *path, bool optional)
+{
+	if (strstr(path, ", /") || strstr(path, ", ~") || strstr(path, ", ?"))
+		return true;
+	return optional && (strstr(path, ", ") || strstr(path, " ?") || strstr(path, ";?") ||
+			    strstr(path, ",?"));
+}
+
+static int read_path(struct pool *pool, const char **path, struct error *err)
+{
+	const bool optional = **path == '?';
+	if (looks_like_list(*path, optional))
+		return error_set(
+			err, 0,
+			"\"%.200s\" looks like several paths; repeat the flag or the key for each",
+			*path);
+	*path += optional;
+	if (optional && check_optional(*path, err) < 0)
+		return -1;
+	if (item_expand_home(pool, path, err) == 0)
+		return check_path_length(*path, err);
+	*path = NULL;
+	return optional && err->code == ENOENT ? 0 : -1;
+}
+
+/* Drops doubled and trailing slashes, and refuses "." and "..". */
+static int normalize_path(struct pool *pool, const char **path, struct error *err)
+{
+	char *const normal = pool_alloc(pool, strlen(*path) + 1);
+	char *out = normal;
+	for (const char *part = *path; *(part += strspn(part, "/"));) {
+		const size_t length = strcspn(part, "/");
+		if (length <= 2 && strspn(part, ".") == length)
+			return error_set(err, 0,
+					 "\"%.200s\" has a \".\" or \"..\" part; write it without",
+					 *path);
+		if (part != *path)
+			*out++ = '/';
+		out = mempcpy(out, part, length);
+		part += length;
+	}
+	*path = normal;
+	return check_path_length(normal, err);
+}
+
+static int read_mount_point(struct pool *pool, const char **path, struct error *err)
+{
+	if (item_expand_home(pool, path, err) < 0)
+		return -1;
+	if (**path != '/')
+		return error_set(err, 0, "\"%.200s\" is not absolute; write a path such as /work",
+				 *path);
+	if (normalize_path(pool, path, err) < 0)
+		return -1;
+	if (!**path)
+		return error_set(err, 0,
+				 "the task dir cannot be the jail's root; write a path "
+				 "such as /work");
+	return 0;
+}
+
+/* Unlike a path of the jail's, a relative one starts at the current folder. */
+static int read_output_file(struct pool *pool, const char **path, struct error *err)
+{
+	if (**path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": a missing file is made",
+				 *path);
+	if (item_expand_home(pool, path, err) < 0 || path_absolute(pool, *path, path, err) < 0)
+		return -1;
+	return check_path_length(*path, err);
+}
+
+static int read_task_name(struct pool *pool, const char **path, struct error *err)
+{
+	if (**path == '/' || **path == '~')
+		return error_set(
+			err, 0,
+			"\"%.200s\" is not relative to the task dir; write an entry such as "
+			".vscode/tasks.json",
+			*path);
+	if (**path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": an entry may be missing",
+				 *path);
+	if (strpbrk(*path, "*?[$"))
+		return error_set(err, 0,
+				 "\"%.200s\": patterns and variables do not expand here; name each "
+				 "file, or their folder",
+				 *path);
+	return normalize_path(pool, path, err);
+}
+
+static int read_etc_name(struct pool *pool, const char **path, struct error *err)
+{
+	if (**path == '/' || **path == '~')
+		return error_set(err, 0,
+				 "\"%.200s\" is not relative to /etc; write an entry such as "
+				 "ssl/certs",
+				 *path);
+	if (**path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": a missing entry is skipped",
+				 *path);
+	if (normalize_path(pool, path, err) < 0)
+		return -1;
+	const char *const pattern = strpbrk(*path, "*?[");
+	if (pattern && strchr(pattern, '/'))
+		return error_set(err, 0, "only the last part of \"%.200s\" may be a pattern",
+				 *path);
+	return 0;
+}
+
+static bool is_variable_name(const char *name)
+{
+	size_t length = 0;
+	while (isalnum((unsigned char)name[length]) || name[length] == '_')
+		length++;
+	return length > 0 && !name[length] && !isdigit((unsigned char)*name);
+}
+
+int item_check_secret_name(const char *text, const char *example, struct error *err)
+{
+	if (is_variable_name(text))
+		return 0;
+	return error_set(err, 0,
+			 "the value is not a variable name; name the variable that holds the key, "
+			 "such as %s, with no $",
+			 example);
+}
+
+/* Errors show only the name of NAME=VALUE, because the value may be a secret. */
+static int check_variable_name(const char *name, struct error *err)
+{
+	if (is_variable_name(name))
+		return 0;
+	return error_set(err, 0,
+			 "\"%.80s\" is not a variable name; use letters, digits and _, with no "
+			 "digit first",
+			 name);
+}
+
+static int read_variable(struct pool *pool, const char **text, struct error *err)
+{
+	const char *const name = item_name(pool, *text);
+	if (check_variable_name(name, err) < 0)
+		return -1;
+	if (strchr(*text, '='))
+		return error_set(err, 0, "%.80s is given a value; set it with env.set", name);
+	return 0;
+}
+
+static int read_assignment(struct pool *pool, const char **text, struct error *err)
+{
+	if (!strchr(*text, '='))
+		return error_set(err, 0,
+				 "\"%.80s\" is not NAME=VALUE; put a value that holds a comma in "
+				 "double quotes, or pass a variable through with env.keep",
+				 *text);
+	return check_variable_name(item_name(pool, *text), err);
+}
+
+static int read_syscall(struct pool *pool, const char **name, struct error *err)
+{
+	const char *const lower = value_lower(pool, *name);
+
+	/* libseccomp gives a negative number to a call that only other architectures have. */
+	const int number = seccomp_syscall_resolve_name(lower);
+	if (number == __NR_SCMP_ERROR)
+		return error_set(err, 0, "unknown system call \"%.80s\"; see syscalls(2) for names",
+				 *name);
+	if (number < 0)
+		return error_set(err, 0,
+				 "the system call \"%s\" does not exist on this architecture; "
+				 "remove it",
+				 lower);
+	*name = lower;
+	return 0;
+}
+
+const struct item_type item_path = { .read = read_path, .is_path = true };
+const struct item_type item_program = { .read = read_path, .is_path = true };
+const struct item_type item_mount_point = { .read = read_mount_point };
+const struct item_type item_output_file = { .read = read_output_file };
+const struct item_type item_task_name = { .read = read_task_name };
+const struct item_type item_etc_name = { .read = read_etc_name };
+const struct item_type item_variable = { .read = read_variable };
+const struct item_type item_assignment = { .read = read_assignment, .id_end = "=" };
+const struct item_type item_syscall = { .read = read_syscall };

@@ -1,0 +1,58 @@
+/*
+ * Items: the members of a list key, and the value of a text key. The policy holds each as text in
+ * one spelling, so equal texts mean the same thing.
+ *
+ * The general item types are here, and the others are beside the code that uses them. None looks at
+ * a file, but a path may need the names of the caller's home folder and current folder.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+struct item_type {
+	/* Checks the text, and replaces it with its one spelling. */
+	int (*read)(struct pool *pool, const char **text, struct error *err);
+	/* Whether `others` include all that `text` stands for. NULL if only the same text does. */
+	bool (*covers)(struct pool *pool, const struct strings *others, const char *text);
+	/* If set, an item replaces an earlier one that is the same up to this character. */
+	const char *id_end;
+	/* It is a host path: it starts at the task dir, and a leading "?" makes it optional. */
+	bool is_path;
+};
+
+/* These two read an optional path as NULL if it is in the home folder and the caller has none. */
+extern const struct item_type item_path;
+extern const struct item_type item_program; /* a path, or without a slash a name on the PATH */
+
+extern const struct item_type item_mount_point; /* a place in the jail */
+extern const struct item_type item_output_file; /* a host file that sbxrun itself writes */
+extern const struct item_type item_task_name;	/* a path below the task dir */
+extern const struct item_type item_etc_name;	/* a path below /etc, which may end in a pattern */
+extern const struct item_type item_variable;	/* NAME */
+extern const struct item_type item_assignment;	/* NAME=VALUE */
+extern const struct item_type item_syscall;
+
+/* Finds `text`, in any letter case, among `choices`, which end with NULL. */
+int item_choose(const char *const *choices, const char *text, uint64_t *index, struct error *err);
+
+/* Checks the name of a variable that holds a secret. The error does not show the text. */
+int item_check_secret_name(const char *text, const char *example, struct error *err);
+
+/* Replaces a leading "~" with the home folder. The error's code is ENOENT if there is none. */
+int item_expand_home(struct pool *pool, const char **path, struct error *err);
+
+/* The words of the text, which blanks separate. */
+struct strings item_words(struct pool *pool, const char *text);
+
+/* The two parts of NAME=VALUE. Without a "=", the value is empty. */
+const char *item_name(struct pool *pool, const char *text);
+const char *item_value(const char *text);
+bool item_has_name(const char *text, const char *name);
+
+/* The texts of a list, in its order. */
+struct strings item_texts(struct pool *pool, const struct policy_list *list);
+
+/* The texts up to the first character of `end`, sorted, since a list can hold 100,000 items. */
+struct strings item_index(struct pool *pool, const struct policy_list *list, const char *end);
+bool item_index_has(const struct strings *index, const char *text);

@@ -1,0 +1,315 @@
+#include "policy/order_fs.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+static const char *const access_words[] = {
+	[TASK_NONE] = "is out of reach",
+	[TASK_READ] = "is read-only",
+	[TASK_TEMP] = "has its changes dropped",
+	[TASK_REVIEW] = "has its changes held",
+	[TASK_WRITE] = "is writable",
+};
+
+/* Why the way to a place cannot be trusted, or NULL. */
+static const char *why_planted(const struct comparison *both, const struct place *place)
+{
+	const char *const link = reach_planted_link(&both->outer, place);
+	return link ? pool_printf(both->pool,
+				  "goes through %.200s, a symlink in a folder that jails can write",
+				  link)
+		    : NULL;
+}
+
+static bool is_git_data(const char *path)
+{
+	return text_ends(path, "/.git") || strstr(path, "/.git/");
+}
+
+/* Why a new mount at `place` would give more than the outer policy does there, or NULL. */
+static const char *why_beyond(const struct comparison *both, const struct place *place,
+			      enum task_mode wanted, bool as_owner)
+{
+	if (why_planted(both, place))
+		return why_planted(both, place);
+	if (place->failure)
+		return pool_printf(both->pool, "cannot be looked up: %s", strerror(place->failure));
+	if (!place->path)
+		return "leads through something that does not exist";
+	const enum task_mode allowed = reach_access(&both->outer, place->path);
+	if (wanted > allowed)
+		return access_words[allowed];
+	/* The outer jail sees only a filtered view of it, without credentials. */
+	if (is_git_data(place->path))
+		return "is git data";
+	if (reach_lacks_owner(&both->outer, place, as_owner))
+		return "needs the rights of another owner";
+	return NULL;
+}
+
+/* The .git file of a linked worktree or a submodule brings its repository into the jail. */
+static bool shows_other_repository(const struct comparison *both)
+{
+	static const char prefix[] = "gitdir: ";
+	const char *const dir = both->inner.task.path;
+	struct bytes file;
+	struct error none;
+	if (file_read_regular(both->pool, AT_FDCWD, path_join(both->pool, dir, ".git"),
+			      PATH_MAX * 2, &file, &none) < 0 ||
+	    !text_starts(file.data, prefix))
+		return false;
+	file.data[strcspn(file.data, "\r\n")] = '\0';
+	const struct place git_dir = place_find(both->pool, dir, file.data + strlen(prefix));
+	return !git_dir.path || reach_access(&both->outer, git_dir.path) == TASK_NONE;
+}
+
+/* Why the task dir cannot move from the outer policy's to the inner one's, or NULL. */
+static const char *why_not_moved(const struct comparison *both)
+{
+	const struct place *const inner = &both->inner.task, *const outer = &both->outer.task;
+	const enum task_mode mode = (enum task_mode)both->inner.policy->fs.task.value;
+	const enum task_mode outer_mode = (enum task_mode)both->outer.policy->fs.task.value;
+	if (why_planted(both, inner) || text_equal(inner->path, outer->path))
+		return why_planted(both, inner);
+	if (!path_within(inner->path, outer->path))
+		return pool_printf(both->pool, "is outside %.200s", outer->path);
+	if (mode == TASK_NONE)
+		return NULL;
+	if (!both->outer.has_task)
+		return pool_printf(both->pool, "is in %.200s, which cannot be a task dir",
+				   outer->path);
+	const char *const why = why_beyond(both, inner, MIN(mode, outer_mode), true);
+	if (why)
+		return why;
+	if (geteuid() == 0 && inner->exists && inner->info.st_uid != outer->info.st_uid)
+		return "has another owner, whom the jail would run as";
+	return shows_other_repository(both) ? "belongs to a repository that is out of reach" : NULL;
+}
+
+const char *order_dir(const struct comparison *both)
+{
+	if (text_equal(both->inner.task.spelled, both->outer.task.spelled))
+		return NULL;
+	const char *const why = why_not_moved(both);
+	return why ? pool_printf(both->pool, "%.200s %s", both->inner.policy->task_dir, why) : NULL;
+}
+
+bool order_gains_access(const struct comparison *both, const char *path)
+{
+	return path && reach_access(&both->inner, path) > reach_access(&both->outer, path);
+}
+
+const char *order_task(const struct comparison *both, const struct key *key)
+{
+	/* A task dir masks its part of a wider grant around it. Moving it inward uncovers that. */
+	const char *const why = order_compare(both, key), *const dir = both->outer.task.path;
+	if (!why && !text_equal(both->inner.task.path, dir) &&
+	    path_within(both->inner.task.path, dir) && order_gains_access(both, dir))
+		return pool_printf(both->pool, "%.200s %s, which a grant around it would undo", dir,
+				   access_words[reach_access(&both->outer, dir)]);
+	return why;
+}
+
+static const char *compare_grants(const struct comparison *both, const struct reach_paths *inner,
+				  const struct reach_paths *outer, enum task_mode wanted)
+{
+	VECTOR_EACH(grant, inner) {
+		if (reach_find_same(&both->outer, outer, &grant->place))
+			continue;
+		const bool as_owner = wanted == TASK_WRITE || !reach_is_public(&grant->place);
+		const char *const why = why_beyond(both, &grant->place, wanted, as_owner);
+		if (why)
+			return order_blame(both, grant->item, why);
+	}
+	return NULL;
+}
+
+const char *order_write_grants(const struct comparison *both, const struct key *key)
+{
+	(void)key;
+	return compare_grants(both, &both->inner.rw, &both->outer.rw, TASK_WRITE);
+}
+
+/* A read-only grant inside a writable one is also a restriction, which must stay. */
+const char *order_read_grants(const struct comparison *both, const struct key *key)
+{
+	(void)key;
+	const char *const why = compare_grants(both, &both->inner.ro, &both->outer.ro, TASK_READ);
+	VECTOR_EACH(grant, &both->outer.ro)
+		if (!why && order_gains_access(both, grant->place.path) &&
+		    reach_access(&both->outer, grant->place.path) != TASK_NONE)
+			return order_blame(both, grant->item, "would no longer be read-only");
+	return why;
+}
+
+/* A required guard stops the run while its path is missing. An optional one does not. */
+static bool is_as_strict(const struct reach_path *guard, const struct reach_path *old)
+{
+	return guard && (guard->place.exists || old->item->optional || !guard->item->optional);
+}
+
+/* Whether one of `guards` is at the place of an old guard, or above it. */
+static bool guard_is_kept(const struct comparison *both, const struct reach_paths *guards,
+			  const struct reach_path *old)
+{
+	if (is_as_strict(reach_find_same(&both->outer, guards, &old->place), old))
+		return true;
+	if (!old->place.path || reach_planted_link(&both->outer, &old->place))
+		return false;
+	const struct reach_path *const above =
+		reach_above(&both->inner, guards, path_parent(both->pool, old->place.path));
+	return is_as_strict(above, old) && !reach_planted_link(&both->outer, &above->place);
+}
+
+/* For fs.hide and fs.protect. A path that becomes hidden needs no protection any more. */
+const char *order_guards(const struct comparison *both, const struct key *key)
+{
+	const bool hides = key_items(key, both->outer.policy) == &both->outer.policy->fs.hide;
+	VECTOR_EACH(old, hides ? &both->outer.hide : &both->outer.protect)
+		if (!guard_is_kept(both, &both->inner.hide, old) &&
+		    (hides || !guard_is_kept(both, &both->inner.protect, old)))
+			return order_blame(both, old->item,
+					   hides ? "would no longer be hidden"
+						 : "would no longer be protected");
+	return NULL;
+}
+
+static bool etc_lists(const struct policy_list *list, const char *name)
+{
+	const bool is_pattern = strpbrk(name, "*?[");
+	VECTOR_EACH(item, list)
+		if (text_equal(item->text, name) ||
+		    (!is_pattern && strpbrk(item->text, "*?[") && path_name(name)[0] != '.' &&
+		     fnmatch(item->text, name, FNM_PATHNAME) == 0))
+			return true;
+	return false;
+}
+
+/*
+ * A listed folder covers a name below it, unless that name is a symlink out of the folder: listing
+ * the name would then show the symlink's target too.
+ */
+static bool etc_shows(struct pool *pool, const struct policy_list *list, const char *name)
+{
+	if (etc_lists(list, name))
+		return true;
+	if (strpbrk(name, "*?["))
+		return false;
+	const char *const path = place_find(pool, "/etc", name).path;
+	while (path && strchr(name, '/')) {
+		name = path_parent(pool, name);
+		const char *const dir = place_find(pool, "/etc", name).path;
+		if (dir && path_within(path, dir) && etc_lists(list, name))
+			return true;
+	}
+	return false;
+}
+
+const char *order_etc(const struct comparison *both, const struct key *key)
+{
+	VECTOR_EACH(item, key_items(key, both->inner.policy))
+		if (!etc_shows(both->pool, key_items(key, both->outer.policy), item->text))
+			return order_blame(both, item, "is not listed");
+	return NULL;
+}
+
+/* The PATH that the policy sets, as an assignment; or "". */
+static const char *search_path(const struct policy *policy)
+{
+	VECTOR_EACH(item, &policy->env.set)
+		if (item_has_name(item->text, "PATH"))
+			return item->text;
+	return "";
+}
+
+/* The programs that are given as paths, not as names. */
+static struct reach_paths program_paths(const struct reach *reach)
+{
+	struct policy_list paths = { 0 };
+	VECTOR_EACH(item, &reach->policy->exec.allow)
+		if (strchr(item->text, '/'))
+			VECTOR_PUSH(reach->pool, &paths, *item);
+	return reach_list(reach, &paths);
+}
+
+const char *order_programs(const struct comparison *both, const struct key *key)
+{
+	const struct policy *const inner = both->inner.policy, *const outer = both->outer.policy;
+	if (key_allows_any(key, outer))
+		return NULL;
+	if (key_allows_any(key, inner))
+		return pool_printf(both->pool, "any (%.100s) is more than a list (%.100s)",
+				   inner->exec.origin, outer->exec.origin);
+
+	const struct reach_paths wanted = program_paths(&both->inner);
+	const struct reach_paths allowed = program_paths(&both->outer);
+	VECTOR_EACH(path, &wanted)
+		if (!reach_find_same(&both->outer, &allowed, &path->place) &&
+		    (!path->place.path || reach_planted_link(&both->outer, &path->place) ||
+		     !reach_above(&both->outer, &allowed, path->place.path)))
+			return order_blame(both, path->item, "is not listed");
+
+	const struct strings names = item_index(both->pool, &outer->exec.allow, "");
+	VECTOR_EACH(item, &inner->exec.allow) {
+		if (strchr(item->text, '/'))
+			continue;
+		if (!item_index_has(&names, item->text))
+			return order_blame(both, item, "is not listed");
+		if (!text_equal(search_path(inner), search_path(outer)))
+			return order_blame(both, item, "would be looked up on another PATH");
+	}
+	return NULL;
+}
+
+/*
+ * Data in the task dir is tainted, and data in a grant is trusted. So once the task dir has moved,
+ * no grant may show the files that it left behind. Returns the first that does, or NULL.
+ */
+static const struct policy_text *find_old_task_files(const struct comparison *both,
+						     const struct reach_paths *grants)
+{
+	const char *const before = both->outer.task.path, *const after = both->inner.task.path;
+	VECTOR_EACH(grant, grants) {
+		const char *const path = grant->place.path;
+		if (path && !text_equal(before, after) && !path_within(path, after) &&
+		    (path_within(path, before) || path_within(before, path)))
+			return grant->item;
+	}
+	return NULL;
+}
+
+const char *order_flow_mode(const struct comparison *both, const struct key *key)
+{
+	(void)key;
+	if (!policy_is_flow(both->outer.policy))
+		return NULL;
+	if (!policy_is_flow(both->inner.policy))
+		return pool_printf(both->pool, "it is required by %.100s",
+				   both->outer.policy->flow.mode.origin);
+	const struct policy_text *const grant = find_old_task_files(both, &both->inner.ro);
+	return order_blame(both, grant ? grant : find_old_task_files(both, &both->inner.rw),
+			   "would make files of the old task dir trusted");
+}
+
+/* A policy may gain a log, or spell the path of the same log in another way. */
+const char *order_log(const struct comparison *both, const struct key *key)
+{
+	const char *const inner = both->inner.policy->audit.log.text;
+	const char *const outer = both->outer.policy->audit.log.text;
+	if (!outer)
+		return NULL;
+	if (inner) {
+		const struct place a = place_find(both->pool, "/", inner);
+		const struct place b = place_find(both->pool, "/", outer);
+		if (a.path && b.path && text_equal(a.path, b.path) &&
+		    !reach_planted_link(&both->outer, &a))
+			return NULL;
+	}
+	return order_compare(both, key);
+}
