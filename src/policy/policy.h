@@ -3,6 +3,7 @@
  * enforcement reads nothing else. An origin ("ci.ini:7", "--memory") is only ever for messages.
  *
  * To add a key, add its member here and its row in keys.c. Give a number its default in locked.ini.
+ * A key that opens the network also belongs in policy_needs_gate() and policy_cut_off().
  *
  * Most of this folder is pure: it turns text into values and back. The file system is read only to
  * load a profile (source, profile), to find where paths lead (place, reach, order, order_fs,

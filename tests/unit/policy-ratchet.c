@@ -127,6 +127,8 @@ START_TEST(every_key_has_a_ladder_and_an_order_that_suits_its_shape)
 		ck_assert_msg(key->order == ORDER_EQUAL ||
 				      (is_for_numbers ? key_is_number(key) : key_is_list(key)),
 			      "%s", key->name);
+		/* Only in a plain list does the ratchet follow a path to where it leads. */
+		ck_assert(!key_holds_paths(key) || (key_is_list(key) && !key->named));
 		ck_assert_int_eq(key->named != NULL, strstr(key->name, ".NAME.") != NULL);
 	}
 }
