@@ -28,15 +28,11 @@ enum {
 static const char gate_calls[] = BASIC_CALLS
 	" accept accept4 access bind clock_gettime clock_nanosleep connect epoll_ctl epoll_pwait "
 	"epoll_pwait2 epoll_wait eventfd2 faccessat faccessat2 fcntl fstat futex getdents64 "
-	"getegid "
-	"geteuid getgid getpeername getpid getrandom getsockname getsockopt gettid gettimeofday "
-	"getuid "
-	"listen lseek mremap newfstatat pipe pipe2 poll ppoll pread64 read readlink readlinkat "
-	"readv "
-	"recvfrom restart_syscall rseq rt_sigaction rt_sigprocmask sched_getaffinity sched_yield "
-	"sendmmsg sendto set_robust_list setsockopt shutdown sigaltstack socketpair splice stat "
-	"statx "
-	"sysinfo uname write writev";
+	"getegid geteuid getgid getpeername getpid getrandom getsockname getsockopt gettid "
+	"gettimeofday getuid listen lseek mremap newfstatat pipe pipe2 poll ppoll pread64 read "
+	"readlink readlinkat readv recvfrom restart_syscall rseq rt_sigaction rt_sigprocmask "
+	"sched_getaffinity sched_yield sendmmsg sendto set_robust_list setsockopt shutdown "
+	"sigaltstack socketpair splice stat statx sysinfo uname write writev";
 
 static int drop_privileges(struct error *err)
 {
@@ -49,7 +45,10 @@ static int drop_privileges(struct error *err)
 	return 0;
 }
 
-/* Anything else gets ENOSYS. With `is_gate` there are threads, sockets and files to read. */
+/*
+ * Allows the named calls and IPv4 sockets; all else gets ENOSYS. The gate also gets the other
+ * socket families and the threads that the resolver needs, and may open files to read them.
+ */
 static int load_filter(const char *names, bool is_gate, struct error *err)
 {
 	static const unsigned families[] = { AF_INET, AF_INET6, AF_UNIX, AF_NETLINK };
@@ -78,7 +77,10 @@ static int load_filter(const char *names, bool is_gate, struct error *err)
 	return result ? error_set(err, -result, "cannot load the gate's filter") : 0;
 }
 
-/* The resolver's modules and settings, and CA certificates. Without Landlock the report says so. */
+/*
+ * The gate needs to read only the resolver's modules and settings, and CA certificates. If the
+ * kernel has no Landlock, the report already says so.
+ */
 static int limit_files(struct error *err)
 {
 	const char *const readable[] = { "/etc",
@@ -110,7 +112,7 @@ static int limit_files(struct error *err)
 		       : 0;
 }
 
-/* It is outside the jail's limits, so it has its own. A sanitizer needs more address space. */
+/* The jail's limits do not cover the gate, so it has its own. A sanitizer needs more memory. */
 static void limit_resources(void)
 {
 	struct rlimit files;
@@ -137,9 +139,9 @@ int confine_gate(struct error *err)
 	const pid_t supervisor = getppid();
 	if (chdir("/") < 0)
 		return error_set(err, errno, "cannot leave the task dir");
-	/* The parent-death signal comes after the last change of credentials. */
 	if (leave_root(err) < 0 || drop_privileges(err) < 0 || limit_files(err) < 0)
 		return -1;
+	/* A change of credentials clears the parent-death signal, so it is set only now. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != supervisor)
 		return error_set(err, errno, "cannot tie the gate to its supervisor");
 	return load_filter(gate_calls, true, err);

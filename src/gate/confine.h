@@ -4,10 +4,10 @@
 #include "base/error.h"
 
 /*
- * Leaves it with no root, no capability, no file to write, only the system's to read, and no way to
- * start a program or to touch another process.
+ * Afterwards the gate is not root and has no capability. It can write no file, read only the
+ * system's, start no program and touch no other process.
  */
 int confine_gate(struct error *err);
 
-/* Leaves it with making sockets and passing them on. */
+/* Afterwards the socket helper can only make IPv4 sockets and pass them on. */
 int confine_socket_helper(struct error *err);

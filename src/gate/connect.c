@@ -19,8 +19,9 @@ struct connect_attempt {
 	void *context;
 	struct lookup lookup;
 	struct VECTOR(struct decision) allowed;
-	size_t tried;
+	size_t tried; /* how many of those have been dialled */
 	int fd;
+	http_parser proxy_reply;
 };
 
 static enum gate_service service_of(enum purpose purpose)
@@ -35,8 +36,7 @@ static void finish(struct connect_attempt *attempt, bool is_denied, const char *
 	if (why || !attempt->done)
 		fd_close(&attempt->fd);
 	if (attempt->done)
-		attempt->done(attempt->context,
-			      &(struct passage_end){ attempt->fd, is_denied, why });
+		attempt->done(attempt->context, attempt->fd, why, is_denied);
 	gate_free(attempt);
 }
 
@@ -72,7 +72,7 @@ static void on_proxy_reply(int fd, short what, void *context)
 	struct error err;
 	const int result = what & EV_TIMEOUT
 				   ? error_set(&err, ETIMEDOUT, "the proxy did not answer")
-				   : proxy_read_reply(fd, &err);
+				   : proxy_read_reply(fd, &attempt->proxy_reply, &err);
 	if (result < 0)
 		fail(attempt, attempt->allowed.items[0].what, err.text);
 	else if (result > 0 || !attempt->done)
@@ -101,14 +101,14 @@ static void on_connected(int fd, short what, void *context)
 		finish(attempt, false, NULL);
 }
 
-/* `code` is why the last address failed. */
+/* Dials the next address. `code` is the errno with which the last one failed. */
 static void try_next(struct connect_attempt *attempt, int code)
 {
 	fd_close(&attempt->fd);
-	while (attempt->fd < 0 && attempt->tried < attempt->allowed.count && attempt->done)
-		if ((attempt->fd = dial(attempt->gate, &attempt->allowed.items[attempt->tried++])) <
-		    0)
-			code = errno;
+	while (attempt->fd < 0 && attempt->tried < attempt->allowed.count && attempt->done) {
+		attempt->fd = dial(attempt->gate, &attempt->allowed.items[attempt->tried++]);
+		code = errno;
+	}
 	if (attempt->fd < 0)
 		fail(attempt, attempt->allowed.items[0].what, strerror(code));
 	else
@@ -147,13 +147,14 @@ static bool is_logged(struct connect_attempt *attempt, const struct decision *de
 	       gate_tell(attempt->gate, allowed, decision->what, "").is_granted;
 }
 
-/* The record comes before the look-up, which already tells the network something. */
+/* The audit record is written before the look-up, since a DNS query can carry data out too. */
 static void on_begin(int fd, short what, void *context)
 {
 	struct connect_attempt *const attempt = context;
 	const struct decision decision =
 		decide(&attempt->pool, &attempt->gate->rules, &attempt->question, NULL);
 	(void)what;
+	/* A gate that serves one destination keeps to the first that it allows. */
 	if (decision.destination && !attempt->gate->rules.destination)
 		attempt->gate->rules.destination =
 			pool_strdup(attempt->gate->pool, decision.destination);
@@ -181,6 +182,7 @@ struct connect_attempt *connect_start(struct gate *gate, const struct question *
 	attempt->done = done;
 	attempt->context = context;
 	attempt->fd = -1;
+	http_parser_init(&attempt->proxy_reply, HTTP_RESPONSE);
 	if (question->name)
 		attempt->question.name = pool_strdup(pool, question->name);
 	if (question->url) {

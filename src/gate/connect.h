@@ -1,20 +1,20 @@
-/* From a question to a connected socket: deciding, looking up, deciding again, logging, dialling.
+/*
+ * Every connection out of the gate is made here: it asks decide(), logs, resolves the name, asks
+ * again for each address, and dials those that are allowed in turn.
  */
 #pragma once
 
 #include "gate/gate.h"
 
-struct passage_end {
-	int fd;		 /* now the receiver's; or -1 */
-	bool is_denied;	 /* by the policy, and the supervisor has been told */
-	const char *why; /* if there is no socket; lasts only for the call */
-};
-
-typedef void connect_done(void *context, const struct passage_end *end);
+/*
+ * Gets the socket to keep, or -1 and a `failure` that lasts only for the call. With `is_denied`,
+ * the policy has refused it, and the supervisor knows.
+ */
+typedef void connect_done(void *context, int fd, const char *failure, bool is_denied);
 
 /* Calls `done` once, and never before it has returned. It copies what it needs of the question. */
 struct connect_attempt *connect_start(struct gate *gate, const struct question *question,
 				      connect_done *done, void *context);
 
-/* Before `done` is called: it will not be. */
+/* Keeps `done` from being called. The attempt frees itself. */
 void connect_cancel(struct connect_attempt *attempt);

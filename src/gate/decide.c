@@ -3,65 +3,45 @@
 #include <strings.h>
 #include <sys/socket.h>
 
-#include "base/cleanup.h"
 #include "base/text.h"
 
-#define V4(bits, ...)                              \
-	{                                          \
-		{ AF_INET, { __VA_ARGS__ } }, bits \
-	}
-#define V6(bits, ...)                               \
-	{                                           \
-		{ AF_INET6, { __VA_ARGS__ } }, bits \
-	}
+/* What is not on the public internet, by IANA's registries, or can wrap an IPv4 address. */
+static const char special_ranges[] =
+	"0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 "
+	"192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 "
+	"224.0.0.0/3 2001::/23 2001:db8::/32 2002::/16 3fff::/20 "
+	/* All of IPv6 but its global unicast range, 2000::/3. */
+	"::/3 4000::/2 8000::/1 "
+	/* The address at which a virtual machine on Azure reaches its host. */
+	"168.63.129.16/32";
 
-/* Not on the public internet, by IANA's registries; or a way to wrap an IPv4 address. */
-static const struct net_range special_ranges[] = {
-	V4(8, 0),
-	V4(8, 10),
-	V4(10, 100, 64),
-	V4(8, 127),
-	V4(16, 169, 254),
-	V4(12, 172, 16),
-	V4(24, 192, 0, 0),
-	V4(24, 192, 0, 2),
-	V4(24, 192, 88, 99),
-	V4(16, 192, 168),
-	V4(15, 198, 18),
-	V4(24, 198, 51, 100),
-	V4(24, 203, 0, 113),
-	V4(3, 224),
-	V4(32, 168, 63, 129, 16), /* Azure's host */
-	V6(23, 0x20, 0x01),
-	V6(32, 0x20, 0x01, 0x0d, 0xb8),
-	V6(16, 0x20, 0x02),
-	V6(20, 0x3f, 0xff),
-};
-static const struct net_range global_unicast = V6(3, 0x20);
-static const struct net_range nat64 = V6(96, 0x00, 0x64, 0xff, 0x9b);
-static const struct net_range ipv4_mapped = V6(96, [10] = 0xff, 0xff);
 static const struct net_address loopback = { AF_INET, { 127, 0, 0, 1 } };
 
 /* The IPv4 address that an IPv6 one only stands for, or the address itself. */
 static struct net_address unwrap(const struct net_address *address)
 {
+	static const struct net_range nat64 = { { AF_INET6, { 0x00, 0x64, 0xff, 0x9b } }, 96 };
+	static const struct net_range mapped = { { AF_INET6, { [10] = 0xff, 0xff } }, 96 };
 	struct net_address inner = { .family = AF_INET };
-	if (!net_range_has(&nat64, address) && !net_range_has(&ipv4_mapped, address))
+	if (!net_range_has(&nat64, address) && !net_range_has(&mapped, address))
 		return *address;
 	memcpy(inner.bytes, address->bytes + 12, 4);
 	return inner;
 }
 
-static bool may_reach(const struct rules *rules, const struct net_address *found)
+static bool may_reach(struct pool *pool, const struct rules *rules, const struct net_address *found)
 {
 	const struct net_address address = unwrap(found);
 	VECTOR_EACH(range, &rules->net.private)
 		if (net_range_has(range, &address))
 			return true;
-	for (size_t i = 0; i < ARRAY_SIZE(special_ranges); i++)
-		if (net_range_has(&special_ranges[i], &address))
+	struct net_range range;
+	struct error err;
+	char *rest = pool_strdup(pool, special_ranges);
+	for (const char *text; (text = strsep(&rest, " "));)
+		if (net_range_parse(text, &range, &err) < 0 || net_range_has(&range, &address))
 			return false;
-	return address.family == AF_INET || net_range_has(&global_unicast, &address);
+	return true;
 }
 
 static bool uses_proxy(struct pool *pool, const struct proxy *proxy, const char *name)
@@ -84,7 +64,7 @@ static struct decision deny(const char *what, const char *hint)
 	return (struct decision){ .action = ACTION_DENY, .what = what, .hint = hint };
 }
 
-/* Where a name that is granted leads. */
+/* Finds where a granted name leads: to its mapped address, to the proxy, or where it resolves. */
 static struct decision place_name(struct pool *pool, const struct rules *rules, const char *name,
 				  struct decision decision, const struct net_address *found)
 {
@@ -106,7 +86,7 @@ static struct decision place_name(struct pool *pool, const struct rules *rules, 
 		return decision;
 	}
 	decision.address = *found;
-	if (decision.tunnel || may_reach(rules, found))
+	if (decision.tunnel || may_reach(pool, rules, found))
 		return decision;
 	const char *const shown = net_address_format(pool, found);
 	return deny(decision.what,
@@ -179,12 +159,13 @@ static struct decision decide_url(struct pool *pool, const struct rules *rules,
 				    ? "it is not under the route's url"
 				    : pool_printf(pool, "--allow-fetch %s allows it",
 						  text_shell_quote(pool, decision.what)));
-	/* The policy itself has named such an address. */
-	if (text_equal(url->host.name, "localhost"))
-		decision.address = loopback;
-	return url->is_address || text_equal(url->host.name, "localhost")
-		       ? decision
-		       : place_name(pool, rules, url->host.name, decision, found);
+	/* A granted URL with an address or localhost in it is the policy's own choice. */
+	if (url->is_address)
+		return decision;
+	if (!text_equal(url->host.name, "localhost"))
+		return place_name(pool, rules, url->host.name, decision, found);
+	decision.address = loopback;
+	return decision;
 }
 
 static struct decision decide_by_policy(struct pool *pool, const struct rules *rules,
@@ -236,6 +217,6 @@ struct decision decide(struct pool *pool, const struct rules *rules,
 	return deny(decision.what,
 		    pool_printf(pool,
 				"this command talks to %s, and may reach no second destination; "
-				"list both hosts in one [dest.NAME] if they are one party",
+				"list both hosts in one [dest.NAME] if they belong together",
 				rules->destination + (rules->destination[0] == ':')));
 }

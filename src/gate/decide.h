@@ -4,7 +4,7 @@
 #include "policy/destination.h"
 
 enum purpose {
-	PURPOSE_NAME,	   /* may the name be looked up at all; never leads to a connection */
+	PURPOSE_NAME,	   /* a query to the jail's resolver, which never connects */
 	PURPOSE_TCP,	   /* net.allow */
 	PURPOSE_HOST_PORT, /* `port` is the host's */
 	PURPOSE_PUBLISH,   /* `port` is the jail's */
@@ -33,10 +33,9 @@ struct rules {
 	struct urls prefixes;
 	struct routes routes;
 	struct proxy proxy;
-	/* For the gate of one command of an analysed program; else NULL. */
+	/* Set only for a command of an analysed program, which may reach one destination. */
 	const struct destinations *destinations;
-	const char *destination; /* the id of the only one that it may reach; NULL until it has
-				    reached any */
+	const char *destination; /* its id; NULL until the first connection chooses it */
 };
 
 enum action {
@@ -47,10 +46,10 @@ enum action {
 
 struct decision {
 	enum action action;
-	const char *what; /* what was asked for, fit for a log */
-	const char *hint; /* of a denial: why, and the flag that would allow it */
-	const char *lookup;
-	const char *destination; /* its id, if the rules have destinations */
+	const char *what;	 /* what was asked for, fit for a log */
+	const char *hint;	 /* of a denial: why, and the flag that would allow it */
+	const char *lookup;	 /* the name to resolve */
+	const char *destination; /* the id of the destination, if the rules have any */
 	struct net_address address;
 	uint16_t port;
 	bool is_in_jail;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "gate/socket_helper.h"
 
 int dial(const struct gate *gate, const struct decision *decision)
 {
@@ -18,13 +19,12 @@ int dial(const struct gate *gate, const struct decision *decision)
 	const bool is_v4 = decision->address.family == AF_INET;
 
 	AUTO_CLOSE int fd = decision->is_in_jail
-				    ? gate_socket_in_jail(gate, SOCK_STREAM)
+				    ? socket_helper_ask(gate->helper_fd, SOCK_STREAM)
 				    : socket(decision->address.family,
 					     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
-		     is_v4 ? sizeof(v4) : sizeof(v6)) < 0 &&
-	     errno != EINPROGRESS))
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
 		return -1;
-	return fd_take(&fd);
+	const int result = is_v4 ? connect(fd, (struct sockaddr *)&v4, sizeof(v4))
+				 : connect(fd, (struct sockaddr *)&v6, sizeof(v6));
+	return result < 0 && errno != EINPROGRESS ? -1 : fd_take(&fd);
 }

@@ -1,4 +1,4 @@
-/* The one function that connects. */
+/* The gate's one call of connect(). It has a file to itself, so that a test can check that. */
 #pragma once
 
 #include "gate/gate.h"

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/packet.h"
+#include "gate/socket_helper.h"
 
 void *gate_new(size_t size)
 {
@@ -29,16 +30,10 @@ void *gate_need(void *pointer)
 	return pointer;
 }
 
-int gate_socket_in_jail(const struct gate *gate, int type)
+struct event *gate_event(const struct gate *gate, int fd, int what, event_callback_fn callback,
+			 void *context)
 {
-	struct packet_fds fds = { .count = 0 };
-	struct error gone;
-	int code = EIO;
-	if (packet_send(gate->helper_fd, &type, sizeof(type), NULL, &gone) == 0 &&
-	    packet_receive(gate->helper_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
-		return fds.fds[0];
-	errno = code ? code : EMFILE;
-	return -1;
+	return gate_need(event_new(gate->events, fd, (short)what, callback, context));
 }
 
 int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t address,
@@ -47,7 +42,7 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	const struct sockaddr_in place = { .sin_family = AF_INET,
 					   .sin_port = htons(port),
 					   .sin_addr.s_addr = address };
-	AUTO_CLOSE int fd = is_in_jail ? gate_socket_in_jail(gate, type)
+	AUTO_CLOSE int fd = is_in_jail ? socket_helper_ask(gate->helper_fd, type)
 				       : socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int on = 1;
 	const bool is_stream = type == SOCK_STREAM;
@@ -58,7 +53,7 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	    (is_stream && listen(fd, GATE_CONNECTIONS_MAX) < 0))
 		return error_set(err, errno, "cannot listen on port %u of the %s", port,
 				 is_in_jail ? "jail" : "host");
-	/* On a loopback, the pacing of the host's own choice would only cost time. */
+	/* The host's default may be BBR, whose pacing only costs time on a loopback. */
 	if (is_stream)
 		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	return fd_take(&fd);
@@ -84,7 +79,7 @@ static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *
 	close(fd);
 }
 
-/* Out of descriptors, the socket stays ready and the loop would spin. */
+/* When descriptors run out, the socket stays ready. Without a pause the loop would spin. */
 static void on_accept_error(struct evconnlistener *listener, void *context)
 {
 	(void)listener, (void)context;
@@ -113,6 +108,7 @@ struct gate_message gate_tell(struct gate *gate, struct gate_message message, co
 	while (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone) > 0) {
 		if (message.kind == GATE_ANSWER)
 			return message;
+		/* The only other message is GATE_FLUSH. */
 		event_active(gate->flush, 0, 0);
 	}
 	_exit(0);

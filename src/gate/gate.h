@@ -1,6 +1,7 @@
 /* sbxrun-gate: a jail's one way to the network. This is what its parts share. */
 #pragma once
 
+#include <curl/curl.h>
 #include <event2/event.h>
 #include <netinet/in.h>
 
@@ -15,10 +16,10 @@ struct gate {
 	struct rules rules;
 	struct event_base *events;
 	struct event *flush; /* answers GATE_FLUSH, after all else that is ready */
-	int helper_fd;
+	int helper_fd;	     /* the channel to the socket helper */
 	bool is_audited;
 	struct bytes authorities; /* the CA certificates of $SSL_CERT_FILE, if it is set */
-	struct transfers *transfers;
+	CURLM *curl;
 	size_t connections;
 };
 
@@ -26,17 +27,18 @@ enum {
 	GATE_CONNECTIONS_MAX = 4096,
 };
 
-/* A zeroed object whose first member is a pool that holds it, and all else that it owns. */
+/* Makes a zeroed object whose first member is a pool. The object lives in that pool itself. */
 void *gate_new(size_t size);
 void gate_free(void *object);
 
-/* Ends the gate, for what it cannot go on without. */
+/* Returns the result of an allocation, or ends the gate if it is NULL. */
 void *gate_need(void *pointer);
 
-/* A non-blocking IPv4 socket in the jail's network namespace, or -1 with errno. */
-int gate_socket_in_jail(const struct gate *gate, int type);
+/* Makes an event, which is not yet added to the loop. */
+struct event *gate_event(const struct gate *gate, int fd, int what, event_callback_fn callback,
+			 void *context);
 
-/* Binds such a socket, or a new one on the host, and listens unless it is for datagrams. */
+/* Binds an IPv4 socket in the jail or on the host, and listens on it unless it is for datagrams. */
 int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t address,
 		uint16_t port, struct error *err);
 
@@ -44,8 +46,9 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *context, int fd),
 		 void *context);
 
-/* Tells the supervisor, and returns its answer. */
+/* Sends a message to the supervisor, and waits for its answer. */
 struct gate_message gate_tell(struct gate *gate, struct gate_message message, const char *what,
 			      const char *hint);
 
+/* Puts a denial in the report and the audit log. */
 void gate_deny(struct gate *gate, enum gate_service service, const char *what, const char *hint);

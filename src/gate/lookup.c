@@ -16,23 +16,21 @@ static void *look_up(void *argument)
 				     &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
 	lookup->failure = gai_strerror(code ? code : EAI_NODATA);
 
-	/* Each family gets half of the room, so that one that is out of reach cannot take it all.
-	 */
+	/* Each family gets half of the room, as the host may have no route for the other. */
 	size_t counts[2] = { 0 };
 	for (const struct addrinfo *item = found; item; item = item->ai_next) {
 		const bool is_v4 = item->ai_family == AF_INET;
 		if ((!is_v4 && item->ai_family != AF_INET6) ||
 		    counts[is_v4]++ >= LOOKUP_ADDRESSES_MAX / 2)
 			continue;
+		const struct sockaddr_in *const v4 = (const void *)item->ai_addr;
+		const struct sockaddr_in6 *const v6 = (const void *)item->ai_addr;
 		struct net_address *const address = &lookup->addresses[lookup->count++];
-		*address = (struct net_address){ .family = item->ai_family };
+		address->family = item->ai_family;
 		if (is_v4)
-			memcpy(address->bytes,
-			       &((const struct sockaddr_in *)(void *)item->ai_addr)->sin_addr, 4);
+			memcpy(address->bytes, &v4->sin_addr, sizeof(v4->sin_addr));
 		else
-			memcpy(address->bytes,
-			       &((const struct sockaddr_in6 *)(void *)item->ai_addr)->sin6_addr,
-			       16);
+			memcpy(address->bytes, &v6->sin6_addr, sizeof(v6->sin6_addr));
 	}
 	if (found)
 		freeaddrinfo(found);

@@ -1,7 +1,7 @@
-/* The host's own resolver, which blocks, on threads. */
+/* Resolves a name with the host's own resolver. That blocks, so each look-up has a thread. */
 #pragma once
 
-#include "gate/gate.h"
+#include "policy/net.h"
 
 enum {
 	LOOKUP_ADDRESSES_MAX = 8
@@ -11,10 +11,9 @@ struct lookup {
 	char name[NET_NAME_MAX + 1];
 	struct net_address addresses[LOOKUP_ADDRESSES_MAX];
 	size_t count;
-	const char *failure; /* if there is none */
+	const char *failure; /* why there is no address */
 	int done_fd;
 };
 
-/* `lookup` must stay until the descriptor that this returns is readable. -1 with errno on failure.
- */
+/* Returns a descriptor that is readable once `lookup` is filled in, or -1 with errno. */
 int lookup_start(struct lookup *lookup, const char *name);

@@ -34,7 +34,7 @@ static void on_flush(int fd, short what, void *context)
 	say(GATE_FLUSHED, "");
 }
 
-/* gate_tell() may have taken the message meanwhile. */
+/* The supervisor asks for a flush, or has gone. gate_tell() may have read the message already. */
 static void on_control(int fd, short what, void *context)
 {
 	const struct gate *const gate = context;
@@ -47,7 +47,7 @@ static void on_control(int fd, short what, void *context)
 		_exit(0);
 }
 
-/* A jail can make libevent complain, and nobody reads it. */
+/* A jail can make libevent print warnings, which nobody would read. */
 static void drop_log(int severity, const char *text)
 {
 	(void)severity, (void)text;
@@ -87,9 +87,9 @@ static int start(struct gate *gate, struct error *err)
 	if (message.serves_one) {
 		gate->destinations = destinations_of(gate->pool, &gate->policy);
 		gate->rules.destinations = &gate->destinations;
-		gate->rules.destination = message.what[0] ? pool_strndup(gate->pool, message.what,
-									 sizeof(message.what))
-							  : NULL;
+		if (message.what[0])
+			gate->rules.destination =
+				pool_strndup(gate->pool, message.what, sizeof(message.what));
 	}
 	gate->helper_fd = socket_helper_start(fds.fds[0], &watch_fd, err);
 	packet_close_fds(&fds);
@@ -98,10 +98,8 @@ static int start(struct gate *gate, struct error *err)
 
 	event_set_log_callback(drop_log);
 	gate->events = gate_need(event_base_new());
-	gate->flush = gate_need(event_new(gate->events, -1, 0, on_flush, NULL));
-	event_add(gate_need(event_new(gate->events, GATE_CONTROL_FD, EV_READ | EV_PERSIST,
-				      on_control, gate)),
-		  NULL);
+	gate->flush = gate_event(gate, -1, 0, on_flush, NULL);
+	event_add(gate_event(gate, GATE_CONTROL_FD, EV_READ | EV_PERSIST, on_control, gate), NULL);
 	json_object_seed(0);
 	const bool has_fetch = gate->rules.prefixes.count, has_ai = gate->rules.routes.count;
 	if (listeners_open(gate, watch_fd, err) < 0 ||

@@ -1,6 +1,6 @@
 /*
- * Between the supervisor and sbxrun-gate. The gate can write no file: the supervisor keeps the
- * audit log and the budget, and the gate acts only after its answer.
+ * The messages between the supervisor and sbxrun-gate. The gate can write no file, so the
+ * supervisor keeps the audit log and the budget, and the gate acts only after its answer.
  */
 #pragma once
 
@@ -18,15 +18,15 @@ enum gate_kind {
 	/* From the supervisor. */
 	GATE_NAMESPACE = 1, /* carries the jail's network namespace */
 	GATE_ANSWER,	    /* to each of ALLOWED, DENIED, RESERVE and SETTLE */
-	GATE_FLUSH,
+	GATE_FLUSH, /* asks for FLUSHED, once all that the jail has done so far is reported */
 	/* From the gate. */
 	GATE_READY,
 	GATE_FAILED, /* `hint` says why */
 	GATE_FLUSHED,
-	GATE_ALLOWED,
+	GATE_ALLOWED, /* asks to log a connection before it is made */
 	GATE_DENIED,
-	GATE_RESERVE,
-	GATE_SETTLE,
+	GATE_RESERVE, /* asks to set `amount` of the budget aside for an AI call */
+	GATE_SETTLE,  /* the call for which `reserved` was set aside has cost `amount` */
 };
 
 enum gate_service {
@@ -38,9 +38,9 @@ enum gate_service {
 
 struct gate_message {
 	uint32_t kind, service;
-	uint32_t is_granted; /* of an answer; with the namespace: there is an audit log */
-	uint32_t serves_one; /* with the namespace: only the destination `what`, or if that is empty
-				the first */
+	uint32_t is_granted; /* ANSWER: yes or no. NAMESPACE: there is an audit log. */
+	/* NAMESPACE: allow only the destination `what`, or if that is empty the first. */
+	uint32_t serves_one;
 	uint64_t reserved, amount; /* nanodollars; in an answer, `amount` is what is left */
 	char what[320], hint[512];
 };

@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 #include <errno.h>
-#include <http_parser.h>
+#include <resolv.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
@@ -53,18 +53,9 @@ int proxy_find(struct pool *pool, struct proxy *proxy, struct error *err)
 
 static const char *base64(struct pool *pool, const char *text)
 {
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
-	const size_t size = strlen(text);
-	char *const encoded = pool_alloc(pool, size / 3 * 4 + 5);
-	for (size_t at = 0; at < size; at += 3) {
-		uint32_t group = 0;
-		for (size_t i = 0; i < 3; i++)
-			group = group << 8 | (at + i < size ? (unsigned char)text[at + i] : 0U);
-		for (size_t i = 0; i < 4; i++)
-			encoded[at / 3 * 4 + i] =
-				digits[at + i <= size ? group >> (18 - 6 * i) & 63 : 64];
-	}
+	const size_t room = strlen(text) / 3 * 4 + 5;
+	char *const encoded = pool_alloc(pool, room);
+	b64_ntop((const unsigned char *)text, strlen(text), encoded, room);
 	return encoded;
 }
 
@@ -77,45 +68,34 @@ int proxy_ask(int fd, const struct proxy *proxy, const char *tunnel)
 					  : "";
 	const char *const request = pool_printf(&pool, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
 						tunnel, tunnel, login);
-	errno = EMSGSIZE;
-	return send(fd, request, strlen(request), MSG_NOSIGNAL) == (ssize_t)strlen(request) ? 0
-											    : -1;
+	const size_t length = strlen(request);
+	errno = EMSGSIZE; /* for a short write */
+	return send(fd, request, length, MSG_NOSIGNAL) == (ssize_t)length ? 0 : -1;
 }
 
-/* To the parser, 2 means that another protocol follows. */
+/* A 2 tells the parser that another protocol follows the head. It then sets `upgrade`. */
 static int on_head(http_parser *parser)
 {
 	(void)parser;
 	return 2;
 }
 
-/* Whatever has come is peeked at, so the socket must be told to wait for more than that. */
-static int wait_for_bytes(int fd, int count)
+/* One byte at a time, since the server's own first bytes may follow at once. */
+int proxy_read_reply(int fd, http_parser *parser, struct error *err)
 {
-	return setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &count, sizeof(count));
-}
-
-int proxy_read_reply(int fd, struct error *err)
-{
-	char text[REPLY_BYTES_MAX];
-	int awaited = 1;
-	getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &awaited, &(socklen_t){ sizeof(awaited) });
-	const ssize_t size = recv(fd, text, sizeof(text), MSG_PEEK);
-	if (size < awaited)
-		return error_set(err, size < 0 ? errno : 0, "the proxy hung up");
-
-	http_parser parser;
-	http_parser_init(&parser, HTTP_RESPONSE);
-	const size_t used = http_parser_execute(
-		&parser, &(http_parser_settings){ .on_headers_complete = on_head }, text,
-		(size_t)size);
-	if (parser.http_errno || (!parser.upgrade && size == sizeof(text)))
-		return error_set(err, 0, "the proxy's reply is not HTTP");
-	if (wait_for_bytes(fd, parser.upgrade ? 1 : (int)size + 1) < 0)
-		return error_set(err, errno, "cannot wait for the proxy");
-	if (!parser.upgrade)
-		return 0;
-	if (parser.status_code / 100 != 2)
-		return error_set(err, 0, "the proxy answered %u", (unsigned)parser.status_code);
-	return recv(fd, text, used, 0) < 0 ? error_set(err, errno, "the proxy hung up") : 1;
+	static const http_parser_settings settings = { .on_headers_complete = on_head };
+	while (!parser->upgrade) {
+		char byte;
+		const ssize_t size = recv(fd, &byte, 1, MSG_DONTWAIT);
+		if (size < 0 && errno == EAGAIN)
+			return 0;
+		if (size <= 0)
+			return error_set(err, size < 0 ? errno : 0, "the proxy hung up");
+		http_parser_execute(parser, &settings, &byte, 1);
+		if (parser->http_errno || parser->nread >= REPLY_BYTES_MAX)
+			return error_set(err, 0, "the proxy's reply is not HTTP");
+	}
+	if (parser->status_code / 100 != 2)
+		return error_set(err, 0, "the proxy answered %u", (unsigned)parser->status_code);
+	return 1;
 }

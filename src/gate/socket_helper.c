@@ -14,7 +14,7 @@
 
 static int open_watch(void)
 {
-	/* On an IP header with no options: the destination's /16, then TCP's flags. */
+	/* It passes the headers of a SYN to the names' /16. The offsets assume no IP options. */
 	static const struct sock_filter first_packets[] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 16),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FIRST_NAME_ADDRESS >> 16, 0, 3),
@@ -31,6 +31,7 @@ static int open_watch(void)
 	return fd_take(&fd);
 }
 
+/* Each answer is an errno, or 0 and a socket. */
 static int hand_over(int channel_fd, int code, int fd)
 {
 	struct error gone;
@@ -79,4 +80,16 @@ int socket_helper_start(int namespace_fd, int *watch_fd, struct error *err)
 				 "cannot enter the jail's network namespace");
 	*watch_fd = fds.count ? fds.fds[0] : -1;
 	return fd_take(&channel_fd);
+}
+
+int socket_helper_ask(int channel_fd, int type)
+{
+	struct packet_fds fds = { .count = 0 };
+	struct error gone;
+	int code = EIO;
+	if (packet_send(channel_fd, &type, sizeof(type), NULL, &gone) == 0 &&
+	    packet_receive(channel_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
+		return fds.fds[0];
+	errno = code ? code : EMFILE;
+	return -1;
 }

@@ -1,3 +1,6 @@
+# For b64_ntop(). It is a part of glibc.
+GATE_LIBS += -lresolv
+
 bin_PROGRAMS += sbxrun-gate
 sbxrun_gate_SOURCES = src/gate/main.c
 sbxrun_gate_LDADD = $(INSTRUMENTS) libgate.a libsbxrun.a $(GATE_LIBS)

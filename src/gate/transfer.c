@@ -1,6 +1,5 @@
 #include "gate/transfer.h"
 
-#include <curl/curl.h>
 #include <strings.h>
 
 #include "base/cleanup.h"
@@ -9,12 +8,6 @@
 
 enum {
 	HEAD_BYTES_MAX = 256 << 10
-};
-
-struct transfers {
-	struct gate *gate;
-	CURLM *multi;
-	struct event *timer;
 };
 
 struct transfer {
@@ -37,7 +30,7 @@ bool transfer_cancel(struct transfer *transfer)
 	if (transfer->attempt)
 		connect_cancel(transfer->attempt);
 	if (transfer->easy) {
-		curl_multi_remove_handle(transfer->gate->transfers->multi, transfer->easy);
+		curl_multi_remove_handle(transfer->gate->curl, transfer->easy);
 		curl_easy_cleanup(transfer->easy);
 	}
 	curl_slist_free_all(transfer->fields);
@@ -55,74 +48,62 @@ static void finish(struct transfer *transfer, const char *failure, bool is_denie
 	transfer_cancel(transfer);
 }
 
-static void drive(struct transfers *transfers, int fd, int events)
+/* Lets libcurl work on a socket that is ready, or on its timer, and ends what it has finished. */
+static void on_event(int fd, short what, void *context)
 {
+	const struct gate *const gate = context;
+	const int ready =
+		(what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
 	int count;
-	curl_multi_socket_action(transfers->multi, fd, events, &count);
-	for (const CURLMsg *message; (message = curl_multi_info_read(transfers->multi, &count));) {
+	curl_multi_socket_action(gate->curl, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : fd, ready,
+				 &count);
+	for (const CURLMsg *message; (message = curl_multi_info_read(gate->curl, &count));) {
 		char *owner = NULL;
 		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
 		struct transfer *const transfer = (void *)owner;
 		const CURLcode code = message->data.result;
-		finish(transfer,
-		       code == CURLE_OK	      ? NULL
-		       : transfer->failure[0] ? transfer->failure
-					      : curl_easy_strerror(code),
-		       false);
+		const char *const why =
+			transfer->failure[0] ? transfer->failure : curl_easy_strerror(code);
+		finish(transfer, code == CURLE_OK ? NULL : why, false);
 	}
-}
-
-static void on_event(int fd, short what, void *context)
-{
-	drive(context, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : fd,
-	      (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
 }
 
 static int watch_socket(CURL *easy, int fd, int wanted, void *context, void *old)
 {
-	struct transfers *const transfers = context;
+	struct gate *const gate = context;
 	(void)easy;
 	if (old)
 		event_free(old);
 	struct event *event = NULL;
 	if (wanted != CURL_POLL_REMOVE) {
-		const short what = (short)((wanted & CURL_POLL_IN ? EV_READ : 0) |
-					   (wanted & CURL_POLL_OUT ? EV_WRITE : 0) | EV_PERSIST);
-		event = gate_need(
-			event_new(transfers->gate->events, fd, what, on_event, transfers));
+		const int what = (wanted & CURL_POLL_IN ? EV_READ : 0) |
+				 (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
+		event = gate_event(gate, fd, what | EV_PERSIST, on_event, gate);
 		event_add(event, NULL);
 	}
-	curl_multi_assign(transfers->multi, fd, event);
+	curl_multi_assign(gate->curl, fd, event);
 	return 0;
 }
 
-static int watch_time(CURLM *multi, long delay_ms, void *context)
+static int watch_time(CURLM *multi, long delay_ms, void *timer)
 {
-	const struct transfers *const transfers = context;
+	const struct timeval delay = { delay_ms / 1000, delay_ms % 1000 * 1000 };
 	(void)multi;
-	return delay_ms < 0
-		       ? event_del(transfers->timer)
-		       : event_add(transfers->timer,
-				   &(struct timeval){ delay_ms / 1000, delay_ms % 1000 * 1000 });
+	return delay_ms < 0 ? event_del(timer) : event_add(timer, &delay);
 }
 
 int transfer_init(struct gate *gate, struct error *err)
 {
-	struct transfers *const transfers = pool_alloc(gate->pool, sizeof(*transfers));
-	transfers->gate = gate;
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
-	    !(transfers->multi = curl_multi_init()))
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(gate->curl = curl_multi_init()))
 		return error_set(err, 0, "cannot set up libcurl");
-	transfers->timer = gate_need(event_new(gate->events, -1, 0, on_event, transfers));
-	curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-	curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
-	curl_multi_setopt(transfers->multi, CURLMOPT_TIMERFUNCTION, watch_time);
-	curl_multi_setopt(transfers->multi, CURLMOPT_TIMERDATA, transfers);
-	gate->transfers = transfers;
+	curl_multi_setopt(gate->curl, CURLMOPT_SOCKETFUNCTION, watch_socket);
+	curl_multi_setopt(gate->curl, CURLMOPT_SOCKETDATA, gate);
+	curl_multi_setopt(gate->curl, CURLMOPT_TIMERFUNCTION, watch_time);
+	curl_multi_setopt(gate->curl, CURLMOPT_TIMERDATA, gate_event(gate, -1, 0, on_event, gate));
 	return 0;
 }
 
-/* There is one socket, so a retry of libcurl's own fails. */
+/* The socket is given only once, so libcurl cannot retry by itself. */
 static int give_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
 	(void)purpose, (void)address;
@@ -143,6 +124,7 @@ static int on_request(void *context, char *remote, char *local, int remote_port,
 	return CURL_PREREQFUNC_OK;
 }
 
+/* Collects the lines of a head. An empty one ends it, and a 1xx head is passed over. */
 static size_t on_field(const char *line, size_t one, size_t size, void *context)
 {
 	struct transfer *const transfer = context;
@@ -194,8 +176,8 @@ static bool set_up_connection(struct transfer *transfer)
 	const struct bytes authorities = transfer->gate->authorities;
 	bool failures = false;
 	/*
-	 * An address in place of the name, so that there is nothing to resolve. Some versions still
-	 * call connect(), which does nothing on this socket, and could reach nothing on that port.
+	 * libcurl is given an address, so that it resolves nothing. Some versions still call
+	 * connect(). That does nothing on a connected socket, and port 0 leads nowhere in any case.
 	 */
 	transfer->place = gate_need(curl_slist_append(NULL, "::127.0.0.1:0"));
 	SET(CONNECT_TO, transfer->place);
@@ -245,18 +227,18 @@ static bool set_up_request(struct transfer *transfer)
 	return !failures;
 }
 
-static void on_connected(void *context, const struct passage_end *end)
+static void on_connected(void *context, int fd, const char *failure, bool is_denied)
 {
 	struct transfer *const transfer = context;
 	transfer->attempt = NULL;
-	transfer->fd = end->fd;
-	if (end->fd < 0) {
-		finish(transfer, end->why, end->is_denied);
+	transfer->fd = fd;
+	if (fd < 0) {
+		finish(transfer, failure, is_denied);
 		return;
 	}
 	transfer->easy = gate_need(curl_easy_init());
 	if (!set_up_connection(transfer) || !set_up_request(transfer) ||
-	    curl_multi_add_handle(transfer->gate->transfers->multi, transfer->easy) != CURLM_OK)
+	    curl_multi_add_handle(transfer->gate->curl, transfer->easy) != CURLM_OK)
 		finish(transfer, "libcurl does not take the request", false);
 }
 
@@ -266,11 +248,10 @@ struct transfer *transfer_start(struct gate *gate, const struct transfer_request
 	transfer->gate = gate;
 	transfer->request = *request;
 	transfer->fd = -1;
-	transfer->attempt = connect_start(gate,
-					  &(struct question){ .purpose = request->purpose,
-							      .url = &request->url,
-							      .method = request->method },
-					  on_connected, transfer);
+	const struct question question = { .purpose = request->purpose,
+					   .url = &request->url,
+					   .method = request->method };
+	transfer->attempt = connect_start(gate, &question, on_connected, transfer);
 	return transfer;
 }
 

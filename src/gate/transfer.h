@@ -1,12 +1,10 @@
 /*
- * One HTTP request by libcurl, over a socket that a attempt has connected. libcurl never resolves,
- * connects, reuses a connection or follows a redirect.
+ * One HTTP request by libcurl, over a socket from connect_start(). libcurl never resolves,
+ * connects, reuses a connection or follows a redirect, so it cannot go round decide().
  */
 #pragma once
 
 #include "gate/gate.h"
-
-struct transfer;
 
 struct transfer_end {
 	const char *failure; /* NULL if the whole reply came */
@@ -29,7 +27,7 @@ struct transfer_request {
 	struct url url;
 	const char *method;
 	struct strings fields;
-	struct bytes body; /* no data for none */
+	struct bytes body; /* its data is NULL if there is none */
 	const struct transfer_calls *calls;
 	void *context;
 };
@@ -39,7 +37,7 @@ int transfer_init(struct gate *gate, struct error *err);
 /* All that the request points to must last until the end. */
 struct transfer *transfer_start(struct gate *gate, const struct transfer_request *request);
 
-/* Takes no more of the body until it is called again with false. */
+/* Pauses the body, or with false resumes it. */
 void transfer_hold(struct transfer *transfer, bool holds);
 
 /* Ends it without calling `end`. Returns whether the server may have seen the request. */

@@ -5,12 +5,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct host_check check;
+	struct host_check check = { .name = "a.test" };
+	http_parser parser;
 	struct error err;
 	if (size < 2)
 		return 0;
 	const size_t step = (size_t)data[0] + 1;
-	host_check_init(&check, "a.test");
 	for (size_t at = 1; at < size && check.state != HOST_CHECK_REFUSED; at += step) {
 		const uint64_t before = check.cleared;
 		host_check_feed(&check, (const char *)data + at,
@@ -23,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	AUTO_CLOSE int peer_fd = -1;
 	AUTO_CLOSE int fd = fuzz_socket(SOCK_STREAM, data + 1, size - 1, &peer_fd);
-	proxy_read_reply(fd, &err);
+	http_parser_init(&parser, HTTP_RESPONSE);
+	proxy_read_reply(fd, &parser, &err);
 	return 0;
 }

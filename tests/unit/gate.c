@@ -9,6 +9,7 @@
 #include "gate/decide.h"
 #include "gate/dial.h"
 #include "gate/net/host_check.h"
+#include "gate/proxy.h"
 #include "suite.h"
 
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -66,6 +67,15 @@ static const char *const special[] = {
 	"fe80::1",
 	"fec0::1",
 	"ff02::1",
+	"1fff:ffff::1",
+	"3fff:fff::1",
+	"4000::",
+	"7fff::1",
+	"8000::",
+	"192.0.2.1",
+	"192.88.99.1",
+	"198.51.100.1",
+	"203.0.113.1",
 };
 static const char *const public[] = { "9.255.255.255",	  "11.0.0.0",	     "100.128.0.0",
 				      "172.32.0.0",	  "223.255.255.255", "2606:4700::1",
@@ -120,6 +130,31 @@ START_TEST(the_proxy_is_passed_over_for_its_exceptions_alone)
 }
 END_TEST
 
+START_TEST(the_proxys_reply_is_read_to_its_end_and_no_further)
+{
+	static const char reply[] = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nSSH";
+	const size_t cut = (size_t)_i;
+	http_parser parser;
+	struct error err;
+	char rest[8] = "";
+	int ends[2];
+	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+	http_parser_init(&parser, HTTP_RESPONSE);
+	ck_assert_int_eq(file_write_all(ends[1], reply, cut), 0);
+	ck_assert_int_eq(proxy_read_reply(ends[0], &parser, &err), 0);
+	ck_assert_int_eq(file_write_all(ends[1], reply + cut, strlen(reply) - cut), 0);
+	ck_assert_int_eq(proxy_read_reply(ends[0], &parser, &err), 1);
+	ck_assert_int_eq(read(ends[0], rest, sizeof(rest) - 1), 3);
+	ck_assert_str_eq(rest, "SSH");
+
+	const char *const endless = pool_printf(&pool, "HTTP/1.1 200 OK\r\nA: %09000d", 0);
+	http_parser_init(&parser, HTTP_RESPONSE);
+	ck_assert_int_eq(file_write_all(ends[1], endless, strlen(endless)), 0);
+	ck_assert_int_eq(proxy_read_reply(ends[0], &parser, &err), -1);
+	ck_assert_str_eq(err.text, "the proxy's reply is not HTTP");
+}
+END_TEST
+
 /* A hello for a.test, cut into records of `step` bytes. */
 static struct bytes make_hello(size_t step)
 {
@@ -140,8 +175,7 @@ static struct bytes make_hello(size_t step)
 
 static struct host_check check_in_steps(const char *name, struct bytes stream, size_t step)
 {
-	struct host_check check;
-	host_check_init(&check, name);
+	struct host_check check = { .name = name };
 	for (size_t at = 0; at < stream.size; at += step)
 		host_check_feed(&check, stream.data + at,
 				at + step < stream.size ? step : stream.size - at);
@@ -238,6 +272,7 @@ int main(void)
 	tcase_add_test(tests, the_proxy_is_passed_over_for_its_exceptions_alone);
 	tcase_add_loop_test(tests, a_decision_does_not_depend_on_how_the_stream_is_cut, 1, 70);
 	tcase_add_loop_test(tests, what_follows_an_upgrade_is_checked_afresh, 1, 110);
+	tcase_add_loop_test(tests, the_proxys_reply_is_read_to_its_end_and_no_further, 0, 38);
 	tcase_add_test(tests, a_url_of_the_policy_may_name_localhost);
 	tcase_add_test(tests, an_estimate_covers_every_choice_and_never_wraps);
 	return suite_run(suite);

@@ -12,9 +12,6 @@ enum {
 	REPLY_BYTES_MAX = 64 << 20,
 	BACKLOG_BYTES = 256 << 10,
 	KEY_BYTES_MIN = 8,
-	STATUS_NO_BUDGET = 402,
-	STATUS_FORBIDDEN = 403,
-	STATUS_BAD_GATEWAY = 502,
 };
 
 void ai_call_refuse(struct evhttp_request *client, enum route_api api, int status,
@@ -22,18 +19,17 @@ void ai_call_refuse(struct evhttp_request *client, enum route_api api, int statu
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const text = pool_printf(&pool, "sbxrun: %s", text_escape(&pool, message));
-	const bool is_broke = status == STATUS_NO_BUDGET;
+	const bool lacks_budget = status == STATUS_NO_BUDGET;
 	const char *const type =
-		is_broke ? (api == API_OPENAI ? "insufficient_quota" : "billing_error")
+		lacks_budget ? (api == API_OPENAI ? "insufficient_quota" : "billing_error")
 		: status == STATUS_FORBIDDEN ? "permission_error"
 					     : "api_error";
-	json_t *const error = api == API_OPENAI
-				      ? json_pack("{s{ss ss sn ss}}", "error", "message", text,
-						  "type", type, "param", "code", type)
-				      : json_pack("{ss s{ss ss}}", "type", "error", "error", "type",
-						  type, "message", text);
+	json_auto_t *error = api == API_OPENAI
+				     ? json_pack("{s{ss ss sn ss}}", "error", "message", text,
+						 "type", type, "param", "code", type)
+				     : json_pack("{ss s{ss ss}}", "type", "error", "error", "type",
+						 type, "message", text);
 	AUTO_FREE char *body = gate_need(json_dumps(error, 0));
-	json_decref(error);
 	struct evkeyvalq *const fields = evhttp_request_get_output_headers(client);
 	evhttp_clear_headers(fields);
 	evhttp_add_header(fields, "Content-Type", "application/json");
@@ -132,8 +128,8 @@ static void settle(struct ai_call *call, bool was_sent)
 		  call->what, "");
 }
 
-/* From here on the client's connection may close without a word to this call. */
-static struct evhttp_request *let_go(struct ai_call *call)
+/* Returns the client's request, which the caller must answer or free. */
+static struct evhttp_request *free_call(struct ai_call *call)
 {
 	struct evhttp_request *const client = call->client;
 	struct evhttp_connection *const connection = evhttp_request_get_connection(client);
@@ -142,7 +138,7 @@ static struct evhttp_request *let_go(struct ai_call *call)
 	if (call->is_waiting)
 		TAILQ_REMOVE(&call->ai->waiting, call, queue);
 	call->ai->calls--;
-	event_free(call->departure);
+	event_free(call->hang_up);
 	evbuffer_free(call->reply);
 	gate_free(call);
 	return client;
@@ -153,41 +149,36 @@ static void refuse(struct ai_call *call, int status, const char *message)
 	AUTO_POOL struct pool pool = { 0 };
 	const enum route_api api = call->route->api;
 	message = pool_strdup(&pool, message);
-	ai_call_refuse(let_go(call), api, status, message);
+	ai_call_refuse(free_call(call), api, status, message);
 }
 
-static void on_end(void *context, const struct transfer_end *end);
+static void refuse_for_budget(struct ai_call *call, uint64_t left)
+{
+	struct pool *const pool = &call->pool;
+	const char *message = "the charge cannot be recorded";
+	if (left < call->estimate.most)
+		message = pool_printf(pool,
+				      "the call could cost $%s, and $%s of the budget is left; "
+				      "lower its bound on output tokens, or raise --budget",
+				      units_format(pool, UNIT_NANODOLLARS, call->estimate.most),
+				      left ? units_format(pool, UNIT_NANODOLLARS, left) : "0");
+	gate_deny(call->ai->gate, SERVICE_AI, call->what, message);
+	refuse(call, STATUS_NO_BUDGET, message);
+}
 
-/* Returns false if the call has to wait. */
+/* Reserves the call's cost and sends it, or refuses it. Returns false if it has to wait. */
 static bool try_to_start(struct ai_call *call)
 {
-	static const struct transfer_calls calls = { on_head, on_data, on_end };
 	struct ai *const ai = call->ai;
-	struct pool *const pool = &call->pool;
-	const uint64_t most = call->estimate.most;
 	if (call->estimate.price) {
-		const struct gate_message answer = gate_tell(
-			ai->gate,
-			(struct gate_message){
-				.kind = GATE_RESERVE, .service = SERVICE_AI, .amount = most },
-			call->what, "");
+		const struct gate_message reserve = { .kind = GATE_RESERVE,
+						      .service = SERVICE_AI,
+						      .amount = call->estimate.most };
+		const struct gate_message answer = gate_tell(ai->gate, reserve, call->what, "");
 		if (!answer.is_granted && ai->reservations)
 			return false;
 		if (!answer.is_granted) {
-			const char *const message =
-				answer.amount >= most
-					? "the charge cannot be recorded"
-					: pool_printf(pool,
-						      "the call could cost $%s, and $%s of the "
-						      "budget is left; lower its bound on output "
-						      "tokens, or raise --budget",
-						      units_format(pool, UNIT_NANODOLLARS, most),
-						      answer.amount
-							      ? units_format(pool, UNIT_NANODOLLARS,
-									     answer.amount)
-							      : "0");
-			gate_deny(ai->gate, SERVICE_AI, call->what, message);
-			refuse(call, STATUS_NO_BUDGET, message);
+			refuse_for_budget(call, answer.amount);
 			return true;
 		}
 		call->is_reserved = true;
@@ -196,8 +187,6 @@ static bool try_to_start(struct ai_call *call)
 	if (call->is_waiting)
 		TAILQ_REMOVE(&ai->waiting, call, queue);
 	call->is_waiting = false;
-	call->request.calls = &calls;
-	call->request.context = call;
 	call->transfer = transfer_start(ai->gate, &call->request);
 	return true;
 }
@@ -224,16 +213,16 @@ static void on_end(void *context, const struct transfer_end *end)
 
 	if (call->is_stream && end->failure) {
 		/* With no last chunk, the client can tell that the stream broke. */
-		evhttp_connection_free(evhttp_request_get_connection(let_go(call)));
+		evhttp_connection_free(evhttp_request_get_connection(free_call(call)));
 	} else if (call->is_stream) {
-		evhttp_send_reply_end(let_go(call));
+		evhttp_send_reply_end(free_call(call));
 	} else if (end->failure) {
 		refuse(call, end->is_denied ? STATUS_FORBIDDEN : STATUS_BAD_GATEWAY, end->failure);
 	} else {
 		const int status = (int)call->status;
 		scrub(call, data, size);
 		evbuffer_add_buffer(evhttp_request_get_output_buffer(call->client), call->reply);
-		evhttp_send_reply(let_go(call), status, NULL, NULL);
+		evhttp_send_reply(free_call(call), status, NULL, NULL);
 	}
 	wake_waiting(ai);
 }
@@ -245,7 +234,7 @@ static void on_client_gone(struct evhttp_connection *connection, void *context)
 	(void)connection;
 	settle(call, call->transfer && transfer_cancel(call->transfer));
 	/* libevent leaves a request that was not answered to whoever was answering it. */
-	struct evhttp_request *const client = let_go(call);
+	struct evhttp_request *const client = free_call(call);
 	if (!evhttp_request_get_connection(client))
 		evhttp_request_free(client);
 	wake_waiting(ai);
@@ -262,12 +251,13 @@ static void on_client_readable(int fd, short what, void *context)
 
 void ai_call_begin(struct ai_call *call)
 {
+	static const struct transfer_calls calls = { on_head, on_data, on_end };
 	struct evhttp_connection *const connection = evhttp_request_get_connection(call->client);
-	call->departure = gate_need(
-		event_new(call->ai->gate->events,
-			  bufferevent_getfd(evhttp_connection_get_bufferevent(connection)), EV_READ,
-			  on_client_readable, call));
-	event_add(call->departure, NULL);
+	const int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+	call->request.calls = &calls;
+	call->request.context = call;
+	call->hang_up = gate_event(call->ai->gate, fd, EV_READ, on_client_readable, call);
+	event_add(call->hang_up, NULL);
 	call->ai->calls++;
 	call->reply = gate_need(evbuffer_new());
 	call->meter.estimate = &call->estimate;

@@ -7,9 +7,15 @@
 #include "gate/ai/meter.h"
 #include "gate/transfer.h"
 
+enum {
+	STATUS_NO_BUDGET = 402,
+	STATUS_FORBIDDEN = 403,
+	STATUS_BAD_GATEWAY = 502,
+};
+
 struct ai {
 	struct gate *gate;
-	TAILQ_HEAD(, ai_call) waiting; /* for what running calls have reserved and may not need */
+	TAILQ_HEAD(, ai_call) waiting; /* until running calls give back a part of the budget */
 	size_t reservations, calls;
 };
 
@@ -18,7 +24,7 @@ struct ai_call {
 	struct ai *ai;
 	TAILQ_ENTRY(ai_call) queue;
 	struct evhttp_request *client;
-	struct event *departure; /* libevent itself stops reading until the reply is sent */
+	struct event *hang_up; /* libevent would not notice one before the reply is sent */
 	const struct route *route;
 	const char *key;  /* or NULL */
 	const char *what; /* for the log: the route, the endpoint and the model */

@@ -1,5 +1,4 @@
-/* A request's JSON, read so that it can be checked and then sent on as its client wrote it. Pure.
- */
+/* Reads a request's JSON, to check it and then send it on as its client wrote it. Pure. */
 #pragma once
 
 #include <jansson.h>

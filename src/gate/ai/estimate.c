@@ -5,7 +5,7 @@
 #include "gate/ai/inference.h"
 
 enum {
-	/* A token is at least a byte of the request. These are what a request does not show. */
+	/* Each byte of a request counts as a token. These are for what its bytes do not show. */
 	FRAMING_TOKENS = 64,
 	TOOL_TOKENS = 1024,
 	COMPUTER_TOKENS = 2048,
@@ -101,29 +101,23 @@ static bool is_text(const json_t *part)
 }
 
 /* Counts the images of a conversation, and refuses the parts whose size it does not show. */
-static int check_parts(struct pool *pool, json_t *top, uint64_t *images, struct error *err)
+static int check_parts(const json_t *part, uint64_t *images, struct error *err)
 {
-	struct VECTOR(json_t *) stack = { 0 };
-	VECTOR_PUSH(pool, &stack, top);
-	while (stack.count) {
-		json_t *const part = stack.items[--stack.count];
-		for (size_t i = 0; i < json_array_size(part); i++)
-			VECTOR_PUSH(pool, &stack, json_array_get(part, i));
-		if (!json_is_object(part))
-			continue;
-		const char *const type = document_text(part, "type");
-		const bool is_image =
-			text_has_word("image image_url input_image computer_screenshot", type);
-		if (!is_image && !is_text(part))
-			return error_set(err, 0,
-					 "a part of type \"%.60s\" has a size that the request "
-					 "does not show",
-					 type);
-		*images += is_image;
-		VECTOR_PUSH(pool, &stack, json_object_get(part, "content"));
-		VECTOR_PUSH(pool, &stack, json_object_get(part, "output"));
-	}
-	return 0;
+	for (size_t i = 0; i < json_array_size(part); i++)
+		if (check_parts(json_array_get(part, i), images, err) < 0)
+			return -1;
+	if (!json_is_object(part))
+		return 0;
+	const char *const type = document_text(part, "type");
+	if (text_has_word("image image_url input_image computer_screenshot", type))
+		++*images;
+	else if (!is_text(part))
+		return error_set(
+			err, 0,
+			"a part of type \"%.60s\" has a size that the request does not show", type);
+	if (check_parts(json_object_get(part, "content"), images, err) < 0)
+		return -1;
+	return check_parts(json_object_get(part, "output"), images, err);
 }
 
 /* The largest of these members; 0 if there is none, and -1 if one is no positive integer. */
@@ -150,6 +144,7 @@ struct estimator {
 	json_t *changes; /* the members to send in place of the request's own */
 };
 
+/* Finds the most output tokens. Under a budget, a request that has no bound is given one. */
 static int bound_output(struct estimator *work, uint64_t *tokens, struct error *err)
 {
 	const struct kind *const kind = work->kind;
@@ -174,6 +169,7 @@ static int bound_output(struct estimator *work, uint64_t *tokens, struct error *
 	return 0;
 }
 
+/* A stream of completions tells its usage only if the request asks for that. */
 static void ask_for_usage(struct estimator *work, struct cost_estimate *estimate)
 {
 	json_t *const request = work->request;
@@ -203,12 +199,11 @@ static int price_request(struct estimator *work, const struct route *route,
 			err, 0,
 			"the model \"%.80s\" has no price; add \"price = MODEL IN OUT\" to [ai.%s]",
 			model, route->name);
-	json_t *const parts =
-		json_pack("[O*O*O*]", json_object_get(request, "messages"),
-			  json_object_get(request, "system"), json_object_get(request, "input"));
-	const bool is_bounded = check_members(request, err) == 0 &&
-				check_parts(work->pool, parts, &images, err) == 0;
-	json_decref(parts);
+	const bool is_bounded =
+		check_members(request, err) == 0 &&
+		check_parts(json_object_get(request, "messages"), &images, err) == 0 &&
+		check_parts(json_object_get(request, "system"), &images, err) == 0 &&
+		check_parts(json_object_get(request, "input"), &images, err) == 0;
 	if ((!is_bounded && work->has_budget) || bound_output(work, &output, err) < 0)
 		return -1;
 	ask_for_usage(work, estimate);
@@ -221,6 +216,7 @@ static int price_request(struct estimator *work, const struct route *route,
 			       (tools ? TOOL_TOKENS + tools * FRAMING_TOKENS : 0) +
 			       (strstr(plain, "\"type\":\"computer") ? COMPUTER_TOKENS : 0) +
 			       images * IMAGE_TOKENS;
+	/* At worst, all of the input is written to the cache. */
 	const unsigned share = route->api == API_OPENAI		    ? CACHE_WRITE_SHORT
 			       : strstr(plain, "\"cache_control\"") ? CACHE_WRITE_LONG
 								    : 100;
@@ -274,13 +270,10 @@ int estimate_request(struct pool *pool, const struct route *route, bool has_budg
 		return error_set(err, 0, INFERENCE_ONLY ": %s %.100s is no endpoint of a model",
 				 method, path);
 
-	work.request = document_read(body, err);
-	if (!work.request)
+	json_auto_t *request = work.request = document_read(body, err);
+	json_auto_t *changes = work.changes = json_object();
+	if (!request)
 		return -1;
-	work.changes = json_object();
-	const int result = work.changes ? prepare_request(&work, route, estimate, err)
-					: error_set(err, ENOMEM, "cannot read the request");
-	json_decref(work.request);
-	json_decref(work.changes);
-	return result;
+	return changes ? prepare_request(&work, route, estimate, err)
+		       : error_set(err, ENOMEM, "cannot read the request");
 }

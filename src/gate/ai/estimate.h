@@ -17,7 +17,7 @@ struct cost_estimate {
 	enum endpoint endpoint;
 	const struct price *price; /* NULL if nothing is charged */
 	uint64_t most;		   /* nanodollars */
-	struct bytes body; /* to send; it may have gained a bound, a wish for usage or "store" */
+	struct bytes body; /* to send; its output bound, stream options or "store" may be set */
 	bool hides_usage;  /* the client did not ask for the stream's usage chunk */
 };
 
@@ -29,7 +29,7 @@ int estimate_request(struct pool *pool, const struct route *route, bool has_budg
 		     const char *method, const char *path, struct bytes body,
 		     struct cost_estimate *estimate, struct error *err);
 
-/* Nanodollars, rounded up, for tokens at `hundredths` of a rate for a million. It saturates. */
+/* The cost at `hundredths` of a rate per million, in nanodollars. It rounds up, and saturates. */
 uint64_t estimate_tokens(uint64_t tokens, uint64_t rate, unsigned hundredths);
 
 /* What writing to the provider's cache costs, in hundredths of the input's price. */

@@ -15,16 +15,14 @@
 #define STORED_DATA_MEMBERS "previous_response_id conversation background cached_content "
 
 /* Every name that this file or estimate.c looks up in a request. */
-static const char *const checked_names[] = {
-	"type content role id text name source tools output input messages system model",
-	"function environment execution file file_id file_ids file_data url image_url file_url "
-	"audio_url video_url document_url audio encrypted_content instructions prompt store "
-	"extra_body models fallbacks image input_audio data",
-	"stream stream_options n best_of max_tokens max_completion_tokens max_output_tokens "
-	"service_tier speed inference_geo context_management edits modalities cache_control",
-	PROVIDER_TOOL_MEMBERS STORED_DATA_MEMBERS,
-	INFERENCE_UNMETERED_MEMBERS,
-};
+static const char checked_names[] =
+	"type content role id text name source tools output input messages system model function "
+	"environment execution file file_id file_ids file_data url image_url file_url audio_url "
+	"video_url document_url audio encrypted_content instructions prompt store extra_body "
+	"models fallbacks image input_audio data stream stream_options n best_of max_tokens "
+	"max_completion_tokens max_output_tokens service_tier speed inference_geo "
+	"context_management edits modalities cache_control " PROVIDER_TOOL_MEMBERS
+		STORED_DATA_MEMBERS INFERENCE_UNMETERED_MEMBERS;
 
 int inference_check_query(const char *query, struct error *err)
 {
@@ -63,13 +61,12 @@ static bool is_misspelled(const char *name)
 	for (const char *byte = name; *byte; byte++)
 		if (*byte <= ' ' || *byte > '~')
 			return true;
-	for (size_t i = 0; i < ARRAY_SIZE(checked_names); i++)
-		for (const char *word = checked_names[i]; *word;) {
-			const size_t length = strcspn(word, " ");
-			if (resembles(name, word))
-				return strlen(name) != length || strncmp(name, word, length) != 0;
-			word += length + (word[length] == ' ');
-		}
+	for (const char *word = checked_names; *word;) {
+		const size_t length = strcspn(word, " ");
+		if (resembles(name, word))
+			return strlen(name) != length || strncmp(name, word, length) != 0;
+		word += length + (word[length] == ' ');
+	}
 	return false;
 }
 
@@ -149,7 +146,7 @@ static bool runs_in_client(json_t *tool)
 	       is_dated(type, "memory_") || is_dated(type, "computer_");
 }
 
-/* A shell's environment may be a container at the provider. A computer's is a mere word. */
+/* A shell's environment may be a container at the provider. A computer's only names a system. */
 static int check_environment(const json_t *object, struct error *err)
 {
 	json_t *const environment = json_object_get(object, "environment");
@@ -217,8 +214,7 @@ static bool is_stored(const json_t *part)
 	       (is_only_named && (!type[0] || text_equal(type, "reasoning")));
 }
 
-/* Only these members hold further parts. Others, such as a tool call's input, are the user's data.
- */
+/* Only the inner members hold more parts. Others, like a tool call's input, are the user's data. */
 static int check_parts(json_t *part, struct error *err)
 {
 	static const char *const inner[] = { "content", "output",    "source", "file",

@@ -1,10 +1,9 @@
 #include "gate/ai/meter.h"
 
-#include <jansson.h>
-
 #include "base/text.h"
+#include "gate/ai/document.h"
 
-/* Later counts of a stream are totals, so none goes down. Returns whether there was one. */
+/* Each count in a stream is a total so far, so none goes down. Returns whether there was one. */
 static bool raise_to(uint64_t *tokens, const json_t *object, const char *name)
 {
 	const json_t *const value = json_object_get(object, name);
@@ -37,17 +36,11 @@ static bool read_usage(struct meter *meter, const json_t *usage)
 	       endpoint == ENDPOINT_EMBEDDINGS;
 }
 
-static json_t *parse(const char *data, size_t size)
-{
-	return json_loadb(data, size, JSON_ALLOW_NUL, NULL);
-}
-
 void meter_read_reply(struct meter *meter, const char *data, size_t size)
 {
-	json_t *const reply = parse(data, size);
+	json_auto_t *reply = json_loadb(data, size, JSON_ALLOW_NUL, NULL);
 	meter->has_output = read_usage(meter, json_object_get(reply, "usage"));
 	meter->is_final = true;
-	json_decref(reply);
 }
 
 size_t meter_find_event(const char *data, size_t size)
@@ -78,13 +71,10 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const text = data_of(&pool, data, size);
-	json_t *const event = parse(text, strlen(text));
-	const json_t *const usage = json_object_get(event, "usage"), *const choices =
-									     json_object_get(
-										     event,
-										     "choices");
-	const char *type = json_string_value(json_object_get(event, "type"));
-	type = type ? type : "";
+	json_auto_t *event = json_loads(text, JSON_ALLOW_NUL, NULL);
+	const json_t *const usage = json_object_get(event, "usage");
+	const json_t *const choices = json_object_get(event, "choices");
+	const char *const type = document_text(event, "type");
 
 	if (meter->estimate->endpoint == ENDPOINT_MESSAGES) {
 		read_usage(meter, json_object_get(json_object_get(event, "message"), "usage"));
@@ -100,7 +90,6 @@ bool meter_read_event(struct meter *meter, const char *data, size_t size)
 	}
 	const bool is_only_usage =
 		json_is_object(usage) && json_is_array(choices) && !json_array_size(choices);
-	json_decref(event);
 	return !(is_only_usage && meter->estimate->hides_usage);
 }
 

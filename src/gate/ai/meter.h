@@ -5,7 +5,8 @@
 
 struct meter {
 	const struct cost_estimate *estimate;
-	uint64_t input, output, cached, written, written_long; /* tokens */
+	uint64_t input, output, cached; /* tokens */
+	uint64_t written, written_long; /* to the cache: in all, and for an hour */
 	bool has_input, has_output;
 	bool is_final; /* no later part of the reply can add to them */
 };

@@ -15,9 +15,8 @@ enum {
 	BODY_BYTES_MAX = 32 << 20,
 	HEAD_BYTES_MAX = 64 << 10,
 	CALLS_MAX = 256,
-	/* Long enough for a slow model. The provider's own patience ends a call before it. */
+	/* Long enough for a slow model. The provider's own timeout comes first. */
 	IDLE_SECONDS = 3600,
-	STATUS_FORBIDDEN = 403,
 };
 
 static const char *method_of(const struct evhttp_request *client)
@@ -43,9 +42,9 @@ static struct strings choose_fields(struct ai_call *call)
 {
 	struct pool *const pool = &call->pool;
 	struct strings fields = { 0 };
-	const struct evkeyval *field;
-	TAILQ_FOREACH(field, evhttp_request_get_input_headers(call->client), next)
-	{
+	const struct evkeyvalq *const given = evhttp_request_get_input_headers(call->client);
+	for (const struct evkeyval *field = TAILQ_FIRST(given); field;
+	     field = TAILQ_NEXT(field, next)) {
 		const char *const name = value_lower(pool, field->key);
 		if (text_equal(text_escape(pool, field->value), field->value) &&
 		    text_has_word("accept anthropic-beta anthropic-version "
@@ -55,12 +54,10 @@ static struct strings choose_fields(struct ai_call *call)
 	}
 	if (call->request.body.size)
 		VECTOR_PUSH(pool, &fields, "content-type: application/json");
+	const char *const key_field =
+		call->route->api == API_OPENAI ? "authorization: Bearer" : "x-api-key:";
 	if (call->key)
-		VECTOR_PUSH(pool, &fields,
-			    pool_printf(pool, "%s%s",
-					call->route->api == API_OPENAI ? "authorization: Bearer "
-								       : "x-api-key: ",
-					call->key));
+		VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s %s", key_field, call->key));
 	return fields;
 }
 

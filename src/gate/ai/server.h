@@ -1,5 +1,4 @@
-/* The AI routes: an HTTP server in the jail that adds the key, and keeps each call to the budget.
- */
+/* The AI routes: an HTTP server in the jail that adds the key and keeps calls to the budget. */
 #pragma once
 
 #include "gate/gate.h"

@@ -1,6 +1,6 @@
 /*
- * sbxrun fetch, between a jail and the gate. The request is a URL and a line end. The answer is
- * frames: any number with a part of the body, then one that tells the ending.
+ * The protocol of sbxrun fetch, between a jail and the gate. The request is a URL and a line feed.
+ * The answer is any number of frames with a part of the body each, and then an ending frame.
  */
 #pragma once
 

@@ -1,7 +1,6 @@
 #include "gate/fetch/server.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 
@@ -49,6 +48,7 @@ static void send_frame(struct fetch *fetch, struct frame frame, const char *data
 		gate_need(NULL);
 }
 
+/* Sends the ending frame. The connection is closed once that is written. */
 static void end(struct fetch *fetch, uint32_t status, const char *message)
 {
 	if (!fetch->has_ended)
@@ -96,6 +96,7 @@ static bool on_data(void *context, const char *data, size_t size)
 
 static void begin(struct fetch *fetch, const char *text);
 
+/* A redirect is a new transfer, so decide() is asked again. */
 static void follow(struct fetch *fetch)
 {
 	const struct policy_number cap = fetch->gate->policy.fetch.redirects;
@@ -202,7 +203,7 @@ static void on_connection(void *context, int fd)
 	const uint64_t time_ms = gate->policy.fetch.time_ms.value;
 	gate->connections++;
 	fetch->client = gate_need(bufferevent_socket_new(gate->events, fd, BEV_OPT_CLOSE_ON_FREE));
-	fetch->deadline = gate_need(event_new(gate->events, -1, 0, on_deadline, fetch));
+	fetch->deadline = gate_event(gate, -1, 0, on_deadline, fetch);
 	if (time_ms < UINT32_MAX)
 		event_add(fetch->deadline, &(struct timeval){ (time_t)(time_ms / 1000),
 							      (long)(time_ms % 1000) * 1000 });

@@ -14,11 +14,6 @@ enum {
 	METHOD_LENGTH_MAX = 32,
 };
 
-void host_check_init(struct host_check *check, const char *name)
-{
-	*check = (struct host_check){ .name = name };
-}
-
 void host_check_free(struct host_check *check)
 {
 	free(check->start);
@@ -92,7 +87,7 @@ static int on_value(http_parser *parser, const char *data, size_t length)
 	return 0;
 }
 
-/* A server goes by the name in a whole URL before the Host field. */
+/* If the target is a whole URL, a server goes by its name and not by the Host field. */
 static void check_target(struct host_check *check)
 {
 	const char *const target = check->target;
@@ -106,7 +101,7 @@ static void check_target(struct host_check *check)
 	check_authority(check, authority, length);
 }
 
-/* The parser is paused at the end of each head and message, to learn their offsets. */
+/* The parser is paused after each head and each message, so that feed_http() sees their ends. */
 static int on_head(http_parser *parser)
 {
 	struct host_check *const check = parser->data;
@@ -167,13 +162,15 @@ static bool is_token(char byte)
 	return isalnum((unsigned char)byte) || (byte && strchr("!#$%&'*+-.^_`|~", byte));
 }
 
-/* By more than the parser would take, since some server will. */
+/* It takes more for HTTP than the parser accepts, because some servers are that lenient too. */
 static enum host_check_state recognise(const char *data, size_t size)
 {
-	if (data[0] == TLS_HANDSHAKE || data[0] == TLS_ALERT)
-		return size < 2						  ? HOST_CHECK_UNKNOWN
-		       : data[1] == TLS_MAJOR || data[1] == TLS_MAJOR - 1 ? HOST_CHECK_TLS
-									  : HOST_CHECK_OPEN;
+	const bool may_be_tls = data[0] == TLS_HANDSHAKE || data[0] == TLS_ALERT;
+	if (may_be_tls && size < 2)
+		return HOST_CHECK_UNKNOWN;
+	if (may_be_tls)
+		return data[1] == TLS_MAJOR || data[1] == TLS_MAJOR - 1 ? HOST_CHECK_TLS
+									: HOST_CHECK_OPEN;
 	size_t at = 0, method = 0;
 	while (at < size && isspace((unsigned char)data[at]))
 		at++;
@@ -202,6 +199,7 @@ static void check_hello(struct host_check *check, size_t size)
 						     : "its TLS hello is malformed or too long");
 }
 
+/* Collects the first bytes until their protocol is known. Returns what feed_http() does. */
 static size_t feed_start(struct host_check *check, const char *data, size_t size)
 {
 	const size_t total = (size_t)(check->fed - check->base);

@@ -18,13 +18,14 @@ enum host_check_state {
 	HOST_CHECK_REFUSED,
 };
 
+/* It starts zeroed, but for its name. */
 struct host_check {
-	const char *name;
+	const char *name; /* borrowed; from net_name_parse() */
 	enum host_check_state state;
-	uint64_t fed, cleared; /* bytes of the stream so far, and those that may be sent on */
-	uint64_t base;	 /* where the first bytes begin: after an upgrade there are new ones */
-	const char *why; /* it was refused */
-	char asked[256]; /* the other name that it asked for, or empty */
+	uint64_t fed, cleared; /* how many bytes have come, and how many of them may be sent on */
+	uint64_t base;	       /* where the current protocol began: at 0, or after an upgrade */
+	const char *why;       /* the reason of a refusal */
+	char asked[256];       /* the other name that the client asked for, or empty */
 
 	char *start; /* the stream's first bytes, until it is known what they are */
 	http_parser parser;
@@ -34,12 +35,9 @@ struct host_check {
 	bool is_in_value, is_in_body;
 };
 
-/* `name` is borrowed, and comes from net_name_parse(). */
-void host_check_init(struct host_check *check, const char *name);
-
 void host_check_feed(struct host_check *check, const char *data, size_t size);
 
-/* Clears an unfinished first line, whose client waits for an answer. It is still watched. */
+/* Lets an unfinished first line be sent on. If it turns out to be HTTP, it is still checked. */
 void host_check_release(struct host_check *check);
 
 void host_check_free(struct host_check *check);

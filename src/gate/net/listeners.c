@@ -17,7 +17,7 @@ enum {
 	TTL_SECONDS = 3600,
 };
 
-struct listeners {
+struct resolver {
 	struct gate *gate;
 	struct strings names; /* the Nth has the address FIRST_NAME_ADDRESS + N */
 	char last_denied[NET_NAME_MAX + 1];
@@ -47,74 +47,68 @@ static int open_listener(struct gate *gate, in_addr_t address, uint16_t port,
 	return 0;
 }
 
-/* A port that one of the jail's own servers has taken on all addresses stays that server's. */
+/* Listens on each allowed port of a name, unless one of the jail's own servers has taken it. */
 static void open_name(struct gate *gate, const char *name, in_addr_t address)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct VECTOR(uint16_t) ports = { 0 };
+	bool is_tried[UINT16_MAX + 1] = { false };
 	VECTOR_EACH(host, &gate->rules.net.allow) {
-		const uint16_t wanted[] = { host->port ? host->port : 80,
-					    host->port ? host->port : 443 };
-		for (size_t i = 0; net_host_has_name(host, name) && i < ARRAY_SIZE(wanted); i++) {
-			bool is_new = true;
-			VECTOR_EACH(port, &ports)
-				is_new &= *port != wanted[i];
-			if (is_new)
-				VECTOR_PUSH(&pool, &ports, wanted[i]);
+		const uint16_t ports[] = { host->port ? host->port : 80,
+					   host->port ? host->port : 443 };
+		for (size_t i = 0; net_host_has_name(host, name) && i < ARRAY_SIZE(ports); i++) {
+			const struct question question = { .purpose = PURPOSE_TCP,
+							   .name = name,
+							   .port = ports[i] };
+			struct error err;
+			if (!is_tried[ports[i]] &&
+			    open_listener(gate, address, ports[i], question, &err) < 0)
+				gate_deny(gate, SERVICE_NET,
+					  pool_printf(&pool, "%s:%u", name, ports[i]), err.text);
+			is_tried[ports[i]] = true;
 		}
-	}
-	VECTOR_EACH(port, &ports) {
-		struct error err;
-		if (open_listener(gate, address, *port,
-				  (struct question){
-					  .purpose = PURPOSE_TCP, .name = name, .port = *port },
-				  &err) < 0)
-			gate_deny(gate, SERVICE_NET, pool_printf(&pool, "%s:%u", name, *port),
-				  err.text);
 	}
 }
 
-/* Returns 0 if there are too many names. */
-static in_addr_t find_address(struct listeners *listeners, const char *name)
+/* The address of a name. A new name gets the next one and its listeners, or 0 if none is left. */
+static in_addr_t find_address(struct resolver *resolver, const char *name)
 {
 	size_t index = 0;
-	while (index < listeners->names.count && !text_equal(listeners->names.items[index], name))
+	while (index < resolver->names.count && !text_equal(resolver->names.items[index], name))
 		index++;
 	if (index == NAMES_MAX)
 		return 0;
 	const in_addr_t address = htonl(FIRST_NAME_ADDRESS + (uint32_t)index);
-	if (index == listeners->names.count) {
-		VECTOR_PUSH(listeners->gate->pool, &listeners->names,
-			    pool_strdup(listeners->gate->pool, name));
-		open_name(listeners->gate, listeners->names.items[index], address);
+	if (index == resolver->names.count) {
+		VECTOR_PUSH(resolver->gate->pool, &resolver->names,
+			    pool_strdup(resolver->gate->pool, name));
+		open_name(resolver->gate, resolver->names.items[index], address);
 	}
 	return address;
 }
 
-static int answer(struct listeners *listeners, struct evdns_server_request *request)
+static int answer(struct resolver *resolver, struct evdns_server_request *request)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	if (request->nquestions != 1)
 		return DNS_ERR_FORMAT;
 	const struct evdns_server_question *const asked = request->questions[0];
 	const struct decision decision =
-		decide(&pool, &listeners->gate->rules,
+		decide(&pool, &resolver->gate->rules,
 		       &(struct question){ .purpose = PURPOSE_NAME, .name = asked->name }, NULL);
 	if (decision.action == ACTION_DENY) {
-		/* A client asks for both families, and many look up their own address. */
+		/* Clients ask for A and AAAA, and many for their own PTR. One denial is enough. */
 		const bool is_twin = asked->type == EVDNS_TYPE_AAAA &&
-				     text_equal(listeners->last_denied, decision.what);
+				     text_equal(resolver->last_denied, decision.what);
 		if (!is_twin && asked->type != EVDNS_TYPE_PTR)
-			gate_deny(listeners->gate, SERVICE_NET, decision.what, decision.hint);
-		snprintf(listeners->last_denied, sizeof(listeners->last_denied), "%s",
-			 decision.what);
+			gate_deny(resolver->gate, SERVICE_NET, decision.what, decision.hint);
+		snprintf(resolver->last_denied, sizeof(resolver->last_denied), "%s", decision.what);
 		return DNS_ERR_NOTEXIST;
 	}
 	if (asked->type != EVDNS_TYPE_A)
 		return DNS_ERR_NONE;
-	const in_addr_t address = find_address(listeners, decision.lookup);
+	const in_addr_t address = find_address(resolver, decision.lookup);
 	if (!address) {
-		gate_deny(listeners->gate, SERVICE_NET, decision.what,
+		gate_deny(resolver->gate, SERVICE_NET, decision.what,
 			  "a jail can use at most 1024 names");
 		return DNS_ERR_SERVERFAILED;
 	}
@@ -128,10 +122,10 @@ static void on_query(struct evdns_server_request *request, void *context)
 		evdns_server_request_drop(request);
 }
 
-/* The kernel has refused the connection already. This only finds out that it was tried. */
+/* Reports a connection to a port where the gate does not listen. The kernel has refused it. */
 static void on_attempt(int fd, short what, void *context)
 {
-	const struct listeners *const listeners = context;
+	const struct resolver *const resolver = context;
 	AUTO_POOL struct pool pool = { 0 };
 	struct {
 		struct iphdr ip;
@@ -141,47 +135,42 @@ static void on_attempt(int fd, short what, void *context)
 	if (recv(fd, &packet, sizeof(packet), MSG_DONTWAIT) != sizeof(packet))
 		return;
 	const uint32_t index = ntohl(packet.ip.daddr) - FIRST_NAME_ADDRESS;
-	if (index >= listeners->names.count)
+	if (index >= resolver->names.count)
 		return;
-	const struct decision decision =
-		decide(&pool, &listeners->gate->rules,
-		       &(struct question){ .purpose = PURPOSE_TCP,
-					   .name = listeners->names.items[index],
-					   .port = ntohs(packet.tcp.dest) },
-		       NULL);
+	const struct question question = { .purpose = PURPOSE_TCP,
+					   .name = resolver->names.items[index],
+					   .port = ntohs(packet.tcp.dest) };
+	const struct decision decision = decide(&pool, &resolver->gate->rules, &question, NULL);
 	if (decision.action == ACTION_DENY)
-		gate_deny(listeners->gate, SERVICE_NET, decision.what, decision.hint);
+		gate_deny(resolver->gate, SERVICE_NET, decision.what, decision.hint);
 }
 
 int listeners_open(struct gate *gate, int watch_fd, struct error *err)
 {
 	const in_addr_t loopback = htonl(INADDR_LOOPBACK);
-	VECTOR_EACH(ports, &gate->rules.net.host_ports)
-		if (open_listener(
-			    gate, loopback, ports->jail,
-			    (struct question){ .purpose = PURPOSE_HOST_PORT, .port = ports->host },
-			    err) < 0)
+	VECTOR_EACH(ports, &gate->rules.net.host_ports) {
+		const struct question to_host = { .purpose = PURPOSE_HOST_PORT,
+						  .port = ports->host };
+		if (open_listener(gate, loopback, ports->jail, to_host, err) < 0)
 			return error_prefix(err, "net.host-port");
+	}
 	VECTOR_EACH(ports, &gate->rules.net.published) {
-		if (open_listener(
-			    gate, loopback, ports->host,
-			    (struct question){ .purpose = PURPOSE_PUBLISH, .port = ports->jail },
-			    err) == 0)
+		const struct question to_jail = { .purpose = PURPOSE_PUBLISH, .port = ports->jail };
+		if (open_listener(gate, loopback, ports->host, to_jail, err) == 0)
 			continue;
 		error_add_context(err, "net.publish");
 		return error_fix(err, "choose another with --publish HOST_PORT:%u", ports->jail);
 	}
 
-	struct listeners *const listeners = pool_alloc(gate->pool, sizeof(*listeners));
-	listeners->gate = gate;
+	struct resolver *const resolver = pool_alloc(gate->pool, sizeof(*resolver));
+	resolver->gate = gate;
 	const int fd = gate_listen(gate, true, SOCK_DGRAM, inet_addr(NET_RESOLVER_ADDRESS),
 				   NET_RESOLVER_PORT, err);
 	if (fd < 0)
 		return -1;
-	gate_need(evdns_add_server_port_with_base(gate->events, fd, 0, on_query, listeners));
+	gate_need(evdns_add_server_port_with_base(gate->events, fd, 0, on_query, resolver));
 	if (watch_fd >= 0)
-		event_add(gate_need(event_new(gate->events, watch_fd, EV_READ | EV_PERSIST,
-					      on_attempt, listeners)),
+		event_add(gate_event(gate, watch_fd, EV_READ | EV_PERSIST, on_attempt, resolver),
 			  NULL);
 	return 0;
 }

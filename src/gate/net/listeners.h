@@ -6,5 +6,5 @@
 
 #include "gate/gate.h"
 
-/* `watch_fd` is the porter's raw socket, or -1. */
+/* `watch_fd` is the socket helper's raw socket, or -1. */
 int listeners_open(struct gate *gate, int watch_fd, struct error *err);

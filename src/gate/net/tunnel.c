@@ -13,12 +13,12 @@ enum {
 	RELEASE_AFTER_US = 50000,
 };
 
-/* One direction. While it holds bytes it reads no more, so a slow reader slows the writer. */
+/* While a direction holds bytes it reads no more, so a slow reader slows the writer. */
 struct direction {
 	struct tunnel *tunnel;
 	int from_fd, to_fd;
 	struct event *readable, *writable;
-	int pipe_fds[2]; /* made on first need; the bytes never enter this process */
+	int pipe_fds[2]; /* for splice(), which saves copying; made on first need */
 	size_t piped;
 	bool is_enlarged, has_ended;
 };
@@ -26,12 +26,12 @@ struct direction {
 struct tunnel {
 	struct pool pool;
 	struct gate *gate;
-	struct question question;
+	uint16_t port;
 	int client_fd, server_fd;
 	struct direction out, back;
 	struct host_check check;
-	struct evbuffer *held; /* of `out`: read for the check, and not yet sent */
-	uint64_t sent;
+	struct evbuffer *held; /* what was read for the host check, and is not yet sent */
+	uint64_t sent;	       /* how much has left `held` so far */
 };
 
 static void close_direction(struct direction *direction)
@@ -44,7 +44,7 @@ static void close_direction(struct direction *direction)
 	}
 }
 
-/* A reset, so that neither side takes a broken stream for a whole one. */
+/* A broken tunnel resets both connections, so that neither side takes its stream for whole. */
 static void close_tunnel(struct tunnel *tunnel, bool is_broken)
 {
 	const struct linger at_once = { .l_onoff = is_broken };
@@ -84,8 +84,7 @@ static ssize_t read_checked(struct tunnel *tunnel)
 	if (count <= 0)
 		return count;
 	host_check_feed(&tunnel->check, data, (size_t)count);
-	/* A head is held until it is whole, and the parser does not count empty lines before one.
-	 */
+	/* The parser limits the size of a head, but not the empty lines before one. */
 	errno = ENOBUFS;
 	return evbuffer_get_length(tunnel->held) > (size_t)2 * BLOCK_BYTES ||
 			       evbuffer_add(tunnel->held, data, (size_t)count) < 0
@@ -100,7 +99,7 @@ static ssize_t read_piped(struct direction *direction)
 	const ssize_t count = splice(direction->from_fd, NULL, direction->pipe_fds[1], NULL,
 				     PIPE_BYTES, SPLICE_F_NONBLOCK);
 	direction->piped = count > 0 ? (size_t)count : 0;
-	/* A user's large pipes are limited, so only a stream that fills its pipe gets one. */
+	/* The kernel limits a user's large pipes, so only a stream that fills its pipe gets one. */
 	if (!direction->is_enlarged && direction->piped >= BLOCK_BYTES) {
 		direction->is_enlarged = true;
 		fcntl(direction->pipe_fds[1], F_SETPIPE_SZ, PIPE_BYTES);
@@ -133,8 +132,7 @@ static void report_refusal(struct tunnel *tunnel)
 {
 	const struct host_check *const check = &tunnel->check;
 	struct pool *const pool = &tunnel->pool;
-	gate_deny(tunnel->gate, SERVICE_NET,
-		  pool_printf(pool, "%s:%u", check->name, tunnel->question.port),
+	gate_deny(tunnel->gate, SERVICE_NET, pool_printf(pool, "%s:%u", check->name, tunnel->port),
 		  check->asked[0] ? pool_printf(pool,
 						"%s, %s; connect to that one by its own name, "
 						"which --allow-host allows",
@@ -142,7 +140,7 @@ static void report_refusal(struct tunnel *tunnel)
 				  : check->why);
 }
 
-/* Reads once, unless it still holds something. False if the tunnel has to be broken off. */
+/* Reads once, if the event says so. Returns false if the tunnel has to be broken off. */
 static bool take_in(struct direction *direction, short what)
 {
 	struct tunnel *const tunnel = direction->tunnel;
@@ -176,8 +174,7 @@ static void on_ready(int fd, short what, void *context)
 		return;
 	}
 
-	/* A server that has stopped reading may have said why, and that is still on its way back.
-	 */
+	/* If the server has stopped reading, its reason may still be on the way back. */
 	if (code && direction == &tunnel->back) {
 		close_tunnel(tunnel, true);
 	} else if (code || direction->has_ended) {
@@ -191,6 +188,7 @@ static void on_ready(int fd, short what, void *context)
 			close_tunnel(tunnel, false);
 	} else if (is_checked(direction) && tunnel->check.state == HOST_CHECK_UNKNOWN &&
 		   tunnel->check.fed > tunnel->sent) {
+		/* The client may be waiting for an answer to a line that it will not finish. */
 		event_add(direction->readable, &(struct timeval){ .tv_usec = RELEASE_AFTER_US });
 	} else {
 		event_add(direction->readable, NULL);
@@ -201,24 +199,24 @@ static void on_ready(int fd, short what, void *context)
 static void open_direction(struct tunnel *tunnel, struct direction *direction, int from_fd,
 			   int to_fd)
 {
-	struct event_base *const events = tunnel->gate->events;
+	const struct gate *const gate = tunnel->gate;
 	*direction = (struct direction){
 		.tunnel = tunnel,
 		.from_fd = from_fd,
 		.to_fd = to_fd,
-		.readable = gate_need(
-			event_new(events, from_fd, EV_READ | EV_PERSIST, on_ready, direction)),
-		.writable = gate_need(event_new(events, to_fd, EV_WRITE, on_ready, direction)),
+		.readable = gate_event(gate, from_fd, EV_READ | EV_PERSIST, on_ready, direction),
+		.writable = gate_event(gate, to_fd, EV_WRITE, on_ready, direction),
 		.pipe_fds = { -1, -1 },
 	};
 	event_add(direction->readable, NULL);
 }
 
-static void on_connected(void *context, const struct passage_end *end)
+static void on_connected(void *context, int fd, const char *failure, bool is_denied)
 {
 	struct tunnel *const tunnel = context;
-	tunnel->server_fd = end->fd;
-	if (end->fd < 0) {
+	(void)failure, (void)is_denied;
+	tunnel->server_fd = fd;
+	if (fd < 0) {
 		close_tunnel(tunnel, true);
 		return;
 	}
@@ -232,10 +230,10 @@ void tunnel_open(struct gate *gate, int client_fd, const struct question *questi
 	struct tunnel *const tunnel = gate_new(sizeof(*tunnel));
 	gate->connections++;
 	tunnel->gate = gate;
-	tunnel->question = *question;
+	tunnel->port = question->port;
 	tunnel->client_fd = client_fd;
 	if (question->purpose == PURPOSE_TCP) {
-		host_check_init(&tunnel->check, question->name);
+		tunnel->check.name = question->name;
 		tunnel->held = gate_need(evbuffer_new());
 	}
 	connect_start(gate, question, on_connected, tunnel);

@@ -3,5 +3,5 @@
 
 #include "gate/gate.h"
 
-/* Takes over `client_fd`. What goes to a name is screened. */
+/* Takes over `client_fd`. What the client sends to a name goes through the host check. */
 void tunnel_open(struct gate *gate, int client_fd, const struct question *question);
