@@ -191,7 +191,7 @@ for packet in packets + [head + random.randbytes(size) for size in range(100)]:
 	assert_seen 0 connection
 }
 
-@test "only the dialler connects, only a passage dials, and sbxrun does not link libcurl" {
+@test "only the dialler connects, only connect.c dials, and sbxrun does not link libcurl" {
 	local object
 	users_of() {
 		nm -Au "${SBXRUN%/*}/libgate.a" | awk -F '[: ]+' -v names=" $* " \
@@ -199,7 +199,7 @@ for packet in packets + [head + random.randbytes(size) for size in range(100)]:
 	}
 	assert_equal "$(users_of connect sendto sendmmsg bufferevent_socket_connect{,_hostname} \
 		evhttp_make_request evdns_base_new curl_easy_perform)" dial.o
-	for object in dial:passage.o getaddrinfo:lookup.o lookup_start:passage.o curl_easy_init:transfer.o; do
+	for object in dial:connect.o getaddrinfo:lookup.o lookup_start:connect.o curl_easy_init:transfer.o; do
 		assert_equal "$(users_of "${object%:*}")" "${object#*:}"
 	done
 	# libcurl makes no connection of its own.
