@@ -51,12 +51,12 @@ static const char *find_fix(struct pool *pool, const struct limits *limits,
 	if (limits->cgroup.dir_fd >= 0)
 		return "as root, run: systemctl edit user@.service, add Delegate=cpu memory pids "
 		       "under [Service], then log in again";
-	if (strstr(limits->why_no_cgroup.text, SCOPE_OUT_OF_SIGHT))
+	if (strstr(limits->why_no_cgroup.text, SCOPE_OTHER_PID_NAMESPACE))
 		return "run sbxrun in systemd's pid namespace, or give it a delegated cgroup with "
 		       "--cgroup";
 	struct error missing;
 	if (!process_sibling(pool, SCOPE_PROGRAM, &missing) ||
-	    strstr(limits->why_no_cgroup.text, SCOPE_MUTE))
+	    strstr(limits->why_no_cgroup.text, SCOPE_NO_ANSWER))
 		return "install " SCOPE_PROGRAM " beside sbxrun, as \"make install\" does";
 	return geteuid() == 0 ? "start the system's bus: systemctl start dbus"
 			      : "give this user a systemd: as root, install dbus-user-session and "

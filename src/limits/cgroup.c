@@ -12,10 +12,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "limits/amount.h"
 
 enum {
 	CPU_PERIOD_US = 100000,
 	MOST_PIDS = 4 << 20, /* the kernel takes no larger pids.max */
+	MOST_MILLICPUS = INT32_MAX, /* keeps the quota from overflowing */
 	CREATE_ATTEMPTS = 20,
 };
 
@@ -29,7 +31,7 @@ unsigned cgroup_read_controllers(int dir_fd, const char *name)
 }
 
 /* The file holds "max" or a number; cpu.max has a period after it, which scales the number. */
-static void lower_to(uint64_t *ceiling, int dir_fd, const char *name)
+static void lower_to(uint64_t *limit, int dir_fd, const char *name)
 {
 	char text[64], *end;
 	file_read_control(dir_fd, name, text, sizeof(text));
@@ -39,19 +41,18 @@ static void lower_to(uint64_t *ceiling, int dir_fd, const char *name)
 	const uint64_t period_us = strtoull(end, NULL, 10);
 	if (period_us)
 		value = value * 1000 / period_us;
-	if (value < *ceiling)
-		*ceiling = value ? value : 1;
+	*limit = least(*limit, most(value, 1));
 }
 
-void cgroup_read_ceilings(int dir_fd, struct ceilings *ceilings)
+void cgroup_lower_to_own(int dir_fd, struct cgroup_limits *max)
 {
-	lower_to(&ceilings->memory_bytes, dir_fd, "memory.max");
-	lower_to(&ceilings->pids, dir_fd, "pids.max");
-	lower_to(&ceilings->millicpus, dir_fd, "cpu.max");
+	lower_to(&max->memory_bytes, dir_fd, "memory.max");
+	lower_to(&max->pids, dir_fd, "pids.max");
+	lower_to(&max->millicpus, dir_fd, "cpu.max");
 }
 
-/* A supervisor holds a lock on its cgroup for as long as it lives. */
-static void sweep(int parent_fd)
+/* A supervisor keeps its cgroup locked while it lives, so one that can be locked is stale. */
+static void remove_stale(int parent_fd)
 {
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(parent_fd, ".");
 	for (const struct dirent *item; dir && (item = readdir(dir));) {
@@ -69,7 +70,7 @@ static void sweep(int parent_fd)
 
 static int make_locked(struct cgroup *cgroup, struct error *err)
 {
-	/* Until it is locked, another run may sweep it away. */
+	/* Until it is locked, another run may take it for stale and remove it. */
 	for (int attempt = 0; attempt < CREATE_ATTEMPTS; attempt++) {
 		snprintf(cgroup->name, sizeof(cgroup->name), CGROUP_PREFIX "%d-%" PRIu64, getpid(),
 			 clock_now_us());
@@ -115,8 +116,8 @@ static int limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *err
 
 static int limit_pids(struct cgroup *cgroup, uint64_t pids, struct error *err)
 {
-	/* One more, for init. */
-	if (write_number(cgroup, "pids.max", pids < MOST_PIDS ? pids + 1 : MOST_PIDS, err) < 0)
+	/* Init is in the cgroup too, and does not count against the limit. */
+	if (write_number(cgroup, "pids.max", least(pids + 1, MOST_PIDS), err) < 0)
 		return -1;
 	return open_events(cgroup, "pids.events", &cgroup->pids_events_fd, err);
 }
@@ -125,35 +126,34 @@ static int limit_cpu(const struct cgroup *cgroup, uint64_t millicpus, struct err
 {
 	/* The kernel takes no quota under a millisecond, so a tiny rate needs a longer period. */
 	const uint64_t period_us = millicpus < 10 ? 10 * CPU_PERIOD_US : CPU_PERIOD_US;
-	const uint64_t most = UINT64_C(1) << 32;
 	char text[48];
 	snprintf(text, sizeof(text), "%" PRIu64 " %" PRIu64,
-		 (millicpus < most ? millicpus : most) * period_us / 1000, period_us);
+		 least(millicpus, MOST_MILLICPUS) * period_us / 1000, period_us);
 	return file_write_control(cgroup->dir_fd, "cpu.max", text, err);
 }
 
-static int configure(struct cgroup *cgroup, const struct ceilings *ceilings, struct error *err)
+static int configure(struct cgroup *cgroup, const struct cgroup_limits *max, struct error *err)
 {
 	const unsigned has = cgroup_read_controllers(cgroup->dir_fd, "cgroup.controllers");
 	cgroup->controllers = has;
-	if ((has & CONTROLLER_MEMORY) && ceilings->memory_bytes != UNLIMITED &&
-	    limit_memory(cgroup, ceilings->memory_bytes, err) < 0)
+	if ((has & CONTROLLER_MEMORY) && max->memory_bytes != UNLIMITED &&
+	    limit_memory(cgroup, max->memory_bytes, err) < 0)
 		return -1;
-	if ((has & CONTROLLER_PIDS) && ceilings->pids != UNLIMITED &&
-	    limit_pids(cgroup, ceilings->pids, err) < 0)
+	if ((has & CONTROLLER_PIDS) && max->pids != UNLIMITED &&
+	    limit_pids(cgroup, max->pids, err) < 0)
 		return -1;
-	if ((has & CONTROLLER_CPU) && ceilings->millicpus != UNLIMITED)
-		return limit_cpu(cgroup, ceilings->millicpus, err);
+	if ((has & CONTROLLER_CPU) && max->millicpus != UNLIMITED)
+		return limit_cpu(cgroup, max->millicpus, err);
 	return 0;
 }
 
-int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct ceilings *ceilings,
+int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct cgroup_limits *max,
 		  struct error *err)
 {
 	*cgroup = CGROUP_NONE;
 	cgroup->parent_fd = parent_fd;
-	sweep(parent_fd);
-	if (make_locked(cgroup, err) == 0 && configure(cgroup, ceilings, err) == 0)
+	remove_stale(parent_fd);
+	if (make_locked(cgroup, err) == 0 && configure(cgroup, max, err) == 0)
 		return 0;
 	cgroup_remove(cgroup);
 	return -1;
@@ -210,7 +210,7 @@ uint64_t cgroup_memory_peak(const struct cgroup *cgroup)
 
 void cgroup_kill(const struct cgroup *cgroup)
 {
-	/* Only quicker than killing init, which the caller does as well. */
+	/* The caller also kills init, which ends the tree more slowly, so this may fail. */
 	struct error ignored;
 	if (cgroup->dir_fd >= 0)
 		file_write_control(cgroup->dir_fd, "cgroup.kill", "1", &ignored);

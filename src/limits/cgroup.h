@@ -1,4 +1,4 @@
-/* One jail's cgroup (v2): making it, reading it, and removing it or those of dead supervisors. */
+/* One jail's cgroup (v2): making it, reading its counters, and removing it. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,8 +15,8 @@ enum controller {
 	CONTROLLER_CPU = 1 << 2,
 };
 
-/* Each may be UNLIMITED. */
-struct ceilings {
+/* The limits that a cgroup can enforce. Each may be UNLIMITED. */
+struct cgroup_limits {
 	uint64_t memory_bytes, pids, millicpus;
 };
 
@@ -35,11 +35,14 @@ struct cgroup {
 /* The controllers that a file such as cgroup.controllers lists. */
 unsigned cgroup_read_controllers(int dir_fd, const char *name);
 
-/* Lowers each ceiling to the cgroup's own. */
-void cgroup_read_ceilings(int dir_fd, struct ceilings *ceilings);
+/* Lowers each of `max` to the limit that is set on the cgroup `dir_fd`, if that is lower. */
+void cgroup_lower_to_own(int dir_fd, struct cgroup_limits *max);
 
-/* Makes a child of `parent_fd`, which it takes over, with the controllers that the parent gives. */
-int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct ceilings *ceilings,
+/*
+ * Makes a child of `parent_fd`, which it takes over, with the controllers that the parent enables.
+ * It also removes the cgroups that dead supervisors have left there.
+ */
+int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct cgroup_limits *max,
 		  struct error *err);
 
 struct cgroup_reading {
@@ -52,14 +55,14 @@ struct cgroup_reading {
 
 int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, struct error *err);
 
-/* Completes a reading that was just taken. */
+/* Fills in `paging` from memory.stat and from a reading that was just taken. */
 int cgroup_read_paging(const struct cgroup *cgroup, const struct cgroup_reading *reading,
 		       struct paging *paging, struct error *err);
 
-/* Page cache included; 0 before Linux 5.19. */
+/* The peak includes the page cache. It is 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
 
 void cgroup_kill(const struct cgroup *cgroup);
 
-/* Removes the cgroup, once it is empty. One that stays is swept by the next run. */
+/* Removes the cgroup, once it is empty. If that fails, the next run removes it. */
 void cgroup_remove(struct cgroup *cgroup);

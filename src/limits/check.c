@@ -29,28 +29,18 @@ static bool needs_samples(const struct limits *limits)
 	       limits->mechanisms.pids == MECHANISM_WATCHDOG;
 }
 
-static bool samples_memory(const struct limits *limits)
-{
-	return needs_samples(limits) && limits->mechanisms.memory != MECHANISM_CGROUP;
-}
-
-/* How soon the tree could pass a limit that no event announces. It is within them all. */
+/* How soon the tree, which is within all limits, could pass one that no cgroup event announces. */
 static uint64_t safe_wait_us(const struct limits *limits)
 {
 	const struct usage *const usage = &limits->usage;
 	uint64_t wait_us = least(LONGEST_WAIT_US, disk_safe_wait_us(&limits->disk));
-	if (limits->mechanisms.cpu_time != MECHANISM_NONE) {
-		/* Counting the cores reads a file, which a distant limit can do without. */
-		const uint64_t left_us = cpu_limit_us(limits) - usage->cpu_us;
-		const uint64_t cores =
-			left_us / 1024 > LONGEST_SAMPLE_WAIT_US ? 1024 : (uint64_t)get_nprocs();
-		wait_us = least(wait_us, left_us / cores);
-	}
+	if (limits->mechanisms.cpu_time != MECHANISM_NONE)
+		wait_us = least(wait_us, (cpu_limit_us(limits) - usage->cpu_us) / (uint64_t)get_nprocs());
 	if (limits->mechanisms.memory == MECHANISM_WATCHDOG)
-		wait_us = least(wait_us, (limits->ceilings.memory_bytes - usage->memory_bytes) /
+		wait_us = least(wait_us, (limits->effective.memory_bytes - usage->memory_bytes) /
 						 BYTES_PER_US);
 	if (limits->mechanisms.pids == MECHANISM_WATCHDOG)
-		wait_us = least(wait_us, least(limits->ceilings.pids - usage->tasks, UINT32_MAX) *
+		wait_us = least(wait_us, least(limits->effective.pids - usage->tasks, UINT32_MAX) *
 						 US_PER_TASK);
 	return wait_us;
 }
@@ -78,7 +68,7 @@ void limits_poll(const struct limits *limits, struct pollfd *fds)
 	fds[1] = (struct pollfd){ .fd = limits->cgroup.pids_events_fd, .events = POLLPRI };
 }
 
-/* Each time that the cgroup is full is an event, so a job that thrashes keeps the checks coming. */
+/* The cgroup sends an event each time it is full, so a job that thrashes is checked often. */
 static int read_cgroup(struct limits *limits, struct cgroup_reading *reading, struct error *err)
 {
 	struct paging sample;
@@ -96,8 +86,9 @@ static int measure_tree(struct limits *limits, enum limit_kind *hit, struct erro
 {
 	struct usage *const usage = &limits->usage;
 	struct cgroup_reading reading = { 0 };
-	if (samples_memory(limits) && limits->watchdog.root_fd >= 0 &&
-	    watchdog_sample_memory(&limits->watchdog, limits->ceilings.memory_bytes, usage, err) <
+	const bool samples_memory = needs_samples(limits) && limits->mechanisms.memory != MECHANISM_CGROUP && limits->watchdog.root_fd >= 0;
+	if (samples_memory &&
+	    watchdog_sample_memory(&limits->watchdog, &limits->shared, limits->effective.memory_bytes, usage, err) <
 		    0)
 		return -1;
 	if (limits->cgroup.dir_fd >= 0) {
@@ -109,10 +100,10 @@ static int measure_tree(struct limits *limits, enum limit_kind *hit, struct erro
 
 	*hit = LIMIT_NONE;
 	if (reading.out_of_memory || reading.killed_by_host ||
-	    usage->memory_bytes > limits->ceilings.memory_bytes)
+	    usage->memory_bytes > limits->effective.memory_bytes)
 		*hit = LIMIT_MEMORY;
 	else if (reading.out_of_pids || (limits->mechanisms.pids == MECHANISM_WATCHDOG &&
-					 usage->tasks > limits->ceilings.pids))
+					 usage->tasks > limits->effective.pids))
 		*hit = LIMIT_PIDS;
 	else if (usage->cpu_us >= cpu_limit_us(limits))
 		*hit = LIMIT_CPU_TIME;
@@ -125,7 +116,10 @@ struct survey_pause {
 	enum limit_kind hit;
 };
 
-/* A fault in a sample is left to the next regular check. */
+/*
+ * Keeps the other limits in force during a long survey of the disk, and returns whether one is
+ * reached. An error here is left for the next regular check to meet.
+ */
 static bool measure_during_survey(void *context)
 {
 	struct survey_pause *const pause = context;

@@ -27,10 +27,10 @@ enum {
 	BYTES_PER_US = 4000,
 	QUIET_WAIT_US = 20000,
 	LONGEST_WAIT_US = 1000000,
-	/* A survey that takes longer is followed by a pause of so many times its length. */
+	/* A longer survey than this is followed by a pause of SURVEY_PAUSES times its length. */
 	SHORT_SURVEY_US = 10000,
 	SURVEY_PAUSES = 4,
-	/* The same for a survey that nothing has called for. */
+	/* A routine survey, which no measure has called for, waits much longer. */
 	ROUTINE_WAIT_US = 2000000,
 	ROUTINE_PAUSES = 200,
 };
@@ -42,7 +42,7 @@ void disk_prepare(struct disk *disk, uint64_t limit_bytes)
 			       .next_routine_us = clock_now_us() + ROUTINE_WAIT_US };
 }
 
-/* If that fails, the samples alone keep the reserve. */
+/* Allocates the ballast when room is getting short. If that fails, only the samples are left. */
 static void take_ballast(struct volume *volume)
 {
 	const uint64_t bytes = least(volume->reserve_bytes / 2, MOST_BALLAST_BYTES);
@@ -56,7 +56,7 @@ static void take_ballast(struct volume *volume)
 		volume->ballast_bytes = bytes;
 }
 
-/* Updates the room and the mark `now`, in which the ballast counts as free. */
+/* Updates `room_bytes` and `now`. The ballast counts as free space in both. */
 static int read_volume(struct volume *volume, struct error *err)
 {
 	struct statfs info = { 0 };
@@ -102,7 +102,7 @@ int disk_add_place(struct disk *disk, struct disk_place place, dev_t device, str
 	VECTOR_PUSH(&disk->pool, &volume->places, place);
 	if (read_volume(volume, err) < 0)
 		return -1;
-	volume->start = volume->roomy = volume->surveyed = volume->guarded = volume->now;
+	volume->start = volume->reserve_whole = volume->limit_survey = volume->reserve_survey = volume->now;
 	return 0;
 }
 
@@ -149,8 +149,8 @@ struct disk_account disk_account(const struct disk *disk)
 	struct disk_account account = { disk->earlier.since_ns, disk->added_bytes };
 	VECTOR_EACH(volume, &disk->volumes) {
 		account.since_ns = account.since_ns ? account.since_ns : volume->start.time_ns;
-		account.bytes += least(excess(volume->now.used_bytes, volume->surveyed.used_bytes),
-				       volume->now.written_bytes - volume->surveyed.written_bytes);
+		account.bytes += least(excess(volume->now.used_bytes, volume->limit_survey.used_bytes),
+				       volume->now.written_bytes - volume->limit_survey.written_bytes);
 	}
 	return disk->limit_bytes == UNLIMITED ? (struct disk_account){ 0 } : account;
 }
@@ -163,7 +163,7 @@ bool disk_wants_processes(const struct disk *disk)
 	return false;
 }
 
-/* The sums dip while an ended process waits to be reaped. What comes back then is no new write. */
+/* The sums dip while an ended process waits to be reaped. Their recovery is not a new write. */
 static struct writes highest(struct writes before, struct writes now)
 {
 	now.disk_bytes = most(before.disk_bytes, now.disk_bytes);
@@ -172,7 +172,9 @@ static struct writes highest(struct writes before, struct writes now)
 	return now;
 }
 
-/* Where the counts miss some of the jail's writes, all that a file system lost may be the jail's.
+/*
+ * Reads the free space and the jail's counts of writes. If the counts may have missed some writes,
+ * all the room that a file system has lost is taken as possibly the jail's.
  */
 static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool is_listed,
 		       struct error *err)
@@ -191,7 +193,9 @@ static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool 
 			return -1;
 		const uint64_t taken_bytes = volume->now.taken_bytes - taken_before;
 		uint64_t written_bytes = excess(now.disk_bytes, before.disk_bytes);
-		/* Any call may have written to this one, and the shortest can take a block. */
+		/*
+		 * Here any write call may have gone to the disk, and may have taken a whole block.
+		 */
 		if (!volume->counts_writes)
 			written_bytes += excess(now.passed_bytes, before.passed_bytes) +
 					 excess(now.calls, before.calls) * DISK_INODE_BYTES;
@@ -204,11 +208,11 @@ static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool 
 	return 0;
 }
 
-/* The most that the jail can have added since the mark. */
-static uint64_t possible_since(const struct volume *volume, const struct disk_mark *mark)
+/* The most that the jail can have added to the file system since that state. */
+static uint64_t possible_since(const struct volume *volume, const struct volume_state *since)
 {
-	return most(volume->now.taken_bytes - mark->taken_bytes,
-		    volume->now.written_bytes - mark->written_bytes);
+	return most(volume->now.taken_bytes - since->taken_bytes,
+		    volume->now.written_bytes - since->written_bytes);
 }
 
 /* Whether the survey of another place passes through this one. */
@@ -221,7 +225,10 @@ static bool is_covered(const struct volume *volume, const struct disk_place *pla
 	return false;
 }
 
-/* On an overlay such a file has a device of its own, so all count but those in memory. */
+/*
+ * Adds the removed files that the jail still holds open. On an overlay their device does not tell
+ * the file system, so all of them count except those in memory.
+ */
 static int add_unlinked(const struct watchdog *watchdog, struct disk_changes *changes,
 			struct error *err)
 {
@@ -241,26 +248,29 @@ static int add_unlinked(const struct watchdog *watchdog, struct disk_changes *ch
 	return 0;
 }
 
-/* Adds the jail's share of what is new since the mark. `credit_bytes` is from before this run. */
+/*
+ * Surveys a file system, and adds to `bytes` what the jail has put there since that state.
+ * `earlier_bytes` is what a box added in earlier runs, which this run's counts do not show.
+ */
 static int find_share(const struct disk *disk, const struct volume *volume,
-		      const struct watchdog *watchdog, const struct disk_mark *mark,
-		      uint64_t credit_bytes, uint64_t *bytes, struct error *err)
+		      const struct watchdog *watchdog, const struct volume_state *since,
+		      uint64_t earlier_bytes, uint64_t *bytes, struct error *err)
 {
 	struct disk_changes own = { 0 }, common = { 0 };
 	VECTOR_EACH(place, &volume->places)
 		if (!is_covered(volume, place) &&
-		    disk_survey(place->path, mark->time_ns, place->is_private ? &own : &common,
+		    disk_survey(place->path, since->time_ns, place->is_private ? &own : &common,
 				disk->pause, err) < 0)
 			return -1;
 	if (add_unlinked(watchdog, &own, err) < 0)
 		return -1;
 
-	const uint64_t written_bytes = credit_bytes + volume->now.written_bytes -
-				       mark->written_bytes + common.unwritten_bytes;
+	const uint64_t written_bytes = earlier_bytes + volume->now.written_bytes -
+				       since->written_bytes + common.unwritten_bytes;
 	const uint64_t new_bytes = own.new_bytes + least(common.new_bytes, written_bytes);
 	/* How much an older file has grown shows only in the file system's use. */
-	const uint64_t growth_bytes = excess(credit_bytes + volume->now.used_bytes,
-					     mark->used_bytes + own.new_bytes + common.new_bytes);
+	const uint64_t growth_bytes = excess(earlier_bytes + volume->now.used_bytes,
+					     since->used_bytes + own.new_bytes + common.new_bytes);
 	const uint64_t unspent_bytes = excess(written_bytes, common.new_bytes);
 	/* A folder that the job has closed can hide anything, preallocated space too. */
 	const uint64_t old_bytes = own.has_gaps || common.has_gaps
@@ -270,15 +280,15 @@ static int find_share(const struct disk *disk, const struct volume *volume,
 	return 0;
 }
 
-/* Over this run alone, or over a box's whole life. */
+/* Surveys all file systems, for a box's whole life or, if `earlier` is zero, for this run. */
 static int sum_shares(const struct disk *disk, const struct watchdog *watchdog,
 		      struct disk_account earlier, uint64_t *bytes, struct error *err)
 {
 	*bytes = 0;
 	VECTOR_EACH(volume, &disk->volumes) {
-		struct disk_mark mark = volume->start;
-		mark.time_ns = earlier.since_ns ? earlier.since_ns : mark.time_ns;
-		if (find_share(disk, volume, watchdog, &mark, earlier.bytes, bytes, err) < 0)
+		struct volume_state since = volume->start;
+		since.time_ns = earlier.since_ns ? earlier.since_ns : since.time_ns;
+		if (find_share(disk, volume, watchdog, &since, earlier.bytes, bytes, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -288,7 +298,7 @@ static uint64_t possible_since_survey(const struct disk *disk)
 {
 	uint64_t bytes = 0;
 	VECTOR_EACH(volume, &disk->volumes)
-		bytes += possible_since(volume, &volume->surveyed);
+		bytes += possible_since(volume, &volume->limit_survey);
 	return bytes;
 }
 
@@ -301,9 +311,9 @@ static bool is_survey_due(const struct disk *disk, bool has_ended)
 	if (disk->limit_bytes == UNLIMITED)
 		return false;
 	VECTOR_EACH(volume, &disk->volumes) {
-		if (has_ended && volume->now.used_bytes != volume->surveyed.used_bytes)
+		if (has_ended && volume->now.used_bytes != volume->limit_survey.used_bytes)
 			return true;
-		if (volume->now.activity != volume->surveyed.activity &&
+		if (volume->now.activity != volume->limit_survey.activity &&
 		    clock_now_us() >= disk->next_routine_us)
 			return true;
 	}
@@ -311,6 +321,7 @@ static bool is_survey_due(const struct disk *disk, bool has_ended)
 	return possible_bytes && disk->added_bytes + possible_bytes > disk->limit_bytes;
 }
 
+/* Returns 1 if the jail is over limits.disk, else 0 or -1. */
 static int check_limit(struct disk *disk, const struct watchdog *watchdog, struct error *err)
 {
 	const uint64_t start_us = clock_thread_us();
@@ -322,30 +333,34 @@ static int check_limit(struct disk *disk, const struct watchdog *watchdog, struc
 		clock_now_us() +
 		most(ROUTINE_WAIT_US, (clock_thread_us() - start_us) * ROUTINE_PAUSES);
 	VECTOR_EACH(volume, &disk->volumes)
-		volume->surveyed = volume->now;
+		volume->limit_survey = volume->now;
 	if (bytes <= disk->limit_bytes || disk->earlier.bytes <= disk->limit_bytes)
 		return bytes > disk->limit_bytes;
-	return sum_shares(disk, watchdog, (struct disk_account){ 0 }, &bytes, err) < 0
-		       ? -1
-		       : bytes > CLEANING_BYTES;
+	/* The box was over its limit already, so only what this run adds can stop it. */
+	if (sum_shares(disk, watchdog, (struct disk_account){ 0 }, &bytes, err) < 0)
+		return -1;
+	return bytes > CLEANING_BYTES;
 }
 
-/* Whoever has used up the rest, the jail is stopped only for taking a quarter of the reserve. */
+/*
+ * Returns 1 if the jail has itself taken a quarter of the reserve, else 0 or -1. What other
+ * programs have taken is no reason to stop it.
+ */
 static int check_reserve(struct disk *disk, struct volume *volume, const struct watchdog *watchdog,
 			 struct error *err)
 {
 	const uint64_t allowed_bytes =
 		most(volume->reserve_bytes / 4, 4 * (uint64_t)DISK_INODE_BYTES);
 	if (volume->room_bytes >= volume->reserve_bytes) {
-		volume->roomy = volume->guarded = volume->now;
+		volume->reserve_whole = volume->reserve_survey = volume->now;
 		return 0;
 	}
-	if (volume->now.activity == volume->roomy.activity ||
-	    possible_since(volume, &volume->guarded) < allowed_bytes / 4)
+	if (volume->now.activity == volume->reserve_whole.activity ||
+	    possible_since(volume, &volume->reserve_survey) < allowed_bytes / 4)
 		return 0;
 	uint64_t bytes = 0;
-	volume->guarded = volume->now;
-	if (find_share(disk, volume, watchdog, &volume->roomy, 0, &bytes, err) < 0)
+	volume->reserve_survey = volume->now;
+	if (find_share(disk, volume, watchdog, &volume->reserve_whole, 0, &bytes, err) < 0)
 		return -1;
 	if (bytes > allowed_bytes)
 		disk->filled = volume->places.items[0].path;
@@ -388,14 +403,6 @@ uint64_t disk_safe_wait_us(const struct disk *disk)
 		    disk->is_moving ? 0 : QUIET_WAIT_US);
 }
 
-static void drop_ballast(struct disk *disk)
-{
-	VECTOR_EACH(volume, &disk->volumes) {
-		fd_close(&volume->ballast_fd);
-		volume->ballast_bytes = 0;
-	}
-}
-
 void disk_finish(struct disk *disk)
 {
 	/* After a failure the estimate stands. */
@@ -403,14 +410,18 @@ void disk_finish(struct disk *disk)
 	const struct watchdog none = { .root_fd = -1 };
 	if (disk->limit_bytes != UNLIMITED && take_sample(disk, &none, false, &ignored) == 0)
 		check_limit(disk, &none, &ignored);
-	drop_ballast(disk);
+	VECTOR_EACH(volume, &disk->volumes) {
+		fd_close(&volume->ballast_fd);
+		volume->ballast_bytes = 0;
+	}
 }
 
 void disk_release(struct disk *disk)
 {
-	drop_ballast(disk);
-	VECTOR_EACH(volume, &disk->volumes)
+	VECTOR_EACH(volume, &disk->volumes) {
+		fd_close(&volume->ballast_fd);
 		fd_close(&volume->fd);
+	}
 	pool_free(&disk->pool);
 	*disk = (struct disk){ 0 };
 }

@@ -1,11 +1,14 @@
 /*
  * What a jail adds to the file systems that it can write. It is stopped at limits.disk, and in any
- * case before it takes the last of a file system's room.
+ * case before it takes a file system's last room, which is called the reserve.
  *
- * The kernel has no bound for a folder, and no one measure is right. Free space is cheap to read,
- * but other programs move it. The jail's count of written bytes includes rewrites and misses
- * fallocate. A survey of the changed files is slow, and cannot tell who changed them. So the first
- * two say when to make a survey, and the jail is charged only with what all three allow.
+ * The kernel has no bound for a folder, and each of the three measures has a flaw:
+ *
+ * - Free space is cheap to read, but other programs change it too.
+ * - The jail's count of written bytes includes rewrites, and misses fallocate.
+ * - A survey of the changed files is slow, and cannot tell who changed them.
+ *
+ * So the first two say when to make a survey, and the jail is charged only what all three allow.
  */
 #pragma once
 
@@ -13,7 +16,7 @@
 #include "limits/watchdog.h"
 
 /* The state of a file system at some moment. */
-struct disk_mark {
+struct volume_state {
 	uint64_t time_ns; /* as the times of files count it */
 	uint64_t used_bytes;
 	uint64_t taken_bytes;	/* the sum of all rises in `used_bytes` */
@@ -31,18 +34,17 @@ struct disk_place {
 struct volume {
 	dev_t device;
 	int fd;
-	bool counts_writes; /* in struct writes' disk_bytes */
+	bool counts_writes; /* writes to it show in writes.disk_bytes */
 	struct VECTOR(struct disk_place) places;
 	uint64_t room_bytes;
 	uint64_t reserve_bytes; /* the room that the jail must leave */
-	/* A nameless file that holds a part of the reserve, for a job that is faster than the
-	 * samples. */
+	/* A nameless file that keeps a part of the reserve from a job that outruns the samples. */
 	int ballast_fd;
 	uint64_t ballast_bytes;
-	struct disk_mark now, start;
-	struct disk_mark roomy; /* when the reserve was last whole */
-	struct disk_mark surveyed,
-		guarded; /* at the last survey for the limit, and for the reserve */
+	struct volume_state now, start;
+	struct volume_state reserve_whole; /* when the reserve was last untouched */
+	struct volume_state limit_survey; /* at the last survey for limits.disk */
+	struct volume_state reserve_survey; /* at the last survey for the reserve */
 };
 
 /* What a box has added in its earlier runs. All zero if there were none. */
@@ -60,22 +62,22 @@ struct disk {
 	struct disk_pause pause;
 	bool has_writes, has_inner_mounts, is_moving;
 	uint64_t next_survey_us, next_routine_us;
-	uint64_t long_surveys_us; /* the CPU time of all that were too slow for every sample */
+	uint64_t long_surveys_us; /* the CPU time of all long surveys together */
 	const char *filled; /* a place whose file system the jail was about to fill, or NULL */
 };
 
 void disk_prepare(struct disk *disk, uint64_t limit_bytes);
 
-/* Before the jail starts: a host folder or file that it can write. The path is borrowed. */
+/* Before the jail starts, adds a host path that it can write. The path is borrowed. */
 int disk_add_place(struct disk *disk, struct disk_place place, dev_t device, struct error *err);
 
-/* A grant includes the mounts below it. Left to the first check, this costs a start nothing. */
+/* Adds the mounts below those places. If it was not called before, the first check calls it. */
 int disk_add_inner_mounts(struct disk *disk, struct error *err);
 
-/* For a box, before its first check. */
+/* Continues a box's account. Call it before the first check. */
 void disk_resume(struct disk *disk, struct disk_account earlier);
 
-/* An estimate between two surveys. All zero without a limit. */
+/* The account to save for a box: an estimate between two surveys, and zero without a limit. */
 struct disk_account disk_account(const struct disk *disk);
 
 /* Whether the next check should come with a fresh list of the processes. */
@@ -94,7 +96,10 @@ int disk_check(struct disk *disk, const struct watchdog *watchdog, enum disk_mom
 /* How soon a fast writer could need to be stopped. */
 uint64_t disk_safe_wait_us(const struct disk *disk);
 
-/* Once a box has been killed: makes its account exact, and frees the ballast for its own files. */
+/*
+ * Once a box has been killed, makes its account exact. Frees the ballast, so that there is room for
+ * the box's own records.
+ */
 void disk_finish(struct disk *disk);
 
 void disk_release(struct disk *disk);

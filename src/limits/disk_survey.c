@@ -26,7 +26,7 @@ static bool is_since(const struct walk *walk, struct statx_timestamp time)
 	       (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec >= walk->since_ns;
 }
 
-/* To lseek, preallocated space is a hole. */
+/* How much of `bytes` was allocated without a write. lseek shows such space as a hole. */
 static uint64_t find_unwritten(int dir_fd, const char *name, const struct statx *info,
 			       uint64_t bytes)
 {

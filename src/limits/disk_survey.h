@@ -19,13 +19,15 @@ struct disk_changes {
 	bool has_gaps; /* a changed folder could not be read */
 };
 
-/* A large folder takes seconds, and the other limits must hold meanwhile. */
+/* A survey can take seconds, so it calls this now and then to check the other limits. */
 struct disk_pause {
 	bool (*should_stop)(void *context); /* or NULL */
 	void *context;
 };
 
-/* Adds to `changes`, or fails with ECANCELED if the pause says so. Follows no symlink and enters no
- * other mount. `path` may also be a file. */
+/*
+ * Adds to `changes`, or fails with ECANCELED if `pause` says to stop. It follows no symlink and
+ * enters no other mount. `path` may also be a file.
+ */
 int disk_survey(const char *path, uint64_t since_ns, struct disk_changes *changes,
 		struct disk_pause pause, struct error *err);

@@ -1,34 +1,33 @@
-/* Choosing the mechanisms. */
+/* Choosing a mechanism for each limit, and describing a limit that was reached. */
 #include "limits/limits.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "limits/placement.h"
-#include "limits/watchdog_shared.h"
 #include "policy/keys.h"
 
-static struct ceilings ceilings_of(const struct policy *policy)
+static struct cgroup_limits wanted_by(const struct policy *policy)
 {
-	return (struct ceilings){ policy->limits.memory_bytes.value, policy->limits.pids.value,
+	return (struct cgroup_limits){ policy->limits.memory_bytes.value, policy->limits.pids.value,
 				  policy->limits.millicpus.value };
 }
 
-static unsigned controllers_for(const struct ceilings *ceilings)
+static unsigned controllers_for(const struct cgroup_limits *max)
 {
-	return (ceilings->memory_bytes != UNLIMITED ? CONTROLLER_MEMORY : 0U) |
-	       (ceilings->pids != UNLIMITED ? CONTROLLER_PIDS : 0U) |
-	       (ceilings->millicpus != UNLIMITED ? CONTROLLER_CPU : 0U);
+	return (max->memory_bytes != UNLIMITED ? CONTROLLER_MEMORY : 0U) |
+	       (max->pids != UNLIMITED ? CONTROLLER_PIDS : 0U) |
+	       (max->millicpus != UNLIMITED ? CONTROLLER_CPU : 0U);
 }
 
 static int create_in(struct pool *pool, struct limits *limits, const char *dir, struct error *err)
 {
-	struct ceilings ceilings = ceilings_of(limits->policy);
-	placement_clamp(pool, limits->own_cgroup, dir, &ceilings);
-	const int parent_fd = placement_open(dir, controllers_for(&ceilings), err);
-	if (parent_fd < 0 || cgroup_create(&limits->cgroup, parent_fd, &ceilings, err) < 0)
+	struct cgroup_limits max = wanted_by(limits->policy);
+	placement_clamp(pool, limits->own_cgroup, dir, &max);
+	const int parent_fd = placement_open(dir, controllers_for(&max), err);
+	if (parent_fd < 0 || cgroup_create(&limits->cgroup, parent_fd, &max, err) < 0)
 		return -1;
-	limits->ceilings = ceilings;
+	limits->effective = max;
 	return 0;
 }
 
@@ -40,7 +39,7 @@ static int create_in_given(struct pool *pool, struct limits *limits, const char 
 	    path_resolve(pool, dir, &resolved, err) < 0 ||
 	    create_in(pool, limits, resolved.path, err) < 0)
 		return -1;
-	if (limits->cgroup.controllers || !controllers_for(&limits->ceilings))
+	if (limits->cgroup.controllers || !controllers_for(&limits->effective))
 		return 0;
 	return error_set(err, 0, "%s gives its children no memory, pids or cpu controller", dir);
 }
@@ -49,7 +48,7 @@ int limits_prepare(struct pool *pool, struct limits *limits, const struct policy
 		   const char *dir, struct error *err)
 {
 	*limits = (struct limits){ .policy = policy,
-				   .ceilings = ceilings_of(policy),
+				   .effective = wanted_by(policy),
 				   .cgroup = CGROUP_NONE,
 				   .watchdog.root_fd = -1,
 				   .next_check_us = CLOCK_NEVER };
@@ -71,7 +70,7 @@ int limits_prepare(struct pool *pool, struct limits *limits, const struct policy
 		return 0;
 	}
 	error_format(why_not, 0, "no cgroup is delegated to this user");
-	dir = placement_find(pool, limits->own_cgroup, controllers_for(&limits->ceilings));
+	dir = placement_find(pool, limits->own_cgroup, controllers_for(&limits->effective));
 	if (!dir || create_in(pool, limits, dir, why_not) < 0)
 		limits->may_ask_systemd = placement_has_systemd();
 	return 0;
@@ -87,7 +86,7 @@ bool limits_ask_systemd(struct pool *pool, struct limits *limits, pid_t init_pid
 		return true;
 	cgroup_remove(&limits->cgroup);
 	scope_stop(&limits->scope);
-	limits->ceilings = ceilings_of(limits->policy);
+	limits->effective = wanted_by(limits->policy);
 	return false;
 }
 
@@ -116,7 +115,7 @@ static int settle_cpus(struct pool *pool, struct limits *limits, struct strings 
 		       struct error *err)
 {
 	const struct policy_number *const wanted = &limits->policy->limits.millicpus;
-	if (limits->ceilings.millicpus == UNLIMITED)
+	if (limits->effective.millicpus == UNLIMITED)
 		return 0;
 	if (limits->cgroup.controllers & CONTROLLER_CPU)
 		limits->mechanisms.cpus = MECHANISM_CGROUP;
@@ -153,24 +152,23 @@ int limits_settle(struct pool *pool, struct limits *limits, struct strings *weak
 	const struct policy *const policy = limits->policy;
 	const unsigned has = limits->cgroup.controllers;
 	struct mechanisms *const chosen = &limits->mechanisms;
-	chosen->memory = choose(pool, limits, "memory", limits->ceilings.memory_bytes,
+	chosen->memory = choose(pool, limits, "memory", limits->effective.memory_bytes,
 				has & CONTROLLER_MEMORY, weaker);
 	/* Every cgroup counts CPU time, with or without the controller. */
 	chosen->cpu_time = choose(pool, limits, "cpu-time", policy->limits.cpu_time_ms.value,
 				  limits->cgroup.dir_fd >= 0, weaker);
 	chosen->pids =
-		choose(pool, limits, "pids", limits->ceilings.pids, has & CONTROLLER_PIDS, weaker);
+		choose(pool, limits, "pids", limits->effective.pids, has & CONTROLLER_PIDS, weaker);
 	if (policy->limits.file_size_bytes.value != UNLIMITED)
 		chosen->file_size = MECHANISM_RLIMIT;
 	if (chosen->memory == MECHANISM_WATCHDOG)
-		shared_begin(&limits->watchdog.shared);
+		shared_begin(&limits->shared);
 	if (settle_disk(pool, limits, weaker, err) < 0)
 		return -1;
 	if (limits->cgroup.may_swap)
 		VECTOR_PUSH(pool, weaker,
 			    "the jail can swap past limits.memory: the kernel does not account for "
-			    "swap; "
-			    "boot it with swapaccount=1");
+			    "swap; boot it with swapaccount=1");
 	return settle_cpus(pool, limits, weaker, err);
 }
 
@@ -184,8 +182,7 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 {
 	if (kind == LIMIT_MEMORY && limits->killed_by_host)
 		return "the host, or a cgroup above the jail, ran out of memory and the kernel "
-		       "killed "
-		       "the jail; --memory cannot raise that";
+		       "killed the jail; --memory cannot raise that";
 	if (kind == LIMIT_DISK && limits->disk.filled)
 		return pool_printf(pool,
 				   "the job was about to fill the file system of %s; free some "
@@ -196,8 +193,8 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 	const struct key *const key = key_find(pool_printf(pool, "limits.%s", name));
 	const uint64_t wanted =
 		((const struct policy_number *)key_field(key, limits->policy))->value;
-	const uint64_t value = kind == LIMIT_MEMORY ? limits->ceilings.memory_bytes
-			       : kind == LIMIT_PIDS ? limits->ceilings.pids
+	const uint64_t value = kind == LIMIT_MEMORY ? limits->effective.memory_bytes
+			       : kind == LIMIT_PIDS ? limits->effective.pids
 						    : wanted;
 	const char *advice =
 		limits->policy->box_dir
@@ -215,7 +212,7 @@ const char *limits_describe_own(struct pool *pool, const struct policy *policy,
 				enum limit_kind kind)
 {
 	return limits_describe(
-		pool, &(struct limits){ .policy = policy, .ceilings = ceilings_of(policy) }, kind);
+		pool, &(struct limits){ .policy = policy, .effective = wanted_by(policy) }, kind);
 }
 
 const char *limits_describe_thrashing(struct pool *pool, const struct limits *limits)
@@ -231,6 +228,6 @@ void limits_release(struct limits *limits)
 	cgroup_remove(&limits->cgroup);
 	scope_stop(&limits->scope);
 	watchdog_clear(&limits->watchdog);
-	pool_free(&limits->watchdog.shared.pool);
+	pool_free(&limits->shared.pool);
 	disk_release(&limits->disk);
 }

@@ -1,5 +1,7 @@
-/* The limits on a whole tree's memory, tasks, CPU and disk, each held by the best mechanism there
- * is. */
+/*
+ * The limits on a whole tree's memory, tasks, CPU and disk. A cgroup enforces them where there is
+ * one, and otherwise the watchdog. Call the functions in the order in which they stand here.
+ */
 #pragma once
 
 #include <poll.h>
@@ -8,13 +10,13 @@
 #include "limits/cgroup.h"
 #include "limits/disk.h"
 #include "limits/scope.h"
-#include "limits/watchdog.h"
+#include "limits/watchdog_memory.h"
 #include "policy/limit.h"
 #include "policy/policy.h"
 
 struct limits {
 	const struct policy *policy;
-	struct ceilings ceilings; /* the policy's, clamped to the caller's own */
+	struct cgroup_limits effective; /* the policy's, lowered to the caller's own */
 	struct mechanisms mechanisms;
 	const char *own_cgroup;
 	bool may_ask_systemd;
@@ -22,35 +24,37 @@ struct limits {
 	struct cgroup cgroup;
 	struct scope scope;
 	struct watchdog watchdog;
+	struct shared_history shared;
 	struct thrash thrash;
-	struct disk disk; /* give it its places between limits_prepare() and limits_settle() */
+	struct disk disk; /* add its places before limits_settle() */
 	struct usage usage;
-	uint64_t earlier_cpu_us; /* of the same box, and less than the limit */
+	uint64_t earlier_cpu_us; /* used by the box's earlier runs; less than the limit */
 	bool killed_by_host;
 	uint64_t next_check_us;
 	uint64_t safe_until_us; /* no limit is reached sooner, at the assumed rates of growth */
 };
 
-/* Before the jail starts: makes its cgroup in `dir` if that is not NULL, else wherever one can be.
- */
+/* Makes the jail's cgroup below `dir`. If that is NULL, it looks for a place, and may find none. */
 int limits_prepare(struct pool *pool, struct limits *limits, const struct policy *policy,
 		   const char *dir, struct error *err);
 
-/* If may_ask_systemd: puts init in a cgroup in a new scope. After false, init must not be used. */
+/*
+ * Call it if `may_ask_systemd` is set, to put init in a cgroup in a new systemd scope. If it
+ * returns false, that init must not be used.
+ */
 bool limits_ask_systemd(struct pool *pool, struct limits *limits, pid_t init_pid);
 
-/* Settles the mechanisms, and refuses a limit that none can hold. */
+/* Chooses the mechanism for each limit, and refuses a limit that none can enforce. */
 int limits_settle(struct pool *pool, struct limits *limits, struct strings *weaker,
 		  struct error *err);
 
-/* For RLIMIT_NPROC: enough above limits.pids that the watchdog sees the limit before a fork fails.
- */
+/* The jail's RLIMIT_NPROC. It is so far above limits.pids that the watchdog usually acts first. */
 rlim_t limits_task_backstop(const struct policy *policy);
 
 /* Starts the checks, once the jail is built. The descriptors are borrowed. */
 void limits_watch(struct limits *limits, int root_fd, int segments_fd);
 
-/* Check again when one of these is ready, or at next_check_us. */
+/* limits_check() is due when one of these descriptors is ready, or at `next_check_us`. */
 enum {
 	LIMITS_POLL_COUNT = 2
 };
@@ -65,18 +69,18 @@ int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
  */
 int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err);
 
-/* The same once the tree has ended, when only counters and stored memory are left. */
+/* The last check, once the tree has ended and only counters and stored memory are left. */
 int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err);
 
 /* One line that names the limit, its value and the way to raise it. */
 const char *limits_describe(struct pool *pool, const struct limits *limits, enum limit_kind kind);
 
-/* The same where only the policy has a say. */
+/* The same line for a limit that comes from the policy alone, with no jail to ask. */
 const char *limits_describe_own(struct pool *pool, const struct policy *policy,
 				enum limit_kind kind);
 
 /* If the job has just been thrashing, the line for a run that ends for lack of time; else NULL. */
 const char *limits_describe_thrashing(struct pool *pool, const struct limits *limits);
 
-/* After init has been reaped. */
+/* Call it after init has been reaped. */
 void limits_release(struct limits *limits);

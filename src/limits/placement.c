@@ -31,7 +31,7 @@ const char *placement_of(struct pool *pool, pid_t pid)
 		return NULL;
 	path += strlen("\n0::");
 	path[strcspn(path, "\n")] = '\0';
-	/* Outside the cgroup namespace, so not under the mount. */
+	/* Such a cgroup is outside our cgroup namespace, so the mount does not show it. */
 	if (path_within(path, "/.."))
 		return NULL;
 	return pool_printf(pool, PLACEMENT_ROOT "%s", path[1] ? path : "");
@@ -45,7 +45,7 @@ static bool may_enable(int dir_fd)
 	return is_root || file_read_control(dir_fd, "cgroup.procs", first, sizeof(first)) == 0;
 }
 
-/* Returns the controllers that children get. */
+/* Tries to enable `wanted` for the children, and returns all that is enabled then. */
 static unsigned enable(int dir_fd, unsigned wanted)
 {
 	static const struct {
@@ -98,7 +98,7 @@ const char *placement_find(struct pool *pool, const char *own, unsigned wanted)
 {
 	for (const char *dir = own; path_within(dir, PLACEMENT_ROOT);
 	     dir = path_parent(pool, dir)) {
-		/* Starting a process in a new child needs the common ancestor's cgroup.procs. */
+		/* Moving a process to a new child needs write access to this cgroup.procs. */
 		AUTO_CLOSE int fd = belongs_to_systemd(dir) ? -1 : open_dir(dir);
 		if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0 ||
 		    faccessat(fd, "cgroup.procs", W_OK, AT_EACCESS) < 0)
@@ -110,12 +110,12 @@ const char *placement_find(struct pool *pool, const char *own, unsigned wanted)
 }
 
 void placement_clamp(struct pool *pool, const char *own, const char *parent,
-		     struct ceilings *ceilings)
+		     struct cgroup_limits *max)
 {
 	for (const char *dir = own;
 	     dir && path_within(dir, PLACEMENT_ROOT) && !path_within(parent, dir);
 	     dir = path_parent(pool, dir)) {
 		AUTO_CLOSE int fd = open_dir(dir);
-		cgroup_read_ceilings(fd, ceilings);
+		cgroup_lower_to_own(fd, max);
 	}
 }

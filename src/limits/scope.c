@@ -20,7 +20,7 @@ enum {
 };
 
 /* Returns only if it fails. */
-static void become_keeper(const char *const *words, int channel_fd)
+static void exec_holder(const char *const *words, int channel_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
@@ -28,8 +28,8 @@ static void become_keeper(const char *const *words, int channel_fd)
 		execv(words[0], (char *const *)words);
 }
 
-/* Returns the channel to it. */
-static int start_keeper(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
+/* Returns a socket to the new holder, or -1. */
+static int start_holder(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
 			struct error *err)
 {
 	const char *const words[] = { process_sibling(pool, SCOPE_PROGRAM, err), PACKAGE_VERSION,
@@ -39,35 +39,35 @@ static int start_keeper(struct pool *pool, struct scope *scope, const char *unit
 	if (!words[0] || packet_pair(ends, err) < 0)
 		return -1;
 	AUTO_CLOSE int own_end = ends[0];
-	AUTO_CLOSE int keeper_end = ends[1];
+	AUTO_CLOSE int holder_end = ends[1];
 	const pid_t pid = fork();
 	if (pid == 0) {
-		become_keeper(words, keeper_end);
+		exec_holder(words, holder_end);
 		_exit(EXIT_NOT_EXECUTABLE);
 	}
 	if (pid < 0)
 		return error_set(err, errno, "cannot start a process");
-	scope->keeper_pid = pid;
+	scope->holder_pid = pid;
 	return fd_take(&own_end);
 }
 
-/* Returns 1, or 0 with the reason for a refusal, or -1 if there is no answer. */
-static int hear_keeper(int keeper_fd, uint64_t deadline_us, struct error *err)
+/* Returns 1 if systemd did as asked, 0 with the reason if it did not, or -1 without an answer. */
+static int read_answer(int holder_fd, uint64_t deadline_us, struct error *err)
 {
-	struct pollfd answer = { .fd = keeper_fd, .events = POLLIN };
+	struct pollfd answer = { .fd = holder_fd, .events = POLLIN };
 	if (TEMP_FAILURE_RETRY(poll(&answer, 1, clock_poll_timeout_ms(deadline_us))) <= 0)
 		return error_set(err, 0, "systemd did not answer in %d ms", SCOPE_TIMEOUT_MS);
 	char why[sizeof(err->text)] = "";
-	if (read(keeper_fd, why, sizeof(why) - 1) <= 0)
+	if (read(holder_fd, why, sizeof(why) - 1) <= 0)
 		return error_set(err, 0,
-				 SCOPE_MUTE
+				 SCOPE_NO_ANSWER
 				 "; if it is of another release than sbxrun, install both again");
 	if (why[0])
 		error_format(err, 0, "%s", why);
 	return !why[0];
 }
 
-/* The answer only means that a job is queued. */
+/* systemd answers as soon as it has queued the job. Returns the scope's folder, or NULL. */
 static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *unit,
 				    uint64_t deadline_us)
 {
@@ -101,11 +101,11 @@ static bool is_empty(DIR *scope)
 }
 
 /*
- * A kill while systemd makes a scope can leave it for good: as a unit that no process entered, so
- * that none ever leaves it, or as the cgroup of a failed unit, which was busy when systemd tried to
- * remove it. Whatever cannot be removed now is left to a later run.
+ * If sbxrun is killed while systemd makes its scope, the scope can stay for good. Either no process
+ * ever entered the unit, so systemd never sees it become empty, or the unit failed while its cgroup
+ * was still busy. Whatever cannot be removed now is left to a later run.
  */
-static void sweep(const char *slice, int keeper_fd, uint64_t deadline_us)
+static void remove_stale_scopes(const char *slice, int holder_fd, uint64_t deadline_us)
 {
 	struct error ignored;
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, slice);
@@ -114,9 +114,9 @@ static void sweep(const char *slice, int keeper_fd, uint64_t deadline_us)
 		AUTO_CLOSEDIR DIR *scope = is_stale(unit) ? file_open_dir(dirfd(dir), unit) : NULL;
 		if (!scope || !is_empty(scope))
 			continue;
-		const int stopped = packet_send(keeper_fd, unit, strlen(unit), NULL, &ignored) < 0
+		const int stopped = packet_send(holder_fd, unit, strlen(unit), NULL, &ignored) < 0
 					    ? -1
-					    : hear_keeper(keeper_fd, deadline_us, &ignored);
+					    : read_answer(holder_fd, deadline_us, &ignored);
 		if (stopped < 0)
 			return;
 		if (!stopped)
@@ -141,29 +141,29 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 		       deadline_us = clock_after_ms(now_us, SCOPE_TIMEOUT_MS);
 	const char *const unit =
 		pool_printf(pool, CGROUP_PREFIX "%d-%" PRIu64 ".scope", getpid(), now_us);
-	AUTO_CLOSE int keeper_fd = start_keeper(pool, scope, unit, init_pid, err);
-	if (keeper_fd < 0 || hear_keeper(keeper_fd, deadline_us, err) <= 0)
+	AUTO_CLOSE int holder_fd = start_holder(pool, scope, unit, init_pid, err);
+	if (holder_fd < 0 || read_answer(holder_fd, deadline_us, err) <= 0)
 		return -1;
-	scope->dir = wait_until_moved(pool, scope->keeper_pid, unit, deadline_us);
+	scope->dir = wait_until_moved(pool, scope->holder_pid, unit, deadline_us);
 	if (!scope->dir || !wait_until_moved(pool, init_pid, unit, deadline_us))
 		return error_set(err, 0, "systemd did not start the scope in %d ms",
 				 SCOPE_TIMEOUT_MS);
 
-	sweep(path_parent(pool, scope->dir), keeper_fd, deadline_us);
+	remove_stale_scopes(path_parent(pool, scope->dir), holder_fd, deadline_us);
 
 	/* A cgroup can give its children controllers only while it holds no process itself. */
 	const char *const leaf = path_join(pool, scope->dir, "keeper");
 	AUTO_CLOSE int leaf_fd = mkdir(leaf, 0755) < 0 ? -1 : open(leaf, O_PATH | O_CLOEXEC);
 	if (leaf_fd < 0)
 		return error_set(err, errno, "cannot make %s", leaf);
-	if (scope_move(leaf_fd, scope->keeper_pid, err) < 0)
+	if (scope_move(leaf_fd, scope->holder_pid, err) < 0)
 		return -1;
 	return scope_move(leaf_fd, init_pid, err);
 }
 
 void scope_stop(struct scope *scope)
 {
-	if (scope->keeper_pid && kill(scope->keeper_pid, SIGKILL) == 0)
-		process_reap(scope->keeper_pid);
+	if (scope->holder_pid && kill(scope->holder_pid, SIGKILL) == 0)
+		process_reap(scope->holder_pid);
 	*scope = (struct scope){ 0 };
 }

@@ -1,9 +1,9 @@
 /*
  * A delegated cgroup from systemd, for callers that have none.
  *
- * Only init and a keeper process go into the scope. The supervisor stays in its caller's unit, so
- * stopping that unit still ends the jail; the keeper holds the scope open until the supervisor has
- * read why the jail ended.
+ * Only init and the scope holder (scope_holder.c) go into the scope. The supervisor stays in its
+ * caller's unit, so stopping that unit still ends the jail. systemd removes an empty scope, so the
+ * holder stays in it until the supervisor has read why the jail ended.
  */
 #pragma once
 
@@ -13,16 +13,16 @@
 #include "base/pool.h"
 
 #define SCOPE_PROGRAM "sbxrun-scope"
-#define SCOPE_MUTE SCOPE_PROGRAM " ended without an answer"
-#define SCOPE_OUT_OF_SIGHT "systemd is outside this pid namespace"
+#define SCOPE_NO_ANSWER SCOPE_PROGRAM " ended without an answer"
+#define SCOPE_OTHER_PID_NAMESPACE "systemd is outside this pid namespace"
 
 struct scope {
-	pid_t keeper_pid; /* 0 without a scope */
+	pid_t holder_pid; /* 0 without a scope */
 	const char *dir;
 };
 
 /*
- * Moves init and the keeper to leaves of a new scope, within a bounded time. After a failure
+ * Moves init and the holder to a leaf of a new scope, within a bounded time. After a failure
  * systemd may still move init later, so that init must not be used.
  */
 int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err);
@@ -30,5 +30,5 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 /* Moves a process into the cgroup `dir_fd`. */
 int scope_move(int dir_fd, pid_t pid, struct error *err);
 
-/* systemd removes the scope once it is empty. */
+/* Kills the holder. systemd then removes the empty scope. */
 void scope_stop(struct scope *scope);

@@ -1,9 +1,12 @@
 /*
- * sbxrun-scope RELEASE SUPERVISOR UNIT PID: asks systemd to put this process and PID in a new
- * delegated scope, and holds the scope open for as long as the supervisor lives. Its stdout is a
- * socket, and each packet that comes from there names a unit to stop. For the scope and for each of
- * those it answers one string, with its NUL: why that failed, or nothing. It is a program of its
- * own, since a static one cannot load libsystemd.
+ * The scope holder: sbxrun-scope RELEASE SUPERVISOR UNIT PID
+ *
+ * It asks systemd to put itself and PID in a new delegated scope, and stays there for as long as
+ * the supervisor lives. It is a program of its own, since a static one cannot load libsystemd.
+ *
+ * Its stdout is a socket to the supervisor. Each packet that arrives there names a stale unit to
+ * stop. For the new scope and for each such unit it answers with one NUL-terminated string, which
+ * is empty on success and else says what failed.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -39,8 +42,7 @@ static void assume_runtime_dir(void)
 	setenv("XDG_RUNTIME_DIR", dir, 0);
 }
 
-/* Where our pids are not the bus's, systemd would take them for its own and move other processes.
- */
+/* If the bus is in another pid namespace, systemd would move the wrong processes. */
 static int check_pids(void *library, const struct manager *manager, struct error *err)
 {
 	__typeof__(&sd_bus_get_unique_name) const get_name = LOAD(library, sd_bus_get_unique_name);
@@ -58,7 +60,7 @@ static int check_pids(void *library, const struct manager *manager, struct error
 	else if (!failure.name || strcmp(failure.name, SD_BUS_ERROR_UNIX_PROCESS_ID_UNKNOWN) != 0)
 		return error_set(err, 0, "the bus does not tell our pid: %s",
 				 failure.message ? failure.message : "no reason given");
-	return (pid_t)pid == getpid() ? 0 : error_set(err, 0, SCOPE_OUT_OF_SIGHT);
+	return (pid_t)pid == getpid() ? 0 : error_set(err, 0, SCOPE_OTHER_PID_NAMESPACE);
 }
 
 static int reach_manager(struct manager *manager, struct error *err)
@@ -101,7 +103,7 @@ static int request_scope(const struct manager *manager, const char *unit, pid_t 
 	return 0;
 }
 
-/* One that systemd does not know has stopped already. */
+/* A unit that systemd does not know has stopped already. */
 static int stop_unit(const struct manager *manager, const char *unit, struct error *err)
 {
 	const int result =
@@ -115,7 +117,7 @@ static int answer(const struct error *err)
 	return file_write_all(STDOUT_FILENO, err->text, strlen(err->text) + 1);
 }
 
-/* Until the supervisor hangs up. */
+/* Serves the supervisor's requests until it closes the socket. */
 static void stop_units(const struct manager *manager)
 {
 	struct error err;

@@ -26,7 +26,7 @@ struct thrash {
 
 enum {
 	THRASH_SPAN_US = 400000,    /* the least time between two samples */
-	THRASH_RECENT_US = 2000000, /* how long a sample speaks for the present */
+	THRASH_RECENT_US = 2000000, /* after this, a sample is out of date */
 };
 
 bool thrash_wants_sample(const struct thrash *thrash, uint64_t times_full, uint64_t now_us);

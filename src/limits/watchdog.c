@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "limits/amount.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -28,43 +28,59 @@ enum {
 	FLAG_FORK_NO_EXEC = 0x40,
 };
 
-static pid_t pid_of(const struct dirent *item)
+struct proc_path watchdog_path(pid_t pid, const char *name)
 {
-	return (pid_t)strtol(item->d_name, NULL, 10);
+	struct proc_path path;
+	snprintf(path.text, sizeof(path.text), "proc/%d/%s", pid, name);
+	return path;
+}
+
+FILE *watchdog_open(const struct watchdog *watchdog, pid_t pid, const char *name)
+{
+	AUTO_CLOSE int fd = openat(watchdog->root_fd, watchdog_path(pid, name).text, O_RDONLY | O_CLOEXEC);
+	FILE *const file = fd < 0 ? NULL : fdopen(fd, "r");
+	if (file)
+		fd_take(&fd);
+	return file;
+}
+
+void watchdog_note_fault(int *fault)
+{
+	if (errno && errno != ESRCH && errno != EPERM && !path_is_unusable(errno))
+		*fault = errno;
 }
 
 /* Returns 0 when there is no more, with errno as file_next_entry() left it. */
 static pid_t next_pid(DIR *dir)
 {
-	for (const struct dirent *item; (item = file_next_entry(dir));)
-		if (pid_of(item) > 0)
-			return pid_of(item);
+	for (const struct dirent *item; (item = file_next_entry(dir));) {
+		const pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+		if (pid > 0)
+			return pid;
+	}
 	return 0;
 }
 
-bool watchdog_is_fault(int code)
+/*
+ * A process whose first thread has ended shows no memory under its own pid. Returns another of its
+ * threads, or `pid` if there is none, or -1 with errno.
+ */
+static pid_t find_live_thread(int root_fd, pid_t pid)
 {
-	return code && code != ESRCH && code != EPERM && !path_is_unusable(code);
-}
-
-/* A process whose first thread has ended shows no memory under its own pid. -1 with errno. */
-static pid_t find_live_thread(int proc_fd, pid_t pid)
-{
-	char name[32];
-	snprintf(name, sizeof(name), "%d/task", pid);
-	AUTO_CLOSEDIR DIR *threads = file_open_dir(proc_fd, name);
+	int fault = 0;
+	AUTO_CLOSEDIR DIR *threads = file_open_dir(root_fd, watchdog_path(pid, "task").text);
 	for (pid_t thread; threads && (thread = next_pid(threads));)
 		if (thread != pid)
 			return thread;
-	return watchdog_is_fault(errno) ? -1 : pid;
+	watchdog_note_fault(&fault);
+	return fault ? -1 : pid;
 }
 
 /* Returns 1, or 0 if the process has gone, or -1 with errno. */
-static int read_process(int proc_fd, pid_t pid, struct process_sample *sample)
+static int read_process(int root_fd, pid_t pid, struct process_sample *sample)
 {
-	char name[32], text[1024];
-	snprintf(name, sizeof(name), "%d/stat", pid);
-	if (file_read_control(proc_fd, name, text, sizeof(text)) < 0)
+	char text[1024];
+	if (file_read_control(root_fd, watchdog_path(pid, "stat").text, text, sizeof(text)) < 0)
 		return errno == ENOENT || errno == ESRCH ? 0 : -1;
 
 	/* The name in brackets is the job's to choose, and may hold brackets itself. */
@@ -81,7 +97,7 @@ static int read_process(int proc_fd, pid_t pid, struct process_sample *sample)
 		.pid = pid,
 		.parent = (pid_t)fields[STAT_PARENT],
 		.live_thread = is_zombie && fields[STAT_THREADS] > 1
-				       ? find_live_thread(proc_fd, pid)
+				       ? find_live_thread(root_fd, pid)
 				       : pid,
 		.start_ticks = fields[STAT_START],
 		.own_ticks = fields[STAT_USER] + fields[STAT_SYSTEM],
@@ -103,8 +119,9 @@ static int compare_pids(const void *a, const void *b)
 }
 
 /* /proc lists processes in the order of their pids. */
-const struct process_sample *watchdog_find(const struct process_samples *samples, pid_t pid)
+const struct process_sample *watchdog_find(const struct watchdog *watchdog, pid_t pid)
 {
+	const struct process_samples *const samples = &watchdog->processes;
 	const struct process_sample key = { .pid = pid };
 	return samples->count
 		       ? bsearch(&key, samples->items, samples->count, sizeof(key), compare_pids)
@@ -120,33 +137,13 @@ static uint64_t total_ticks(const struct watchdog *watchdog, const struct proces
 	uint64_t by_kernel = 0, by_growth = watchdog->seen_ticks;
 	VECTOR_EACH(sample, now) {
 		const struct process_sample *const before =
-			watchdog_find(&watchdog->last, sample->pid);
+			watchdog_find(watchdog, sample->pid);
 		const bool is_same = before && before->start_ticks == sample->start_ticks &&
 				     before->own_ticks <= sample->own_ticks;
 		by_growth += sample->own_ticks - (is_same ? before->own_ticks : 0);
 		by_kernel += sample->own_ticks + sample->children_ticks;
 	}
-	return by_kernel > by_growth ? by_kernel : by_growth;
-}
-
-/*
- * The kernel's own entries come before the processes, and take longer to list than a small jail
- * does. Init is the first process, so meeting it shows that the jump over them left none out.
- */
-static pid_t first_pid(struct watchdog *watchdog, DIR *proc)
-{
-	if (watchdog->init_position) {
-		seekdir(proc, watchdog->init_position);
-		if (next_pid(proc) == 1)
-			return 1;
-		rewinddir(proc);
-	}
-	for (;;) {
-		watchdog->init_position = telldir(proc);
-		const struct dirent *const item = file_next_entry(proc);
-		if (!item || pid_of(item) > 0)
-			return item ? pid_of(item) : 0;
-	}
+	return most(by_kernel, by_growth);
 }
 
 int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, struct error *err)
@@ -158,9 +155,9 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 		return error_set(err, errno, "cannot list the jail's processes");
 
 	usage->tasks = 0;
-	for (pid_t pid = first_pid(watchdog, proc); pid; pid = next_pid(proc)) {
+	for (pid_t pid = next_pid(proc); pid; pid = next_pid(proc)) {
 		struct process_sample sample;
-		const int found = read_process(dirfd(proc), pid, &sample);
+		const int found = read_process(watchdog->root_fd, pid, &sample);
 		if (found < 0)
 			return error_set(err, errno, "cannot measure the jail's process %d", pid);
 		if (found) {
@@ -174,32 +171,30 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 	watchdog->seen_ticks = total_ticks(watchdog, &now);
 	usage->cpu_us = watchdog->seen_ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
 	watchdog_clear(watchdog);
-	watchdog->last = now;
+	watchdog->processes = now;
 	watchdog->pool = pool;
 	pool = (struct pool){ 0 };
 	return 0;
 }
 
-/* One without has ended, and its counts are on their way to its parent. */
+/* A process without memory has ended, and its counts are about to pass to its parent. */
 static bool has_memory(const struct watchdog *watchdog, pid_t pid)
 {
-	char name[32], text[8];
-	snprintf(name, sizeof(name), "proc/%d/statm", pid);
-	return file_read_control(watchdog->root_fd, name, text, sizeof(text)) > 0 && text[0] != '0';
+	char text[8];
+	return file_read_control(watchdog->root_fd, watchdog_path(pid, "statm").text, text, sizeof(text)) > 0 && text[0] != '0';
 }
 
 struct writes watchdog_sum_writes(const struct watchdog *watchdog)
 {
 	struct writes sum = { 0 };
-	VECTOR_EACH(sample, &watchdog->last) {
-		char name[32], text[512];
+	VECTOR_EACH(sample, &watchdog->processes) {
+		char text[512];
 		const uint64_t activity =
 			sample->own_ticks + sample->own_faults + sample->children_faults;
 		sum.activity += activity;
 		sum.loses_children |= sample->ignores_children;
-		/* Closed to a user if the process is not dumpable, as init and monitors are not. */
-		snprintf(name, sizeof(name), "proc/%d/io", sample->pid);
-		if (file_read_control(watchdog->root_fd, name, text, sizeof(text)) < 0) {
+		/* A user cannot read this of a process that is not dumpable, such as init. */
+		if (file_read_control(watchdog->root_fd, watchdog_path(sample->pid, "io").text, text, sizeof(text)) < 0) {
 			if (sample->pid == 1)
 				sum.unseen_activity += sample->children_faults;
 			else if (has_memory(watchdog, sample->live_thread))
@@ -216,5 +211,5 @@ struct writes watchdog_sum_writes(const struct watchdog *watchdog)
 void watchdog_clear(struct watchdog *watchdog)
 {
 	pool_free(&watchdog->pool);
-	watchdog->last = (struct process_samples){ 0 };
+	watchdog->processes = (struct process_samples){ 0 };
 }

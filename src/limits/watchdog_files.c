@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -18,13 +17,10 @@ struct lister {
 	int fault; /* the errno of a failure that may have left a file out, or 0 */
 };
 
-static void note_errno(struct lister *lister)
-{
-	if (watchdog_is_fault(errno))
-		lister->fault = errno;
-}
-
-/* `name` is a descriptor's link in /proc. Reading it, unlike stat, never waits for a server. */
+/*
+ * Adds the file behind a descriptor's link in /proc, if it has no name left. The link is read
+ * first, since stat could wait for a network file system's server.
+ */
 static void examine(struct lister *lister, int dir_fd, const char *name)
 {
 	char link[PATH_MAX];
@@ -34,7 +30,7 @@ static void examine(struct lister *lister, int dir_fd, const char *name)
 	if (length >= 0 && !text_ends(link, " (deleted)"))
 		return;
 	if (length < 0 || fstatat(dir_fd, name, &info, 0) < 0)
-		note_errno(lister);
+		watchdog_note_fault(&lister->fault);
 	else if (info.st_nlink == 0)
 		VECTOR_PUSH(lister->pool, lister->files,
 			    (struct unlinked_file){ info.st_dev, info.st_ino,
@@ -42,28 +38,25 @@ static void examine(struct lister *lister, int dir_fd, const char *name)
 						    text_starts(link, "/memfd:") });
 }
 
-/* Its pid namespace, and its pid in that, name a process in every /proc that shows it. */
+/* A process has the same pid namespace and innermost pid in every /proc that shows it. */
 static ino_t namespace_of(int dir_fd, pid_t pid)
 {
-	char name[32];
 	struct stat info;
-	snprintf(name, sizeof(name), "proc/%d/ns/pid", pid);
-	return fstatat(dir_fd, name, &info, 0) < 0 ? 0 : info.st_ino;
+	return fstatat(dir_fd, watchdog_path(pid, "ns/pid").text, &info, 0) < 0 ? 0 : info.st_ino;
 }
 
 static long innermost_pid(int dir_fd, pid_t pid)
 {
-	char name[32], text[4096];
+	char text[4096];
 	long found = 0;
-	snprintf(name, sizeof(name), "proc/%d/status", pid);
-	file_read_control(dir_fd, name, text, sizeof(text));
+	file_read_control(dir_fd, watchdog_path(pid, "status").text, text, sizeof(text));
 	char *next = strstr(text, "\nNSpid:");
 	for (next = next ? strchr(next, '\t') : NULL; next && *next == '\t';)
 		found = strtol(next, &next, 10);
 	return found;
 }
 
-/* A pidfd for the jail's process `pid`, which has another number out here; or -1. */
+/* Returns a pidfd for the jail's process `pid`, by finding its pid on the host; or -1. */
 static int open_process(int root_fd, pid_t pid)
 {
 	const ino_t namespace = namespace_of(root_fd, pid);
@@ -87,10 +80,8 @@ static int open_process(int root_fd, pid_t pid)
  */
 static void list_by_copies(struct lister *lister, pid_t pid)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "proc/%d/fdinfo", pid);
 	AUTO_CLOSE int process_fd = open_process(lister->root_fd, pid);
-	AUTO_CLOSEDIR DIR *dir = process_fd < 0 ? NULL : file_open_dir(lister->root_fd, name);
+	AUTO_CLOSEDIR DIR *dir = process_fd < 0 ? NULL : file_open_dir(lister->root_fd, watchdog_path(pid, "fdinfo").text);
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));) {
 		AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_getfd, process_fd,
 						 strtol(item->d_name, NULL, 10), 0);
@@ -101,16 +92,14 @@ static void list_by_copies(struct lister *lister, pid_t pid)
 
 static void list_process(struct lister *lister, const struct process_sample *sample)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "proc/%d/fd", sample->live_thread);
-	AUTO_CLOSEDIR DIR *dir = file_open_dir(lister->root_fd, name);
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(lister->root_fd, watchdog_path(sample->live_thread, "fd").text);
 	if (!dir && errno == EACCES && sample->size_bytes) {
 		list_by_copies(lister, sample->pid);
 		return;
 	}
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		examine(lister, dirfd(dir), item->d_name);
-	note_errno(lister);
+	watchdog_note_fault(&lister->fault);
 }
 
 static int compare_files(const void *left, const void *right)
@@ -126,7 +115,7 @@ int watchdog_list_unlinked(struct pool *pool, const struct watchdog *watchdog,
 {
 	struct unlinked_files all = { 0 };
 	struct lister lister = { pool, watchdog->root_fd, &all, 0 };
-	VECTOR_EACH(sample, &watchdog->last)
+	VECTOR_EACH(sample, &watchdog->processes)
 		if (sample->pid != 1)
 			list_process(&lister, sample);
 	if (lister.fault)

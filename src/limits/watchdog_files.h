@@ -12,6 +12,6 @@ struct unlinked_file {
 
 struct unlinked_files VECTOR(struct unlinked_file);
 
-/* For the processes last sampled. Lists each file once, by inode. */
+/* Lists those of the processes that were last sampled, each file once, ordered by inode. */
 int watchdog_list_unlinked(struct pool *pool, const struct watchdog *watchdog,
 			   struct unlinked_files *files, struct error *err);

@@ -1,7 +1,6 @@
 #include "limits/watchdog_shared.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/sysinfo.h>
 
 #include "base/cleanup.h"
@@ -16,14 +15,11 @@ enum {
 	MOST_PROBE_PAGES = 2048,
 	/* One page stands for at most this share of the limit, so a few lucky hits stop no job. */
 	PAGE_SHARE = 16,
-	/* Each touch can make a page, so false alarms make the next probe wait for a larger rise.
-	 */
+	/* A touch can make a page, so each false alarm puts off the next probe. */
 	RISE_PER_TOUCH = 64,
 };
 
 #define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
-
-struct mappings VECTOR(struct shared_mapping);
 
 static uint64_t host_shared_bytes(void)
 {
@@ -55,25 +51,19 @@ static bool parse_mapping(char *line, struct shared_mapping *mapping)
 	       text_starts(line, "[anon_shmem:");
 }
 
-/* Returns 0, or -1 with errno. */
-static int read_mappings(struct pool *pool, int root_fd, pid_t pid, struct mappings *all)
+static void read_mappings(struct pool *pool, const struct watchdog *watchdog, pid_t pid,
+			  struct shared_mappings *all, int *fault)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "proc/%d/maps", pid);
-	AUTO_CLOSE int fd = openat(root_fd, name, O_RDONLY | O_CLOEXEC);
-	FILE *const maps = fd < 0 ? NULL : fdopen(fd, "r");
-	if (!maps)
-		return -1;
-	fd_take(&fd);
 	AUTO_FREE char *line = NULL;
 	struct shared_mapping mapping = { .pid = pid };
-	for (size_t size = 0; getline(&line, &size, maps) > 0;)
+	FILE *const maps = watchdog_open(watchdog, pid, "maps");
+	for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
 		if (parse_mapping(line, &mapping))
 			VECTOR_PUSH(pool, all, mapping);
-	const int code = ferror(maps) ? errno : 0;
-	fclose(maps);
-	errno = code;
-	return code ? -1 : 0;
+	if (!maps || ferror(maps))
+		watchdog_note_fault(fault);
+	if (maps)
+		fclose(maps);
 }
 
 static int compare_mappings(const void *left, const void *right)
@@ -89,19 +79,19 @@ static int compare_mappings(const void *left, const void *right)
 
 static int compare_sizes(const void *left, const void *right)
 {
-	const struct shared_size *const a = left, *const b = right;
+	const struct memfd_size *const a = left, *const b = right;
 	return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static const struct shared_size *find_size(const struct shared_sizes *sizes, ino_t inode)
+static const struct memfd_size *find_size(const struct memfd_sizes *sizes, ino_t inode)
 {
-	const struct shared_size key = { .inode = inode };
+	const struct memfd_size key = { .inode = inode };
 	return sizes->count ? bsearch(&key, sizes->items, sizes->count, sizeof(key), compare_sizes)
 			    : NULL;
 }
 
 /* Keeps each page once, and none of an open memfd. */
-static void keep_distinct(struct pool *pool, struct mappings *all, const struct shared_sizes *open,
+static void keep_distinct(struct pool *pool, struct shared_mappings *all, const struct memfd_sizes *open,
 			  struct shared_memory *shared)
 {
 	VECTOR_SORT(all, compare_mappings);
@@ -121,11 +111,10 @@ static void keep_distinct(struct pool *pool, struct mappings *all, const struct 
 	}
 }
 
-/* Returns what the jail can have written to memfds that no sample saw open. */
-static uint64_t note_growth(struct watchdog *watchdog, uint64_t visible_bytes,
-			    uint64_t just_closed_bytes)
+/* Returns what the jail can have written to memfds since a sample last saw them open. */
+static uint64_t note_growth(const struct watchdog *watchdog, struct shared_history *history,
+			    uint64_t visible_bytes, uint64_t just_closed_bytes)
 {
-	struct shared_history *const history = &watchdog->shared;
 	const uint64_t host_bytes = host_shared_bytes();
 	const uint64_t rise =
 		excess(host_bytes + history->visible_bytes, history->host_bytes + visible_bytes);
@@ -140,24 +129,28 @@ static uint64_t note_growth(struct watchdog *watchdog, uint64_t visible_bytes,
 }
 
 /* Replaces the remembered sizes by those of the memfds that are open or mapped now. */
-static void remember_memfds(struct shared_history *history, const struct shared_sizes *open,
-			    uint64_t unseen_bytes, struct shared_memory *shared)
+static void remember_memfds(const struct watchdog *watchdog, struct shared_history *history,
+			    const struct memfd_sizes *open, uint64_t visible_bytes, struct shared_memory *shared)
 {
 	struct pool pool = { 0 };
-	struct shared_sizes now = { 0 };
-	size_t new_count = 0;
+	struct memfd_sizes now = { 0 };
+	uint64_t just_closed_count = 0, just_closed_bytes = 0;
 	VECTOR_EACH(mapping, &shared->mappings) {
 		if (!mapping->is_memfd ||
 		    (now.count && now.items[now.count - 1].inode == mapping->inode))
 			continue;
-		const struct shared_size *const known = find_size(&history->memfds, mapping->inode);
-		const struct shared_size size =
-			known ? *known : (struct shared_size){ .inode = mapping->inode };
+		const struct memfd_size *const known = find_size(&history->memfds, mapping->inode);
+		const struct memfd_size size =
+			known ? *known : (struct memfd_size){ .inode = mapping->inode };
 		VECTOR_PUSH(&pool, &now, size);
-		new_count += !size.is_closed;
+		just_closed_count += !size.is_closed;
+		just_closed_bytes += size.is_closed ? 0 : size.bytes;
 	}
+
+	/* The memfds that were closed since the last sample share the unseen writes evenly. */
+	const uint64_t unseen_bytes = note_growth(watchdog, history, visible_bytes, just_closed_bytes);
 	VECTOR_EACH(size, &now) {
-		size->bytes += size->is_closed || !new_count ? 0 : unseen_bytes / new_count;
+		size->bytes += size->is_closed ? 0 : unseen_bytes / most(just_closed_count, 1);
 		size->is_closed = true;
 		shared->closed_bytes += size->bytes;
 	}
@@ -169,57 +162,39 @@ static void remember_memfds(struct shared_history *history, const struct shared_
 	history->memfds = now;
 }
 
-/* What the memfds that were open at the last sample, and are only mapped now, held then. */
-static uint64_t sum_just_closed(const struct shared_history *history,
-				const struct shared_memory *shared)
-{
-	uint64_t bytes = 0;
-	VECTOR_EACH(mapping, &shared->mappings) {
-		const struct shared_size *const known = find_size(&history->memfds, mapping->inode);
-		if (known && !known->is_closed &&
-		    (mapping == shared->mappings.items || mapping->inode != mapping[-1].inode))
-			bytes += known->bytes;
-	}
-	return bytes;
-}
-
-int shared_list(struct pool *pool, struct watchdog *watchdog, uint64_t stored_bytes,
-		struct shared_memory *shared, struct error *err)
+int shared_list(struct pool *pool, const struct watchdog *watchdog, struct shared_history *history,
+		uint64_t stored_bytes, struct shared_memory *shared, struct error *err)
 {
 	struct unlinked_files files;
-	struct shared_sizes open = { 0 };
-	struct mappings all = { 0 };
+	struct memfd_sizes open = { 0 };
+	struct shared_mappings all = { 0 };
+	int fault = 0;
 	*shared = (struct shared_memory){ 0 };
+	if (!watchdog->processes.count)
+		return 0;
 	if (watchdog_list_unlinked(pool, watchdog, &files, err) < 0)
 		return error_set(err, err->code, "cannot measure the jail's memory");
 	VECTOR_EACH(file, &files) {
 		if (!file->is_memfd)
 			continue;
-		VECTOR_PUSH(pool, &open, (struct shared_size){ file->inode, file->bytes, false });
+		VECTOR_PUSH(pool, &open, (struct memfd_size){ file->inode, file->bytes, false });
 		shared->open_bytes += file->bytes;
 	}
-	VECTOR_EACH(sample, &watchdog->last)
-		if (sample->pid != 1 &&
-		    read_mappings(pool, watchdog->root_fd, sample->live_thread, &all) < 0 &&
-		    watchdog_is_fault(errno))
-			return error_set(err, errno, "cannot measure the jail's memory");
+	VECTOR_EACH(sample, &watchdog->processes)
+		if (sample->pid != 1)
+			read_mappings(pool, watchdog, sample->live_thread, &all, &fault);
+	if (fault)
+		return error_set(err, fault, "cannot measure the jail's memory");
 	keep_distinct(pool, &all, &open, shared);
-	if (!watchdog->last.count)
-		return 0;
-	const uint64_t visible_bytes = stored_bytes + shared->open_bytes;
-	const uint64_t gained_bytes =
-		note_growth(watchdog, visible_bytes, sum_just_closed(&watchdog->shared, shared));
-	remember_memfds(&watchdog->shared, &open, gained_bytes, shared);
+	remember_memfds(watchdog, history, &open, stored_bytes + shared->open_bytes, shared);
 	if (!shared->mappings.count)
-		watchdog->shared.risen_bytes = watchdog->shared.risen_at_probe =
-			watchdog->shared.probed_bytes = 0;
+		history->risen_bytes = history->risen_at_probe = history->probed_bytes = 0;
 	return 0;
 }
 
 /*
- * Whether the page after the one at `address` exists. A read of that page itself would make it.
- * But on a read fault the kernel also maps those of the neighbours that exist, and pagemap shows
- * it.
+ * Whether the page after the one at `address` exists. Reading that page itself would make it. But
+ * on a read fault the kernel also maps the neighbours that exist, and pagemap shows that.
  */
 static bool has_neighbour(int memory_fd, int pagemap_fd, uint64_t address, uint64_t page_bytes)
 {
@@ -234,20 +209,17 @@ static bool has_neighbour(int memory_fd, int pagemap_fd, uint64_t address, uint6
 struct probe {
 	int root_fd;
 	uint64_t page_bytes, step_bytes;
-	uint64_t next; /* from the start of the mapping to come */
+	uint64_t next; /* the offset of the next touch in the current mapping */
 	uint64_t touches, hits;
 };
 
 static void probe_mapping(struct probe *probe, const struct shared_mapping *mapping)
 {
-	char name[32];
 	const uint64_t pair_bytes = 2 * probe->page_bytes;
-	snprintf(name, sizeof(name), "proc/%d/mem", mapping->pid);
-	AUTO_CLOSE int memory_fd = openat(probe->root_fd, name, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int memory_fd = openat(probe->root_fd, watchdog_path(mapping->pid, "mem").text, O_RDONLY | O_CLOEXEC);
 	/* A process that forbids the look is taken to use what it has mapped. */
 	const bool is_closed = memory_fd < 0 && errno == EACCES;
-	snprintf(name, sizeof(name), "proc/%d/pagemap", mapping->pid);
-	AUTO_CLOSE int pagemap_fd = openat(probe->root_fd, name, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int pagemap_fd = openat(probe->root_fd, watchdog_path(mapping->pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	for (; probe->next < mapping->bytes; probe->next += probe->step_bytes) {
 		/* Only even pages are touched, so no probe finds a page that another has made. */
 		const uint64_t address = (mapping->address + probe->next) / pair_bytes * pair_bytes;
@@ -260,19 +232,13 @@ static void probe_mapping(struct probe *probe, const struct shared_mapping *mapp
 	}
 }
 
-static void probe_all(struct watchdog *watchdog, const struct shared_memory *shared,
+static void probe_all(const struct watchdog *watchdog, struct shared_history *history, const struct shared_memory *shared,
 		      uint64_t limit_bytes)
 {
-	struct shared_history *const history = &watchdog->shared;
 	const uint64_t page_bytes = (uint64_t)getpagesize();
 	const uint64_t pages = least(
 		most(limit_bytes / PROBE_SHARE / page_bytes, LEAST_PROBE_PAGES), MOST_PROBE_PAGES);
-	struct probe probe = { watchdog->root_fd,
-			       page_bytes,
-			       most(shared->mapped_bytes / pages, 2 * page_bytes),
-			       0,
-			       0,
-			       0 };
+	struct probe probe = { .root_fd = watchdog->root_fd, .page_bytes = page_bytes, .step_bytes = most(shared->mapped_bytes / pages, 2 * page_bytes) };
 	/* A page that is mapped already causes no fault, so each probe starts at another place. */
 	probe.next =
 		(probe.step_bytes / 2 + ++history->probes * 34 * page_bytes) % probe.step_bytes;
@@ -286,17 +252,16 @@ static void probe_all(struct watchdog *watchdog, const struct shared_memory *sha
 	history->risen_at_probe = history->risen_bytes;
 }
 
-uint64_t shared_estimate(struct watchdog *watchdog, const struct shared_memory *shared,
+uint64_t shared_estimate(const struct watchdog *watchdog, struct shared_history *history, const struct shared_memory *shared,
 			 uint64_t other_bytes, uint64_t limit_bytes)
 {
-	const struct shared_history *const history = &watchdog->shared;
 	const uint64_t possible_bytes =
 		least(shared->mapped_bytes, least(history->risen_bytes, history->host_bytes));
 	const uint64_t room_bytes = excess(limit_bytes, other_bytes);
 	const uint64_t rise = history->risen_bytes - history->risen_at_probe;
-	/* No job is stopped on an old finding: it may have freed that memory since. */
+	/* A finding over the limit is always renewed, since the job may have freed that memory. */
 	if (possible_bytes > room_bytes && history->probed_bytes + rise > room_bytes &&
 	    (history->probed_bytes > room_bytes || rise >= history->touched_bytes * RISE_PER_TOUCH))
-		probe_all(watchdog, shared, limit_bytes);
+		probe_all(watchdog, history, shared, limit_bytes);
 	return most(least(history->probed_bytes, possible_bytes), shared->closed_bytes);
 }

@@ -30,7 +30,7 @@ static void set_up(uint64_t memory_bytes)
 
 	policy.limits.cpu_time_ms.value = UNLIMITED;
 	limits = (struct limits){ .policy = &policy,
-				  .ceilings = { memory_bytes, UNLIMITED, UNLIMITED },
+				  .effective = { memory_bytes, UNLIMITED, UNLIMITED },
 				  .mechanisms.memory = MECHANISM_WATCHDOG,
 				  .cgroup = CGROUP_NONE };
 	limits_watch(&limits, fd, memfd_create("segments", MFD_CLOEXEC));
@@ -75,19 +75,8 @@ START_TEST(stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time)
 }
 END_TEST
 
-START_TEST(a_jump_that_does_not_land_on_init_leaves_no_process_out)
-{
-	set_up(1);
-	limits.watchdog.init_position = 1;
-	ck_assert_int_eq(watchdog_sample_processes(&limits.watchdog, &limits.usage, &err), 0);
-	ck_assert_uint_eq(limits.usage.tasks, 5);
-	tear_down();
-}
-END_TEST
-
 void limits_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, processes_are_listed_only_once_a_limit_could_be_near);
 	tcase_add_test(tests, stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time);
-	tcase_add_test(tests, a_jump_that_does_not_land_on_init_leaves_no_process_out);
 }
