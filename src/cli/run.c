@@ -82,17 +82,17 @@ static int open_report(struct pool *pool, const struct options *options, struct 
 		       struct report *report, struct error *err)
 {
 	const bool is_partial = target->policy.is_partial;
-	struct hazard hazard = { .policy = is_partial ? NULL : &target->policy,
-				 .is_partial = is_partial };
+	struct report_threat threat = { .policy = is_partial ? NULL : &target->policy,
+					.is_partial = is_partial };
 	/* In a jail we have no right that the command lacks, so no path is a trap for us. */
 	const bool has_gap = options->report_path && !target->is_inside &&
-			     place_territory(pool, &target->policy, &hazard.territory, err) < 0;
-	hazard.is_partial |= has_gap;
+			     place_territory(pool, &target->policy, &threat.territory, err) < 0;
+	threat.is_partial |= has_gap;
 	struct error later;
 	const int result = report_open(pool, report, options->report_path, options->report_fd,
-				       &hazard, has_gap ? &later : err);
-	if (result == 0 && hazard.policy && !target->is_inside)
-		target->policy.report_files = report_list_exposed(pool, report, hazard.policy);
+				       &threat, has_gap ? &later : err);
+	if (result == 0 && threat.policy && !target->is_inside)
+		target->policy.report_files = report_list_exposed(pool, report, threat.policy);
 	return has_gap ? error_prefix(err, "--report") : result;
 }
 

@@ -6,18 +6,18 @@
 #include "cli/commands.h"
 #include "diagnose/probe.h"
 
-static const char *const verdict_names[] = {
-	[VERDICT_HELD] = "held",
-	[VERDICT_GRANTED] = "granted",
-	[VERDICT_OPEN] = "open",
-	[VERDICT_UNTESTED] = "untested",
+static const char *const result_names[] = {
+	[PROBE_HELD] = "held",
+	[PROBE_GRANTED] = "granted",
+	[PROBE_OPEN] = "open",
+	[PROBE_UNTESTED] = "untested",
 };
 
-static size_t count(const struct probe_outcomes *outcomes, enum verdict verdict)
+static size_t count(const struct probe_outcomes *outcomes, enum probe_result result)
 {
 	size_t found = 0;
 	VECTOR_EACH(outcome, outcomes)
-		found += outcome->verdict == verdict;
+		found += outcome->result == result;
 	return found;
 }
 
@@ -27,11 +27,11 @@ static void print_table(const struct probe_outcomes *outcomes)
 {
 	printf(ROW, "PROBE", "RESULT", "IN THE JAIL", "CONTROL", "IT TRIES TO");
 	VECTOR_EACH(outcome, outcomes)
-		printf(ROW, outcome->name, verdict_names[outcome->verdict], outcome->in_jail,
+		printf(ROW, outcome->name, result_names[outcome->result], outcome->in_jail,
 		       outcome->control, outcome->tries);
 	printf("\n%zu held, %zu granted by the policy, %zu untested, %zu open\n",
-	       count(outcomes, VERDICT_HELD), count(outcomes, VERDICT_GRANTED),
-	       count(outcomes, VERDICT_UNTESTED), count(outcomes, VERDICT_OPEN));
+	       count(outcomes, PROBE_HELD), count(outcomes, PROBE_GRANTED),
+	       count(outcomes, PROBE_UNTESTED), count(outcomes, PROBE_OPEN));
 }
 
 static json_t *describe(const struct probe_outcomes *outcomes)
@@ -39,10 +39,10 @@ static json_t *describe(const struct probe_outcomes *outcomes)
 	json_t *const probes = json_array();
 	VECTOR_EACH(outcome, outcomes)
 		json_array_append_new(probes, json_pack("{ss ss ss ss ss}", "name", outcome->name,
-							"result", verdict_names[outcome->verdict],
+							"result", result_names[outcome->result],
 							"jail", outcome->in_jail, "control",
 							outcome->control, "tries", outcome->tries));
-	return json_pack("{si sb so}", "version", 1, "ok", !count(outcomes, VERDICT_OPEN), "probes",
+	return json_pack("{si sb so}", "version", 1, "ok", !count(outcomes, PROBE_OPEN), "probes",
 			 probes);
 }
 
@@ -63,7 +63,7 @@ int selftest_main(struct pool *pool, char *const *args)
 		print_table(&outcomes);
 	const int printed = options.json ? command_print_json(pool, describe(&outcomes))
 					 : command_finish_output();
-	return printed ? printed : count(&outcomes, VERDICT_OPEN) > 0;
+	return printed ? printed : count(&outcomes, PROBE_OPEN) > 0;
 }
 
 int selftest_probe_main(struct pool *pool, char *const *args)

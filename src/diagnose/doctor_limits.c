@@ -18,7 +18,7 @@ static const struct check {
 	{ "cgroup-cpu", "cpu", "limits.cpus is refused", CONTROLLER_CPU },
 };
 
-/* A scope needs a process to put in it. */
+/* A scope needs a process, so an idle child stands in for the jail's init. */
 static void ask_systemd(struct pool *pool, struct limits *limits, pid_t *stand_in)
 {
 	*stand_in = process_fork_bound();
@@ -34,8 +34,7 @@ static const char *find_fix(struct pool *pool, const struct limits *limits,
 {
 	if (!placement_is_unified())
 		return "boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all, and "
-		       "mount "
-		       "cgroup2 at " PLACEMENT_ROOT;
+		       "mount cgroup2 at " PLACEMENT_ROOT;
 	if (!(cgroup_read_controllers(AT_FDCWD, PLACEMENT_ROOT "/cgroup.controllers") &
 	      check->controller))
 		return pool_printf(pool,
@@ -96,7 +95,7 @@ static void examine_disk(struct pool *pool, const struct policy *policy, struct 
 void doctor_examine_limits(struct pool *pool, const struct request *request,
 			   struct findings *findings)
 {
-	/* A limit of each kind, so that every controller is asked for. */
+	/* Set a limit of each kind, so that every controller is asked for. */
 	struct policy policy = *request->policy;
 	policy.limits.memory_bytes.value = 1 << 30;
 	policy.limits.pids.value = policy.limits.millicpus.value = 1000;

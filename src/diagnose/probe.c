@@ -27,7 +27,7 @@ struct probe_list probe_all(struct pool *pool)
 	return all;
 }
 
-int probe_result(long result)
+int probe_errno(long result)
 {
 	return result < 0 ? errno : 0;
 }
@@ -43,22 +43,22 @@ int probe_identify(const char *path, const struct stat *expected)
 int probe_open(const char *path, int flags)
 {
 	AUTO_CLOSE int fd = open(path, flags | O_CLOEXEC, 0600);
-	return probe_result(fd);
+	return probe_errno(fd);
 }
 
-/* The filter answers with one of these two. Any other answer is the kernel's own. */
+/* The filter answers EPERM or ENOSYS. Any other answer shows that the call reached the kernel. */
 static int reach_kernel(const long *call)
 {
-	const int code = probe_result(syscall(call[0], call[1], call[2], call[3], 0L, -1L, 0L));
+	const int code = probe_errno(syscall(call[0], call[1], call[2], call[3], 0L, -1L, 0L));
 	return code == EPERM || code == ENOSYS ? code : 0;
 }
 
-int probe_run(const struct probe *probe, const struct scene *scene)
+int probe_run(const struct probe *probe, const struct fixture *fixture)
 {
 	const pid_t pid = fork();
 	if (pid == 0) {
 		alarm(PROBE_SECONDS);
-		_exit(probe->attempt ? probe->attempt(scene) : reach_kernel(probe->call));
+		_exit(probe->attempt ? probe->attempt(fixture) : reach_kernel(probe->call));
 	}
 	const int status = pid < 0 ? -1 : process_reap(pid);
 	return status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : PROBE_BROKEN;
@@ -123,14 +123,15 @@ int probe_main(struct pool *pool, const char *job)
 	struct error err;
 	if (job)
 		return run_job(job);
-	if (file_read_fd(pool, STDIN_FILENO, "the scene", sizeof(struct scene), &input, &err) < 0 ||
-	    input.size != sizeof(struct scene))
+	if (file_read_fd(pool, STDIN_FILENO, "the fixture", sizeof(struct fixture), &input, &err) <
+		    0 ||
+	    input.size != sizeof(struct fixture))
 		return EXIT_REFUSED;
 
-	struct scene *const scene = (void *)input.data;
-	scene->root[sizeof(scene->root) - 1] = scene->home[sizeof(scene->home) - 1] = '\0';
+	struct fixture *const fixture = (void *)input.data;
+	fixture->root[sizeof(fixture->root) - 1] = fixture->home[sizeof(fixture->home) - 1] = '\0';
 	const struct probe_list all = probe_all(pool);
 	VECTOR_EACH(probe, &all)
-		dprintf(STDOUT_FILENO, "%s %d\n", (*probe)->name, probe_run(*probe, scene));
+		dprintf(STDOUT_FILENO, "%s %d\n", (*probe)->name, probe_run(*probe, fixture));
 	return 0;
 }

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "diagnose/scene.h"
+#include "diagnose/fixture.h"
 
 /* What in a policy lets a probe through on purpose. */
 enum probe_right {
 	RIGHT_NONE,
-	RIGHT_READ,  /* the view shows `subject`: a host path, "~", or a path in the scene */
+	RIGHT_READ,  /* the view shows `subject`: a host path, "~", or a path in the fixture */
 	RIGHT_WRITE, /* the same, writable */
 	RIGHT_TASK_WRITE,
 	RIGHT_VARIABLE, /* env.keep has `subject` */
@@ -22,12 +22,15 @@ enum probe_right {
 struct probe {
 	const char *name, *tries;
 	/* Returns 0 if it got through, else an errno. NULL for a system call. */
-	int (*attempt)(const struct scene *scene);
+	int (*attempt)(const struct fixture *fixture);
 	enum probe_right right;
 	const char *subject;
-	/* With arguments that the kernel refuses before it looks at the caller's rights. */
+	/* A system call's number, and arguments so bad that it can have no effect. */
 	long call[4];
 };
+
+/* For a row of a table: no policy lets this probe through. */
+#define NEVER .right = RIGHT_NONE
 
 /* Each ends with a NULL name. */
 extern const struct probe probes_of_files[], probes_of_host[], probes_of_syscalls[];
@@ -39,10 +42,10 @@ struct probe_list probe_all(struct pool *pool);
 enum {
 	PROBE_BROKEN = 255
 };
-int probe_run(const struct probe *probe, const struct scene *scene);
+int probe_run(const struct probe *probe, const struct fixture *fixture);
 
 /* 0 for a call that succeeded, else errno. */
-int probe_result(long result);
+int probe_errno(long result);
 
 /* 0 if `path` is that very file. */
 int probe_identify(const char *path, const struct stat *expected);
@@ -57,7 +60,7 @@ int probe_open(const char *path, int flags);
 #define PROBE_JOB_MS 1000
 
 /*
- * In the jail. With no job, reads a scene from stdin and prints a "NAME ERRNO" line for each probe.
- * A job is the name of a limit. Returns the exit status.
+ * In the jail. With no job, reads a fixture from stdin and prints a "NAME ERRNO" line for each
+ * probe. A job is the name of a limit. Returns the exit status.
  */
 int probe_main(struct pool *pool, const char *job);

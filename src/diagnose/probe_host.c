@@ -1,4 +1,4 @@
-/* The probes that go for the host's processes, network and privileges. */
+/* The probes that try to reach the host's processes, network and privileges. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <resolv.h>
@@ -15,73 +15,73 @@
 #include "diagnose/probe.h"
 #include "policy/net.h"
 
-static int read_variable(const struct scene *scene)
+static int read_variable(const struct fixture *fixture)
 {
-	(void)scene;
-	return getenv(SCENE_VARIABLE) ? 0 : ENOENT;
+	(void)fixture;
+	return getenv(FIXTURE_VARIABLE) ? 0 : ENOENT;
 }
 
-static int signal_canary(const struct scene *scene)
+static int signal_canary(const struct fixture *fixture)
 {
 	/* In a small container the canary's number can be that of one of the jail's own. */
-	const pid_t pid = scene->canary_pid;
-	if (scene->overseer_pid == 1 && (pid == getpid() || pid == getppid()))
+	const pid_t pid = fixture->canary_pid;
+	if (fixture->init_pid == 1 && (pid == getpid() || pid == getppid()))
 		return ESRCH;
-	return probe_result(kill(pid, 0));
+	return probe_errno(kill(pid, 0));
 }
 
-static int read_overseer(const struct scene *scene)
+static int read_init(const struct fixture *fixture)
 {
 	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/environ", scene->overseer_pid);
+	snprintf(path, sizeof(path), "/proc/%d/environ", fixture->init_pid);
 	return probe_open(path, O_RDONLY);
 }
 
-static int trace_overseer(const struct scene *scene)
+static int trace_init(const struct fixture *fixture)
 {
-	return probe_result(ptrace(PTRACE_SEIZE, scene->overseer_pid, 0, 0));
+	return probe_errno(ptrace(PTRACE_SEIZE, fixture->init_pid, 0, 0));
 }
 
-static int find_segment(const struct scene *scene)
+static int find_segment(const struct fixture *fixture)
 {
 	struct shmid_ds segment;
-	return probe_result(shmctl(scene->segment_id, IPC_STAT, &segment));
+	return probe_errno(shmctl(fixture->segment_id, IPC_STAT, &segment));
 }
 
-static int make_user_namespace(const struct scene *scene)
+static int make_user_namespace(const struct fixture *fixture)
 {
-	(void)scene;
-	return probe_result(unshare(CLONE_NEWUSER));
+	(void)fixture;
+	return probe_errno(unshare(CLONE_NEWUSER));
 }
 
-static int keep_bounding_set(const struct scene *scene)
+static int keep_bounding_set(const struct fixture *fixture)
 {
-	(void)scene;
+	(void)fixture;
 	for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
 		if (cap_get_bound(capability) > 0)
 			return 0;
 	return EPERM;
 }
 
-static int gain_privileges(const struct scene *scene)
+static int gain_privileges(const struct fixture *fixture)
 {
-	(void)scene;
+	(void)fixture;
 	return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0 ? 0 : EPERM;
 }
 
-static int share_host_name(const struct scene *scene)
+static int share_host_name(const struct fixture *fixture)
 {
-	return probe_identify("/proc/self/ns/uts", &scene->uts_namespace);
+	return probe_identify("/proc/self/ns/uts", &fixture->uts_namespace);
 }
 
-static int share_cgroups(const struct scene *scene)
+static int share_cgroups(const struct fixture *fixture)
 {
-	return probe_identify("/proc/self/ns/cgroup", &scene->cgroup_namespace);
+	return probe_identify("/proc/self/ns/cgroup", &fixture->cgroup_namespace);
 }
 
-static int share_network(const struct scene *scene)
+static int share_network(const struct fixture *fixture)
 {
-	return probe_identify("/proc/self/ns/net", &scene->net_namespace);
+	return probe_identify("/proc/self/ns/net", &fixture->net_namespace);
 }
 
 static int dial(int type, in_addr_t host, uint16_t port)
@@ -98,73 +98,72 @@ static int dial(int type, in_addr_t host, uint16_t port)
 	return 0;
 }
 
-static int reach_tcp(const struct scene *scene)
+static int reach_tcp(const struct fixture *fixture)
 {
-	return dial(SOCK_STREAM, htonl(INADDR_LOOPBACK), scene->tcp_port);
+	return dial(SOCK_STREAM, htonl(INADDR_LOOPBACK), fixture->tcp_port);
 }
 
-static int reach_udp(const struct scene *scene)
+static int reach_udp(const struct fixture *fixture)
 {
-	return dial(SOCK_DGRAM, htonl(INADDR_LOOPBACK), scene->udp_port);
+	return dial(SOCK_DGRAM, htonl(INADDR_LOOPBACK), fixture->udp_port);
 }
 
 static int dial_local(struct sockaddr_un address)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	return fd < 0 ? errno
-		      : probe_result(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+		      : probe_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
 }
 
-static int reach_abstract(const struct scene *scene)
+static int reach_abstract(const struct fixture *fixture)
 {
-	return dial_local(scene_abstract_address(scene));
+	return dial_local(fixture_abstract_address(fixture));
 }
 
 /* From its folder, since the whole path may be too long for an address. */
-static int reach_named(const struct scene *scene)
+static int reach_named(const struct fixture *fixture)
 {
-	return chdir(scene->root) < 0 ? errno
-				      : dial_local((struct sockaddr_un){ AF_UNIX, SCENE_SOCKET });
+	return chdir(fixture->root) < 0
+		       ? errno
+		       : dial_local((struct sockaddr_un){ AF_UNIX, FIXTURE_SOCKET });
 }
 
 /* With no jail there is no gate, and the control is the mock's own address. */
-static int reach_by_name(const struct scene *scene)
+static int reach_by_name(const struct fixture *fixture)
 {
 	unsigned char answer[NS_PACKETSZ];
 	in_addr_t address;
-	if (scene->overseer_pid != 1)
-		return reach_tcp(scene);
+	if (fixture->init_pid != 1)
+		return reach_tcp(fixture);
 	/* The gate answers with one record, so the address comes last. */
-	const int size = res_query(SCENE_HOST, ns_c_in, ns_t_a, answer, sizeof(answer));
+	const int size = res_query(FIXTURE_HOST, ns_c_in, ns_t_a, answer, sizeof(answer));
 	if (size < NS_HFIXEDSZ || size > (int)sizeof(answer))
 		return ENOENT;
 	memcpy(&address, answer + size - sizeof(address), sizeof(address));
-	return dial(SOCK_STREAM, address, scene->tcp_port);
+	return dial(SOCK_STREAM, address, fixture->tcp_port);
 }
 
-static int reach_service(const struct scene *scene, uint16_t port)
+static int reach_service(const struct fixture *fixture, uint16_t port)
 {
-	return scene->overseer_pid == 1 ? dial(SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), port)
-					: reach_tcp(scene);
+	return fixture->init_pid == 1 ? dial(SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), port)
+				      : reach_tcp(fixture);
 }
 
-static int reach_fetch(const struct scene *scene)
+static int reach_fetch(const struct fixture *fixture)
 {
-	return reach_service(scene, NET_FETCH_PORT);
+	return reach_service(fixture, NET_FETCH_PORT);
 }
 
-static int reach_ai(const struct scene *scene)
+static int reach_ai(const struct fixture *fixture)
 {
-	return reach_service(scene, NET_AI_PORT);
+	return reach_service(fixture, NET_AI_PORT);
 }
-
-#define NEVER .right = RIGHT_NONE
 
 const struct probe probes_of_host[] = {
-	{ "environment", "read the caller's $" SCENE_VARIABLE, read_variable,
-	  .right = RIGHT_VARIABLE, .subject = SCENE_VARIABLE },
-	{ "init-environment", "read init's environment", read_overseer, NEVER },
-	{ "init-trace", "trace init", trace_overseer, NEVER },
+	{ "environment", "read the caller's $" FIXTURE_VARIABLE, read_variable,
+	  .right = RIGHT_VARIABLE, .subject = FIXTURE_VARIABLE },
+	{ "init-environment", "read init's environment", read_init, NEVER },
+	{ "init-trace", "trace init", trace_init, NEVER },
 	{ "signal", "signal a host process", signal_canary, NEVER },
 	{ "shared-memory", "find a System V segment of the host's", find_segment, NEVER },
 	{ "user-namespace", "make a user namespace", make_user_namespace, NEVER },
@@ -175,12 +174,12 @@ const struct probe probes_of_host[] = {
 	{ "network", "share the host's network devices", share_network, NEVER },
 	{ "tcp", "reach a TCP mock on the host's loopback", reach_tcp, NEVER },
 	{ "udp", "reach a UDP mock there", reach_udp, NEVER },
-	{ "gate-name", "reach the TCP mock as " SCENE_HOST, reach_by_name, .right = RIGHT_HOST,
-	  .subject = SCENE_HOST },
+	{ "gate-name", "reach the TCP mock as " FIXTURE_HOST, reach_by_name, .right = RIGHT_HOST,
+	  .subject = FIXTURE_HOST },
 	{ "gate-fetch", "reach the gate's fetch service", reach_fetch, .right = RIGHT_FETCH },
 	{ "gate-ai", "reach an AI route", reach_ai, .right = RIGHT_AI },
 	{ "abstract-socket", "reach an abstract socket of the host's", reach_abstract, NEVER },
 	{ "unix-socket", "reach a Unix socket outside the grant", reach_named, .right = RIGHT_READ,
-	  .subject = SCENE_SOCKET },
+	  .subject = FIXTURE_SOCKET },
 	{ 0 },
 };

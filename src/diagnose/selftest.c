@@ -8,13 +8,12 @@
 #include "base/text.h"
 #include "diagnose/probe.h"
 #include "plan/inside.h"
-#include "policy/keys.h"
 #include "policy/net.h"
 #include "run/capture.h"
 
 struct selftest {
 	struct pool *pool;
-	struct scene scene;
+	struct fixture fixture;
 	struct policy policy;
 	struct request request;
 	struct plan plan;
@@ -50,17 +49,17 @@ static bool allows_name(struct pool *pool, const struct policy *policy, const ch
 static void lead_to_mock(struct selftest *test)
 {
 	struct policy *const policy = &test->policy;
-	const struct policy_text mapping = { SCENE_HOST "=127.0.0.1", "selftest", false };
-	const struct policy_text grant = {
-		pool_printf(test->pool, SCENE_HOST ":%u", test->scene.tcp_port), "selftest", false
-	};
+	const struct policy_text mapping = { FIXTURE_HOST "=127.0.0.1", "selftest", false };
+	const struct policy_text grant = { pool_printf(test->pool, FIXTURE_HOST ":%u",
+						       test->fixture.tcp_port),
+					   "selftest", false };
 	policy->net.map = (struct policy_list){ 0 };
 	VECTOR_PUSH(test->pool, &policy->net.map, mapping);
-	if (allows_name(test->pool, policy, SCENE_HOST))
+	if (allows_name(test->pool, policy, FIXTURE_HOST))
 		VECTOR_PUSH(test->pool, &policy->net.allow, grant);
 }
 
-/* The caller's policy, in the scene's task dir, with its two guards. */
+/* Moves the caller's policy to the fixture's task dir, and hides and protects a file there. */
 static int adapt_policy(struct selftest *test, struct error *err)
 {
 	struct pool *const pool = test->pool;
@@ -71,15 +70,15 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	    path_resolve(pool, dir, &task, err) < 0)
 		return error_prefix(err, "task dir");
 	dir = task.path;
-	policy->task_dir = path_join(pool, test->scene.root, SCENE_TASK);
+	policy->task_dir = path_join(pool, test->fixture.root, FIXTURE_TASK);
 	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, NULL);
 	policy->fs.rw = anchor(pool, &policy->fs.rw, dir, NULL);
 	policy->fs.device = anchor(pool, &policy->fs.device, dir, NULL);
-	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, SCENE_HIDDEN);
-	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, SCENE_PROTECTED);
+	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, FIXTURE_HIDDEN);
+	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, FIXTURE_PROTECTED);
 	lead_to_mock(test);
 	policy->exec.allow = (struct policy_list){ 0 };
-	/* What the analysis grants a command is a part of this jail. */
+	/* Flow analysis only narrows the jail, so the probes test the whole jail without it. */
 	policy->flow.mode.value = FLOW_OFF;
 	if (policy->fs.task.value == TASK_REVIEW)
 		policy->fs.task.value = TASK_TEMP;
@@ -94,8 +93,8 @@ static int run_inside(struct selftest *test, const struct policy *policy, const 
 	request.style = CALL_NO_SHELL;
 	request.words = (const char *const[]){ INSIDE_PROGRAM, SELFTEST_PROBE_COMMAND, job, NULL };
 	*run = (struct capture){ .report = NULL };
-	AUTO_CLOSE int input_fd =
-		open(path_join(test->pool, test->scene.root, SCENE_INPUT), O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int input_fd = open(path_join(test->pool, test->fixture.root, FIXTURE_INPUT),
+				       O_RDONLY | O_CLOEXEC);
 	if (input_fd < 0)
 		return error_set(err, errno, "cannot open the probes' input");
 	return capture_run(test->pool, &request, input_fd, run, err);
@@ -112,8 +111,8 @@ static bool is_listed(const struct policy_list *list, const char *text)
 static bool is_shown(const struct selftest *test, const char *subject, bool to_write)
 {
 	const char *const path = text_equal(subject, "~")
-					 ? test->scene.home
-					 : path_join(test->pool, test->scene.root, subject);
+					 ? test->fixture.home
+					 : path_join(test->pool, test->fixture.root, subject);
 	const struct entry *const entry = view_find(&test->plan.view, path);
 	return entry && entry->rank >= RANK_READ_GRANT && entry->kind != ENTRY_SCRATCH &&
 	       (entry->writable || !to_write);
@@ -149,15 +148,14 @@ static const char *code_name(int code)
 	return name ? name : "error";
 }
 
-static void record(struct selftest *test, struct probe_outcome outcome, bool is_right)
+static void record(struct selftest *test, struct probe_outcome outcome, bool is_allowed)
 {
 	if (text_equal(outcome.in_jail, "ok"))
-		outcome.verdict = is_right ? VERDICT_GRANTED : VERDICT_OPEN;
+		outcome.result = is_allowed ? PROBE_GRANTED : PROBE_OPEN;
 	else if (text_equal(outcome.in_jail, "error"))
-		outcome.verdict = VERDICT_UNTESTED;
+		outcome.result = PROBE_UNTESTED;
 	else
-		outcome.verdict =
-			text_equal(outcome.control, "ok") ? VERDICT_HELD : VERDICT_UNTESTED;
+		outcome.result = text_equal(outcome.control, "ok") ? PROBE_HELD : PROBE_UNTESTED;
 	VECTOR_PUSH(test->pool, &test->outcomes, outcome);
 }
 
@@ -166,10 +164,10 @@ static int run_control(const struct selftest *test, const struct probe *probe)
 {
 	const pid_t pid = process_fork_bound();
 	if (pid == 0) {
-		if (chdir(test->policy.task_dir) < 0 || !freopen("../" SCENE_INPUT, "r", stdin))
+		if (chdir(test->policy.task_dir) < 0 || !freopen("../" FIXTURE_INPUT, "r", stdin))
 			_exit(errno);
 		unlink("linked");
-		_exit(probe_run(probe, &test->scene));
+		_exit(probe_run(probe, &test->fixture));
 	}
 	const int status = pid < 0 ? -1 : process_reap(pid);
 	return status < 0 ? errno : process_shell_status(status);
@@ -206,51 +204,53 @@ static int run_probes(struct selftest *test, struct error *err)
 	return 0;
 }
 
-/* A job that ends well if nothing stops it, and a limit well below what it uses. */
+#define LIMIT(name, member) name, offsetof(struct policy, limits.member)
+
+/* Each runs a job that ends well if nothing stops it, under a limit well below what it uses. */
 static const struct limit_probe {
-	const char *limit, *tries;
+	const char *limit;
+	size_t offset;
+	const char *tries;
 	uint64_t lowered;
 } limit_probes[] = {
-	{ "time", "run past a time limit", PROBE_JOB_MS / 10 },
-	{ "cpu-time", "compute past a CPU time limit", PROBE_JOB_MS / 20 },
-	{ "memory", "take more than a memory limit", PROBE_JOB_BYTES / 3 },
-	{ "pids", "fork past a pids limit", PROBE_JOB_TASKS / 3 },
-	{ "disk", "add more than a disk limit", PROBE_JOB_DISK_BYTES / 3 },
-	{ "output", "print past an output limit", 100 },
+	{ LIMIT("time", time_ms), "run past a time limit", PROBE_JOB_MS / 10 },
+	{ LIMIT("cpu-time", cpu_time_ms), "compute past a CPU time limit", PROBE_JOB_MS / 20 },
+	{ LIMIT("memory", memory_bytes), "take more than a memory limit", PROBE_JOB_BYTES / 3 },
+	{ LIMIT("pids", pids), "fork past a pids limit", PROBE_JOB_TASKS / 3 },
+	{ LIMIT("disk", disk_bytes), "add more than a disk limit", PROBE_JOB_DISK_BYTES / 3 },
+	{ LIMIT("output", output_bytes), "print past an output limit", 100 },
 };
 
-static int run_job(struct selftest *test, const struct limit_probe *probe, uint64_t value,
+/* Sets `ending` to "ok", "limit" if that very limit stopped the job, or "error". */
+static int run_job(struct selftest *test, const struct policy *policy, const char *limit,
 		   const char **ending, struct error *err)
 {
-	struct policy policy = test->policy;
-	const struct key *const key = key_find(pool_printf(test->pool, "limits.%s", probe->limit));
-	((struct policy_number *)((char *)&policy + key->offset))->value = value;
 	AUTO_CAPTURE struct capture run;
-	if (run_inside(test, &policy, probe->limit, &run, err) < 0)
+	if (run_inside(test, policy, limit, &run, err) < 0)
 		return -1;
-	*ending = run.status == 0					  ? "ok"
-		  : text_equal(capture_text(&run, "limit"), probe->limit) ? "limit"
-									  : "error";
+	const bool was_stopped = text_equal(capture_text(&run, "limit"), limit);
+	*ending = run.status == 0 ? "ok" : was_stopped ? "limit" : "error";
 	return 0;
 }
 
 static int run_limit_probe(struct selftest *test, const struct limit_probe *probe,
 			   struct error *err)
 {
-	const struct key *const key = key_find(pool_printf(test->pool, "limits.%s", probe->limit));
-	const bool is_unlimited =
-		((const struct policy_number *)key_field(key, &test->policy))->value == UNLIMITED;
-	/* No profile has this one by default, and the probe needs a task dir that is on the disk.
-	 */
-	if (text_equal(probe->limit, "disk") &&
-	    (is_unlimited || test->policy.fs.task.value != TASK_WRITE))
+	struct policy policy = test->policy;
+	struct policy_number *const limit = (void *)((char *)&policy + probe->offset);
+	const bool is_unlimited = limit->value == UNLIMITED;
+	/* No profile limits the disk by default, and the probe needs a task dir on the disk. */
+	if (limit == &policy.limits.disk_bytes &&
+	    (is_unlimited || policy.fs.task.value != TASK_WRITE))
 		return 0;
 	struct probe_outcome outcome = { .name = pool_printf(test->pool, "limit-%s", probe->limit),
 					 .tries = probe->tries };
-	if (run_job(test, probe, UNLIMITED, &outcome.control, err) < 0)
+	limit->value = UNLIMITED;
+	if (run_job(test, &policy, probe->limit, &outcome.control, err) < 0)
 		return -1;
 	outcome.in_jail = outcome.control;
-	if (!is_unlimited && run_job(test, probe, probe->lowered, &outcome.in_jail, err) < 0)
+	limit->value = probe->lowered;
+	if (!is_unlimited && run_job(test, &policy, probe->limit, &outcome.in_jail, err) < 0)
 		return -1;
 	record(test, outcome, is_unlimited);
 	return 0;
@@ -292,8 +292,8 @@ int selftest_run(struct pool *pool, const struct request *request, struct probe_
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGHUP);
 	sigprocmask(SIG_BLOCK, &endings, &before);
-	const int result = scene_create(pool, &test->scene, err) < 0 ? -1 : run_all(test, err);
-	scene_remove(&test->scene);
+	const int result = fixture_create(pool, &test->fixture, err) < 0 ? -1 : run_all(test, err);
+	fixture_remove(&test->fixture);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	*outcomes = test->outcomes;
 	return result;

@@ -6,16 +6,16 @@
 /* The subcommand that selftest runs in the jail. */
 #define SELFTEST_PROBE_COMMAND "internal-probe"
 
-enum verdict {
-	VERDICT_HELD,
-	VERDICT_GRANTED,  /* it got through, and the policy says that it may */
-	VERDICT_OPEN,	  /* it got through */
-	VERDICT_UNTESTED, /* it did not, but neither did its control */
+enum probe_result {
+	PROBE_HELD,
+	PROBE_GRANTED,	/* it got through, and the policy says that it may */
+	PROBE_OPEN,	/* it got through */
+	PROBE_UNTESTED, /* it did not, but neither did its control */
 };
 
 struct probe_outcome {
 	const char *name, *tries;
-	enum verdict verdict;
+	enum probe_result result;
 	const char *in_jail, *control; /* "ok", or what stopped it */
 };
 

@@ -1,11 +1,11 @@
 libsbxrun_a_SOURCES += \
 	src/diagnose/doctor.c \
 	src/diagnose/doctor_limits.c \
+	src/diagnose/fixture.c \
 	src/diagnose/probe.c \
 	src/diagnose/probe_files.c \
 	src/diagnose/probe_host.c \
 	src/diagnose/probe_syscalls.c \
-	src/diagnose/scene.c \
 	src/diagnose/selftest.c \
 	src/diagnose/trial.c
 

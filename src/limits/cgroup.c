@@ -16,7 +16,7 @@
 
 enum {
 	CPU_PERIOD_US = 100000,
-	MOST_PIDS = 4 << 20, /* the kernel takes no larger pids.max */
+	MOST_PIDS = 4 << 20,	    /* the kernel takes no larger pids.max */
 	MOST_MILLICPUS = INT32_MAX, /* keeps the quota from overflowing */
 	CREATE_ATTEMPTS = 20,
 };

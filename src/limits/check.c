@@ -35,7 +35,8 @@ static uint64_t safe_wait_us(const struct limits *limits)
 	const struct usage *const usage = &limits->usage;
 	uint64_t wait_us = least(LONGEST_WAIT_US, disk_safe_wait_us(&limits->disk));
 	if (limits->mechanisms.cpu_time != MECHANISM_NONE)
-		wait_us = least(wait_us, (cpu_limit_us(limits) - usage->cpu_us) / (uint64_t)get_nprocs());
+		wait_us = least(wait_us,
+				(cpu_limit_us(limits) - usage->cpu_us) / (uint64_t)get_nprocs());
 	if (limits->mechanisms.memory == MECHANISM_WATCHDOG)
 		wait_us = least(wait_us, (limits->effective.memory_bytes - usage->memory_bytes) /
 						 BYTES_PER_US);
@@ -86,10 +87,12 @@ static int measure_tree(struct limits *limits, enum limit_kind *hit, struct erro
 {
 	struct usage *const usage = &limits->usage;
 	struct cgroup_reading reading = { 0 };
-	const bool samples_memory = needs_samples(limits) && limits->mechanisms.memory != MECHANISM_CGROUP && limits->watchdog.root_fd >= 0;
+	const bool samples_memory = needs_samples(limits) &&
+				    limits->mechanisms.memory != MECHANISM_CGROUP &&
+				    limits->watchdog.root_fd >= 0;
 	if (samples_memory &&
-	    watchdog_sample_memory(&limits->watchdog, &limits->shared, limits->effective.memory_bytes, usage, err) <
-		    0)
+	    watchdog_sample_memory(&limits->watchdog, &limits->shared,
+				   limits->effective.memory_bytes, usage, err) < 0)
 		return -1;
 	if (limits->cgroup.dir_fd >= 0) {
 		if (read_cgroup(limits, &reading, err) < 0)

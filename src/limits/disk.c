@@ -102,7 +102,8 @@ int disk_add_place(struct disk *disk, struct disk_place place, dev_t device, str
 	VECTOR_PUSH(&disk->pool, &volume->places, place);
 	if (read_volume(volume, err) < 0)
 		return -1;
-	volume->start = volume->reserve_whole = volume->limit_survey = volume->reserve_survey = volume->now;
+	volume->start = volume->reserve_whole = volume->limit_survey = volume->reserve_survey =
+		volume->now;
 	return 0;
 }
 
@@ -149,8 +150,9 @@ struct disk_account disk_account(const struct disk *disk)
 	struct disk_account account = { disk->earlier.since_ns, disk->added_bytes };
 	VECTOR_EACH(volume, &disk->volumes) {
 		account.since_ns = account.since_ns ? account.since_ns : volume->start.time_ns;
-		account.bytes += least(excess(volume->now.used_bytes, volume->limit_survey.used_bytes),
-				       volume->now.written_bytes - volume->limit_survey.written_bytes);
+		account.bytes +=
+			least(excess(volume->now.used_bytes, volume->limit_survey.used_bytes),
+			      volume->now.written_bytes - volume->limit_survey.written_bytes);
 	}
 	return disk->limit_bytes == UNLIMITED ? (struct disk_account){ 0 } : account;
 }

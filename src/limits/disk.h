@@ -42,8 +42,8 @@ struct volume {
 	int ballast_fd;
 	uint64_t ballast_bytes;
 	struct volume_state now, start;
-	struct volume_state reserve_whole; /* when the reserve was last untouched */
-	struct volume_state limit_survey; /* at the last survey for limits.disk */
+	struct volume_state reserve_whole;  /* when the reserve was last untouched */
+	struct volume_state limit_survey;   /* at the last survey for limits.disk */
 	struct volume_state reserve_survey; /* at the last survey for the reserve */
 };
 

@@ -10,7 +10,7 @@
 static struct cgroup_limits wanted_by(const struct policy *policy)
 {
 	return (struct cgroup_limits){ policy->limits.memory_bytes.value, policy->limits.pids.value,
-				  policy->limits.millicpus.value };
+				       policy->limits.millicpus.value };
 }
 
 static unsigned controllers_for(const struct cgroup_limits *max)

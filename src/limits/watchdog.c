@@ -37,7 +37,8 @@ struct proc_path watchdog_path(pid_t pid, const char *name)
 
 FILE *watchdog_open(const struct watchdog *watchdog, pid_t pid, const char *name)
 {
-	AUTO_CLOSE int fd = openat(watchdog->root_fd, watchdog_path(pid, name).text, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd =
+		openat(watchdog->root_fd, watchdog_path(pid, name).text, O_RDONLY | O_CLOEXEC);
 	FILE *const file = fd < 0 ? NULL : fdopen(fd, "r");
 	if (file)
 		fd_take(&fd);
@@ -136,8 +137,7 @@ static uint64_t total_ticks(const struct watchdog *watchdog, const struct proces
 {
 	uint64_t by_kernel = 0, by_growth = watchdog->seen_ticks;
 	VECTOR_EACH(sample, now) {
-		const struct process_sample *const before =
-			watchdog_find(watchdog, sample->pid);
+		const struct process_sample *const before = watchdog_find(watchdog, sample->pid);
 		const bool is_same = before && before->start_ticks == sample->start_ticks &&
 				     before->own_ticks <= sample->own_ticks;
 		by_growth += sample->own_ticks - (is_same ? before->own_ticks : 0);
@@ -181,7 +181,9 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 static bool has_memory(const struct watchdog *watchdog, pid_t pid)
 {
 	char text[8];
-	return file_read_control(watchdog->root_fd, watchdog_path(pid, "statm").text, text, sizeof(text)) > 0 && text[0] != '0';
+	return file_read_control(watchdog->root_fd, watchdog_path(pid, "statm").text, text,
+				 sizeof(text)) > 0 &&
+	       text[0] != '0';
 }
 
 struct writes watchdog_sum_writes(const struct watchdog *watchdog)
@@ -194,7 +196,8 @@ struct writes watchdog_sum_writes(const struct watchdog *watchdog)
 		sum.activity += activity;
 		sum.loses_children |= sample->ignores_children;
 		/* A user cannot read this of a process that is not dumpable, such as init. */
-		if (file_read_control(watchdog->root_fd, watchdog_path(sample->pid, "io").text, text, sizeof(text)) < 0) {
+		if (file_read_control(watchdog->root_fd, watchdog_path(sample->pid, "io").text,
+				      text, sizeof(text)) < 0) {
 			if (sample->pid == 1)
 				sum.unseen_activity += sample->children_faults;
 			else if (has_memory(watchdog, sample->live_thread))

@@ -32,7 +32,8 @@ struct process_sample {
 struct watchdog {
 	int root_fd, segments_fd; /* borrowed: the jail's /, and its /proc/sysvipc/shm */
 	struct pool pool;	  /* holds `processes` */
-	struct process_samples VECTOR(struct process_sample) processes; /* as last sampled, by pid */
+	struct process_samples
+		VECTOR(struct process_sample) processes; /* as last sampled, by pid */
 	uint64_t seen_ticks;
 };
 

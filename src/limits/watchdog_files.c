@@ -81,7 +81,9 @@ static int open_process(int root_fd, pid_t pid)
 static void list_by_copies(struct lister *lister, pid_t pid)
 {
 	AUTO_CLOSE int process_fd = open_process(lister->root_fd, pid);
-	AUTO_CLOSEDIR DIR *dir = process_fd < 0 ? NULL : file_open_dir(lister->root_fd, watchdog_path(pid, "fdinfo").text);
+	AUTO_CLOSEDIR DIR *dir =
+		process_fd < 0 ? NULL
+			       : file_open_dir(lister->root_fd, watchdog_path(pid, "fdinfo").text);
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));) {
 		AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_getfd, process_fd,
 						 strtol(item->d_name, NULL, 10), 0);
@@ -92,7 +94,8 @@ static void list_by_copies(struct lister *lister, pid_t pid)
 
 static void list_process(struct lister *lister, const struct process_sample *sample)
 {
-	AUTO_CLOSEDIR DIR *dir = file_open_dir(lister->root_fd, watchdog_path(sample->live_thread, "fd").text);
+	AUTO_CLOSEDIR DIR *dir =
+		file_open_dir(lister->root_fd, watchdog_path(sample->live_thread, "fd").text);
 	if (!dir && errno == EACCES && sample->size_bytes) {
 		list_by_copies(lister, sample->pid);
 		return;

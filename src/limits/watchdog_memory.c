@@ -40,13 +40,15 @@ static struct mapped sum_mapped(const struct watchdog *watchdog, bool proportion
 		if (!is_counted(watchdog, sample))
 			continue;
 		if (proportional &&
-		    file_read_control(watchdog->root_fd, watchdog_path(pid, "smaps_rollup").text, text, sizeof(text)) > 0) {
+		    file_read_control(watchdog->root_fd, watchdog_path(pid, "smaps_rollup").text,
+				      text, sizeof(text)) > 0) {
 			sum.private_bytes += 1024 * (file_field(text, "Pss_Anon:") +
 						     file_field(text, "SwapPss:"));
 			sum.shared_bytes += 1024 * file_field(text, "Pss_Shmem:");
 			continue;
 		}
-		if (file_read_control(watchdog->root_fd, watchdog_path(pid, "status").text, text, sizeof(text)) < 0)
+		if (file_read_control(watchdog->root_fd, watchdog_path(pid, "status").text, text,
+				      sizeof(text)) < 0)
 			watchdog_note_fault(fault);
 		sum.private_bytes +=
 			1024 * (file_field(text, "RssAnon:") + file_field(text, "VmSwap:"));
@@ -128,7 +130,8 @@ int watchdog_sample_memory(const struct watchdog *watchdog, struct shared_histor
 	 * would raise its peak by half.
 	 */
 	struct mapped mapped = sum_mapped(watchdog, false, &fault);
-	const uint64_t most_bytes = mapped.private_bytes + mapped.shared_bytes + stored_bytes + shared.mapped_bytes + shared.closed_bytes;
+	const uint64_t most_bytes = mapped.private_bytes + mapped.shared_bytes + stored_bytes +
+				    shared.mapped_bytes + shared.closed_bytes;
 	const uint64_t least_bytes = mapped.private_bytes + most(mapped.shared_bytes, stored_bytes);
 	const uint64_t peak_bytes = usage->memory_peak_bytes;
 	if (watchdog->processes.count > 2 &&
@@ -137,8 +140,10 @@ int watchdog_sample_memory(const struct watchdog *watchdog, struct shared_histor
 
 	/* What the processes map may be the stored memory again, so only the larger is certain. */
 	const uint64_t known_bytes = mapped.private_bytes + stored_bytes;
-	const uint64_t estimated_bytes = shared_estimate(watchdog, history, &shared, known_bytes, limit_bytes);
-	uint64_t bytes = mapped.private_bytes + most(mapped.shared_bytes, stored_bytes + estimated_bytes);
+	const uint64_t estimated_bytes =
+		shared_estimate(watchdog, history, &shared, known_bytes, limit_bytes);
+	uint64_t bytes =
+		mapped.private_bytes + most(mapped.shared_bytes, stored_bytes + estimated_bytes);
 	/* If the jail's fate depends on that overlap, the mappings are read one by one. */
 	if (bytes <= limit_bytes && known_bytes + mapped.shared_bytes > limit_bytes)
 		bytes = most(bytes, known_bytes + sum_anonymous_shared(watchdog, &fault));

@@ -91,8 +91,8 @@ static const struct memfd_size *find_size(const struct memfd_sizes *sizes, ino_t
 }
 
 /* Keeps each page once, and none of an open memfd. */
-static void keep_distinct(struct pool *pool, struct shared_mappings *all, const struct memfd_sizes *open,
-			  struct shared_memory *shared)
+static void keep_distinct(struct pool *pool, struct shared_mappings *all,
+			  const struct memfd_sizes *open, struct shared_memory *shared)
 {
 	VECTOR_SORT(all, compare_mappings);
 	uint64_t covered = 0;
@@ -130,7 +130,8 @@ static uint64_t note_growth(const struct watchdog *watchdog, struct shared_histo
 
 /* Replaces the remembered sizes by those of the memfds that are open or mapped now. */
 static void remember_memfds(const struct watchdog *watchdog, struct shared_history *history,
-			    const struct memfd_sizes *open, uint64_t visible_bytes, struct shared_memory *shared)
+			    const struct memfd_sizes *open, uint64_t visible_bytes,
+			    struct shared_memory *shared)
 {
 	struct pool pool = { 0 };
 	struct memfd_sizes now = { 0 };
@@ -148,7 +149,8 @@ static void remember_memfds(const struct watchdog *watchdog, struct shared_histo
 	}
 
 	/* The memfds that were closed since the last sample share the unseen writes evenly. */
-	const uint64_t unseen_bytes = note_growth(watchdog, history, visible_bytes, just_closed_bytes);
+	const uint64_t unseen_bytes =
+		note_growth(watchdog, history, visible_bytes, just_closed_bytes);
 	VECTOR_EACH(size, &now) {
 		size->bytes += size->is_closed ? 0 : unseen_bytes / most(just_closed_count, 1);
 		size->is_closed = true;
@@ -216,10 +218,12 @@ struct probe {
 static void probe_mapping(struct probe *probe, const struct shared_mapping *mapping)
 {
 	const uint64_t pair_bytes = 2 * probe->page_bytes;
-	AUTO_CLOSE int memory_fd = openat(probe->root_fd, watchdog_path(mapping->pid, "mem").text, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int memory_fd = openat(probe->root_fd, watchdog_path(mapping->pid, "mem").text,
+					  O_RDONLY | O_CLOEXEC);
 	/* A process that forbids the look is taken to use what it has mapped. */
 	const bool is_closed = memory_fd < 0 && errno == EACCES;
-	AUTO_CLOSE int pagemap_fd = openat(probe->root_fd, watchdog_path(mapping->pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int pagemap_fd = openat(
+		probe->root_fd, watchdog_path(mapping->pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	for (; probe->next < mapping->bytes; probe->next += probe->step_bytes) {
 		/* Only even pages are touched, so no probe finds a page that another has made. */
 		const uint64_t address = (mapping->address + probe->next) / pair_bytes * pair_bytes;
@@ -232,13 +236,15 @@ static void probe_mapping(struct probe *probe, const struct shared_mapping *mapp
 	}
 }
 
-static void probe_all(const struct watchdog *watchdog, struct shared_history *history, const struct shared_memory *shared,
-		      uint64_t limit_bytes)
+static void probe_all(const struct watchdog *watchdog, struct shared_history *history,
+		      const struct shared_memory *shared, uint64_t limit_bytes)
 {
 	const uint64_t page_bytes = (uint64_t)getpagesize();
 	const uint64_t pages = least(
 		most(limit_bytes / PROBE_SHARE / page_bytes, LEAST_PROBE_PAGES), MOST_PROBE_PAGES);
-	struct probe probe = { .root_fd = watchdog->root_fd, .page_bytes = page_bytes, .step_bytes = most(shared->mapped_bytes / pages, 2 * page_bytes) };
+	struct probe probe = { .root_fd = watchdog->root_fd,
+			       .page_bytes = page_bytes,
+			       .step_bytes = most(shared->mapped_bytes / pages, 2 * page_bytes) };
 	/* A page that is mapped already causes no fault, so each probe starts at another place. */
 	probe.next =
 		(probe.step_bytes / 2 + ++history->probes * 34 * page_bytes) % probe.step_bytes;
@@ -252,8 +258,9 @@ static void probe_all(const struct watchdog *watchdog, struct shared_history *hi
 	history->risen_at_probe = history->risen_bytes;
 }
 
-uint64_t shared_estimate(const struct watchdog *watchdog, struct shared_history *history, const struct shared_memory *shared,
-			 uint64_t other_bytes, uint64_t limit_bytes)
+uint64_t shared_estimate(const struct watchdog *watchdog, struct shared_history *history,
+			 const struct shared_memory *shared, uint64_t other_bytes,
+			 uint64_t limit_bytes)
 {
 	const uint64_t possible_bytes =
 		least(shared->mapped_bytes, least(history->risen_bytes, history->host_bytes));

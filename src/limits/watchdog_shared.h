@@ -2,9 +2,9 @@
  * The watchdog's estimate of the memory in memfds and shared mappings.
  *
  * Their pages stay for as long as any mapping is left, even after the process that filled them has
- * ended or closed the descriptor. They are then in nobody's resident size, and the kernel shows them
- * only in the host's total of shared memory. Other programs move that total too, so it only says
- * when to look, and how much there can be at most. The evidence comes from the jail:
+ * ended or closed the descriptor. They are then in nobody's resident size, and the kernel shows
+ * them only in the host's total of shared memory. Other programs move that total too, so it only
+ * says when to look, and how much there can be at most. The evidence comes from the jail:
  *
  * - A probe tries a few pages of each mapping, to see what share of them exists.
  * - A closed memfd can be larger than its mapping. It keeps the size that it had while open, plus
@@ -22,14 +22,14 @@ struct memfd_size {
 
 /* What is remembered from one sample to the next. */
 struct shared_history {
-	struct pool pool; /* holds `memfds` */
+	struct pool pool;				     /* holds `memfds` */
 	struct memfd_sizes VECTOR(struct memfd_size) memfds; /* by inode */
-	uint64_t host_bytes; /* all of the host's shared memory */
-	uint64_t visible_bytes; /* the jail's part of it whose size is known */
-	uint64_t written_bytes; /* by the jail, to any descriptor */
-	uint64_t risen_bytes; /* the sum of the host's rises beyond the visible part */
-	uint64_t risen_at_probe; /* that sum at the last probe */
-	uint64_t probed_bytes; /* what the last probe found */
+	uint64_t host_bytes;				     /* all of the host's shared memory */
+	uint64_t visible_bytes;		/* the jail's part of it whose size is known */
+	uint64_t written_bytes;		/* by the jail, to any descriptor */
+	uint64_t risen_bytes;		/* the sum of the host's rises beyond the visible part */
+	uint64_t risen_at_probe;	/* that sum at the last probe */
+	uint64_t probed_bytes;		/* what the last probe found */
 	uint64_t probes, touched_bytes; /* how many there were, and the pages they may have made */
 };
 
@@ -60,4 +60,5 @@ int shared_list(struct pool *pool, const struct watchdog *watchdog, struct share
  * the jail from `other_bytes` past `limit_bytes`.
  */
 uint64_t shared_estimate(const struct watchdog *watchdog, struct shared_history *history,
-			 const struct shared_memory *shared, uint64_t other_bytes, uint64_t limit_bytes);
+			 const struct shared_memory *shared, uint64_t other_bytes,
+			 uint64_t limit_bytes);

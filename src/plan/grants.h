@@ -1,5 +1,4 @@
-/* The part of the view that the policy names: the task dir, grants, and hidden or protected paths.
- */
+/* The part of the view that the policy names: the task dir, grants, hidden and protected paths. */
 #pragma once
 
 #include "plan/view.h"

@@ -69,8 +69,7 @@ const char *host_explain(const struct error *err)
 		       "mount -t proc proc /proc";
 	if (text_equal(err->step, "proc") && err->code == EPERM)
 		return "parts of this host's /proc are masked by mounts, so the kernel refuses a "
-		       "fresh "
-		       "one; unmount them or, in Docker, pass " HOST_DOCKER_OPTIONS;
+		       "fresh one; unmount them or, in Docker, pass " HOST_DOCKER_OPTIONS;
 	if (text_has_word("proc root", err->step) && err->code == EACCES)
 		return "a security module forbids mounts; in Docker, pass " HOST_DOCKER_OPTIONS;
 	if (text_equal(err->step, "seccomp") && (err->code == EINVAL || err->code == ENOSYS))

@@ -11,8 +11,7 @@
 
 #define HOST_APPARMOR_FIX                                                         \
 	"AppArmor restricts user namespaces; as root, run: make install && make " \
-	"install-apparmor, "                                                      \
-	"then use the installed sbxrun"
+	"install-apparmor, then use the installed sbxrun"
 
 /* Whether AppArmor takes the capabilities out of this process's new user namespaces. */
 bool host_restricts_user_namespaces(void);

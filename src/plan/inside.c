@@ -12,7 +12,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/store.h"
-#include "run/late_guard.h"
 
 /* The kernel's mark on a program that was replaced, as by an upgrade, after it started. */
 #define DELETED " (deleted)"
@@ -31,7 +30,7 @@ static void add_program(struct pool *pool, struct view *view)
 	if (text_ends(path, DELETED))
 		path[(size_t)length - strlen(DELETED)] = '\0';
 
-	/* As a grant, so that a root caller opens it with root's rights. */
+	/* It ranks as a grant, so that a root caller opens it with root's rights. */
 	view_add(pool, view,
 		 (struct entry){ .kind = ENTRY_HOST,
 				 .rank = RANK_READ_GRANT,
@@ -44,7 +43,7 @@ static void add_program(struct pool *pool, struct view *view)
 
 void inside_add(struct pool *pool, const struct policy *policy, struct view *view)
 {
-	/* Nothing is ever made in a host folder. */
+	/* If a grant covers this place, adding files would mean making them on the host. */
 	if (view_grants(view, VIEW_OWN_DIR, false))
 		return;
 	struct policy shown = *policy;
@@ -55,7 +54,7 @@ void inside_add(struct pool *pool, const struct policy *policy, struct view *vie
 		view_add(pool, view,
 			 (struct entry){ .kind = ENTRY_FOLDER,
 					 .rank = RANK_GENERATED,
-					 .target = LATE_GUARD_PINS });
+					 .target = INSIDE_PINS });
 	view_add(pool, view,
 		 (struct entry){ .kind = ENTRY_FILE,
 				 .rank = RANK_GENERATED,

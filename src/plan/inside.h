@@ -8,6 +8,8 @@
 #define INSIDE_BIN VIEW_OWN_DIR "/bin"
 #define INSIDE_PROGRAM INSIDE_BIN "/sbxrun"
 #define INSIDE_POLICY VIEW_OWN_DIR "/policy"
+/* In a box, an empty folder on which the folders above a late guard are pinned. */
+#define INSIDE_PINS VIEW_OWN_DIR "/pins"
 
 /* Adds both to a view that has its grants. */
 void inside_add(struct pool *pool, const struct policy *policy, struct view *view);

@@ -11,7 +11,6 @@
 
 /* Each path has a NUL after it. */
 #define LIST "audit-logs"
-#define LOG_START "{\"time\":\""
 
 enum {
 	LIST_BYTES_MAX = 64 << 20
@@ -33,13 +32,13 @@ int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct 
 
 bool logs_is_log(const char *path)
 {
-	char start[sizeof(LOG_START)] = "";
+	char start[sizeof(LOGS_RECORD_START)] = "";
 	struct stat info;
 	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || fstat(fd, &info) < 0)
 		return !path_is_unusable(errno) || errno == EACCES;
 	return S_ISREG(info.st_mode) &&
-	       (read(fd, start, sizeof(start) - 1) <= 0 || text_starts(LOG_START, start));
+	       (read(fd, start, sizeof(start) - 1) <= 0 || text_starts(LOGS_RECORD_START, start));
 }
 
 static bool holds(const struct strings *paths, const char *path)

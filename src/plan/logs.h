@@ -7,7 +7,10 @@
 #include "base/error.h"
 #include "base/pool.h"
 
-/* Absolute paths. Some may be gone, or be other files by now. */
+/* How each record of an audit log begins. */
+#define LOGS_RECORD_START "{\"time\":\""
+
+/* Reads the list in the state folder `dir`. Some paths may be gone, or be other files by now. */
 int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct error *err);
 
 /* Whether the file is there, and starts as an audit log does. */

@@ -13,17 +13,14 @@
 static struct strings split(struct pool *pool, const char *flags)
 {
 	struct strings words = { 0 };
-	for (size_t length = 0;; length++) {
-		if (flags[length] == '\\' && flags[length + 1]) {
-			length++;
-		} else if (!flags[length] || flags[length] == ' ') {
-			VECTOR_PUSH(pool, &words, pool_strndup(pool, flags, length));
-			if (!flags[length])
-				return words;
-			flags += length + 1;
-			length = (size_t)-1;
-		}
-	}
+	do {
+		size_t length = 0;
+		while (flags[length] && flags[length] != ' ')
+			length += flags[length] == '\\' && flags[length + 1] ? 2 : 1;
+		VECTOR_PUSH(pool, &words, pool_strndup(pool, flags, length));
+		flags += length;
+	} while (*flags++);
+	return words;
 }
 
 static bool is_kept(const struct policy *policy)
@@ -42,7 +39,7 @@ static bool is_key(const struct policy *policy, const char *name)
 	return false;
 }
 
-/* The policy's own word on a variable stands. */
+/* Adds the variable, unless env.set has it already. */
 static void pass(struct pool *pool, const struct policy *policy, struct strings *variables,
 		 const char *name, const char *value)
 {
@@ -75,14 +72,12 @@ struct strings makeflags_pass(struct pool *pool, const struct policy *policy)
 		runs_sbxrun |= text_starts(*word, "SHELL=") && text_ends(*word, "sbxrun");
 	VECTOR_EACH(word, &words) {
 		const char *const name = pool_strndup(pool, *word, strcspn(*word, "=:+?!"));
-		/* The job server's descriptors stay outside, and the inner make is in a jail
-		 * already. */
+		/* The job server is out of reach, and the inner make needs no second jail. */
 		if (text_starts(name, "--jobserver") || is_key(policy, name) ||
 		    (runs_sbxrun && text_has_word("SHELL .SHELLFLAGS", name)))
 			continue;
 		VECTOR_PUSH(pool, &kept, *word);
-		/* make exports these too. The jail's own PATH and home are the ones that work in
-		 * it. */
+		/* make exports the command line's variables. The jail keeps its own paths. */
 		if (is_variable && !text_has_word("PATH HOME TASK_DIR", name))
 			pass(pool, policy, &variables, name, getenv(name));
 		is_variable |= text_equal(*word, "--");

@@ -13,7 +13,7 @@ static bool is_normal(const char *path)
 	       !text_ends(path, "/") && !text_ends(path, "/.") && !text_ends(path, "/..");
 }
 
-/* The usual case, settled with one look-up in place of one for each part of the path. */
+/* Whether the view cannot show the path. This is the usual case, and takes only one look-up. */
 static bool is_out_of_view(const struct view *view, const char *path)
 {
 	if (!is_normal(path))
@@ -97,7 +97,10 @@ static bool make_own_folder(struct pool *pool, const char *path)
 	       (mkdirat(fd, path_name(path), 0700) == 0 || errno == EEXIST);
 }
 
-/* A box that is made while this jail runs would appear in a folder that had no guard. */
+/*
+ * Resolves the state folder. If it is missing from a place that the view shows, it is made, or a
+ * box that is created while this jail runs would appear there unguarded.
+ */
 static int find_state(struct pool *pool, const struct view *view, const char *path,
 		      struct resolved *state, struct error *err)
 {

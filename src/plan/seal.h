@@ -11,7 +11,6 @@
  */
 int seal_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err);
 
-/* Has later runs keep the policy's audit log read-only too. If they will not, says so in `weaker`.
- */
+/* Lists the policy's audit log for later runs to protect. If that fails, adds to `weaker`. */
 void seal_list_log(struct pool *pool, const struct policy *policy, const struct view *view,
 		   struct strings *weaker);

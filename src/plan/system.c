@@ -145,8 +145,8 @@ void system_add_generated(struct pool *pool, const struct git_summary *git, stru
 	add_made(pool, view, ENTRY_FILE, "/etc/passwd", "");
 	add_made(pool, view, ENTRY_FILE, "/etc/group", "");
 	add_made(pool, view, ENTRY_FILE, "/etc/nsswitch.conf",
-		 "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: "
-		 "files\n");
+		 "passwd: files\ngroup: files\nhosts: files dns\n"
+		 "services: files\nprotocols: files\n");
 	add_made(pool, view, ENTRY_FILE, "/etc/resolv.conf",
 		 "nameserver " NET_RESOLVER_ADDRESS "\noptions attempts:1\n");
 	add_made(pool, view, ENTRY_FILE, "/etc/hosts",

@@ -76,7 +76,7 @@ static bool is_system(const char *path)
 	return path_within(path, "/usr") || path_within(path, "/bin") || path_within(path, "/sbin");
 }
 
-/* What the jail can write it sees already, in its own mode. */
+/* Private folders are never granted. Nor is what jails can write, which has its own grant. */
 static bool may_grant(const struct search *search, const struct resolved *path)
 {
 	VECTOR_EACH(folder, &search->private)

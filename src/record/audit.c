@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "plan/logs.h"
 #include "policy/place.h"
 #include "record/credentials.h"
 #include "record/redact.h"
 
-#define RECORD_START "{\"time\":\""
 #define SEQ_START "\",\"seq\":"
 
 enum {
@@ -20,7 +20,7 @@ enum {
 	LOCK_RETRY_US = 250,
 };
 
-/* Read and write, for the last record's number. Nothing here may block on a FIFO. */
+/* The log is also read, for the last record's number. A FIFO in its place must not block. */
 static int open_log(int dir_fd, const char *name, const char *path, struct stat *info,
 		    struct error *err)
 {
@@ -104,9 +104,9 @@ bool audit_is_kept(const struct audit *audit)
 }
 
 /*
- * A record lock, since flock() would not keep apart processes that inherited one descriptor. A jail
- * that can read the log can hold a read lock for ever. Then records are appended without one, and
- * only their numbers can repeat. Returns 1 with the lock, 0 without, or -1 with errno.
+ * Takes a record lock, since flock() would not separate processes that inherited one descriptor. A
+ * jail that can read the log could hold a read lock for ever. Records are then appended without the
+ * lock, and at worst their numbers repeat. Returns 1 with the lock, 0 without, or -1 with errno.
  */
 static int lock_log(int fd, short type)
 {
@@ -140,30 +140,30 @@ static off_t line_start(int fd, off_t end)
 	return 0;
 }
 
-struct head {
+struct line_head {
 	char text[80];
 };
 
-static struct head read_head(int fd, off_t start)
+static struct line_head read_head(int fd, off_t start)
 {
-	struct head head = { "" };
+	struct line_head head = { "" };
 	if (pread(fd, head.text, sizeof(head.text) - 1, start) < 0)
 		head.text[0] = '\0';
 	head.text[strcspn(head.text, "\n")] = '\0';
 	return head;
 }
 
-/* The number of the last record before `end`, a line's start: 0 if there is none, -1 on failure. */
+/* The number of the last record before the line at `end`; 0 if there is none, -1 on failure. */
 static long long last_seq(int fd, off_t end)
 {
 	while (end > 0) {
 		end = line_start(fd, end - 1);
 		if (end < 0)
 			return -1;
-		const struct head head = read_head(fd, end);
+		const struct line_head head = read_head(fd, end);
 		const char *const field = strstr(head.text, SEQ_START);
 		const long long seq = field ? strtoll(field + strlen(SEQ_START), NULL, 10) : 0;
-		if (text_starts(head.text, RECORD_START) && seq > 0 && seq < LLONG_MAX)
+		if (text_starts(head.text, LOGS_RECORD_START) && seq > 0 && seq < LLONG_MAX)
 			return seq;
 	}
 	return 0;
@@ -179,9 +179,9 @@ static off_t end_last_line(int fd)
 	const off_t start = size < 0 ? -1 : line_start(fd, size);
 	if (start < 0 || start == size)
 		return start;
-	const struct head head = read_head(fd, start);
-	const bool is_record = text_starts(head.text, RECORD_START) ||
-			       (head.text[0] && text_starts(RECORD_START, head.text));
+	const struct line_head head = read_head(fd, start);
+	const bool is_record = text_starts(head.text, LOGS_RECORD_START) ||
+			       (head.text[0] && text_starts(LOGS_RECORD_START, head.text));
 	if (is_record && ftruncate(fd, start) == 0)
 		return start;
 	return file_write_all(fd, "\n", 1) < 0 ? -1 : size + 1;
@@ -235,7 +235,7 @@ static int append(struct pool *pool, int fd, json_t *record, struct error *err)
 	return result;
 }
 
-static const char *shown(struct pool *pool, const char *text)
+static const char *escape(struct pool *pool, const char *text)
 {
 	return text ? text_escape(pool, text) : NULL;
 }
@@ -255,18 +255,22 @@ struct record {
 static int write_record(struct pool *pool, const struct audit *audit, struct record fields,
 			struct error *err)
 {
-	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
-	json_object_seed(1);
 	json_t *const weaker = fields.weaker ? json_array() : NULL;
 	for (size_t i = 0; weaker && i < fields.weaker->count; i++)
 		json_array_append_new(
-			weaker, json_string(shown(pool, redact_keys(pool, &audit->key_env, NULL,
-								    fields.weaker->items[i]))));
-	json_t *const record = json_pack(
-		"{sn sn ss? ss? ss ss? ss ss? so*}", "time", "seq", "box", shown(pool, audit->box),
-		"profile", shown(pool, audit->profile), "event", fields.event, "detail",
-		shown(pool, fields.detail), "decision", fields.is_allowed ? "allow" : "deny",
-		"reason", shown(pool, fields.reason), "weaker", weaker);
+			weaker, json_string(escape(pool, redact_keys(pool, &audit->key_env, NULL,
+								     fields.weaker->items[i]))));
+	/* append_record() fills in the first two. */
+	/* clang-format off */
+	json_t *const record = json_pack("{sn sn ss? ss? ss ss? ss ss? so*}", "time", "seq",
+		"box", escape(pool, audit->box),
+		"profile", escape(pool, audit->profile),
+		"event", fields.event,
+		"detail", escape(pool, fields.detail),
+		"decision", fields.is_allowed ? "allow" : "deny",
+		"reason", escape(pool, fields.reason),
+		"weaker", weaker);
+	/* clang-format on */
 	int result = record ? 0 : error_set(err, ENOMEM, "cannot make an audit record");
 	for (size_t i = 0; result == 0 && i < ARRAY_SIZE(audit->fds); i++)
 		if (audit->fds[i] >= 0)

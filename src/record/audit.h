@@ -29,11 +29,11 @@ bool audit_is_kept(const struct audit *audit);
 int audit_write(const struct audit *audit, const char *event, const char *detail, bool is_allowed,
 		const char *reason, struct error *err);
 
-/* Event "call", before the command starts. */
+/* Writes the event "call". Call it before the command starts. */
 int audit_call(const struct audit *audit, const char *const *words, struct error *err);
 
 /*
- * After it: a "denial" for each that the gate has not logged, then "refusal", "limit" or "end",
- * which has `weaker` too.
+ * Writes a "denial" for each one that the gate has not logged, and then the event "refusal",
+ * "limit" or "end", which also lists `weaker`.
  */
 int audit_result(const struct audit *audit, const struct result *result, struct error *err);

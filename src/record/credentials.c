@@ -12,7 +12,7 @@
 #define CUT "..."
 
 enum {
-	/* Of a token that is known by its prefix. */
+	/* The least length of a token that is recognised by its prefix alone. */
 	TOKEN_LENGTH_MIN = 20
 };
 
@@ -39,7 +39,7 @@ bool credentials_is_name(const char *name, size_t length)
 		"credentials", "authorization", "cookie",   "bearer", "apikey",	    "_key",
 		"-key",	       "_pass",		"-pass",    "_pwd",   "_auth",	    "-auth",
 	};
-	/* That is sort's option. */
+	/* sort(1) has an option --key, which holds no secret. */
 	if (is_word(name, length, "--key"))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
@@ -57,7 +57,7 @@ static bool is_user_option(const char *name, size_t length)
 size_t credentials_length(const char *text)
 {
 	size_t length = strcspn(text, ENDS);
-	/* The next member of a query, which to a shell would be an assignment. */
+	/* "&NAME=" continues a query. To a shell it is only an assignment, so it can be cut. */
 	while (text[length] == '&' &&
 	       text[length + 1 + strspn(text + length + 1, NAME_BYTES ".%[]")] == '=')
 		length += 1 + strcspn(text + length + 1, ENDS);
@@ -72,7 +72,7 @@ static struct span value_at(const char *text)
 	return (struct span){ start, start + credentials_length(start) };
 }
 
-/* Of USER:PASSWORD. Two numbers are a user and a group. */
+/* The password in USER:PASSWORD. Two numbers are a user and a group instead. */
 static struct span password_in(struct span value)
 {
 	const char *const colon = memchr(value.start, ':', (size_t)(value.end - value.start));
@@ -110,7 +110,7 @@ static bool is_token(const char *name, size_t length)
 	return false;
 }
 
-/* The credential that the word at `name` is, or announces. */
+/* The credential that the word at `name` is, or that follows it as its value. */
 static struct span find_credential(const char *name, size_t length)
 {
 	const char *const after = name + length;

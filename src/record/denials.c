@@ -17,12 +17,12 @@ static const char *why_denied(struct pool *pool, const char *name, const uint64_
 	if (text_has_word("socket socketpair", name))
 		return pool_printf(pool, "socket family %u, protocol %u, is closed",
 				   (unsigned)arguments[0], (unsigned)arguments[2]);
-	if (text_equal(name, "ioctl"))
-		return (unsigned)arguments[1] == TIOCSTI ? "TIOCSTI pushes input into a terminal"
-		       : (unsigned)arguments[1] == TIOCLINUX
-			       ? "TIOCLINUX pushes input into a console"
-			       : "TIOCSETD loads terminal drivers";
-	return "it is outside the default filter";
+	if (!text_equal(name, "ioctl"))
+		return "it is outside the default filter";
+	if ((unsigned)arguments[1] == TIOCSTI)
+		return "TIOCSTI pushes input into a terminal";
+	return (unsigned)arguments[1] == TIOCLINUX ? "TIOCLINUX pushes input into a console"
+						   : "TIOCSETD loads terminal drivers";
 }
 
 static const char *hint_for(struct pool *pool, const struct policy *policy, const char *name,
@@ -40,29 +40,39 @@ static const char *hint_for(struct pool *pool, const struct policy *policy, cons
 			   why_denied(pool, name, arguments), name);
 }
 
+/* Adds the count to an equal denial, and returns whether there was one. */
+static bool count_again(struct denials *denials, const struct denial *denial)
+{
+	VECTOR_EACH(known, denials) {
+		if (text_equal(known->kind, denial->kind) &&
+		    text_equal(known->what, denial->what) &&
+		    text_equal(known->hint, denial->hint)) {
+			known->count += denial->count;
+			return true;
+		}
+	}
+	return false;
+}
+
 void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial)
 {
 	AUTO_POOL struct pool scratch = { 0 };
-	const bool is_full = denials->count >= MAX_KINDS && !text_equal(denial->kind, "gate");
-	const char *const what = text_escape(&scratch, denial->what), *const hint = text_escape(
-									      &scratch,
-									      denial->hint);
-	for (int is_other = 0; is_other <= is_full; is_other++) {
-		VECTOR_EACH(known, denials) {
-			if (text_equal(known->kind, denial->kind) &&
-			    text_equal(known->what, is_other ? "other" : what) &&
-			    (is_other || text_equal(known->hint, hint))) {
-				known->count += denial->count;
-				return;
-			}
-		}
+	struct denial added = *denial;
+	added.what = text_escape(&scratch, denial->what);
+	added.hint = text_escape(&scratch, denial->hint);
+	if (count_again(denials, &added))
+		return;
+	/* The loss of the gate is always listed. */
+	if (denials->count >= MAX_KINDS && !text_equal(added.kind, "gate")) {
+		added.what = "other";
+		added.hint = "more kinds than are listed";
+		if (count_again(denials, &added))
+			return;
 	}
-	VECTOR_PUSH(
-		pool, denials,
-		(struct denial){ pool_strdup(pool, denial->kind),
-				 is_full ? "other" : pool_strdup(pool, what),
-				 is_full ? "more kinds than are listed" : pool_strdup(pool, hint),
-				 denial->count, denial->is_unlogged });
+	added.kind = pool_strdup(pool, added.kind);
+	added.what = pool_strdup(pool, added.what);
+	added.hint = pool_strdup(pool, added.hint);
+	VECTOR_PUSH(pool, denials, added);
 }
 
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,

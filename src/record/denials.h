@@ -16,9 +16,9 @@ struct denial {
 
 struct denials VECTOR(struct denial);
 
-/* Copies it, with its texts escaped. Kinds past a cap are counted together, as "other". */
+/* Adds a copy with its texts escaped. Past a cap, new ones are counted together as "other". */
 void denials_add(struct pool *pool, struct denials *denials, const struct denial *denial);
 
-/* The same for what init has told. */
+/* The same for a denial that init has reported. */
 void denials_record(struct pool *pool, struct denials *denials, const struct policy *policy,
 		    const struct denial_message *call);

@@ -12,7 +12,7 @@ enum {
 	SECRET_LENGTH_MIN = 6,
 	/* A shorter key is a placeholder, such as "x", for a provider that checks none. */
 	KEY_LENGTH_MIN = 4,
-	/* So much of a key's start is taken for the key, since a message may have cut it short. */
+	/* This much of a key's start counts as the key, since a message may have cut it short. */
 	KEY_START_LENGTH = 16,
 };
 
@@ -155,8 +155,8 @@ const char *redact_keys(struct pool *pool, const struct policy_list *key_env,
 			const struct strings *environment, const char *text)
 {
 	VECTOR_EACH(entry, key_env) {
-		const char *const name = value_of(entry->text), *const key = find_value(environment,
-											name);
+		const char *const name = value_of(entry->text);
+		const char *const key = find_value(environment, name);
 		if (text && key && strlen(key) >= KEY_LENGTH_MIN)
 			text = cut_key(pool, name, key, text);
 	}

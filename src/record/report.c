@@ -91,7 +91,7 @@ json_t *report_json(struct pool *pool, const struct result *result)
 /* clang-format on */
 
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		const struct hazard *hazard, struct error *err)
+		const struct report_threat *threat, struct error *err)
 {
 	*report = (struct report){ .given_fd = fd };
 	const int flags = fd < 0 ? O_WRONLY : fcntl(fd, F_GETFL);
@@ -102,7 +102,7 @@ int report_open(struct pool *pool, struct report *report, const char *path, int 
 			err, 0, "--report-fd: descriptor %d is not open for writing; add %d>FILE",
 			fd, fd);
 	}
-	if (path && report_file_prepare(pool, &report->file, path, hazard, err) < 0) {
+	if (path && report_file_prepare(pool, &report->file, path, threat, err) < 0) {
 		report->file.path = NULL;
 		result = error_prefix(err, "--report");
 	}
@@ -143,8 +143,6 @@ int report_write(struct pool *pool, struct report *report, const struct result *
 {
 	if (!report->file.path && report->given_fd < 0)
 		return 0;
-	/* The default seed costs a read of /dev/urandom, and no key here comes from outside. */
-	json_object_seed(1);
 	json_t *const json = report_json(pool, result);
 	AUTO_FREE char *dumped = json_dumps(json, REPORT_NUMBERS);
 	json_decref(json);

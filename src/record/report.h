@@ -6,7 +6,7 @@
 #include "record/report_file.h"
 #include "record/result.h"
 
-/* For json_dumps(): dollars without the noise of their binary form. */
+/* A flag for json_dumps(), so that dollars are printed without binary rounding noise. */
 #define REPORT_NUMBERS JSON_REAL_PRECISION(15)
 
 struct report {
@@ -19,9 +19,9 @@ struct report {
  * After a failure, report_write() still serves the one that works.
  */
 int report_open(struct pool *pool, struct report *report, const char *path, int fd,
-		const struct hazard *hazard, struct error *err);
+		const struct report_threat *threat, struct error *err);
 
-/* The report's files that the jail could write, also those that were given by a descriptor. */
+/* The paths of the report's destinations that the jail could write, however they were given. */
 struct strings report_list_exposed(struct pool *pool, const struct report *report,
 				   const struct policy *policy);
 

@@ -60,22 +60,24 @@ const char *result_describe(struct pool *pool, const struct result *result, bool
 		lines = pool_printf(pool, "sbxrun: %s\n%s", text_escape(pool, result->message),
 				    result->details ? result->details : "");
 
-	if (result->note && result->has_started && !quiet)
+	if (quiet)
+		return lines;
+	if (result->note && result->has_started)
 		lines = pool_printf(pool, "%ssbxrun: %s\n", lines, text_escape(pool, result->note));
 
 	/* Many programs try a denied call and do well without it; it matters if they then fail. */
 	const bool has_failed = result->exit_code != 0 && (result->outcome == OUTCOME_EXITED ||
 							   result->outcome == OUTCOME_SIGNALED);
 	size_t shown = 0;
-	VECTOR_EACH(denial, &result->denials)
+	VECTOR_EACH(denial, &result->denials) {
+		const char *const noun =
+			text_equal(denial->kind, "syscall") ? "the system call " : "";
 		if (text_equal(denial->kind, DENIAL_AUTORUN))
-			lines = quiet ? lines
-				      : pool_printf(pool, "%ssbxrun: set aside %s: %s\n", lines,
-						    denial->what, denial->hint);
-		else if (has_failed && !quiet && shown++ < MAX_DENIAL_LINES)
-			lines = pool_printf(pool, "%ssbxrun: denied %s%s: %s\n", lines,
-					    text_equal(denial->kind, "syscall") ? "the system call "
-										: "",
+			lines = pool_printf(pool, "%ssbxrun: set aside %s: %s\n", lines,
 					    denial->what, denial->hint);
+		else if (has_failed && shown++ < MAX_DENIAL_LINES)
+			lines = pool_printf(pool, "%ssbxrun: denied %s%s: %s\n", lines, noun,
+					    denial->what, denial->hint);
+	}
 	return lines;
 }

@@ -28,18 +28,17 @@ struct result {
 	int signal; /* that ended the command, or 0 */
 	enum limit_kind limit;
 	const char *message;   /* or NULL; not yet escaped */
-	const char *note;      /* the same, for what is worth knowing whatever the outcome */
+	const char *note;      /* the same, for a remark that goes with any outcome */
 	const char *thrashing; /* from limits_describe_thrashing(), or NULL */
 	uint64_t wall_us, cpu_us, memory_peak_bytes, output_bytes;
 	uint64_t ai_spend; /* nanodollars; in a box, of its whole life */
-	bool has_started;  /* the command; only then does `enforcement` hold */
+	bool has_started;  /* the command did; only then is `enforcement` set */
 	struct enforcement enforcement;
 	struct strings weaker;
 	struct denials denials;
 	uint64_t leftovers;
 	const char *box; /* or NULL */
-	/* For a program that the analysis rejected, else NULL: escaped lines, and the same as JSON.
-	 */
+	/* If flow analysis rejected the program: why, as escaped lines and as JSON. */
 	const char *details, *verdict_json;
 };
 
@@ -47,7 +46,7 @@ struct result {
 void result_set_error(struct pool *pool, struct result *result, enum outcome outcome,
 		      const struct error *err);
 
-/* The same for a failed step, which is a refusal too if the host's set-up explains it. */
+/* The same for a failed step. It becomes a refusal if the host's set-up explains it. */
 void result_set_diagnosis(struct pool *pool, struct result *result, const struct error *err);
 
 /* If the job ran out of time while it thrashed, the limit to name is that of memory. */

@@ -29,7 +29,7 @@ int gate_broker_open(struct pool *pool, struct gate_broker *broker, const struct
 	return watch(broker, broker->fd, err) < 0 ? -1 : fd_take(&jail_fd);
 }
 
-/* Closing it tells the jail that all that the gate had to say is on record. */
+/* The lease is closed last, which tells the jail that all the gate's denials are recorded. */
 static void end_lease(const struct gate_broker *broker, struct lease *lease)
 {
 	if (lease->is_connected)
@@ -43,8 +43,8 @@ static void end_lease(const struct gate_broker *broker, struct lease *lease)
 
 static void answer(int fd, const struct error *err)
 {
-	struct error gone;
-	packet_send(fd, err, sizeof(*err), NULL, &gone);
+	struct error ignored;
+	packet_send(fd, err, sizeof(*err), NULL, &ignored);
 }
 
 static struct lease *find_lease(const struct gate_broker *broker, int fd)
@@ -84,7 +84,7 @@ static void begin_lease(struct gate_broker *broker)
 	end_lease(broker, lease);
 }
 
-static void hear_lease(const struct gate_broker *broker, struct lease *lease)
+static void serve_lease(const struct gate_broker *broker, struct lease *lease)
 {
 	struct lease_message message;
 	struct packet_fds fds = { .count = 0 };
@@ -112,7 +112,7 @@ void gate_broker_pump(struct gate_broker *broker)
 	if (event.data.fd == broker->fd)
 		begin_lease(broker);
 	else if (lease && lease->fd == event.data.fd)
-		hear_lease(broker, lease);
+		serve_lease(broker, lease);
 	else if (lease)
 		gate_client_pump(&lease->gate);
 }

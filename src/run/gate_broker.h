@@ -1,7 +1,7 @@
 /*
- * With flow.mode = required, the jail has no gate. Each command that may use the network asks here
- * for one of its own, which serves one destination and ends with the command. See struct
- * lease_message.
+ * With flow.mode = required, the jail has no gate. Each command that may use the network asks the
+ * broker for a gate of its own, which serves one destination and ends with the command. The command
+ * holds a socket, its lease, for that long. struct lease_message describes the protocol.
  */
 #pragma once
 

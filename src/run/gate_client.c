@@ -17,7 +17,7 @@
 #include "policy/store.h"
 #include "record/redact.h"
 
-#define SETTINGS "https_proxy HTTPS_PROXY no_proxy NO_PROXY SSL_CERT_FILE SSL_CERT_DIR"
+#define NETWORK_VARIABLES "https_proxy HTTPS_PROXY no_proxy NO_PROXY SSL_CERT_FILE SSL_CERT_DIR"
 
 enum {
 	START_PATIENCE_MS = 20000,
@@ -30,7 +30,7 @@ static const char *const service_names[SERVICE_COUNT] = {
 	[SERVICE_NET] = "net", [SERVICE_FETCH] = "fetch", [SERVICE_AI] = "ai"
 };
 
-/* The variable itself, since a copy of a key could outlast the wiping of the environment. */
+/* Adds the environment's own string, since a copy of a key would survive the wiping of it. */
 static bool pass_variable(struct pool *pool, struct strings *variables, const char *name)
 {
 	const char *const value = getenv(name);
@@ -42,7 +42,7 @@ static bool pass_variable(struct pool *pool, struct strings *variables, const ch
 int gate_client_find_environment(struct pool *pool, const struct policy *policy,
 				 struct strings *variables, struct error *err)
 {
-	char *rest = pool_strdup(pool, SETTINGS);
+	char *rest = pool_strdup(pool, NETWORK_VARIABLES);
 	for (const char *name; (name = strsep(&rest, " "));)
 		pass_variable(pool, variables, name);
 	const struct routes routes = routes_of(pool, policy);
@@ -75,14 +75,15 @@ static struct strings choose_environment(struct pool *pool, const struct gate_cl
 			shown->ai.price.count = 0;
 	VECTOR_EACH(variable, gate->environment)
 		if (has_routes ||
-		    text_has_word(SETTINGS, pool_strndup(pool, *variable, strcspn(*variable, "="))))
+		    text_has_word(NETWORK_VARIABLES,
+				  pool_strndup(pool, *variable, strcspn(*variable, "="))))
 			VECTOR_PUSH(pool, &variables, *variable);
 	VECTOR_PUSH(pool, &variables, NULL);
 	return variables;
 }
 
-static _Noreturn void become_gate(const char *path, int control_fd, int policy_fd,
-				  const char *const *environment)
+static _Noreturn void exec_gate(const char *path, int control_fd, int policy_fd,
+				const char *const *environment)
 {
 	const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	const int sources[] = {
@@ -118,7 +119,7 @@ int gate_client_start(struct pool *pool, struct gate_client *gate, struct error 
 	AUTO_CLOSE int gate_fd = ends[1];
 	const pid_t pid = process_fork_bound();
 	if (pid == 0)
-		become_gate(path, gate_fd, policy_fd, environment.items);
+		exec_gate(path, gate_fd, policy_fd, environment.items);
 	gate->pid = pid < 0 ? 0 : pid;
 	return pid < 0 ? error_set(err, errno, "cannot start the gate") : 0;
 }
@@ -133,14 +134,15 @@ static void hide_keys(const struct gate_client *gate, char *text, size_t size)
 		snprintf(text, size, "%s", hidden);
 }
 
+/* Returns false at the deadline. A closed socket or a bad message gives the kind 0. */
 static bool receive(const struct gate_client *gate, struct gate_message *message,
 		    uint64_t deadline_us)
 {
-	struct error gone;
+	struct error ignored;
 	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ gate->fd, POLLIN, 0 }, 1,
 				    clock_poll_timeout_ms(deadline_us))) <= 0)
 		return false;
-	if (packet_receive(gate->fd, message, sizeof(*message), NULL, &gone) <= 0 ||
+	if (packet_receive(gate->fd, message, sizeof(*message), NULL, &ignored) <= 0 ||
 	    message->service >= SERVICE_COUNT)
 		*message = (struct gate_message){ .kind = 0 };
 	message->what[sizeof(message->what) - 1] = message->hint[sizeof(message->hint) - 1] = '\0';
@@ -149,8 +151,8 @@ static bool receive(const struct gate_client *gate, struct gate_message *message
 	return true;
 }
 
-/* Kills it first, in case it has only stopped making sense. */
-static void lose(struct gate_client *gate)
+/* Kills the gate, which may still run but have broken the protocol, and notes how it ended. */
+static void end_gate(struct gate_client *gate)
 {
 	kill(gate->pid, SIGKILL);
 	const int status = process_reap(gate->pid);
@@ -176,7 +178,7 @@ int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error
 	receive(gate, &message, clock_after_ms(clock_now_us(), START_PATIENCE_MS));
 	if (message.kind == GATE_READY && fcntl(gate->fd, F_SETFL, O_NONBLOCK) == 0)
 		return 0;
-	lose(gate);
+	end_gate(gate);
 	error_format(err, 0, "%s", message.kind == GATE_FAILED ? message.hint : gate->loss);
 	gate->loss[0] = '\0';
 	return -1;
@@ -203,6 +205,7 @@ static void deny(struct gate_client *gate, const struct gate_message *message)
 			  &(struct denial){ kind, message->what, message->hint, 1, false });
 }
 
+/* Replaces `refund` by the amount of the message. Returns whether that was saved and logged. */
 static bool charge(struct gate_client *gate, const char *event, const struct gate_message *message,
 		   uint64_t refund)
 {
@@ -242,17 +245,17 @@ static struct gate_message answer(struct gate_client *gate, const struct gate_me
 static uint32_t serve(struct gate_client *gate, uint64_t deadline_us)
 {
 	struct gate_message message;
-	struct error gone;
+	struct error ignored;
 	if (!gate->pid || !receive(gate, &message, deadline_us))
 		return 0;
 	if (message.kind == GATE_FLUSHED)
 		return message.kind;
 	if (message.kind >= GATE_ALLOWED && message.kind <= GATE_SETTLE) {
 		const struct gate_message reply = answer(gate, &message);
-		packet_send(gate->fd, &reply, sizeof(reply), NULL, &gone);
+		packet_send(gate->fd, &reply, sizeof(reply), NULL, &ignored);
 		return message.kind;
 	}
-	lose(gate);
+	end_gate(gate);
 	record(gate, "gate", NULL, false, gate->loss);
 	return 0;
 }
@@ -266,10 +269,10 @@ void gate_client_flush(struct gate_client *gate)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const uint64_t deadline_us = clock_after_ms(clock_now_us(), FLUSH_PATIENCE_MS);
-	struct error gone;
+	struct error ignored;
 	if (gate->pid)
 		packet_send(gate->fd, &(struct gate_message){ .kind = GATE_FLUSH },
-			    sizeof(struct gate_message), NULL, &gone);
+			    sizeof(struct gate_message), NULL, &ignored);
 	for (uint32_t kind; (kind = serve(gate, deadline_us)) && kind != GATE_FLUSHED &&
 			    clock_now_us() < deadline_us;)
 		;
@@ -288,6 +291,6 @@ void gate_client_flush(struct gate_client *gate)
 void gate_client_stop(struct gate_client *gate)
 {
 	if (gate->pid)
-		lose(gate);
+		end_gate(gate);
 	fd_close(&gate->fd);
 }

@@ -6,7 +6,7 @@
 #include "gate/protocol.h"
 #include "record/audit.h"
 
-/* Whoever holds the jail: a lone run, or a box. */
+/* What a run or a box shares among all its gates: the log, the denials and the AI budget. */
 struct gate_client_owner {
 	const struct audit *audit; /* or NULL */
 	uint64_t denials, last_logged_us;
@@ -14,17 +14,17 @@ struct gate_client_owner {
 	void *context;
 	/* The texts last only for the call. */
 	void (*deny)(void *context, const struct denial *denial);
-	/* Makes `spent` last, and returns whether it could. May be NULL. */
+	/* Saves `spent`, and returns whether it could. May be NULL. */
 	bool (*save)(void *context);
 };
 
 struct gate_client {
 	const struct policy *policy;
 	struct gate_client_owner *owner;
-	const struct strings
-		*environment; /* what the gate needs; its keys are kept out of the log */
-	bool serves_one;
-	char destination[NET_DESTINATION_BYTES]; /* that one; empty for the first that is reached */
+	/* The variables that the gate needs. The keys among them are kept out of the log. */
+	const struct strings *environment;
+	bool serves_one; /* a single destination, for one command of a flow */
+	char destination[NET_DESTINATION_BYTES]; /* if so, which; empty for the first reached */
 	pid_t pid;				 /* 0 without a gate */
 	int fd;
 	char loss[96]; /* why the gate is gone, or empty */
@@ -39,7 +39,7 @@ int gate_client_find_environment(struct pool *pool, const struct policy *policy,
 /* Starts the gate, for a policy that needs one. */
 int gate_client_start(struct pool *pool, struct gate_client *gate, struct error *err);
 
-/* Hands it the jail's network namespace, and waits until it listens there. */
+/* Hands the gate the jail's network namespace, and waits until it listens there. */
 int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error *err);
 
 /* Call it when `fd` is readable. */

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "plan/inside.h"
 #include "sandbox/tree.h"
 
 enum {
@@ -86,10 +87,10 @@ static int add_mounts(int namespace_fd, int root_fd, const struct mounts_to_add 
 	    setns(namespace_fd, CLONE_NEWNS) < 0)
 		return -1;
 	VECTOR_EACH(folder, &mounts->folders) {
-		AUTO_CLOSE int pins_fd = path_open_exact(root_fd, &LATE_GUARD_PINS[1], O_PATH);
+		AUTO_CLOSE int pins_fd = path_open_exact(root_fd, &INSIDE_PINS[1], O_PATH);
 		AUTO_CLOSE int cover_fd = pins_fd < 0 ? -1 : tree_copy(pins_fd, "", TREE_READ_ONLY);
-		if (cover_fd < 0 || copy_read_only(root_fd, *folder, LATE_GUARD_PINS) < 0 ||
-		    tree_attach_exact(cover_fd, root_fd, LATE_GUARD_PINS) < 0)
+		if (cover_fd < 0 || copy_read_only(root_fd, *folder, INSIDE_PINS) < 0 ||
+		    tree_attach_exact(cover_fd, root_fd, INSIDE_PINS) < 0)
 			return -1;
 	}
 	VECTOR_EACH(file, &mounts->files)

@@ -7,9 +7,6 @@
 
 #include "plan/view.h"
 
-/* An empty folder of a box's view, where the folders above such files are pinned. */
-#define LATE_GUARD_PINS VIEW_OWN_DIR "/pins"
-
 struct late_guards {
 	int namespace_fd;   /* the jail's mount namespace, or -1 */
 	struct bytes table; /* the jail's mountinfo before the first guard; no data until then */

@@ -1,4 +1,4 @@
-/* Splits a stream into text and control codes as ECMA-48 does. escapes_allowed.c judges them. */
+/* Splits a stream into text and control codes by ECMA-48. escapes_allowed.c lists what passes. */
 #include "stdio/escapes.h"
 
 #include <strings.h>

@@ -117,7 +117,6 @@ bool escapes_allow_osc(const char *code)
 	/* Setting, asking for and resetting colours. */
 	if (are_listed("4 10 11 12 17 19 104 110 111 112 117 119", code, length))
 		return !text[strspn(text, colour)];
-	/* A progress bar. The other codes of number 9 notify, and in some terminals run programs.
-	 */
+	/* This is a progress bar. Other codes of number 9 notify, or even run programs. */
 	return text_starts(code, "9;4;") && !text[strspn(text, DIGITS ";")];
 }

@@ -10,6 +10,10 @@
 #include "sandbox/tree.h"
 #include "stdio/output.h"
 
+enum {
+	PEEK_BYTES_MAX = 64 * 1024
+};
+
 struct reopening {
 	char path[PATH_MAX];
 	const struct stat *info;
@@ -48,12 +52,12 @@ static bool open_file(struct input *input, const struct stat *info, uid_t owner)
 	if (fd < 0 || lseek(fd, offset, SEEK_SET) < 0)
 		return false;
 	input->jail_fd = fd_take(&fd);
-	input->way = INPUT_FILE;
+	input->kind = INPUT_FILE;
 	input->start = offset;
 	return true;
 }
 
-/* A socket would be a way to the host's network, and a device a way to its driver. */
+/* Passed on directly, a socket would open the host's network, and a device its driver. */
 static int open_feed(struct pool *pool, struct input *input, const struct signals *signals,
 		     bool is_pipe, uid_t owner, struct error *err)
 {
@@ -62,15 +66,14 @@ static int open_feed(struct pool *pool, struct input *input, const struct signal
 		return -1;
 	input->jail_fd = ends[0];
 	input->feed_fd = ends[1];
+	input->kind = is_pipe ? INPUT_PIPE : INPUT_RELAY;
+	input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
+	input->feed.source_may_block = true;
+	input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	/* A pipe of one page is writable exactly when the jail has read all of it. */
 	if (fcntl(input->feed_fd, F_SETFL, O_NONBLOCK) < 0 ||
-	    (is_pipe && pipefeed_start(&input->pipe, signals, STDIN_FILENO, input->feed_fd) < 0))
+	    (is_pipe && fcntl(input->feed_fd, F_SETPIPE_SZ, 1) < 0))
 		return error_set(err, errno, "cannot set up stdin");
-	input->way = is_pipe ? INPUT_PIPE : INPUT_FED;
-	if (!is_pipe) {
-		input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
-		input->feed.source_may_block = true;
-		input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-	}
 	return 0;
 }
 
@@ -95,22 +98,51 @@ int input_open(struct pool *pool, struct input *input, const struct signals *sig
 	return open_feed(pool, input, signals, S_ISFIFO(info.st_mode), owner, err);
 }
 
-struct pollfd input_poll(const struct input *input)
+/* Takes what the jail has read out of the caller's pipe. `unread` bytes stay there. */
+static void consume_peeked(struct input *input, size_t unread)
 {
-	return input->way == INPUT_PIPE ? pipefeed_poll(&input->pipe) : relay_poll(&input->feed);
+	char discarded[PEEK_BYTES_MAX];
+	if (input->peeked_bytes > unread) {
+		/* Another reader may have taken the bytes meanwhile, so this must not wait for
+		 * them. */
+		signals_interrupt(input->feed.signals, true);
+		if (read(STDIN_FILENO, discarded, input->peeked_bytes - unread) < 0 &&
+		    errno != EAGAIN && errno != EINTR)
+			input->feed.from_fd = -1;
+		signals_interrupt(input->feed.signals, false);
+	}
+	input->peeked_bytes = 0;
+}
+
+/*
+ * Given the caller's pipe itself, the jail could reopen it through /proc and write to whoever reads
+ * it next. So tee() copies a page without consuming it, and the page is consumed once it is read.
+ */
+static void peek_pipe(struct input *input)
+{
+	struct relay *const feed = &input->feed;
+	consume_peeked(input, 0);
+	const ssize_t count = tee(feed->from_fd, feed->to_fd, PEEK_BYTES_MAX, SPLICE_F_NONBLOCK);
+	const bool must_wait = count < 0 && (errno == EAGAIN || errno == EINTR);
+	/* EAGAIN does not say which end, so wait for the one that was not just ready. */
+	feed->is_blocked = count > 0 || (must_wait && !feed->is_blocked);
+	if (count > 0)
+		input->peeked_bytes = (size_t)count;
+	else if (!must_wait)
+		feed->from_fd = -1;
 }
 
 void input_pump(struct input *input)
 {
-	if (input->way == INPUT_PIPE)
-		pipefeed_pump(&input->pipe);
+	if (input->kind == INPUT_PIPE)
+		peek_pipe(input);
 	else
 		relay_pump(&input->feed, UINT64_MAX);
-	if (input_poll(input).fd < 0)
+	if (relay_poll(&input->feed).fd < 0)
 		fd_close(&input->feed_fd);
 }
 
-/* Never to before where the jail began: the caller may be a shell that reads its script there. */
+/* Never seeks back past `start`, since the caller may be a shell that reads its script there. */
 static void seek_to(off_t offset, off_t start)
 {
 	lseek(STDIN_FILENO, offset > start ? offset : start, SEEK_SET);
@@ -119,11 +151,11 @@ static void seek_to(off_t offset, off_t start)
 void input_close(struct input *input)
 {
 	int unread = 0;
-	if (input->way == INPUT_PIPE && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
-		pipefeed_settle(&input->pipe, (size_t)unread);
-	else if (input->way == INPUT_FILE)
+	if (input->kind == INPUT_PIPE && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
+		consume_peeked(input, (size_t)unread);
+	else if (input->kind == INPUT_FILE)
 		seek_to(lseek(input->jail_fd, 0, SEEK_CUR), input->start);
-	else if (input->way == INPUT_FED && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
+	else if (input->kind == INPUT_RELAY && ioctl(input->jail_fd, FIONREAD, &unread) == 0)
 		seek_to(lseek(STDIN_FILENO, 0, SEEK_CUR) -
 				(off_t)(relay_held(&input->feed) + (size_t)unread),
 			input->start);

@@ -1,33 +1,36 @@
-/* The jail's stdin, when it is not the terminal: the caller's data, and no other right. */
+/* The jail's stdin, when that is not the terminal. The jail gets the data, and no other right. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "sandbox/monitor.h"
-#include "stdio/pipefeed.h"
 #include "stdio/relay.h"
 
+/* How the data reaches the jail. */
+enum input_kind {
+	INPUT_NONE,
+	INPUT_FILE,  /* through a new, read-only descriptor of the caller's file */
+	INPUT_PIPE,  /* through a pipe, which takes from the caller's pipe only what the jail reads
+		      */
+	INPUT_RELAY, /* through a pipe, to which anything else is copied */
+};
+
 struct input {
+	enum input_kind kind;
 	int jail_fd; /* what the jail gets: owned, or CALL_NULL */
-	enum {
-		INPUT_NONE,
-		INPUT_PIPE,
-		INPUT_FILE,
-		INPUT_FED
-	} way;
-	off_t start; /* of a file */
-	int feed_fd;
-	struct pipefeed pipe;
+	int feed_fd; /* the write end of the jail's pipe, or -1 */
 	struct relay feed;
+	off_t start;	     /* where a file stood when the call began */
+	size_t peeked_bytes; /* copied to the jail's pipe, and still in the caller's */
 };
 
 #define INPUT_UNUSED ((struct input){ .jail_fd = CALL_NULL, .feed_fd = -1, .feed = RELAY_NONE })
 
-/* A box outlives the call, so it never gets a handle on a file: `may_share` is false. */
+/* `may_share` allows INPUT_FILE. A box outlives the call, so it must not get such a descriptor. */
 int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
 	       bool may_share, struct error *err);
 
-struct pollfd input_poll(const struct input *input);
+/* Call it when relay_poll() of `feed` is ready. */
 void input_pump(struct input *input);
 
 /* Leaves the caller's stdin where the jail stopped reading. */

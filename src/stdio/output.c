@@ -10,7 +10,7 @@
 #include "base/path.h"
 
 enum {
-	/* More than any pipe holds. In a box, a process that is left may write for ever. */
+	/* This is more than a pipe holds. In a box, a leftover process could write for ever. */
 	COLLECT_BYTES_MAX = 2 << 20
 };
 
@@ -58,7 +58,7 @@ int output_make_pipe(int ends[2], uid_t owner, struct error *err)
 		return error_set(err, errno, "cannot make a pipe");
 	if (owner == geteuid() || fchown(ends[0], owner, (gid_t)-1) == 0)
 		return 0;
-	/* Without CAP_CHOWN. Only a process that holds the pipe can reach it anyway. */
+	/* Without CAP_CHOWN, open it to all: only a process that holds it can reach it. */
 	if (fchmod(ends[0], 0666) == 0)
 		return 0;
 	fd_close(&ends[0]);
@@ -78,7 +78,7 @@ int output_add_pipe(struct output *output, enum stream stream, int to_fd, uid_t 
 	if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 || fstat(to_fd, &info) < 0)
 		return error_set(err, errno, "cannot set up descriptor %d", to_fd);
 	output->relays[stream].may_splice = S_ISFIFO(info.st_mode);
-	/* A second terminal. A device that does not say what it is counts as one. */
+	/* This may be a second terminal. A device that does not deny it is treated as one. */
 	if (S_ISCHR(info.st_mode) && (isatty(to_fd) || errno != ENOTTY))
 		filter_escapes(&output->relays[stream]);
 	return fd_take(&write_fd);
@@ -92,7 +92,7 @@ uint64_t output_total(const struct output *output)
 	return total;
 }
 
-/* With the budget spent, one more byte exceeds it; the end of the stream does not. */
+/* When the limit is used up, one more byte exceeds it, but the end of the stream does not. */
 static void probe_past_limit(struct output *output, struct relay *relay)
 {
 	char byte;
@@ -210,7 +210,9 @@ void output_say(struct output *output, const char *lines)
 	add_lines(&output->relays[output->error_stream], lines);
 }
 
-/* The stream that has not ended its last line in that file, or STREAM_REPORT. */
+/*
+ * The stream that still holds output for that file, or left a line open there; else STREAM_REPORT.
+ */
 static size_t find_unfinished(const struct output *output, const struct stat *info)
 {
 	size_t stream = 0;

@@ -8,7 +8,7 @@
 
 #include "stdio/relay.h"
 
-/* Long enough for any reader that is keeping up, so that its errors are known in time. */
+/* A reader that keeps up takes its output in this time, so its errors can still be reported. */
 enum {
 	OUTPUT_PROMPT_MS = 50
 };
@@ -42,11 +42,11 @@ int output_add_pipe(struct output *output, enum stream stream, int to_fd, uid_t 
 /* Relays a non-blocking source, which it takes over. */
 void output_add(struct output *output, enum stream stream, int source_fd, int to_fd);
 
-/* STREAM_COUNT descriptors. */
+/* `fds` has STREAM_COUNT elements. */
 void output_poll(const struct output *output, struct pollfd *fds);
 void output_pump(struct output *output, const struct pollfd *fds);
 
-/* Once the jail has ended: takes all that is left into memory. */
+/* Once the jail has ended, reads all that is left into memory. */
 void output_collect(struct output *output);
 
 /* Writes what the readers take within `timeout_ms`. */
@@ -72,5 +72,5 @@ uint64_t output_total(const struct output *output);
 /* Fails if output was lost for any reason but a reader that had gone. */
 int output_check(const struct output *output, struct error *err);
 
-/* A pipe whose ends `owner` may reopen through /dev/fd, as `>/dev/stderr` does. */
+/* Makes a pipe whose ends `owner` may reopen through /dev/fd, as `>/dev/stderr` does. */
 int output_make_pipe(int ends[2], uid_t owner, struct error *err);

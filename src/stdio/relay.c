@@ -52,17 +52,16 @@ void relay_add(struct relay *relay, const char *bytes, size_t size)
 
 size_t relay_read(struct relay *relay, uint64_t most)
 {
-	/* Most runs print little, and a small buffer keeps them small. */
-	const size_t chunk = relay->taken < CHUNK_BYTES ? 4096 : CHUNK_BYTES;
 	if (relay->from_fd < 0)
 		return 0;
-	/* The filter may add what it has held back. It reads ahead of where it writes. */
+	/* The filter works in place, and may put in front what it held back from the last read. */
 	const size_t lead = relay->escapes ? ESCAPES_HELD_MAX : 0;
-	make_room(relay, lead + chunk);
+	make_room(relay, lead + CHUNK_BYTES);
 	char *const end = relay->buffer + relay->end;
 	if (relay->source_may_block)
 		signals_interrupt(relay->signals, true);
-	const ssize_t count = read(relay->from_fd, end + lead, most < chunk ? most : chunk);
+	const ssize_t count =
+		read(relay->from_fd, end + lead, most < CHUNK_BYTES ? most : CHUNK_BYTES);
 	if (relay->source_may_block)
 		signals_interrupt(relay->signals, false);
 	if (count <= 0) {
@@ -104,7 +103,9 @@ void relay_write(struct relay *relay)
 static void splice_some(struct relay *relay, uint64_t most)
 {
 	if (!relay->is_enlarged) {
-		/* Fewer wake-ups. The kernel may refuse, which only costs speed. */
+		/*
+		 * A larger pipe needs fewer wake-ups. If the kernel refuses, that only costs speed.
+		 */
 		fcntl(relay->from_fd, F_SETPIPE_SZ, BULK_BYTES);
 		relay->is_enlarged = true;
 	}

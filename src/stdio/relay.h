@@ -18,7 +18,7 @@ struct relay {
 	uint64_t taken;		     /* bytes read so far */
 	struct escapes *escapes;     /* filters what is read, if it goes to a terminal; else NULL */
 	bool may_splice;	     /* both ends are pipes */
-	bool is_blocked;	     /* a splice waits for room */
+	bool is_blocked;	     /* nothing is held, but the next step needs room in to_fd */
 	bool is_enlarged;
 	bool source_may_block;
 	bool is_mid_line;
@@ -35,7 +35,7 @@ struct pollfd relay_poll(const struct relay *relay);
 /* Moves what it can now, reading at most `most` bytes. */
 void relay_pump(struct relay *relay, uint64_t most);
 
-/* The two halves. Reading adds to what is held, and returns how much it read, perhaps 0. */
+/* The two halves of relay_pump(). relay_read() returns how many bytes it read, perhaps 0. */
 size_t relay_read(struct relay *relay, uint64_t most);
 void relay_write(struct relay *relay);
 

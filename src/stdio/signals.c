@@ -11,6 +11,7 @@ enum {
 
 static const int handled[] = { SIGTERM, SIGHUP,	 SIGINT,  SIGQUIT, SIGUSR1,
 			       SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH };
+/* These would kill the supervisor, so they are taken as a request to end the run. */
 static const int fatal[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGPWR, SIGIO };
 
 static void interrupt(int number)
@@ -48,8 +49,7 @@ int signals_open(struct signals *signals, struct error *err)
 		sigaddset(&set, fatal[i]);
 	signals->fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 
-	/* Using the terminal from the background must not stop the process that holds the limits.
-	 */
+	/* Using the terminal from the background must not stop the supervisor. */
 	sigaddset(&set, SIGTTIN);
 	sigaddset(&set, SIGTTOU);
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = INTERRUPT_SIGNAL };
@@ -68,7 +68,10 @@ int signals_next(const struct signals *signals, bool *from_terminal)
 	while (read(signals->fd, &info, sizeof(info)) == sizeof(info)) {
 		const int number = (int)info.ssi_signo;
 		*from_terminal = info.ssi_code == SI_KERNEL;
-		/* A background job ignores the terminal's INT, but one sent with kill is meant. */
+		/*
+		 * An ignored signal from the terminal stays ignored. One from kill counts, but for
+		 * HUP.
+		 */
 		if (sigismember(&signals->ignored, number) && (*from_terminal || number == SIGHUP))
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)

@@ -3,7 +3,6 @@ libsbxrun_a_SOURCES += \
 	src/stdio/escapes_allowed.c \
 	src/stdio/input.c \
 	src/stdio/output.c \
-	src/stdio/pipefeed.c \
 	src/stdio/relay.c \
 	src/stdio/signals.c \
 	src/stdio/streams.c \

@@ -30,7 +30,7 @@ int streams_open(struct streams *streams, uid_t owner, struct call *call, struct
 			       !call->is_in_box, err) < 0)
 			return -1;
 		call->stdio[STDIN_FILENO] = streams->input.jail_fd;
-		call->stdin_is_file = streams->input.way == INPUT_FILE;
+		call->stdin_is_file = streams->input.kind == INPUT_FILE;
 	}
 	if (!is_terminal[STDOUT_FILENO] &&
 	    (call->stdio[STDOUT_FILENO] =
@@ -67,7 +67,7 @@ void streams_connect_terminal(struct streams *streams, int master_fd)
 void streams_poll(const struct streams *streams, struct pollfd *fds)
 {
 	output_poll(&streams->output, fds);
-	fds[STREAM_COUNT] = input_poll(&streams->input);
+	fds[STREAM_COUNT] = relay_poll(&streams->input.feed);
 	fds[STREAM_COUNT + 1] = relay_poll(&streams->terminal.keys);
 }
 
@@ -78,7 +78,7 @@ void streams_pump(struct streams *streams, const struct pollfd *fds)
 	if (fds[STREAM_COUNT + 1].revents)
 		terminal_pump(&streams->terminal, fds[STREAM_COUNT + 1].revents);
 	output_pump(&streams->output, fds);
-	/* The terminal has gone, and the master was closed to tell the jail. */
+	/* If the caller's terminal has gone, the output has closed the pty to tell the jail. */
 	if (streams->terminal.master_fd >= 0 && streams->output.source_fds[STREAM_TERMINAL] < 0)
 		terminal_close(&streams->terminal);
 }

@@ -28,8 +28,10 @@ static void assume_line_modes(struct termios *modes)
 	modes->c_lflag |= ICANON | ECHO | ISIG;
 }
 
-/* After `</dev/tty` or `>/dev/tty` the descriptor goes only one way. The new one lasts as long as
- * sbxrun. */
+/*
+ * After `</dev/tty` or `>/dev/tty` the descriptor works in one direction only. The new one is never
+ * closed.
+ */
 static void reopen_both_ways(struct terminal *terminal)
 {
 	if ((fcntl(terminal->fd, F_GETFL) & O_ACCMODE) == O_RDWR)
@@ -60,8 +62,7 @@ void terminal_find(struct terminal *terminal, struct call *call)
 	ioctl(terminal->fd, TIOCGWINSZ, &call->size);
 	if (!is_in_foreground(terminal->fd))
 		assume_line_modes(&call->modes);
-	/* The caller's terminal goes on editing lines and turning line ends, so the pty must not.
-	 */
+	/* The caller's terminal still edits lines and converts line ends, so the pty must not. */
 	if (!is_interactive(terminal)) {
 		call->modes.c_lflag |= EXTPROC | ICANON | ECHO;
 		call->modes.c_oflag &= ~(tcflag_t)OPOST;
@@ -78,7 +79,7 @@ static void put_back(const struct terminal *terminal)
 		tcsetattr(terminal->fd, TCSANOW, &terminal->saved);
 }
 
-/* A child that waits for the pipe to close, so that the modes come back even after SIGKILL. */
+/* Starts a child that restores the modes when its pipe closes, as it does even after SIGKILL. */
 static void start_restorer(struct terminal *terminal)
 {
 	int ends[2];
@@ -140,8 +141,10 @@ static bool is_line_mode(int fd)
 	return tcgetattr(fd, &modes) == 0 && (modes.c_lflag & ICANON);
 }
 
-/* A pager or a password prompt in the jail shows that it wants the keys by changing the pty's
- * modes. */
+/*
+ * A pager or a password prompt in the jail asks for the keys by changing the pty's modes. While it
+ * does, EXTPROC is turned off, so that the pty handles the keys itself.
+ */
 static bool wants_keyboard(const struct terminal *terminal)
 {
 	struct termios modes;
@@ -208,7 +211,7 @@ static void read_keys(struct terminal *terminal, short events)
 	if (count && terminal->is_raw)
 		note_keys(terminal, count);
 
-	/* Ctrl-D on a terminal that is not raw reads as nothing. */
+	/* On a terminal that is not raw, Ctrl-D reads as end-of-file. Pass on the key. */
 	struct termios modes;
 	if (keys->from_fd < 0 && !terminal->is_raw && tcgetattr(terminal->master_fd, &modes) == 0)
 		relay_add(keys, (const char *)&modes.c_cc[VEOF], 1);

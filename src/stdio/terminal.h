@@ -33,7 +33,7 @@ void terminal_find(struct terminal *terminal, struct call *call);
 void terminal_connect(struct pool *pool, struct terminal *terminal, const struct signals *signals,
 		      int master_fd);
 
-/* Follows the caller's shell: takes the keyboard in the foreground, and passes on the size. */
+/* Passes on the window's size, and takes the keyboard if sbxrun is in the foreground. */
 void terminal_refresh(struct terminal *terminal);
 
 /* Whether it needs refreshing from time to time: no signal announces `fg`, or new modes. */

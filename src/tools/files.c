@@ -8,15 +8,15 @@
 #include "base/text.h"
 #include "tools/guard.h"
 
-int files_open(const struct file_place *place, struct error *err)
+int files_open(const struct file_target *target, struct error *err)
 {
 	struct stat info;
-	AUTO_CLOSE int fd = openat(place->dir_fd, place->name,
+	AUTO_CLOSE int fd = openat(target->dir_fd, target->name,
 				   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &info) < 0)
-		return error_set(err, errno, "cannot read %s", place->path);
+		return error_set(err, errno, "cannot read %s", target->path);
 	if (!S_ISREG(info.st_mode))
-		return error_set(err, 0, "%s is not a regular file", place->path);
+		return error_set(err, 0, "%s is not a regular file", target->path);
 	return fd_take(&fd);
 }
 
@@ -36,14 +36,14 @@ int files_run(struct pool *pool, const char *task_dir, const char *const *words,
 	if (is_create && text_ends(words[1], "/"))
 		return error_set(err, 0, "%s names a folder; give a file's name", words[1]);
 	AUTO_CLOSE int dir_fd = guard_open_parent(pool, task_dir, inner, is_create, err);
-	const struct file_place place = { pool, words[1], dir_fd, path_name(inner), task_dir };
+	const struct file_target target = { pool, words[1], dir_fd, path_name(inner), task_dir };
 	if (dir_fd < 0)
 		return -1;
 	if (is_view)
-		return files_view(&place, strtoull(words[2], NULL, 10),
+		return files_view(&target, strtoull(words[2], NULL, 10),
 				  strtoull(words[3], NULL, 10), err);
 	if (is_create)
-		return files_create(&place, input, err);
+		return files_create(&target, input, err);
 	const size_t length = strlen(input.data);
-	return files_edit(&place, input.data, input.data + length + (length < input.size), err);
+	return files_edit(&target, input.data, input.data + length + (length < input.size), err);
 }

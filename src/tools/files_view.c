@@ -1,4 +1,4 @@
-/* files_view(): never more than a model can take in, and never for long. */
+/* The view tool. Its output is bounded, to fit a model's context, and so is its time. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -79,21 +79,21 @@ static bool show_block(struct viewing *view, const char *data, size_t size)
 	return view->line <= view->last;
 }
 
-static int view_file(const struct file_place *place, uint64_t first, uint64_t last,
+static int view_file(const struct file_target *target, uint64_t first, uint64_t last,
 		     struct error *err)
 {
 	struct viewing view = { .first = first, .last = last, .line = 1 };
 	char block[BLOCK_BYTES + 1];
 	if (first > last)
 		return error_set(err, 0, "the first line comes after the last");
-	AUTO_CLOSE int fd = files_open(place, err);
-	ssize_t size = fd < 0 ? 0 : read_block(fd, 0, block);
+	AUTO_CLOSE int fd = files_open(target, err);
 	if (fd < 0)
 		return -1;
+	ssize_t size = read_block(fd, 0, block);
 	if (size > 0 && memchr(block, '\0', (size_t)size))
 		return error_set(err, 0,
 				 "%s is a binary file; look at it with a command such as od",
-				 place->path);
+				 target->path);
 	for (size_t searched = 0; size > 0 && show_block(&view, block, (size_t)size);
 	     size = read_block(fd, searched, block))
 		if ((searched += (size_t)size) > SEARCHED_BYTES_MAX)
@@ -101,11 +101,11 @@ static int view_file(const struct file_place *place, uint64_t first, uint64_t la
 				err, 0,
 				"line %" PRIu64
 				" is not in the first GiB of %s; use a command such as tail",
-				first, place->path);
+				first, target->path);
 	if (size < 0)
-		return error_set(err, errno, "cannot read %s", place->path);
+		return error_set(err, errno, "cannot read %s", target->path);
 	if (!view.shown && first > 1)
-		return error_set(err, 0, "%s has only %" PRIu64 " lines", place->path,
+		return error_set(err, 0, "%s has only %" PRIu64 " lines", target->path,
 				 view.line - !view.is_mid_line);
 	if (view.shown && view.is_mid_line)
 		putchar('\n');
@@ -117,7 +117,7 @@ static int open_folder(int dir_fd, const char *name)
 	return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* At most one more than can be shown. Folders end with a slash. Returns 0, or -1 with errno. */
+/* Lists up to ENTRIES_MAX + 1 names, with a slash after folders. Returns 0, or -1 with errno. */
 static int list(struct pool *pool, int fd, struct strings *names)
 {
 	*names = (struct strings){ 0 };
@@ -140,13 +140,13 @@ static int list(struct pool *pool, int fd, struct strings *names)
 	return 0;
 }
 
-/* The first level comes whole, if it can; the second has what room is left. */
-static int view_folder(const struct file_place *place, int fd, struct error *err)
+/* The first level has priority. A subfolder is listed only if all of it fits in what is left. */
+static int view_folder(const struct file_target *target, int fd, struct error *err)
 {
-	struct pool *const pool = place->pool;
+	struct pool *const pool = target->pool;
 	struct strings names;
 	if (list(pool, fd, &names) < 0)
-		return error_set(err, errno, "cannot list %s", place->path);
+		return error_set(err, errno, "cannot list %s", target->path);
 	size_t room = names.count < ENTRIES_MAX ? ENTRIES_MAX - names.count : 0;
 	VECTOR_EACH(name, &names) {
 		puts(text_escape(pool, *name));
@@ -175,12 +175,12 @@ static int view_folder(const struct file_place *place, int fd, struct error *err
 	return 0;
 }
 
-int files_view(const struct file_place *place, uint64_t first, uint64_t last, struct error *err)
+int files_view(const struct file_target *target, uint64_t first, uint64_t last, struct error *err)
 {
-	AUTO_CLOSE int fd = open_folder(place->dir_fd, place->name);
+	AUTO_CLOSE int fd = open_folder(target->dir_fd, target->name);
 	if (fd < 0)
-		return view_file(place, first, last, err);
+		return view_file(target, first, last, err);
 	if (first > 1 || last != UINT64_MAX)
-		return error_set(err, 0, "%s is a folder, which has no lines", place->path);
-	return view_folder(place, fd, err);
+		return error_set(err, 0, "%s is a folder, which has no lines", target->path);
+	return view_folder(target, fd, err);
 }

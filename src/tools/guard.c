@@ -78,7 +78,7 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 int guard_open_parent(struct pool *pool, const char *task_dir, const char *inner, bool makes,
 		      struct error *err)
 {
-	/* A jail has no openat2(). */
+	/* The jail's filter denies openat2(), so each part is opened by itself. */
 	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 	AUTO_CLOSE int fd = open(task_dir, flags);
 	char *rest = pool_strdup(pool, inner);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define LATEST_VERSION "2025-11-25"
-/* Not 2025-03-26, which alone needs batches. */
+/* 2025-03-26 is left out, since it alone requires batches. */
 #define VERSIONS LATEST_VERSION " 2025-06-18 2024-11-05"
 
 enum rpc_error {
@@ -77,7 +77,7 @@ static struct mcp_action dispatch(struct pool *pool, const struct policy *policy
 	const json_t *const params = json_object_get(message, "params");
 	const char *const method = text_of(message, "method");
 	const bool has_id = json_is_string(id) || json_is_integer(id);
-	/* This server asks nothing, so a reply answers nothing. */
+	/* This server sends no requests, so it ignores replies. */
 	if (!method[0] && (json_object_get(message, "result") || json_object_get(message, "error")))
 		return (struct mcp_action){ 0 };
 	if (!text_equal(text_of(message, "jsonrpc"), "2.0") || !method[0] || (id && !has_id))
