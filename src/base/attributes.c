@@ -12,6 +12,7 @@
 #include "base/text.h"
 
 #define ACCESS_ACL "system.posix_acl_access"
+#define DEFAULT_ACL "system.posix_acl_default"
 
 static int copy_owner(int old_fd, int new_fd)
 {
@@ -31,13 +32,18 @@ static int copy_one(const char *old, const char *new, const char *name)
 {
 	char value[XATTR_SIZE_MAX];
 	const ssize_t size = getxattr(old, name, value, sizeof(value));
-	/* It has just been removed, or is one of a file that its owner may not read. */
+	/* The attribute has just been removed, or the file's mode forbids reading it. */
 	if (size < 0)
 		return errno == ENODATA || errno == EACCES ? 0 : -1;
 	return setxattr(new, name, value, (size_t)size, 0);
 }
 
-/* These vouch for the old content, so a write would clear or renew them too. */
+static int remove_one(const char *path, const char *name)
+{
+	return removexattr(path, name) < 0 && errno != ENODATA && errno != EOPNOTSUPP ? -1 : 0;
+}
+
+/* These are valid only for the old content. A write to the file would clear or renew them too. */
 static bool is_tied_to_content(const char *name)
 {
 	return text_equal(name, "security.capability") || text_equal(name, "security.ima") ||
@@ -50,6 +56,9 @@ int attributes_copy(int old_fd, int new_fd)
 	char names[XATTR_LIST_MAX];
 	const ssize_t size = listxattr(old.text, names, sizeof(names));
 	if (size < 0 && errno != EOPNOTSUPP)
+		return -1;
+	/* The new file may have inherited ACLs from its folder. */
+	if (remove_one(new.text, ACCESS_ACL) < 0 || remove_one(new.text, DEFAULT_ACL) < 0)
 		return -1;
 
 	bool has_acl = false;
@@ -65,10 +74,6 @@ int attributes_copy(int old_fd, int new_fd)
 	/* The ACL comes last, since it may take away the right to set the others. */
 	if (has_acl && copy_one(old.text, new.text, ACCESS_ACL) < 0)
 		return -1;
-	/* The new file may have one from its folder. */
-	if (!has_acl && removexattr(new.text, ACCESS_ACL) < 0 && errno != ENODATA &&
-	    errno != EOPNOTSUPP)
-		return -1;
 	return copy_owner(old_fd, new_fd);
 }
 
@@ -78,7 +83,7 @@ struct acl {
 		entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry) - 1];
 };
 
-/* Returns the number of entries. Those that only repeat the mode are made blank. */
+/* Returns the number of entries. It clears the rights of those that only repeat the mode. */
 static size_t read_acl(int fd, struct acl *acl)
 {
 	const ssize_t size = fgetxattr(fd, ACCESS_ACL, acl, sizeof(*acl));

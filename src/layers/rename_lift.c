@@ -2,19 +2,17 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/limits.h>
 #include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
-#include <sys/xattr.h>
 
+#include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
 
 enum {
 	/* Each level holds a descriptor. */
@@ -23,14 +21,14 @@ enum {
 	MAX_ROUNDS = 8,
 };
 
-/* A folder that is being worked on, and how it was found. */
+/* A folder that is being remade. `info` is from before the work began. */
 struct folder {
 	int parent_fd, fd;
 	const char *name;
 	struct stat info;
 };
 
-/* An empty folder of our own. */
+/* A new, empty folder with a temporary name. */
 struct spare {
 	char name[40];
 };
@@ -66,7 +64,7 @@ static bool is_closed_folder(const struct stat *info)
 	return S_ISDIR(info->st_mode) && (info->st_mode & S_IRWXU) != S_IRWXU;
 }
 
-/* A rename needs no right to what is inside, but remaking does. An owner can give itself that. */
+/* Unlike a rename, remaking a folder needs access to it. Its owner can get that with a chmod. */
 static int unlock(int fd, const struct stat *info)
 {
 	return is_closed_folder(info)
@@ -74,7 +72,7 @@ static int unlock(int fd, const struct stat *info)
 		       : 0;
 }
 
-/* Keeps errno. */
+/* Undoes unlock(). Keeps errno. */
 static void relock(int fd, const struct stat *info)
 {
 	const int code = errno;
@@ -83,7 +81,7 @@ static void relock(int fd, const struct stat *info)
 	errno = code;
 }
 
-/* Returns a descriptor for it. */
+/* Returns a descriptor for the new folder. */
 static int spare_make(int parent_fd, struct spare *spare)
 {
 	uint64_t number;
@@ -132,14 +130,14 @@ static int copy_up(const struct lift_caller *caller, int dir_fd, const char *nam
 	struct strings names;
 	struct stat info;
 	AUTO_CLOSE int fd = open_entry(dir_fd, name, &info);
-	/* No mode may change in this step. What is out of reach is copied when it is moved. */
+	/* This step changes no mode. What it cannot reach is copied later, when it is moved. */
 	if (fd < 0)
 		return errno == ENOENT || errno == EACCES ? 0 : -1;
 	if (depth > MAX_DEPTH) {
 		errno = ELOOP;
 		return -1;
 	}
-	/* Any change makes the overlay copy a file up. This is the least one. */
+	/* Any change makes the overlay copy a file up, even setting the time that it has. */
 	const struct timespec same[] = { info.st_atim, { .tv_nsec = UTIME_OMIT } };
 	if (!lift_is_awaited(caller) || utimensat(AT_FDCWD, path_of_fd(fd).text, same, 0) < 0)
 		return -1;
@@ -204,31 +202,6 @@ static int move_in(const struct folder *folder, int spare_fd, const struct spare
 	return -1;
 }
 
-/* ACLs and user attributes. A label of a security module is that module's to give. */
-static int copy_attributes(int from_fd, int to_fd)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	const struct fd_path from = path_of_fd(from_fd), to = path_of_fd(to_fd);
-	/* A new folder inherits these from its parent. */
-	removexattr(to.text, "system.posix_acl_access");
-	removexattr(to.text, "system.posix_acl_default");
-	ssize_t size = listxattr(from.text, NULL, 0);
-	if (size <= 0)
-		return size < 0 && errno != EOPNOTSUPP ? -1 : 0;
-
-	char *const names = pool_alloc(&pool, XATTR_LIST_MAX);
-	char *const value = pool_alloc(&pool, XATTR_SIZE_MAX);
-	size = listxattr(from.text, names, XATTR_LIST_MAX);
-	for (const char *name = names; name - names < size; name += strlen(name) + 1) {
-		if (!text_starts(name, "user.") && !text_starts(name, "system.posix_acl_"))
-			continue;
-		const ssize_t length = getxattr(from.text, name, value, XATTR_SIZE_MAX);
-		if (length < 0 || setxattr(to.text, name, value, (size_t)length, 0) < 0)
-			return -1;
-	}
-	return size < 0 ? -1 : 0;
-}
-
 /* On success `folder->fd` is the new folder. It is still unlocked, and lacks its times. */
 static int replace(struct folder *folder)
 {
@@ -236,10 +209,8 @@ static int replace(struct folder *folder)
 	AUTO_CLOSE int fd = spare_make(folder->parent_fd, &spare);
 	if (fd < 0)
 		return -1;
-	const struct stat *const info = &folder->info;
-	if (fchownat(fd, "", info->st_uid, info->st_gid, AT_EMPTY_PATH) < 0 ||
-	    copy_attributes(folder->fd, fd) < 0 ||
-	    chmod(path_of_fd(fd).text, (info->st_mode & ALLPERMS) | S_IRWXU) < 0 ||
+	if (attributes_copy(folder->fd, fd) <= 0 ||
+	    chmod(path_of_fd(fd).text, (folder->info.st_mode & ALLPERMS) | S_IRWXU) < 0 ||
 	    move_in(folder, fd, &spare) < 0) {
 		move_back(folder, fd, &spare);
 		return -1;
