@@ -1,4 +1,4 @@
-/* Finding the other names of files. Only a search can: an inode does not know its names. */
+/* Finding all the hard links of some files. An inode does not list its names, so this searches. */
 #pragma once
 
 #include <sys/stat.h>

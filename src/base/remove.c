@@ -60,11 +60,9 @@ static int empty_folder(struct removal *removal, int fd, unsigned depth)
 	return errno ? -1 : 0;
 }
 
-int remove_tree(int dir_fd, const char *name)
+int remove_contents(int dir_fd, const char *name)
 {
-	if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
-		return 0;
-	AUTO_CLOSE int fd = errno == EISDIR ? open_unlocked(dir_fd, name) : -1;
+	AUTO_CLOSE int fd = open_unlocked(dir_fd, name);
 	if (fd < 0)
 		return -1;
 	struct removal removal = { .top_fd = fd };
@@ -74,5 +72,14 @@ int remove_tree(int dir_fd, const char *name)
 		if (empty_folder(&removal, fd, 0) < 0)
 			return -1;
 	} while (removal.lifted != before);
+	return 0;
+}
+
+int remove_tree(int dir_fd, const char *name)
+{
+	if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
+		return 0;
+	if (errno != EISDIR || remove_contents(dir_fd, name) < 0)
+		return -1;
 	return unlinkat(dir_fd, name, AT_REMOVEDIR);
 }

@@ -1,8 +1,11 @@
-/* Removing a tree that a jail has written. */
+/*
+ * Removing a tree that a jail has written, whatever its depth and its modes. No symlink is
+ * followed. Both functions return 0, or -1 with errno.
+ */
 #pragma once
 
-/*
- * Removes `name` and all below it, whatever the depth and the modes, following no symlink. It need
- * not be there. Returns 0, or -1 with errno.
- */
+/* Removes `name` and everything below it. It is no error if `name` is missing. */
 int remove_tree(int dir_fd, const char *name);
+
+/* Removes everything below the folder `name`, and leaves that empty. */
+int remove_contents(int dir_fd, const char *name);

@@ -35,7 +35,8 @@ int ledger_write(int fd, const struct ledger *ledger, struct error *err)
 	memset(text + length, ' ', sizeof(text) - length);
 	text[sizeof(text) - 1] = '\n';
 
-	/* A reader could otherwise see a part of it. One that is stopped must not hold this up. */
+	/* The lock keeps readers from a half-written line. A reader may be stopped, so give up
+	 * soon. */
 	for (int tries = 0; tries < 100 && flock(fd, LOCK_EX | LOCK_NB) < 0; tries++)
 		usleep(100);
 	const bool is_written = pwrite(fd, text, sizeof(text), 0) == sizeof(text);

@@ -1,6 +1,6 @@
 /*
- * What a box has spent over its life: one line of JSON, padded to a fixed size. Only the warden
- * writes it, with a single write that a kill cannot tear.
+ * What a box has spent over its life: one line of JSON, padded to a fixed size. Only the box
+ * daemon writes it, with a single write that a kill cannot tear.
  */
 #pragma once
 

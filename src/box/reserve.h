@@ -1,5 +1,5 @@
 /*
- * Room that a box keeps on the disk for when that is full: enough to start the box and remove
+ * Disk space that a box sets aside. When the disk is full, it is enough to start the box and remove
  * files in it, to look at its changes, and to apply them.
  */
 #pragma once

@@ -7,11 +7,8 @@
 #include "box/daemon.h"
 #include "box/repository.h"
 #include "box/unsaved.h"
-#include "cli/box_diff.h"
-#include "cli/box_paths.h"
-#include "cli/box_show.h"
+#include "cli/box_verbs.h"
 #include "cli/commands.h"
-#include "review/review.h"
 
 #define VERBS "list, show, stop, rm, diff, commit or apply"
 
@@ -26,11 +23,6 @@ static int finish(struct box *box, const struct options *options, json_t *detail
 }
 
 /* Each returns the exit status, or -1. */
-static int show(struct box *box, const struct options *options, struct error *err)
-{
-	return box_show_one(box, options->json, err);
-}
-
 static int stop(struct box *box, const struct options *options, struct error *err)
 {
 	const bool was_running = box_is_running(box);
@@ -54,24 +46,10 @@ static int commit(struct box *box, const struct options *options, struct error *
 	return repository_commit(box, options->message, err) < 0 ? -1 : command_finish_output();
 }
 
-static int note_written(void *box, struct error *err)
-{
-	return repository_note_written(box, err);
-}
-
 static int apply(struct box *box, const struct options *options, struct error *err)
 {
-	struct apply_request request = { .overwrites = options->force,
-					 .before_writing = note_written,
-					 .context = box };
-	/* A box that is refused, or that cannot hold changes, goes on running. */
 	uint64_t count;
-	if (box_paths_read(box, options, &request.paths, err) < 0 ||
-	    (box_is_running(box) && review_check(&box->policy, &request, err) < 0) ||
-	    audit_write(&box->audit, "apply", options->force ? "forced" : NULL, true, NULL, err) <
-		    0 ||
-	    (review_has_layer(&box->policy) && box_stop(box, err) < 0) ||
-	    review_apply(&box->policy, &request, &count, err) < 0)
+	if (box_apply(box, options, &count, err) < 0)
 		return -1;
 	if (!options->json)
 		printf("applied %" PRIu64 " change%s to %s\n", count, count == 1 ? "" : "s",
@@ -86,7 +64,7 @@ static const struct verb {
 	bool takes_paths;
 } verbs[] = {
 	{ "list", NULL, OPTIONS_JSON, false },
-	{ "show", show, OPTIONS_JSON, false },
+	{ "show", box_show_one, OPTIONS_JSON, false },
 	{ "stop", stop, OPTIONS_JSON, false },
 	{ "rm", remove_box, OPTIONS_JSON | OPTIONS_FORCE, false },
 	{ "diff", box_diff, OPTIONS_STAT, true },
@@ -107,7 +85,7 @@ static int run_verb(struct pool *pool, const struct verb *verb, const struct opt
 
 	AUTO_BOX struct box box = BOX_NONE;
 	const char *const name = options->operands.items[0];
-	/* A box that is damaged, or whose jail stalls a command, can still be got rid of. */
+	/* These two must work on a damaged box, and on one whose jail keeps the box locked. */
 	const bool is_urgent = verb->run == stop || (verb->run == remove_box && options->force);
 	if (is_urgent) {
 		box_peek(pool, name, &box, err);

@@ -1,5 +1,4 @@
-#include "cli/box_show.h"
-
+/* sbxrun box list and sbxrun box show. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -7,6 +6,7 @@
 #include "box/daemon.h"
 #include "box/ledger.h"
 #include "box/unsaved.h"
+#include "cli/box_verbs.h"
 #include "cli/commands.h"
 #include "policy/keys.h"
 #include "review/review.h"
@@ -84,7 +84,7 @@ static void print_spent(struct pool *pool, const char *name, enum unit unit, uin
 	       units_format(pool, unit, limit.value));
 }
 
-int box_show_one(struct box *box, bool as_json, struct error *err)
+int box_show_one(struct box *box, const struct options *options, struct error *err)
 {
 	struct pool *const pool = box->pool;
 	const struct policy *const policy = &box->policy;
@@ -93,9 +93,9 @@ int box_show_one(struct box *box, bool as_json, struct error *err)
 		return -1;
 	const struct strings unsaved = unsaved_list(box);
 	const char *const log = text_escape(pool, path_join(pool, box->dir, AUDIT_BOX_LOG));
-	if (as_json) {
-		json_t *const result = json_pack("{si}", "version", 1), *const phrases =
-										json_array();
+	if (options->json) {
+		json_t *const result = json_pack("{si}", "version", 1);
+		json_t *const phrases = json_array();
 		VECTOR_EACH(phrase, &unsaved)
 			json_array_append_new(phrases, json_string(text_escape(pool, *phrase)));
 		json_object_update_new(result, describe(box, &ledger));

@@ -1,7 +1,6 @@
 libsbxrun_a_SOURCES += \
 	src/cli/box.c \
-	src/cli/box_diff.c \
-	src/cli/box_paths.c \
+	src/cli/box_review.c \
 	src/cli/box_show.c \
 	src/cli/commands.c \
 	src/cli/doctor.c \

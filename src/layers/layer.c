@@ -18,17 +18,11 @@ struct line {
 	char text[128];
 };
 
-static struct line boot_line(void)
-{
-	struct line boot;
-	file_read_control(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot.text, 64);
-	return boot;
-}
-
-/* "PID START-TIME", a line break and the boot: no other process ever has the same. */
+/* Returns "PID START-TIME", a line break and the boot id. No two processes have the same. */
 static struct line name_process(pid_t pid)
 {
-	char path[32], text[1024];
+	char path[32], text[1024], boot[64];
+	file_read_control(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
 	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
 	file_read_control(AT_FDCWD, path, text, sizeof(text));
 	const char *field = strrchr(text, ')');
@@ -36,7 +30,7 @@ static struct line name_process(pid_t pid)
 		field = strchr(field + 1, ' ');
 	struct line name;
 	snprintf(name.text, sizeof(name.text), "%d %llu\n%.64s", pid,
-		 field ? strtoull(field, NULL, 10) : 0, boot_line().text);
+		 field ? strtoull(field, NULL, 10) : 0, boot);
 	return name;
 }
 
@@ -103,7 +97,10 @@ static int give_away(int layer_fd, const char *name, const struct stat *task)
 			AT_SYMLINK_NOFOLLOW);
 }
 
-/* The upper folder stands for the task dir itself. It gets its name once it has that one's mode. */
+/*
+ * The overlay shows the upper folder's mode and times as the task dir's. So that a kill cannot
+ * leave wrong ones, the folder is prepared under another name.
+ */
 static int make_upper(int layer_fd, const struct stat *task)
 {
 	const struct timespec times[] = { task->st_atim, task->st_mtim };

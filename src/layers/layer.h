@@ -1,4 +1,7 @@
-/* A layer: the folder where an overlay keeps what a jail has changed in the task dir. */
+/*
+ * A layer: the folder where an overlay keeps what a jail has changed in the task dir. The jail
+ * writes LAYER_UPPER and LAYER_WORK. The other files in the folder are sbxrun's own.
+ */
 #pragma once
 
 #include <sys/stat.h>
@@ -10,8 +13,11 @@
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
 
-/* Names the boot and the jail of the last mount. */
+/* Names the init process of the last jail that mounted the layer. */
 #define LAYER_USER "user"
+
+/* Records which changes the user has been shown. It is removed together with the changes. */
+#define LAYER_SHOWN "shown"
 
 /* Makes the layer's parts where they are missing, and clears what an earlier mount left. */
 int layer_make(int layer_fd, const char *layer_path, const struct stat *task, struct error *err);
@@ -19,7 +25,7 @@ int layer_make(int layer_fd, const char *layer_path, const struct stat *task, st
 /* Records the init of the jail that is about to mount the layer. */
 int layer_note_user(const char *layer_path, pid_t init_pid, struct error *err);
 
-/* Waits for the end of that jail, and so of its mount. A negative timeout is none. */
+/* Waits until that jail, and so its mount, has ended. A negative timeout means no limit. */
 int layer_wait_unused(int layer_fd, int timeout_ms, struct error *err);
 
 /*

@@ -1,4 +1,7 @@
-/* layer_lease(): a layer on disk that goes when its jail does, however that ends. */
+/*
+ * layer_lease(): a temporary layer on disk. A detached process, the remover, deletes it when its
+ * jail has ended, even if sbxrun itself was killed.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -12,15 +15,10 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/remove.h"
+#include "layers/confine.h"
 #include "layers/layer.h"
 
-static const char *lease_dir(struct pool *pool)
-{
-	const char *const state = home_state_dir(pool);
-	return state ? path_join(pool, state, "temp") : NULL;
-}
-
-/* Each layer is locked by its keeper. The lock on their folder covers the moment before that. */
+/* A remover holds a lock on its layer. Until it has that, it holds one on the layers' folder. */
 static int make_locked(int dir_fd, const char *name)
 {
 	if (flock(dir_fd, LOCK_SH) < 0 || mkdirat(dir_fd, name, 0700) < 0)
@@ -31,7 +29,7 @@ static int make_locked(int dir_fd, const char *name)
 	return fd_take(&fd);
 }
 
-/* Removes the layers whose keepers were killed too. */
+/* Removes the layers whose removers were killed too. */
 static void sweep(int dir_fd)
 {
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(dir_fd, ".");
@@ -47,8 +45,8 @@ static void sweep(int dir_fd)
 	}
 }
 
-/* The keeper makes the layer itself, so there is no moment when nobody would remove it. */
-static int keep(int dir_fd, const char *name, int lease_fd)
+/* The remover makes the layer itself, so there is no moment when nobody would remove it. */
+static int run_remover(int dir_fd, const char *name, int lease_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
@@ -62,7 +60,14 @@ static int keep(int dir_fd, const char *name, int lease_fd)
 	struct error unknown;
 	if (send(lease_fd, &code, sizeof(code), MSG_NOSIGNAL) > 0)
 		recv(lease_fd, &code, sizeof(code), 0);
-	if (layer_fd < 0 || layer_wait_unused(layer_fd, -1, &unknown) < 0)
+
+	/* layer_wait_unused() reads /proc. */
+	const struct fd_path dir = path_of_fd(dir_fd);
+	const struct confinement confinement = { .readable = { (const char *[]){ "/proc" }, 1, 1 },
+						 .state_dir = dir.text,
+						 .sets_attributes = true };
+	if (layer_fd < 0 || confine_self(&confinement, &unknown) < 0 ||
+	    layer_wait_unused(layer_fd, -1, &unknown) < 0)
 		return EXIT_REFUSED;
 	remove_tree(dir_fd, name);
 	sweep(dir_fd);
@@ -70,19 +75,19 @@ static int keep(int dir_fd, const char *name, int lease_fd)
 }
 
 /* Returns the lease, or -1 with errno. */
-static int start_keeper(int dir_fd, const char *name)
+static int start_remover(int dir_fd, const char *name)
 {
 	int ends[2], code = ECHILD;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return -1;
 	AUTO_CLOSE int lease_fd = ends[0];
-	AUTO_CLOSE int keeper_fd = ends[1];
+	AUTO_CLOSE int remover_fd = ends[1];
 	const pid_t pid = fork();
 	if (pid < 0)
 		return -1;
 	if (pid == 0)
-		_exit(fork() == 0 ? keep(dir_fd, name, keeper_fd) : 0);
-	fd_close(&keeper_fd);
+		_exit(fork() == 0 ? run_remover(dir_fd, name, remover_fd) : 0);
+	fd_close(&remover_fd);
 	process_reap(pid);
 	if (TEMP_FAILURE_RETRY(recv(lease_fd, &code, sizeof(code), 0)) < 0)
 		return -1;
@@ -101,7 +106,8 @@ static int refuse_place(const char *dir, struct error *err)
 int layer_lease(struct pool *pool, const struct stat *task, const char **layer_path, int *lease_fd,
 		struct error *err)
 {
-	const char *const dir = lease_dir(pool);
+	const char *const state = home_state_dir(pool);
+	const char *const dir = state ? path_join(pool, state, "temp") : NULL;
 	uint64_t number;
 	errno = 0;
 	if (!dir || getrandom(&number, sizeof(number), 0) < 0)
@@ -114,7 +120,7 @@ int layer_lease(struct pool *pool, const struct stat *task, const char **layer_p
 		return -1;
 
 	AUTO_CLOSE int dir_fd = path_open_exact(AT_FDCWD, resolved.path, O_RDONLY | O_DIRECTORY);
-	*lease_fd = dir_fd < 0 ? -1 : start_keeper(dir_fd, name);
+	*lease_fd = dir_fd < 0 ? -1 : start_remover(dir_fd, name);
 	AUTO_CLOSE int layer_fd =
 		*lease_fd < 0 ? -1 : path_open_exact(dir_fd, name, O_PATH | O_DIRECTORY);
 	if (layer_fd < 0)

@@ -15,8 +15,9 @@ enum {
 	LINKS_MAX = 40
 };
 
-struct armed {
-	const struct trees *trees;
+struct autorun {
+	struct pool *pool;
+	const struct policy *policy;
 	struct strings paths; /* relative to the task dir */
 };
 
@@ -40,40 +41,40 @@ static const char *follow_first_link(struct pool *pool, const char *path)
 }
 
 /* Adds a path, and every other name that the host's symlinks give it, dangling ones included. */
-static void add(struct armed *armed, const char *path)
+static void add(struct autorun *autorun, const char *path)
 {
-	struct pool *const pool = armed->trees->pool;
-	const char *const top = armed->trees->policy->task_dir;
+	struct pool *const pool = autorun->pool;
+	const char *const top = autorun->policy->task_dir;
 	path = path_join(pool, top, path);
 	for (int i = 0; path && i < LINKS_MAX; i++, path = follow_first_link(pool, path)) {
 		const char *const normal = path_normalize(pool, path);
 		if (path_within(normal, top) && !text_equal(normal, top))
-			VECTOR_PUSH(pool, &armed->paths, normal + strlen(top) + (top[1] != '\0'));
+			VECTOR_PUSH(pool, &autorun->paths, normal + strlen(top) + (top[1] != '\0'));
 	}
 }
 
 /* A hook may be a symlink to a script in the work tree. */
-static void add_hooks(struct armed *armed, const char *folder)
+static void add_hooks(struct autorun *autorun, const char *folder)
 {
-	add(armed, folder);
+	add(autorun, folder);
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, folder);
 	mode_t type;
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		if (file_entry_type(dir, item, &type) == 0 && S_ISLNK(type))
-			add(armed, path_join(armed->trees->pool, folder, item->d_name));
+			add(autorun, path_join(autorun->pool, folder, item->d_name));
 }
 
 /* Git prints "file:ORIGIN", a NUL, the key, a line feed, the value and a NUL for each setting. */
-static void add_settings(struct armed *armed, const char *work_tree, struct bytes text)
+static void add_settings(struct autorun *autorun, const char *work_tree, struct bytes text)
 {
-	struct pool *const pool = armed->trees->pool;
+	struct pool *const pool = autorun->pool;
 	for (const char *origin = text.data; origin < text.data + text.size;) {
 		const char *const key = origin + strlen(origin) + 1;
 		const char *const value = key < text.data + text.size ? strchr(key, '\n') : NULL;
 		if (value && text_starts(key, "core."))
-			add_hooks(armed, path_join(pool, work_tree, value + 1));
+			add_hooks(autorun, path_join(pool, work_tree, value + 1));
 		else if (value && text_starts(origin, "file:"))
-			add(armed,
+			add(autorun,
 			    path_join(pool,
 				      path_parent(pool, path_join(pool, work_tree, origin + 5)),
 				      value + 1));
@@ -81,38 +82,40 @@ static void add_settings(struct armed *armed, const char *work_tree, struct byte
 	}
 }
 
-static void add_scripts(struct armed *armed, const char *work_tree,
+static void add_scripts(struct autorun *autorun, const char *work_tree,
 			const struct git_settings *settings)
 {
-	struct pool *const pool = armed->trees->pool;
+	struct pool *const pool = autorun->pool;
 	VECTOR_EACH(setting, settings) {
 		const struct named_scripts scripts = scripts_of(pool, setting);
 		VECTOR_EACH(script, &scripts)
 			if (scripts_is_needed(setting, script))
-				add(armed, path_join(pool, work_tree, script->path));
+				add(autorun, path_join(pool, work_tree, script->path));
 	}
 }
 
-static int add_repository(struct armed *armed, const char *inner, struct error *err)
+static int add_repository(struct autorun *autorun, const char *work_tree, struct error *err)
 {
 	static const char *const list[] = {
 		"config",      "-z",	       "--show-origin",
 		"--type=path", "--get-regexp", "^(core\\.hookspath|include(if\\..*)?\\.path)$",
 		NULL
 	};
-	struct pool *const pool = armed->trees->pool;
-	const char *const work_tree = path_join(pool, armed->trees->policy->task_dir, inner);
+	struct pool *const pool = autorun->pool;
 	const char *const git_dir = path_join(pool, work_tree, ".git");
 	struct git_program git;
 	struct bytes text;
 	int status;
 	if (access(git_dir, F_OK) < 0)
-		return 0;
-	add_hooks(armed, path_join(pool, git_dir, "hooks"));
-	if (git_find(pool, armed->trees->policy, &git, err) < 0)
+		return errno == EACCES
+			       ? error_set(err, errno, "cannot tell where the hooks of %s are",
+					   work_tree)
+			       : 0;
+	add_hooks(autorun, path_join(pool, git_dir, "hooks"));
+	if (git_find(pool, autorun->policy, &git, err) < 0)
 		return 0;
 
-	/* By its name, or git would pass over the repository of another user in silence. */
+	/* Without GIT_DIR, git would silently pass over a repository of another user's. */
 	const char *const variables[] = { pool_printf(pool, "GIT_DIR=%s", git_dir), NULL };
 	const struct git_command command = { .words = list,
 					     .variables = variables,
@@ -122,23 +125,39 @@ static int add_repository(struct armed *armed, const char *inner, struct error *
 					     .status = &status };
 	if (git_read(pool, &git, &command, &text, err) < 0)
 		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
-	add_settings(armed, work_tree, text);
+	add_settings(autorun, work_tree, text);
 
-	/* 1 says that nothing matched. With settings that it cannot read, git runs nothing. */
+	/* Status 1 means no match. A higher one means broken settings, with which git runs nothing.
+	 */
 	struct git_settings settings;
 	if (status > 1)
 		return 0;
 	if (git_list_settings_of(pool, &git, git_dir, &settings, err) < 0)
 		return error_prefix(err, "cannot tell which scripts git runs in %s", work_tree);
-	add_scripts(armed, work_tree, &settings);
+	add_scripts(autorun, work_tree, &settings);
 	return 0;
 }
 
-/* It is such a path or lies in one, or it is a symlink where a folder on the way to one would be.
- */
-static bool is_armed(const struct armed *armed, const struct change *change)
+int aside_list_autorun(struct pool *pool, const struct policy *policy,
+		       const struct strings *work_trees, struct strings *paths, struct error *err)
 {
-	VECTOR_EACH(path, &armed->paths)
+	struct autorun autorun = { .pool = pool, .policy = policy };
+	VECTOR_EACH(entry, &policy->fs.autorun)
+		add(&autorun, entry->text);
+	VECTOR_EACH(work_tree, work_trees)
+		if (add_repository(&autorun, *work_tree, err) < 0)
+			return -1;
+	for (const char *above = policy->task_dir; (above = git_enclosing_work_tree(pool, above));)
+		if (add_repository(&autorun, above, err) < 0)
+			return -1;
+	*paths = autorun.paths;
+	return 0;
+}
+
+/* A symlink counts too if it takes the place of a folder on the way to one of the paths. */
+static bool would_run(const struct strings *autorun, const struct change *change)
+{
+	VECTOR_EACH(path, autorun)
 		if (trees_within(change->path, *path) ||
 		    (S_ISLNK(change->new.st_mode) && trees_within(*path, change->path)))
 			return true;
@@ -169,27 +188,16 @@ static int choose_name(const struct trees *trees, struct step *step, struct erro
 	}
 }
 
-int aside_choose(struct steps *steps, const struct strings *work_trees, struct error *err)
+int aside_choose(struct apply *apply, const struct strings *autorun, struct error *err)
 {
-	struct armed armed = { .trees = steps->trees };
-	VECTOR_EACH(entry, &steps->trees->policy->fs.autorun)
-		add(&armed, entry->text);
-	VECTOR_EACH(work_tree, work_trees)
-		if (add_repository(&armed, *work_tree, err) < 0)
-			return -1;
-	for (const char *above = steps->trees->policy->task_dir;
-	     (above = git_enclosing_work_tree(steps->trees->pool, above));)
-		if (add_repository(&armed, above, err) < 0)
-			return -1;
-
-	for (size_t i = 0; i < steps->count; i++) {
-		struct step *const step = &steps->items[i];
+	VECTOR_EACH(step, &apply->steps) {
 		struct change *const change = &step->change;
-		if (!change->new.st_mode ||
-		    (S_ISDIR(change->new.st_mode) && !step_makes_folder(step)) || step->is_quiet ||
-		    !is_armed(&armed, change) || is_in_aside_folder(step))
+		const bool is_written =
+			trees_has_content(&change->new) || change_makes_folder(change);
+		if (!is_written || step->is_touch || !would_run(autorun, change) ||
+		    is_in_aside_folder(step))
 			continue;
-		if (choose_name(steps->trees, step, err) < 0)
+		if (choose_name(apply->trees, step, err) < 0)
 			return -1;
 		/* Whatever the host has under the real name stays. */
 		change->old = (struct stat){ 0 };
@@ -197,10 +205,10 @@ int aside_choose(struct steps *steps, const struct strings *work_trees, struct e
 	return 0;
 }
 
-void aside_tell(const struct steps *steps)
+void aside_tell(const struct apply *apply)
 {
-	struct pool *const pool = steps->trees->pool;
-	VECTOR_EACH(step, steps)
+	struct pool *const pool = apply->trees->pool;
+	VECTOR_EACH(step, &apply->steps)
 		if (step->is_done && step->target != step->change.path)
 			fprintf(stderr,
 				"sbxrun: set %s aside as %s, since the host's tools would run it "

@@ -5,58 +5,56 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "layers/layer.h"
 #include "review/patch_ignored.h"
-#include "review/patch_paths.h"
-#include "review/patch_seen.h"
+#include "review/shown.h"
 
-/* The pairs of trees. Only the first may have renames. */
+/* Git compares three pairs of trees, each before and after. It finds renames only in the first. */
 enum {
 	PAIR_PLAIN,
 	/* git apply does not see that a renamed symlink has made way for a folder. */
 	PAIR_LINKS,
+	/* Files with control codes, or with bytes that are not UTF-8. */
 	PAIR_UNSAFE,
 };
 
 struct patching {
 	const struct trees *trees;
+	const struct broker *broker;
 	const struct patch_request *request;
-	struct strings named;
 	bool shows_ignored;
 	struct patch_text text;
 	struct git_patch patch;
 	const char *git_dir;  /* the last one that was left out */
 	const char *replaced; /* the last folder whose place a file takes */
-	struct sightings seen;
+	struct shown shown;
 	size_t too_large;
 };
-
-static bool is_blob(mode_t mode)
-{
-	return S_ISREG(mode) || S_ISLNK(mode);
-}
 
 static int add_contents(struct patching *work, const struct change *change, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const mode_t modes[] = { change->old.st_mode, change->new.st_mode };
+	const struct stat *const infos[] = { &change->old, &change->new };
 	const bool is_stat = work->request->is_stat;
 	struct bytes sides[2];
-	if (seen_read_sides(&pool, work->trees, change, sides, err) < 0)
+	if (shown_read_sides(&pool, work->trees, change, sides, err) < 0)
 		return -1;
 	const bool is_safe = patch_text_is_safe(sides[0]) && patch_text_is_safe(sides[1]);
-	const unsigned pair = is_stat				       ? PAIR_PLAIN
-			      : !is_safe			       ? PAIR_UNSAFE
-			      : S_ISLNK(modes[0]) || S_ISLNK(modes[1]) ? PAIR_LINKS
-								       : PAIR_PLAIN;
+	unsigned pair = PAIR_PLAIN;
+	if (!is_stat && !is_safe)
+		pair = PAIR_UNSAFE;
+	else if (!is_stat && (S_ISLNK(change->old.st_mode) || S_ISLNK(change->new.st_mode)))
+		pair = PAIR_LINKS;
 	for (size_t i = 0; i < 2; i++)
-		if (is_blob(modes[i]))
-			git_patch_add(&work->patch, pair, i == 1, change->path, modes[i], sides[i]);
-	VECTOR_PUSH(work->trees->pool, &work->seen,
-		    seen_make(change, !is_stat, is_stat ? NULL : sides));
+		if (trees_has_content(infos[i]))
+			git_patch_add(&work->patch, pair, i == 1, change->path, infos[i]->st_mode,
+				      sides[i]);
+	VECTOR_PUSH(work->trees->pool, &work->shown,
+		    shown_make(change, !is_stat, is_stat ? NULL : sides));
 	return 0;
 }
 
-/* A patch has no folders, and of a mode only whether it is a program's. */
+/* Prints what a patch cannot say. It has no folders, and of a mode only the right to execute. */
 static void print_notes(const struct patching *work, const struct change *change, bool is_leaf)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -70,7 +68,7 @@ static void print_notes(const struct patching *work, const struct change *change
 	if (S_ISDIR(old) != S_ISDIR(new) && is_leaf)
 		patch_text_note(text, "%s empty folder: %s", S_ISDIR(new) ? "new" : "removed",
 				path);
-	if (old && !S_ISDIR(old) && !is_blob(old))
+	if (old && !S_ISDIR(old) && !trees_has_content(&change->old))
 		patch_text_note(text, "removed special file: %s", path);
 	if (new && !S_ISLNK(new) && (keeps_type ? (ACCESSPERMS & old) != wanted : wanted != usual))
 		patch_text_note(text, "mode %03o: %s", wanted, path);
@@ -81,7 +79,7 @@ static void clear_way(struct patching *work, const struct change *change, bool i
 {
 	if (!S_ISDIR(change->old.st_mode) || work->request->is_stat)
 		return;
-	if (is_blob(change->new.st_mode))
+	if (trees_has_content(&change->new))
 		work->replaced = change->path;
 	else if (is_leaf && work->replaced && trees_within(change->path, work->replaced))
 		git_patch_add(&work->patch, PAIR_PLAIN, false, change->path, S_IFDIR,
@@ -93,7 +91,7 @@ static int add_change(struct patching *work, const struct change *change, bool i
 		      struct error *err)
 {
 	struct pool *const pool = work->trees->pool;
-	if (change->is_git) {
+	if (change->treatment != TREAT_APPLY) {
 		if (!work->git_dir || !trees_within(change->path, work->git_dir))
 			patch_text_note(&work->text, "left out, as git data: %s",
 					text_escape(pool, work->git_dir = change->path));
@@ -101,10 +99,10 @@ static int add_change(struct patching *work, const struct change *change, bool i
 	}
 	print_notes(work, change, is_leaf);
 	clear_way(work, change, is_leaf);
-	if (!seen_is_too_large(change))
+	if (!shown_is_too_large(change))
 		return add_contents(work, change, err);
 	patch_text_note(&work->text, "left out, as too large: %s", text_escape(pool, change->path));
-	VECTOR_PUSH(pool, &work->seen, seen_make(change, !work->request->is_stat, NULL));
+	VECTOR_PUSH(pool, &work->shown, shown_make(change, !work->request->is_stat, NULL));
 	work->too_large++;
 	return 0;
 }
@@ -126,7 +124,8 @@ static int print_changes(struct patching *work, const struct changes *changes,
 		const bool is_leaf =
 			i + 1 == changes->count || !trees_within(change[1].path, change->path);
 		if (is_summed[i])
-			VECTOR_PUSH(work->trees->pool, &work->seen, seen_make(change, false, NULL));
+			VECTOR_PUSH(work->trees->pool, &work->shown,
+				    shown_make(change, false, NULL));
 		else if (add_change(work, change, is_leaf, err) < 0)
 			return -1;
 	}
@@ -147,19 +146,13 @@ static int print_with_git(struct patching *work, const struct changes *changes, 
 {
 	const struct trees *const trees = work->trees;
 	struct pool *const pool = trees->pool;
-	struct git_program git;
-	struct git_folder task;
-	struct error no_repository;
-	if (git_find(pool, trees->policy, &git, err) < 0)
-		return -1;
-	const bool has_repository =
-		git_folder_open(pool, &git, trees->policy->task_dir, &task, &no_repository) == 0;
+	const struct broker *const broker = work->broker;
 	bool *const is_summed = pool_alloc(pool, changes->count * sizeof(bool));
 	if (!work->shows_ignored)
-		patch_sum_ignored(trees, &git, has_repository ? &task : NULL, changes, &work->named,
-				  &work->text, is_summed);
-	int result =
-		git_patch_begin(&work->patch, pool, &git, trees->layer_fd, task.is_sha256, err);
+		patch_sum_ignored(trees, broker, changes, &work->request->paths, &work->text,
+				  is_summed);
+	int result = git_patch_begin(&work->patch, pool, broker->git, trees->layer_fd,
+				     broker->task && broker->task->is_sha256, err);
 	if (result == 0)
 		result = print_changes(work, changes, is_summed, err);
 	git_patch_end(&work->patch);
@@ -178,18 +171,18 @@ static int write_patch(struct patching *work, const struct changes *changes, str
 	return result;
 }
 
-/* An empty diff must not pass for "unchanged" because of a slip of the hand. */
+/* A mistyped path must not give an empty diff, which would read as "unchanged". */
 static int check_named(const struct trees *trees, const struct strings *named, struct error *err)
 {
-	struct sightings seen;
-	if (named->count && seen_load(trees, &seen, err) < 0)
+	struct shown shown;
+	if (named->count && shown_load(trees, &shown, err) < 0)
 		return -1;
 	VECTOR_EACH(path, named) {
 		struct stat old, new;
 		if (trees_examine(trees->host_fd, *path, &old, err) < 0 ||
 		    trees_examine(trees->upper_fd, *path, &new, err) < 0)
 			return -1;
-		if (!old.st_mode && !new.st_mode && !seen_find(&seen, *path))
+		if (!old.st_mode && !new.st_mode && !shown_find(&shown, *path))
 			return error_set(err, 0,
 					 "neither the task dir nor the box has %s; sbxrun box diff "
 					 "--stat lists the changes",
@@ -198,18 +191,18 @@ static int check_named(const struct trees *trees, const struct strings *named, s
 	return 0;
 }
 
-int patch_show(const struct trees *trees, const struct changes *changes,
-	       const struct patch_request *request, struct error *err)
+int patch_show(const struct trees *trees, const struct broker *broker,
+	       const struct changes *changes, const struct patch_request *request,
+	       struct error *err)
 {
-	struct patching work = { .trees = trees,
-				 .request = request,
-				 .named = patch_paths_sort(trees->pool, &request->paths) };
-	const struct changes chosen = patch_paths_choose(trees->pool, &work.named, changes);
-	if (check_named(trees, &work.named, err) < 0)
+	struct patching work = { .trees = trees, .broker = broker, .request = request };
+	const struct changes selected = changes_select(trees->pool, changes, &request->paths);
+	if (check_named(trees, &request->paths, err) < 0)
 		return -1;
-	/* What cannot be recorded is not shown, or an apply would not be held to it. */
-	if (write_patch(&work, &chosen, err) < 0 ||
-	    seen_update(trees, &work.named, &work.seen, err) < 0)
+	/* A patch that cannot be recorded is not shown, since an apply could not be checked by it.
+	 */
+	if (write_patch(&work, &selected, err) < 0 ||
+	    shown_update(trees, &request->paths, &work.shown, err) < 0)
 		return ftruncate(request->out_fd, 0) < 0 ? error_fix(err, "the patch is not whole")
 							 : -1;
 	if (!work.too_large || request->is_stat)
@@ -217,38 +210,23 @@ int patch_show(const struct trees *trees, const struct changes *changes,
 	return error_set(err, 0,
 			 "the patch lacks the files of over %d MiB, which it names; box apply can "
 			 "still write them",
-			 SEEN_FILE_MIB_MAX);
+			 SHOWN_FILE_MIB_MAX);
 }
 
-/* If the patch that is stored is still the one that these changes give, all of them were seen. */
-static int records_from_patch(const struct trees *trees, const struct changes *changes,
-			      struct error *err)
+int patch_convert_shown(const struct trees *trees, const struct broker *broker,
+			const struct changes *changes, struct error *err)
 {
 	AUTO_CLOSE int now_fd = memfd_create("patch", MFD_CLOEXEC);
 	const struct patch_request request = { .out_fd = now_fd };
-	struct patching work = { .trees = trees, .request = &request, .shows_ignored = true };
-	AUTO_CLOSE int shown_fd = trees_open_file(trees->layer_fd, PATCH_SHOWN, err);
+	struct patching work = {
+		.trees = trees, .broker = broker, .request = &request, .shows_ignored = true
+	};
+	AUTO_CLOSE int shown_fd = trees_open_file(trees->layer_fd, LAYER_SHOWN, err);
 	if (shown_fd < 0 || write_patch(&work, changes, err) < 0)
 		return -1;
 	lseek(now_fd, 0, SEEK_SET);
 	const int differs = trees_compare(shown_fd, now_fd, "the patch", err);
-	return differs ? (differs < 0 ? -1 : 0) : seen_update(trees, &work.named, &work.seen, err);
-}
-
-int patch_confirm(const struct trees *trees, const struct changes *changes,
-		  const struct strings *paths, bool is_resumed, struct error *err)
-{
-	struct sightings seen;
-	int state = seen_load(trees, &seen, err);
-	/* The apply that was cut off has checked all of that patch. */
-	if (state == SEEN_WHOLE_PATCH && is_resumed)
-		return 0;
-	if (state == SEEN_WHOLE_PATCH)
-		state = records_from_patch(trees, changes, err) < 0 ? -1
-								    : seen_load(trees, &seen, err);
-	if (state < 0 || state == SEEN_NOTHING)
-		return state < 0 ? -1 : 0;
-	const struct strings named = patch_paths_sort(trees->pool, paths);
-	const struct changes chosen = patch_paths_choose(trees->pool, &named, changes);
-	return seen_check(trees, &seen, is_resumed ? NULL : &named, &chosen, err);
+	if (differs < 0)
+		return -1;
+	return differs ? 0 : shown_update(trees, &request.paths, &work.shown, err);
 }

@@ -1,7 +1,6 @@
 #include "review/patch_ignored.h"
 
 #include "base/text.h"
-#include "review/patch_paths.h"
 
 struct tally {
 	size_t added, changed, removed;
@@ -15,8 +14,9 @@ struct node {
 	struct node *parent;
 	struct node *work_tree; /* the one whose rules count for what is in this folder */
 	struct nodes VECTOR(struct node *) members; /* of a work tree: the nodes to ask about */
-	bool is_folder, is_ignored, is_revealed;
-	bool is_retyped; /* it, or one above it, is a folder on one side and a file on the other */
+	bool is_folder, is_ignored;
+	bool is_revealed; /* the user has named it, or an ignored folder above it */
+	bool is_retyped;  /* it, or one above it, is a folder on one side and a file on the other */
 	struct node *ignored_top; /* the highest ignored folder at or above it, or NULL */
 	struct tally whole;	  /* of an ignored_top: all that is below it */
 	struct tally loose;	  /* of any other folder: its own ignored files */
@@ -29,23 +29,16 @@ struct summing {
 	struct nodes nodes; /* a folder comes before what is in it */
 };
 
-static mode_t host_mode(const struct trees *trees, const char *path)
-{
-	struct stat info;
-	struct error unknown;
-	trees_examine(trees->host_fd, path, &info, &unknown);
-	return info.st_mode;
-}
-
 static struct node *add_node(struct summing *work, struct node *parent, const char *path,
 			     const struct change *change)
 {
 	const struct trees *const trees = work->trees;
-	const mode_t old = change ? change->old.st_mode : host_mode(trees, path);
+	const mode_t old = change ? change->old.st_mode : trees_stat(trees->host_fd, path).st_mode;
 	const mode_t new = change ? change->new.st_mode : S_IFDIR;
 	struct node *const node = pool_alloc(trees->pool, sizeof(*node));
 	const bool is_work_tree =
-		S_ISDIR(old) && host_mode(trees, trees_join(trees->pool, path, ".git"));
+		S_ISDIR(old) &&
+		trees_stat(trees->host_fd, trees_join(trees->pool, path, ".git")).st_mode;
 	*node = (struct node){
 		.path = path,
 		.change = change,
@@ -75,7 +68,7 @@ static void add_nodes(struct summing *work, const struct changes *changes)
 	VECTOR_PUSH(pool, &work->nodes, last);
 	VECTOR_EACH(change, changes) {
 		const char *const path = change->path;
-		if (change->is_git || text_equal(path, "."))
+		if (change->treatment != TREAT_APPLY || text_equal(path, "."))
 			continue;
 		while (last->parent && !trees_within(path, last->path))
 			last = last->parent;
@@ -86,42 +79,24 @@ static void add_nodes(struct summing *work, const struct changes *changes)
 	}
 }
 
-static int ask(struct pool *pool, const struct git_folder *folder, const struct node *work_tree,
-	       struct error *err)
+/* Sets `is_ignored` for the members of a work tree. If git fails, none is ignored. */
+static void ask_git(const struct summing *work, const struct broker *broker,
+		    const struct node *work_tree)
 {
-	const struct nodes *const members = &work_tree->members;
-	struct strings paths = { 0 };
-	bool *const is_ignored = pool_alloc(pool, members->count * sizeof(bool));
-	VECTOR_EACH(node, members)
-		VECTOR_PUSH(pool, &paths,
-			    pool_printf(pool, "%s%s", below(work_tree, (*node)->path),
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings paths = { 0 }, ignored = { 0 };
+	struct error err;
+	VECTOR_PUSH(&pool, &paths, work_tree->path);
+	VECTOR_EACH(node, &work_tree->members)
+		VECTOR_PUSH(&pool, &paths,
+			    pool_printf(&pool, "%s%s", below(work_tree, (*node)->path),
 					(*node)->is_folder ? "/" : ""));
-	if (git_find_ignored(folder, &paths, is_ignored, err) < 0)
-		return -1;
-	for (size_t i = 0; i < members->count; i++)
-		members->items[i]->is_ignored = is_ignored[i];
-	return 0;
-}
-
-/* Where git cannot say, nothing is ignored. */
-static void ask_all(const struct summing *work, const struct git_program *git,
-		    const struct git_folder *task)
-{
-	VECTOR_EACH(item, &work->nodes) {
-		AUTO_POOL struct pool pool = { 0 };
-		const struct node *const node = *item;
-		struct git_folder nested;
-		struct error err;
-		if (!node->members.count || (!node->parent && !task))
-			continue;
-		const char *const dir = path_join(&pool, work->trees->policy->task_dir, node->path);
-		if (node->parent && git_folder_open(&pool, git, dir, &nested, &err) < 0)
-			continue;
-		if (ask(&pool, node->parent ? &nested : task, node, &err) < 0)
-			patch_text_note(work->text, "ignored files are shown too in %s/: %s",
-					text_escape(&pool, node->path),
-					text_escape(&pool, err.text));
-	}
+	if (broker_list_ignored(broker, &pool, &paths, &ignored, &err) < 0)
+		patch_text_note(work->text, "ignored files are shown too in %s/: %s",
+				text_escape(&pool, work_tree->path), text_escape(&pool, err.text));
+	for (size_t i = 0; i < work_tree->members.count; i++)
+		work_tree->members.items[i]->is_ignored =
+			trees_is_listed(&ignored, paths.items[i + 1]);
 }
 
 static void count(struct pool *pool, struct node *node)
@@ -161,7 +136,7 @@ static void print_lines(const struct summing *work)
 			patch_text_note(work->text, "ignored folder %s/: %s",
 					text_escape(pool, node->path),
 					describe(pool, &node->whole));
-		/* By name, since one of them may be .env, and a name is needed to see one. */
+		/* These are named: one may be .env, and the user needs its name to ask for it. */
 		if (node->loose.is_used)
 			patch_text_note(work->text, "ignored in %s/: %s (%s)",
 					text_escape(pool, node->path), describe(pool, &node->loose),
@@ -169,13 +144,15 @@ static void print_lines(const struct summing *work)
 	}
 }
 
-void patch_sum_ignored(const struct trees *trees, const struct git_program *git,
-		       const struct git_folder *task, const struct changes *changes,
-		       const struct strings *named, const struct patch_text *text, bool *is_summed)
+void patch_sum_ignored(const struct trees *trees, const struct broker *broker,
+		       const struct changes *changes, const struct strings *named,
+		       const struct patch_text *text, bool *is_summed)
 {
 	struct summing work = { .trees = trees, .text = text };
 	add_nodes(&work, changes);
-	ask_all(&work, git, task);
+	VECTOR_EACH(node, &work.nodes)
+		if ((*node)->members.count && ((*node)->parent || broker->task))
+			ask_git(&work, broker, *node);
 	for (size_t i = 1; i < work.nodes.count; i++) {
 		struct node *const node = work.nodes.items[i];
 		node->ignored_top = node->parent->ignored_top;
@@ -184,7 +161,7 @@ void patch_sum_ignored(const struct trees *trees, const struct git_program *git,
 			continue;
 		if (!node->ignored_top && node->is_folder)
 			node->ignored_top = node;
-		node->is_revealed |= patch_paths_have(named, node->path);
+		node->is_revealed |= trees_is_listed(named, node->path);
 		if (!node->change || node->change->is_conflict || node->is_revealed)
 			continue;
 		is_summed[node->change - changes->items] = true;

@@ -5,15 +5,15 @@
  */
 #pragma once
 
-#include "git/ignored.h"
-#include "review/changes.h"
+#include "layers/changes.h"
+#include "review/broker.h"
 #include "review/patch_text.h"
 
 /*
  * Sets `is_summed` for each of `changes` that is ignored, and prints a line for each folder of
  * those. A conflict is not summed up, nor is what lies at or below an ignored path in `named`,
- * which is sorted. `task` is the task dir, or NULL if that is in no work tree.
+ * which is sorted.
  */
-void patch_sum_ignored(const struct trees *trees, const struct git_program *git,
-		       const struct git_folder *task, const struct changes *changes,
-		       const struct strings *named, const struct patch_text *text, bool *is_summed);
+void patch_sum_ignored(const struct trees *trees, const struct broker *broker,
+		       const struct changes *changes, const struct strings *named,
+		       const struct patch_text *text, bool *is_summed);

@@ -44,7 +44,7 @@ static void put(FILE *out, const char *colour, const char *start, size_t size)
 		fputs(RESET, out);
 }
 
-/* "NAME | 3 ++-". */
+/* Colours the signs at the end of a line such as "NAME | 3 ++-". */
 static void put_stat_line(const struct patch_text *text, const char *line, size_t size)
 {
 	size_t minus = size;
@@ -68,7 +68,7 @@ static const char *quote_header(struct pool *pool, const char *line, size_t size
 		return NULL;
 	const int length = (int)(size - strlen(HEADER "a/ b/")) / 2;
 	const char *const old = line + strlen(HEADER "a/"), *const new = line + size - length;
-	/* Those of a rename differ, and come again on lines of their own. */
+	/* The names of a rename differ, but git reads those from the lines that follow. */
 	if (!text_starts(old + length, " b/") || memcmp(old, new, (size_t)length) != 0)
 		return NULL;
 	return pool_printf(pool, HEADER "\"a/%.*s\" \"b/%.*s\"", length, old, length, new);

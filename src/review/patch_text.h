@@ -11,7 +11,7 @@ struct patch_text {
 	const struct git_display *display;
 };
 
-/* Whether all of it can be shown as it is. */
+/* Whether the content is UTF-8 with no code that a terminal could act on. */
 bool patch_text_is_safe(struct bytes content);
 
 /* A line that starts with "#". Names in it must have been through text_escape(). */

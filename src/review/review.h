@@ -1,4 +1,9 @@
-/* The changes that a box holds for review. `policy` is the box's: anchored, with box_dir set. */
+/*
+ * The changes that a box holds for review. `policy` is the box's: anchored, with box_dir set.
+ *
+ * The calling process reads nothing that the jail wrote. Each function has a confined worker do
+ * that (jobs.h), and serves as its broker (broker.h) until it ends.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -6,10 +11,13 @@
 #include "base/error.h"
 #include "policy/policy.h"
 
-/* Before each start of the box: makes its layer if it needs one, and notes the time. */
+/* Call it before each start of the box. It makes the layer if the box needs one. */
 int review_prepare(const struct policy *policy, struct error *err);
 
-/* How many paths are changed; 0 if the box has no layer. */
+/* Whether the box has a layer, as it does once it has run in review mode. */
+bool review_has_layer(const struct policy *policy);
+
+/* Counts the changed paths. A box with no layer has none. */
 int review_count(const struct policy *policy, uint64_t *count, struct error *err);
 
 struct patch_request;
@@ -20,20 +28,20 @@ int review_diff(const struct policy *policy, const struct patch_request *request
 
 struct apply_request {
 	bool overwrites;      /* a host edit is no obstacle */
-	struct strings paths; /* relative to the task dir and normal; with none, all changes */
-	/* Called in a child process, once nothing stands in the way. */
+	struct strings paths; /* relative to the task dir, normal and sorted; with none, all */
+	/* Called in this process, just before the task dir first changes. */
 	int (*before_writing)(void *context, struct error *err);
 	void *context;
 };
 
-/* Says what stands in the way of review_apply(), if anything. The box may be running. */
+/* Fails if review_apply() would be refused. The box may be running. */
 int review_check(const struct policy *policy, const struct apply_request *request,
 		 struct error *err);
 
 /*
  * Writes the changes to the task dir and drops them from the layer: all, or none if one is refused.
- * Only a path that the host changes at the last moment is left out by itself, and stays held. They
- * must be those of the last patch, if there was one. The box must be stopped.
+ * Only a path that the host changes at the last moment is left out by itself, and stays held. If a
+ * diff was shown, the changes must be as it showed them. The box must be stopped.
  */
 int review_apply(const struct policy *policy, const struct apply_request *request, uint64_t *count,
 		 struct error *err);
@@ -41,8 +49,5 @@ int review_apply(const struct policy *policy, const struct apply_request *reques
 /* Whether an apply has begun and not ended. Only review_apply() goes on with it. */
 bool review_is_cut_off(const struct policy *policy);
 
-/* Before the box is removed: takes that apply's own folders out of the task dir, and says so. */
+/* Before the box is removed: takes such an apply's stages out of the task dir, and says so. */
 void review_abandon(const struct policy *policy);
-
-/* Whether the box has a place for held changes, as one does that has run in review mode. */
-bool review_has_layer(const struct policy *policy);

@@ -8,7 +8,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "review/notice.h"
+#include "layers/layer.h"
+#include "layers/scan.h"
 
 /* In the flags of /proc/PID/stat: the process has run no program since its fork. */
 #define FLAG_NO_EXEC 0x40
@@ -61,6 +62,13 @@ void review_watch_read(struct review_watch *watch)
 	watch->has_news |= watch->lacks_watch;
 }
 
+static bool open_trees(const struct policy *policy, struct pool *pool, struct trees *trees)
+{
+	struct error ignored;
+	return trees_open(trees, pool, path_join(pool, policy->box_dir, LAYER_DIR),
+			  policy->task_dir, &ignored) > 0;
+}
+
 void review_watch_note(struct review_watch *watch)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -68,22 +76,21 @@ void review_watch_note(struct review_watch *watch)
 	review_watch_read(watch);
 	if (!watch->has_news)
 		return;
-	struct notice notice = { .since_ns = watch->since_ns,
-				 .view_fd = watch->view_fd,
-				 .inotify_fd = watch->inotify_fd };
+	struct scan scan = { .since_ns = watch->since_ns,
+			     .view_fd = watch->view_fd,
+			     .inotify_fd = watch->inotify_fd };
 	AUTO_TREES struct trees trees;
-	if (trees_open(&trees, &pool, watch->policy, &ignored) <= 0 ||
-	    notice_changes(&trees, &notice, &ignored) < 0)
+	if (!open_trees(watch->policy, &pool, &trees) || scan_layer(&trees, &scan, &ignored) < 0)
 		return;
 	watch->has_news = false;
-	watch->is_large = notice.count > LARGE_COUNT;
-	watch->lacks_watch = notice.lacks_watch;
+	watch->is_large = scan.count > LARGE_COUNT;
+	watch->lacks_watch = scan.lacks_watch;
 	if (watch->root_fd >= 0)
-		links_prepare(&trees, watch->view_fd, &notice.shared, &watch->links_pool,
+		links_prepare(&trees, watch->view_fd, &scan.linked, &watch->links_pool,
 			      &watch->links);
 }
 
-/* Gives the process's name, if it has run no program. */
+/* Whether a process has run no program since its fork. Also gives its name. */
 static bool is_mere_fork(int proc_fd, const char *pid, char *name, size_t size)
 {
 	char path[300], text[512];
@@ -93,13 +100,13 @@ static bool is_mere_fork(int proc_fd, const char *pid, char *name, size_t size)
 	const char *field = start ? end : NULL;
 	for (int i = 0; field && i < 7; i++)
 		field = strchr(field + 1, ' ');
-	/* Of one that has just ended, the name stays as it was. */
+	/* For a process that has just ended, `name` is left as it was. */
 	if (field)
 		snprintf(name, size, "%.*s", (int)(end - start), start);
 	return !field || (strtoul(field, NULL, 10) & FLAG_NO_EXEC);
 }
 
-/* The box's own processes are forks of its init. A shell's forks differ from them by their name. */
+/* Whether the box has only sbxrun's own processes: forks of its init that still have its name. */
 static bool is_idle(const struct review_watch *watch)
 {
 	char init[32] = "", name[32];
@@ -138,9 +145,8 @@ static bool forget_names(const struct review_watch *watch)
 static void join_links(struct review_watch *watch)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct error ignored;
 	AUTO_TREES struct trees trees;
-	if (trees_open(&trees, &pool, watch->policy, &ignored) > 0)
+	if (open_trees(watch->policy, &pool, &trees))
 		links_join(&trees, &watch->links);
 	pool_free(&watch->links_pool);
 	watch->links = (struct link_pairs){ 0 };
@@ -162,7 +168,7 @@ void review_watch_refresh(struct review_watch *watch)
 {
 	if (watch->overlay_fd < 0)
 		return;
-	/* In this order: what an ending process changes last still belongs to the old moment. */
+	/* Idleness is checked before the scan, so that a last change still gets the old time. */
 	const bool may_advance = watch->view_fd >= 0 && is_idle(watch);
 	review_watch_settle(watch);
 	const int64_t now_ns = may_advance && !watch->has_news ? bases_now_ns() : 0;

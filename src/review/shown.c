@@ -1,0 +1,201 @@
+#include "review/shown.h"
+
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "layers/layer.h"
+
+/* A NUL follows it, so it is never the start of a patch. */
+#define FORMAT "seen 2"
+
+enum {
+	FILE_BYTES_MAX = 1 << 30,
+	DIGEST_AT = 2,
+	PATH_AT = DIGEST_AT + SHA256_DIGEST_STRING_LENGTH,
+};
+
+bool shown_is_too_large(const struct change *change)
+{
+	const off_t most = (off_t)SHOWN_FILE_MIB_MAX << 20;
+	return (trees_has_content(&change->old) && change->old.st_size > most) ||
+	       (trees_has_content(&change->new) && change->new.st_size > most);
+}
+
+int shown_read_sides(struct pool *pool, const struct trees *trees, const struct change *change,
+		     struct bytes sides[2], struct error *err)
+{
+	sides[0] = sides[1] = text_bytes("");
+	if (trees_has_content(&change->old) &&
+	    trees_read(pool, trees->host_fd, change->path, &change->old, &sides[0], err) < 0)
+		return -1;
+	return trees_has_content(&change->new) ? trees_read(pool, trees->upper_fd, change->path,
+							    &change->new, &sides[1], err)
+					       : 0;
+}
+
+struct shown_change shown_make(const struct change *change, bool is_in_patch,
+			       const struct bytes *sides)
+{
+	struct shown_change record = { .path = change->path, .is_in_patch = is_in_patch };
+	const struct stat *const new = &change->new;
+	const bool is_by_time = !sides && trees_has_content(new);
+	const uint64_t facts[] = {
+		change->old.st_mode,
+		new->st_mode,
+		change->is_conflict,
+		sides ? sides[0].size : UINT64_MAX,
+		is_by_time ? (uint64_t) new->st_size : 0,
+		is_by_time ? new->st_ino : 0,
+		is_by_time ? (uint64_t)trees_ns(new->st_ctim) : 0,
+	};
+	SHA2_CTX hash;
+	SHA256Init(&hash);
+	SHA256Update(&hash, (const uint8_t *)facts, sizeof(facts));
+	for (size_t i = 0; sides && i < 2; i++)
+		SHA256Update(&hash, (const uint8_t *)sides[i].data, sides[i].size);
+	SHA256End(&hash, record.digest);
+	return record;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(((const struct shown_change *)a)->path,
+		      ((const struct shown_change *)b)->path);
+}
+
+const struct shown_change *shown_find(const struct shown *shown, const char *path)
+{
+	return shown->count ? bsearch(&(struct shown_change){ .path = path }, shown->items,
+				      shown->count, sizeof(*shown->items), compare_paths)
+			    : NULL;
+}
+
+bool shown_is_old_format(int dir_fd, const char *path)
+{
+	char start[sizeof(FORMAT)];
+	AUTO_CLOSE int fd = path_open_exact(dir_fd, path, O_RDONLY | O_NONBLOCK);
+	const ssize_t size = fd < 0 ? -1 : read(fd, start, sizeof(start));
+	return size >= 0 && (size != sizeof(start) || memcmp(start, FORMAT, sizeof(start)) != 0);
+}
+
+int shown_load(const struct trees *trees, struct shown *shown, struct error *err)
+{
+	struct bytes text;
+	*shown = (struct shown){ 0 };
+	if (shown_is_old_format(trees->layer_fd, LAYER_SHOWN))
+		return 1;
+	if (file_read_regular(trees->pool, trees->layer_fd, LAYER_SHOWN, FILE_BYTES_MAX, &text,
+			      err) < 0)
+		return err->code == ENOENT ? 0 : error_prefix(err, "the record of the last diff");
+	const struct strings lines = text_split(trees->pool, text);
+	VECTOR_EACH(line, &lines) {
+		/* This skips FORMAT. A change whose record is damaged counts as not shown. */
+		if (strlen(*line) <= PATH_AT || (*line)[PATH_AT] == '/')
+			continue;
+		struct shown_change record = { .path = *line + PATH_AT,
+					       .is_in_patch = **line == 'p' };
+		memcpy(record.digest, *line + DIGEST_AT, sizeof(record.digest) - 1);
+		VECTOR_PUSH(trees->pool, shown, record);
+	}
+	VECTOR_SORT(shown, compare_paths);
+	return 1;
+}
+
+static int save(const struct trees *trees, const struct shown *shown, struct error *err)
+{
+	struct pool *const pool = trees->pool;
+	struct strings records = { 0 };
+	VECTOR_PUSH(pool, &records, FORMAT);
+	VECTOR_EACH(record, shown)
+		VECTOR_PUSH(pool, &records,
+			    pool_printf(pool, "%c %s %s", record->is_in_patch ? 'p' : 's',
+					record->digest, record->path));
+	return file_replace(pool, trees->layer_fd, LAYER_SHOWN, text_join(pool, &records, "", '\0'),
+			    err);
+}
+
+int shown_update(const struct trees *trees, const struct strings *named, const struct shown *fresh,
+		 struct error *err)
+{
+	struct shown old, all = { 0 };
+	if (shown_load(trees, &old, err) < 0)
+		return -1;
+	bool *const is_met = pool_alloc(trees->pool, old.count + 1);
+	VECTOR_EACH(record, fresh) {
+		const struct shown_change *const earlier = shown_find(&old, record->path);
+		if (earlier)
+			is_met[earlier - old.items] = true;
+		VECTOR_PUSH(trees->pool, &all,
+			    earlier && earlier->is_in_patch && !record->is_in_patch ? *earlier
+										    : *record);
+	}
+	for (size_t i = 0; i < old.count; i++)
+		if (!is_met[i] && !trees_is_selected(named, old.items[i].path))
+			VECTOR_PUSH(trees->pool, &all, old.items[i]);
+	return save(trees, &all, err);
+}
+
+int shown_forget(const struct trees *trees, const struct strings *applied, struct error *err)
+{
+	struct shown old, rest = { 0 };
+	if (shown_load(trees, &old, err) < 0)
+		return -1;
+	VECTOR_EACH(record, &old)
+		if (!trees_is_listed(applied, record->path))
+			VECTOR_PUSH(trees->pool, &rest, *record);
+	return old.count ? save(trees, &rest, err) : 0;
+}
+
+/* Returns 1 if the change is still the one that was shown. */
+static int matches(const struct trees *trees, const struct change *change,
+		   const struct shown_change *record, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct bytes sides[2];
+	const bool was_read = record->is_in_patch && !shown_is_too_large(change);
+	if (was_read && shown_read_sides(&pool, trees, change, sides, err) < 0)
+		return -1;
+	const struct shown_change now = shown_make(change, true, was_read ? sides : NULL);
+	return text_equal(now.digest, record->digest);
+}
+
+int shown_check(const struct trees *trees, const struct changes *selected,
+		const struct strings *named, bool is_resumed, struct error *err)
+{
+	struct shown shown;
+	struct strings unshown = { 0 };
+	/* The apply that was cut off has compared its changes with that whole patch. */
+	if (is_resumed && shown_is_old_format(trees->layer_fd, LAYER_SHOWN))
+		return 0;
+	const int was_shown = shown_load(trees, &shown, err);
+	if (was_shown <= 0)
+		return was_shown;
+
+	bool *const is_met = pool_alloc(trees->pool, shown.count + 1);
+	VECTOR_EACH(change, selected) {
+		if (change->treatment != TREAT_APPLY)
+			continue;
+		const struct shown_change *const record = shown_find(&shown, change->path);
+		const int is_same = record ? matches(trees, change, record, err) : 0;
+		if (is_same < 0)
+			return -1;
+		if (record)
+			is_met[record - shown.items] = true;
+		if (!is_same)
+			VECTOR_PUSH(trees->pool, &unshown, change->path);
+	}
+	/* A change that the box has taken back counts too: the others may not be safe without it.
+	 */
+	for (size_t i = 0; !is_resumed && i < shown.count; i++)
+		if (!is_met[i] && trees_is_selected(named, shown.items[i].path))
+			VECTOR_PUSH(trees->pool, &unshown, shown.items[i].path);
+	if (!unshown.count)
+		return 0;
+	return error_set(
+		err, 0,
+		"the changes are no longer those that box diff last showed, or it left them "
+		"out, at %s; look at them again (an ignored path must be named), or name the "
+		"paths to apply",
+		trees_name_some(trees->pool, &unshown));
+}
