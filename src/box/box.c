@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "box/ledger.h"
 #include "box/reserve.h"
+#include "layers/worker.h"
 #include "policy/store.h"
 
 #define RECORD "box.json"
@@ -229,6 +230,8 @@ int box_store_policy(const struct box *box, struct error *err)
 /* Removes the drafts, and the boxes on their way out, of processes that were killed. */
 static void sweep(const char *boxes)
 {
+	AUTO_POOL struct pool pool = { 0 };
+	struct error ignored;
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, boxes);
 	for (const struct dirent *item; dir && (item = readdir(dir));) {
 		if (!text_starts(item->d_name, ".aside-"))
@@ -236,7 +239,7 @@ static void sweep(const char *boxes)
 		AUTO_CLOSE int fd =
 			path_open_exact(dirfd(dir), item->d_name, O_RDONLY | O_DIRECTORY);
 		if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-			remove_tree(dirfd(dir), item->d_name);
+			worker_remove_folder(path_join(&pool, boxes, item->d_name), &ignored);
 	}
 }
 
@@ -300,9 +303,9 @@ int box_remove(const struct box *box, struct error *err)
 	const char *const aside = path_join(box->pool, path_parent(box->pool, box->dir),
 					    box_new_name(box->pool, ".aside"));
 	reserve_adjust(box->dir_fd);
-	if (rename(box->dir, aside) < 0 || remove_tree(AT_FDCWD, aside) < 0)
+	if (rename(box->dir, aside) < 0)
 		return error_set(err, errno, "cannot remove %s", box->dir);
-	return 0;
+	return worker_remove_folder(aside, err);
 }
 
 void box_close(struct box *box)
