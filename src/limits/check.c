@@ -46,9 +46,11 @@ static uint64_t safe_wait_us(const struct limits *limits)
 	return wait_us;
 }
 
-static void schedule(struct limits *limits, uint64_t cost_us)
+/* Sets the time of the next check. This one began at `start_us` of the thread's CPU time. */
+static void schedule(struct limits *limits, uint64_t start_us)
 {
 	uint64_t wait_us = safe_wait_us(limits);
+	const uint64_t cost_us = clock_thread_us() - start_us;
 	limits->safe_until_us = clock_now_us() + wait_us;
 	if (needs_samples(limits))
 		wait_us = least(wait_us, most(LONGEST_SAMPLE_WAIT_US, cost_us * FAR_DUTY));
@@ -167,8 +169,7 @@ int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 	if (measure(limits, lists ? DISK_LISTED : DISK_UNLISTED, hit, err) < 0)
 		return -1;
 	if (*hit == LIMIT_NONE)
-		schedule(limits, clock_thread_us() - start_us -
-					 (limits->disk.long_surveys_us - surveys_us));
+		schedule(limits, start_us + (limits->disk.long_surveys_us - surveys_us));
 	return 0;
 }
 

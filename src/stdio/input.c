@@ -103,8 +103,7 @@ static void consume_peeked(struct input *input, size_t unread)
 {
 	char discarded[PEEK_BYTES_MAX];
 	if (input->peeked_bytes > unread) {
-		/* Another reader may have taken the bytes meanwhile, so this must not wait for
-		 * them. */
+		/* Another reader may have taken the bytes meanwhile, so do not wait for them. */
 		signals_interrupt(input->feed.signals, true);
 		if (read(STDIN_FILENO, discarded, input->peeked_bytes - unread) < 0 &&
 		    errno != EAGAIN && errno != EINTR)

@@ -10,8 +10,7 @@
 enum input_kind {
 	INPUT_NONE,
 	INPUT_FILE,  /* through a new, read-only descriptor of the caller's file */
-	INPUT_PIPE,  /* through a pipe, which takes from the caller's pipe only what the jail reads
-		      */
+	INPUT_PIPE,  /* through a pipe that takes from the caller's only what the jail reads */
 	INPUT_RELAY, /* through a pipe, to which anything else is copied */
 };
 
