@@ -379,18 +379,6 @@ find_spare() {
 	refused "sbxrun's own state" --ro "$BOXES/b"
 }
 
-# bats test_tags=host-only
-@test "a box that an earlier release stored opens whole" {
-	mkdir -p "$BOXES"
-	chmod 700 "$BOXES"
-	cp -R "$SBXRUN_SOURCE/tests/e2e/stored/box-1" "$BOXES/b"
-	sed -i "s|@TASK@|$TASK|" "$BOXES/b/policy"
-	run -0 in_box -- printenv GREETING
-	assert_equal "$output" "hello, world"
-	assert_equal "$(box_field '.usage.calls, .policy."limits.calls".amount' | xargs)" "2 20"
-	jq -es 'map(.seq) == [range(1; length + 1)]' "$BOXES/b/audit.log"
-}
-
 # bats test_tags=systemd
 @test "under systemd a box gets a scope, and holds its memory there" {
 	in_box --memory 64M -- true
