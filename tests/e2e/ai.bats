@@ -32,6 +32,7 @@ assert_spent() {
 	assert_report ".usage.ai_spend_usd $1"
 }
 
+# bats test_tags=host-user
 @test "both SDKs work unchanged, streamed and not, with chunks passed on as they come" {
 	local way
 	for way in chat chat-stream responses responses-stream messages messages-stream; do
@@ -47,6 +48,7 @@ assert_spent() {
 	assert_spent '== 0.001'
 }
 
+# bats test_tags=host-user
 @test "cached tokens are charged as each provider counts them" {
 	ask 1 chat cached
 	assert_spent '== 0.00128'
@@ -84,6 +86,7 @@ assert_spent() {
 	assert_spent '== 0.018'
 }
 
+# bats test_tags=host-user
 @test "retries, a reply without usage and a broken stream cost their reservations" {
 	ask 1 chat silent
 	local each
@@ -110,6 +113,7 @@ assert_spent() {
 	assert_denied gate network
 }
 
+# bats test_tags=host-user
 @test "a call that its client has left holds up no later one" {
 	run -0 jail "${AI[@]}" --budget 1 -c 'for call in "0.3 hanging" "20 plain"; do
 		curl -s -m "${call% *}" "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"${call#* }\", \"max_tokens\": 60000}"
@@ -161,6 +165,7 @@ assert_spent() {
 		"DELETE DELETE PUT GET POST POST POST GET GET POST POST GET POST POST"
 }
 
+# bats test_tags=host-user
 @test "a huge number and half an emoji pass, and are charged" {
 	run -0 post /chat/completions '{"model": "plain", "seed": 9223372036854776000, "new": "\ud83d"}'
 	assert_contains "$output" "one two" " 200"

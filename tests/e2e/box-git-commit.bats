@@ -176,6 +176,7 @@ teardown() {
 	common_teardown
 }
 
+# bats test_tags=host-user
 @test "x509 uses the user's program, and a commit that cannot be signed is refused" {
 	git config commit.gpgSign true
 	git config gpg.format x509
@@ -191,6 +192,7 @@ teardown() {
 	assert_contains "$(git cat-file commit sbx/b)" "gpgsig -----BEGIN SIGNED MESSAGE"
 }
 
+# bats test_tags=host-user
 @test "the caller's GIT_AUTHOR_NAME counts" {
 	in_box --task review -- touch new
 	GIT_AUTHOR_NAME=Caller "$SBXRUN" box commit b
@@ -242,6 +244,7 @@ teardown() {
 	assert_lines "$(git status --short)" " M secret" "?? .env"
 }
 
+# bats test_tags=host-user
 @test "the merge command works after the host has committed, and keeps its later edits" {
 	local mode
 	for mode in write review; do
@@ -261,6 +264,7 @@ teardown() {
 	assert_equal "$(tail -n 3 file | xargs)" "host write box host review"
 }
 
+# bats test_tags=host-user
 @test "the merge command works where a review box has built on the host's uncommitted edit" {
 	echo host >>file
 	in_box --task review -c 'echo box >>file'
@@ -362,6 +366,7 @@ teardown() {
 	assert_equal "$(git cat-file blob sbx/b:new.secret)" cynva
 }
 
+# bats test_tags=host-user
 @test "the merge command reverts none of the host's commits" {
 	echo other >other
 	commit_all other
@@ -387,6 +392,7 @@ teardown() {
 	assert_equal "$(git show HEAD:file | tail -n 2 | xargs)" "dirty box"
 }
 
+# bats test_tags=host-user
 @test "a merge command that the host's HEAD has outrun changes nothing" {
 	in_box -- touch new
 	echo host >>file
@@ -402,6 +408,7 @@ teardown() {
 	assert_equal "$(git ls-tree --name-only HEAD | xargs)" "file later new"
 }
 
+# bats test_tags=host-user
 @test "where both sides have edited a file, the merge command keeps both edits" {
 	in_box --task review -- sed -i 1s/1/box/ file
 	echo host >>file
@@ -488,6 +495,7 @@ teardown() {
 	assert_contains "$output" "husky refuses"
 }
 
+# bats test_tags=host-user
 @test "an edit that a hook unstages is told, and keeps the box" {
 	make_hook .git/hooks/pre-commit 'git reset -q -- file'
 	in_box --task review -c 'echo edit >>file; touch new'
@@ -503,6 +511,7 @@ teardown() {
 	assert_lacks "$output" "read plain"
 }
 
+# bats test_tags=host-user
 @test "the merge command keeps a commit of the host's that the job has gone back behind" {
 	sed -i 9s/9/host/ file
 	git commit -qam host
@@ -512,6 +521,7 @@ teardown() {
 	assert_equal "$(git show HEAD:file | xargs)" "job 2 3 4 5 6 7 8 host"
 }
 
+# bats test_tags=host-user
 @test "the merge command works after a partial apply and an edit on the host" {
 	in_box --task review -c 'sed -i 1s/1/box/ file; echo new >new'
 	"$SBXRUN" box apply b -- new
@@ -521,6 +531,7 @@ teardown() {
 	assert_equal "$(git status --short) $(xargs <file)" " M file box 2 3 4 5 6 7 8 9 host"
 }
 
+# bats test_tags=host-user
 @test "the merge command keeps what is staged in other files" {
 	echo other >other
 	commit_all other
@@ -533,6 +544,7 @@ teardown() {
 	assert_equal "$(git show :other) $(git status --short)" "staged MM other"
 }
 
+# bats test_tags=host-user
 @test "no merge command is printed that would drop an edit that is only staged" {
 	echo other >other
 	commit_all other

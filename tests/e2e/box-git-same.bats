@@ -92,6 +92,7 @@ job_script() {
 	run ! git cat-file -e HEAD:play/x.swp
 }
 
+# bats test_tags=host-user
 @test "core.autocrlf, and a split index" {
 	git config --global core.autocrlf input
 	git config --global core.safecrlf false
@@ -105,6 +106,7 @@ job_script() {
 	assert_equal "$(git show HEAD:top)" dos
 }
 
+# bats test_tags=host-user
 @test "SHA-256" {
 	make() { start_repository --object-format=sha256; }
 	same_as_host make
@@ -125,11 +127,13 @@ job_script() {
 	same_as_host make
 }
 
+# bats test_tags=host-user
 @test "no commit yet" {
 	make() { git init -q . && mkdir play; }
 	same_as_host make
 }
 
+# bats test_tags=host-user
 @test "a sparse checkout, with a squashed merge outside the cone" {
 	make() {
 		start_repository
@@ -145,6 +149,7 @@ job_script() {
 	assert_equal "$(git show HEAD:other/file HEAD:other/new | xargs)" "changed new"
 }
 
+# bats test_tags=host-user
 @test "a sparse checkout that the job makes, and a skip-worktree file with a private edit" {
 	make() {
 		start_repository
@@ -191,6 +196,7 @@ job_script() {
 	assert_equal "$(git rev-parse HEAD:library)" "$(git -C library rev-parse main~)"
 }
 
+# bats test_tags=host-user
 @test "a merge in progress" {
 	make() {
 		start_repository
@@ -262,6 +268,7 @@ job_script() {
 	assert_file new.secret new
 }
 
+# bats test_tags=host-user
 @test "enough new and changed files to be streamed into packs" {
 	make() {
 		start_repository

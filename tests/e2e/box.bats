@@ -126,15 +126,15 @@ find_spare() {
 }
 
 @test "total time and CPU time add up over calls and restarts" {
-	in_box --total-time 4s -- sleep 2
+	in_box --total-time $((2 * SLOW))s -- sleep "$SLOW"
 	"$SBXRUN" box stop b
-	run -124 in_box -- sleep 3
-	assert_report '.limit == "total-time"' '.usage.wall_ms < 2500'
+	run -124 in_box -- sleep 60
+	assert_report '.limit == "total-time"' ".usage.wall_ms < 750 * $SLOW + 1000"
 	run -124 in_box -- true
 
-	jail --box c --cpu-time 3s -- ./probe spin 1800
+	jail --box c --cpu-time $((1500 * SLOW))ms -- ./probe spin $((900 * SLOW))
 	"$SBXRUN" box stop c
-	run -124 jail --box c -- ./probe spin 1800
+	run -124 jail --box c -- ./probe spin $((900 * SLOW))
 	assert_report '.limit == "cpu-time"'
 	run -124 jail --box c -- true
 
@@ -143,7 +143,8 @@ find_spare() {
 }
 
 @test "memory is counted for the whole box, which stops and starts afresh" {
-	in_box --memory 64M -c '"$TASK_DIR/probe" hog heap 40 60 & sleep 0.5'
+	in_box --memory 64M -c '"$TASK_DIR/probe" hog heap 40 60 &
+		until awk "/^VmRSS/ { exit \$2 < 40 * 1024 }" /proc/$!/status; do sleep 0.02; done'
 	run -124 in_box -- ./probe hog heap 40 20
 	assert_report '.limit == "memory"'
 	no_probe_runs
@@ -151,7 +152,8 @@ find_spare() {
 }
 
 @test "an idle box stops its processes and keeps its record" {
-	in_box --set box.idle=300ms -c '"$TASK_DIR/probe" sleep 60 & sleep 1'
+	# A box is not idle while a call runs, however long that takes.
+	in_box --set box.idle=300ms -c '"$TASK_DIR/probe" sleep 60 & sleep 0.6'
 	wait_until no_probe_runs
 	wait_until bash -c '"$SBXRUN" box list | grep -q "^b  *stopped"'
 	in_box -- true

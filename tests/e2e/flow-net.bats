@@ -151,5 +151,6 @@ example() {
 }
 
 @test "tainted data changes no request and no protected write of generated programs" {
-	python3 "$BATS_TEST_DIRNAME/flow-generated.py" "$SBXRUN" guarantee $((EUID ? 0 : 1000)) 80
+	python3 "$BATS_TEST_DIRNAME/flow-generated.py" "$SBXRUN" guarantee $((EUID ? 0 : 1000)) \
+		"$(sweep_size 40 80)"
 }

@@ -90,7 +90,7 @@ flow() {
 }
 
 @test "a command sees no other, holds no capability and no descriptor, and leaves no process" {
-	run -0 flow "sleep 0.3 | bash -c 'grep CapPrm /proc/[1-9]*/status; ls /proc/self/fd; ls /run/sbxrun/private; sleep 99 &' 2>&1"
+	run -0 flow "yes | bash -c 'grep CapPrm /proc/[1-9]*/status; ls /proc/self/fd; ls /run/sbxrun/private; sleep 99 &' 2>&1"
 	assert_lacks "$output" ffff $'\n4\n'
 	assert_contains "$output" "CapPrm:	0000000000000000" "Permission denied"
 	assert_report '.leftovers_killed == 1'
@@ -217,5 +217,6 @@ flow() {
 
 # bats test_tags=host-only
 @test "generated harmless programs behave as under bash" {
-	python3 "$BATS_TEST_DIRNAME/flow-generated.py" "$SBXRUN" harmless $((EUID ? 0 : 1000)) 50
+	python3 "$BATS_TEST_DIRNAME/flow-generated.py" "$SBXRUN" harmless $((EUID ? 0 : 1000)) \
+		"$(sweep_size 25 50)"
 }

@@ -25,10 +25,12 @@ setup() {
 @test "of two mocks, --host-port reaches one, also under another number" {
 	local open=$PORT
 	listen_on_host closed
-	run -1 jail --host-port "$open" --host-port "$open:80" -c \
-		"./probe connect $open; ./probe connect 80; sleep 0.2; ./probe connect $PORT"
-	assert_lines "$output" "connect ok" "connect ok" "connect ECONNREFUSED"
+	start_jail --host-port "$open" --host-port "$open:80" -c \
+		"./probe connect $open; ./probe connect 80; $PAUSE; ./probe connect $PORT"
 	wait_until connections open 2
+	: >go
+	finish 1
+	assert_lines "$(cat "$WORK"/std{out,err})" "connect ok" "connect ok" "connect ECONNREFUSED"
 	connections closed 0
 }
 
@@ -79,7 +81,8 @@ setup() {
 }
 
 @test "in a box each call hears of its denials, and narrowing takes the network away" {
-	in_box "${NET[@]}" -c ": >/dev/tcp/a.test/$PORT; sleep 0.2"
+	in_box "${NET[@]}" -c ": >/dev/tcp/a.test/$PORT"
+	wait_until connections open 1
 	run -1 in_box -c ': >/dev/tcp/b.test/80'
 	assert_report '[.denials[].what] == ["b.test"]'
 	refused net.allow --box b --allow-host a.test

@@ -24,6 +24,9 @@ export SBXRUN PROBE
 # Seconds between looks. In the guest, fast polling would starve what it waits for.
 POLL=0.02
 [ "$SBXRUN_TEST_KERNEL" = host ] || POLL=0.2
+# A factor for the limits that a test has to use up. In the guest a start alone takes much of them.
+# shellcheck disable=SC2034
+if [ "$SBXRUN_TEST_KERNEL" = host ]; then SLOW=1; else SLOW=2; fi
 
 # To name the line that failed, bats records the stack before every command, which takes longer than
 # most commands do. This records it only at a failure: twice, since bats drops the newest record.
@@ -96,6 +99,12 @@ need_cgroup() {
 
 need_watchdog() {
 	[ "$SBXRUN_TEST_LIMITS" = watchdog ] || skip "needs a host without cgroup v2 controllers"
+}
+
+# sweep_size SAMPLE FULL: how much of a long seeded or repeated test to run. The whole of each runs
+# with `tests/run --env SWEEPS=full`.
+sweep_size() {
+	if [ "${SWEEPS-}" = full ]; then echo "$2"; else echo "$1"; fi
 }
 
 # use_bus SOCKET: makes SOCKET the only place where sbxrun looks for systemd.

@@ -66,19 +66,21 @@ stopped_by() {
 }
 
 @test "four spinners share the CPU time" {
-	stopped_by cpu-time --cpu-time 2s 'for _ in 1 2 3 4; do ./probe spin 1900 & done' \
-		'.usage.cpu_ms | . >= 1900 and . < 4000'
+	stopped_by cpu-time --cpu-time "${SLOW}s" "for _ in 1 2 3 4; do ./probe spin $((950 * SLOW)) & done" \
+		".usage.cpu_ms / $SLOW | . >= 950 and . < 2000"
 }
 
 @test "the CPU time of children that have ended counts, reaped or not" {
-	stopped_by cpu-time --cpu-time 1s 'for _ in {1..40}; do ./probe spin 100; done'
-	stopped_by cpu-time --cpu-time 1s 'for _ in {1..40}; do (./probe spin 100 &) | cat; done'
+	local limit=1s
+	[ "$SBXRUN_TEST_KERNEL" != host ] || limit=500ms
+	stopped_by cpu-time --cpu-time "$limit" 'for _ in {1..40}; do ./probe spin 100; done'
+	stopped_by cpu-time --cpu-time "$limit" 'for _ in {1..40}; do (./probe spin 100 &) | cat; done'
 }
 
 # bats test_tags=host-only
 @test "waiting uses no CPU time, and work under the limit is measured" {
-	run -0 jail --cpu-time 1500ms -c './probe spin 200 & sleep 1.6; wait'
-	assert_report '.usage.cpu_ms | . >= 180 and . < 1500'
+	run -0 jail --cpu-time 700ms -c './probe spin 200 & sleep 0.8; wait'
+	assert_report '.usage.cpu_ms | . >= 180 and . < 700'
 }
 
 @test "a memory hog in a child stops the run" {
@@ -216,9 +218,9 @@ squeeze() {
 @test "the file size limit ends the run when a child or an orphan dies of it" {
 	run -124 jail --file-size 64K -c 'head -c 1M /dev/zero >big; exit'
 	assert_report '.limit == "file-size"'
-	stopped_by file-size --file-size 64K \
-		'(until [ -e orphaned ]; do sleep 0.02; done; exec head -c 1M /dev/zero >big) &
-		(sleep 0.2; : >orphaned) & exit'
+	stopped_by file-size --file-size 64K 'parent=$BASHPID; (self=$BASHPID
+		while grep -qx "PPid:.$parent" /proc/$self/status; do sleep 0.02; done
+		exec head -c 1M /dev/zero >big) & exit'
 }
 
 # bats test_tags=host-only

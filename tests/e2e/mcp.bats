@@ -53,8 +53,7 @@ bash_call() {
 	local before
 	before=$(stat -c '%n %i %y' "$WORK/shelf"{,/*})
 	start "$PROBE" swap folder link 600
-	# Both callers' passes together make 10,000.
-	RACE_CALLS=${RACE_CALLS:-5000} play race --rw "$WORK/shelf"
+	RACE_CALLS=${RACE_CALLS:-$(sweep_size 1000 5000)} play race --rw "$WORK/shelf"
 	assert_equal "$(stat -c '%n %i %y' "$WORK/shelf"{,/*})" "$before"
 }
 

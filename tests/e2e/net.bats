@@ -20,6 +20,7 @@ with socket.create_connection(("a.test", int(sys.argv[1]))) as link:
         print("broken")' "$RAW" "$@"
 }
 
+# bats test_tags=host-user
 @test "curl, wget, Python, Node and Java reach an allowed name, with no proxy variable" {
 	cat >Get.java <<-'END'
 		class Get { public static void main(String[] urls) throws Exception {

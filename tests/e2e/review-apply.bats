@@ -292,14 +292,15 @@ hooks/pre-commit.sbxrun-aside hooks/pre-push hooks/pre-push.sbxrun-aside"
 }
 
 compare_with_bare_run() {
-	python3 "$TESTS/review-against-bare.py" "$WORK/disk" "${BARE_SEEDS:-12}"
+	python3 "$TESTS/review-against-bare.py" "$WORK/disk" "$BARE_SEEDS"
 }
 
 @test "for seeded work on both sides, with kills and a full disk: a bare run's tree, or a conflict" {
-	export TESTS=$BATS_TEST_DIRNAME
+	: "${BARE_SEEDS:=$(sweep_size 6 12)}"
+	export TESTS=$BATS_TEST_DIRNAME BARE_SEEDS
 	on_small_disk "$WORK/disk" compare_with_bare_run
 	mkdir "$WORK/roomy"
-	python3 "$TESTS/review-against-bare.py" --no-fill "$WORK/roomy" "${BARE_SEEDS:-12}"
+	python3 "$TESTS/review-against-bare.py" --no-fill "$WORK/roomy" "$BARE_SEEDS"
 }
 
 @test "an apply that goes on writes no path that a diff has not shown" {

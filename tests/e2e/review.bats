@@ -5,8 +5,6 @@
 load helpers
 load edits
 
-: "${SEEDS:=$([ "$SBXRUN_TEST_KERNEL" = host ] && echo 1 2 3 4 || echo 1)}"
-
 reviewed() {
 	in_box --task review "$@"
 }
@@ -26,8 +24,9 @@ fresh_task() {
 }
 
 @test "for seeded edits the folder is untouched, and diff and apply give the tree that the jail saw" {
-	local seed before seen seen_by_git
-	for seed in $SEEDS; do
+	local seed before seen seen_by_git seeds=1
+	[ "$SBXRUN_TEST_KERNEL" != host ] || seeds=$(sweep_size "$((EUID ? 1 : 3)) $((EUID ? 2 : 4))" '1 2 3 4')
+	for seed in ${SEEDS:-$seeds}; do
 		fresh_task "$seed"
 		cp -a . "$WORK/patched-$seed"
 		before=$(edits_describe)
