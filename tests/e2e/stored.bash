@@ -12,7 +12,11 @@ make_project() {
 	export ROUTE_KEY=route-key NOTES_TOKEN=notes-token
 }
 
-# The run that wrote report.json and audit.log: a call is denied, and then a limit ends the job.
-reported_run() {
-	"$SBXRUN" "$@" --max-output 1K -c 'unshare -U true 2>/dev/null; yes' >/dev/null
+# recorded_runs FOLDER LOG: a run with a denial, one that a limit ends and one that is refused. Their
+# reports go to FOLDER.
+recorded_runs() {
+	local -ra jail=("$SBXRUN" --audit "$2" --report)
+	"${jail[@]}" "$1/report-denied.json" -c 'unshare -U true' || [ $? = 1 ]
+	"${jail[@]}" "$1/report-limit.json" --max-output 4 -- yes || [ $? = 124 ]
+	"${jail[@]}" "$1/report-refused.json" --memory lots -- true || [ $? = 125 ]
 }

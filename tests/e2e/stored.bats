@@ -70,20 +70,23 @@ assert_continued() {
 	assert_equal "$output" "hello, world"
 }
 
-@test "a report of c740511 has no field that today's lacks, and is summed up with it" {
-	# What a run measures, and what depends on the host, is compared by its type.
-	local -r steady='.usage[] |= type | .weaker |= type | .enforcement[] |= true | del(.denials[].hint)'
-	run -124 reported_run --report "$REPORT"
-	assert_keeps "$steady" "$(<"$OLD/report.json")" "$(<"$REPORT")"
-	run -0 "$SBXRUN_SOURCE/man/examples/sum-reports" "$OLD/report.json" "$REPORT"
-	assert_equal "$(jq -c '[.jobs, .failed, .limits]' <<<"$output")" '[2,2,["output","output"]]'
+@test "the reports of c740511 have no field that today's lack, and are summed up with them" {
+	# What a run measures, and what depends on the host, is compared only by its form.
+	local -r steady='(.usage, .enforcement | objects | .[]) |= true | (.weaker, .message) |= type
+		| del(.denials[].hint)'
+	local name
+	recorded_runs "$WORK" "$WORK/log"
+	for name in denied limit refused; do
+		assert_keeps "$steady" "$(<"$OLD/report-$name.json")" "$(<"$WORK/report-$name.json")"
+	done
+	run -0 "$SBXRUN_SOURCE/man/examples/sum-reports" {"$OLD","$WORK"}/report-*.json
+	assert_equal "$(jq -c '[.jobs, .failed, .limits]' <<<"$output")" '[6,6,["output","output"]]'
 }
 
 @test "an audit log of c740511 is continued, with records of the same form" {
 	filled "$OLD/audit.log.in" >"$WORK/log"
 	local -r count=$(wc -l <"$WORK/log")
-	run -124 reported_run --audit "$WORK/log"
-	run -125 "$SBXRUN" --audit "$WORK/log" --memory lots -- true
+	recorded_runs "$WORK" "$WORK/log"
 	assert_continued "$OLD/audit.log.in" "$WORK/log"
 	assert_keeps 'map((.time, .seq, .reason) |= type | del(.weaker))' \
 		"$(jq -s ".[:$count]" "$WORK/log")" "$(jq -s ".[$count:]" "$WORK/log")"
@@ -112,8 +115,8 @@ assert_continued() {
 }
 
 # The tree that the review box holds.
-LIST='find . -name .git -prune -o -printf "%p:%y%m\n" | LC_ALL=C sort; cat link'
-HELD=(./edited:f644 ./link:l777 ./remade/new:f755 ./remade:d755 .:d755 old new)
+LIST='find . -name .git -prune -o -printf "%p:%y%m\n" | LC_ALL=C sort; cat to-edited'
+HELD=(./edited:f644 ./remade/new:f755 ./remade:d755 ./to-edited:l777 .:d755 old new)
 
 @test "a review box of c740511 shows and commits its held changes" {
 	open_box review
@@ -122,7 +125,7 @@ HELD=(./edited:f644 ./link:l777 ./remade/new:f755 ./remade:d755 .:d755 old new)
 	assert_lines "$output" "${HELD[@]}"
 	"$SBXRUN" box commit b --message rest
 	assert_equal "$(git log --format=%s sbx/b | xargs)" "rest edit first"
-	assert_equal "$(git ls-tree -r --name-only sbx/b | xargs)" "edited link remade/new"
+	assert_equal "$(git ls-tree -r --name-only sbx/b | xargs)" "edited remade/new to-edited"
 	assert_equal "$(git status --short)" ""
 }
 
