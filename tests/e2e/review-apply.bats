@@ -160,7 +160,7 @@ use_boxes_on_full_disk() {
 
 edit_on_full_disk() {
 	mkdir "$WORK/disk/task"
-	cd "$WORK/disk/task"
+	cd "$WORK/disk/task" || return
 	echo old >f
 	ln f g
 	fill_disk ../fill

@@ -19,7 +19,8 @@ hold_changes() {
 
 # use_git_that VERB SCRIPT: puts a git on the PATH that runs SCRIPT in place of that verb.
 use_git_that() {
-	mkdir -p "$WORK/bin" && cp "$PROBE" "$WORK/bin/probe"
+	mkdir -p "$WORK/bin"
+	cp "$PROBE" "$WORK/bin/probe"
 	printf '#!/bin/bash\nPATH=%q\n[[ " $* " == *" %s "* ]] || exec git "$@"\n%s\n' \
 		"$PATH" "$1" "$2" >"$WORK/bin/git"
 	chmod +x "$WORK/bin/git"
@@ -159,7 +160,8 @@ pty.spawn(sys.argv[1:])' "$SBXRUN" box diff b
 }
 
 @test "a folder that is moved gets no default ACL from its new parent" {
-	mkdir moved team && echo old >moved/file
+	mkdir moved team
+	echo old >moved/file
 	setfacl -dm "u:$(id -u):r" team || skip "the file system has no ACLs"
 	in_box --task review -c 'mv moved team/; mkdir team/new'
 	"$SBXRUN" box apply b
