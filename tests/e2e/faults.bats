@@ -22,13 +22,13 @@ setup() {
 }
 
 @test "a fault in any process never leaves the command with a protection silently missing" {
-	sweep trace_all 50
+	sweep trace_all "$(sweep_size 20 50)"
 }
 
 @test "nor does a fault in init or the command alone" {
 	# With so few pids, init makes the network namespace without a thread.
 	OPTIONS+=(--pids 7)
-	sweep trace_init 30
+	sweep trace_init "$(sweep_size 10 30)"
 }
 
 @test "without exec.allow, a Landlock fault is refused or named as weaker" {

@@ -39,6 +39,7 @@ with socket.create_connection(("a.test", int(sys.argv[1]))) as link:
 	assert_equal "$(uniq -c <<<"$output" | xargs)" "10 hello"
 }
 
+# bats test_tags=host-user
 @test "git clone, npm install and pip install complete" {
 	local base=https://a.test:$HTTPS www=$MOCK/www
 	git init -q "$WORK/repo"
