@@ -20,6 +20,14 @@ bool path_within(const char *path, const char *dir)
 	return strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
 }
 
+bool path_within_any(const char *path, const struct strings *dirs)
+{
+	VECTOR_EACH(dir, dirs)
+		if (path_within(path, *dir))
+			return true;
+	return false;
+}
+
 static int order_of(char c)
 {
 	return c == '\0' ? 0 : c == '/' ? 1 : (unsigned char)c + 1;

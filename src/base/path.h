@@ -9,6 +9,7 @@
 
 /* Whether `path` is `dir` or lies below it. Both are absolute and normal. */
 bool path_within(const char *path, const char *dir);
+bool path_within_any(const char *path, const struct strings *dirs);
 
 /* Orders paths so that a folder comes directly before everything in it. */
 int path_compare(const char *a, const char *b);

@@ -51,6 +51,11 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 	for (__auto_type item = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
+/* Appends each element of another vector. */
+#define VECTOR_APPEND(pool, vector, other) \
+	VECTOR_EACH(appended_, other)      \
+	VECTOR_PUSH(pool, vector, *appended_)
+
 #define VECTOR_SORT(vector, compare)                                                      \
 	do {                                                                              \
 		if ((vector)->count)                                                      \
