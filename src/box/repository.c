@@ -1,17 +1,18 @@
 /* What src/git needs to know of a box: its state folder, its jail and its held changes. */
 #include "box/repository.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/xattr.h>
-#include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "box/daemon.h"
-#include "box/repository_origin.h"
 #include "box/script.h"
-#include "git/io.h"
+#include "git/files.h"
 #include "layers/layer.h"
+#include "plan/git.h"
+#include "plan/grants.h"
+#include "plan/seal.h"
 #include "review/review.h"
 
 #define UPPER LAYER_DIR "/" LAYER_UPPER
@@ -23,12 +24,48 @@
 
 #define OTHER_WAYS "held changes can be had with `sbxrun box diff` and `sbxrun box apply`"
 
+enum {
+	MAX_NOTE_BYTES = 256 << 20
+};
+
 static bool has(const struct box *box, const char *name)
 {
 	return faccessat(box->dir_fd, name, F_OK, 0) == 0;
 }
 
-/* Returns what origin_find() does. A host without git can still run a box. */
+/*
+ * Finds the host's repository by the same rules as for a jail. Returns 1, or 0 if there is none or
+ * the policy hides it; then `err` says which.
+ */
+static int find_repository(struct box *box, struct git_summary *found, struct error *err)
+{
+	/* The repository is the same whatever a jail may do with the task dir. */
+	struct policy *const reading = pool_alloc(box->pool, sizeof(*reading));
+	*reading = box->policy;
+	reading->fs.task.value = TASK_READ;
+	reading->fs.ro = reading->fs.rw = reading->fs.device = (struct policy_list){ 0 };
+
+	struct view view = { 0 };
+	struct git_summary git;
+	if (grants_add(box->pool, reading, &view, err) < 0 ||
+	    seal_add(box->pool, reading, &view, err) < 0 ||
+	    git_add(box->pool, reading, &view, &git, err) < 0)
+		return -1;
+	if (view.failure)
+		return error_set(err, 0, "%s", view.failure);
+	if (!git.is_shown)
+		error_format(err, 0,
+			     "%s is not a git repository, so there is no branch to commit to",
+			     view.task_source);
+	else if (path_within_any(git.common_dir, &git.reach.hidden))
+		error_format(err, 0, "the box hides %s, so git cannot run on its work",
+			     git.common_dir);
+	else
+		*found = git;
+	return found->is_shown;
+}
+
+/* Returns what find_repository() does. A host without git can still run a box. */
 static int open_job(struct box *box, struct git_job *job, struct error *err)
 {
 	*job = (struct git_job){ .pool = box->pool,
@@ -38,7 +75,7 @@ static int open_job(struct box *box, struct git_job *job, struct error *err)
 				 .run = box_run_git_script,
 				 .context = box };
 	git_find(box->pool, &box->policy, &job->git, err);
-	return origin_find(box->pool, &box->policy, &job->origin, err);
+	return find_repository(box, &job->host, err);
 }
 
 int repository_note_written(const struct box *box, struct error *err)
@@ -58,47 +95,38 @@ int repository_prepare(struct box *box, struct error *err)
 	return found <= 0 ? found : gitjob_prepare(&job, err);
 }
 
-struct held {
-	struct pool *pool;
-	struct git_request *request;
-	struct strings lines;
-};
-
-static bool is_opaque(struct pool *pool, const struct gitio_item *item)
+/* Whether the box has replaced this folder of the task dir with a new one. */
+static bool is_opaque(const struct box *box, const char *dir)
 {
 	char mark;
-	return lgetxattr(path_join(pool, path_of_fd(item->dir_fd).text, item->name),
-			 "user.overlay.opaque", &mark, 1) == 1 &&
-	       mark == 'y';
-}
-
-/* No process can set a change time. A folder's own is left out, since a mount can move it. */
-static int describe_item(void *context, const struct gitio_item *item, struct error *err)
-{
-	struct held *const all = context;
-	const mode_t mode = item->info.st_mode;
-	const struct timespec changed = S_ISDIR(mode) ? (struct timespec){ 0 } : item->info.st_ctim;
-	(void)err;
-	if (!text_equal(item->path, UPPER) && (!S_ISDIR(mode) || is_opaque(all->pool, item)))
-		VECTOR_PUSH(all->pool, &all->request->changed, item->path + strlen(UPPER "/"));
-	/* A character device stands for a removed path. */
-	if (!S_ISDIR(mode) && !S_ISCHR(mode))
-		VECTOR_PUSH(all->pool, &all->request->written, item->path + strlen(UPPER "/"));
-	VECTOR_PUSH(all->pool, &all->lines,
-		    pool_printf(all->pool, "%ju %jd.%ld %o %s", (uintmax_t)item->info.st_ino,
-				(intmax_t)changed.tv_sec, changed.tv_nsec, mode,
-				text_escape(all->pool, item->path)));
-	return 1;
+	AUTO_CLOSE int fd = path_open_exact(box->dir_fd, dir, O_RDONLY | O_DIRECTORY);
+	return fd >= 0 && fgetxattr(fd, "user.overlay.opaque", &mark, 1) == 1 && mark == 'y';
 }
 
 /* Lists the held changes in `request`. Returns a text that changes whenever they do, or NULL. */
 static const char *describe_held(struct box *box, struct git_request *request, struct error *err)
 {
-	struct held all = { .pool = box->pool, .request = request };
-	if (gitio_walk(&(struct gitio_walk){ box->pool, describe_item, &all }, box->dir_fd, UPPER,
-		       err) < 0)
+	struct pool *const pool = box->pool;
+	struct strings lines = { 0 };
+	struct git_files files;
+	if (gitfile_list_tree(pool, box->dir_fd, UPPER, (struct strings){ 0 }, &files, err) < 0)
 		return NULL;
-	return text_join(box->pool, &all.lines, "", '\n').data;
+	VECTOR_EACH(file, &files) {
+		const mode_t mode = file->info.st_mode;
+		if (file != files.items && (!S_ISDIR(mode) || is_opaque(box, file->path)))
+			VECTOR_PUSH(pool, &request->changed, file->path + strlen(UPPER "/"));
+		/* A character device stands for a removed path. */
+		if (!S_ISDIR(mode) && !S_ISCHR(mode))
+			VECTOR_PUSH(pool, &request->written, file->path + strlen(UPPER "/"));
+		/* A change time cannot be forged. A folder's is left out: a mount can alter it. */
+		const struct timespec changed =
+			S_ISDIR(mode) ? (struct timespec){ 0 } : file->info.st_ctim;
+		VECTOR_PUSH(pool, &lines,
+			    pool_printf(pool, "%ju %jd.%ld %o %s", (uintmax_t)file->info.st_ino,
+					(intmax_t)changed.tv_sec, changed.tv_nsec, mode,
+					text_escape(pool, file->path)));
+	}
+	return text_join(pool, &lines, "", '\n').data;
 }
 
 static int open_for_commit(struct box *box, struct git_job *job, struct error *err)
@@ -179,7 +207,7 @@ bool repository_holds_changes(struct box *box)
 	struct git_job job;
 	struct bytes noted;
 	struct error doubt;
-	if (gitio_read(box->pool, box->dir_fd, NOTE_COVERED, &noted, &doubt) <= 0)
+	if (gitfile_read(box->pool, box->dir_fd, NOTE_COVERED, MAX_NOTE_BYTES, &noted, &doubt) <= 0)
 		return false;
 	const char *const commit = strsep(&noted.data, "\n");
 	const char *const held = describe_held(box, &(struct git_request){ 0 }, &doubt);

@@ -7,7 +7,6 @@ libsbxrun_a_SOURCES += \
 	src/box/ledger.c \
 	src/box/records.c \
 	src/box/repository.c \
-	src/box/repository_origin.c \
 	src/box/reserve.c \
 	src/box/script.c \
 	src/box/serve.c \

@@ -42,8 +42,7 @@ static int refuse_loss(struct box *box, struct error *err)
 
 int unsaved_remove_box(struct box *box, bool is_forced, struct error *err)
 {
-	/* Before the stop, to leave a refused box running, and after it, for what came meanwhile.
-	 */
+	/* It checks before the stop, so that a refused box keeps running, and again after it. */
 	if (box_is_running(box) && !is_forced && refuse_loss(box, err) < 0)
 		return -1;
 	if (box_stop(box, err) < 0 || (!is_forced && refuse_loss(box, err) < 0) ||

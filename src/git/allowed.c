@@ -65,7 +65,7 @@ static bool is_listed(const struct git_setting *setting, const struct rule *rule
 	return false;
 }
 
-/* A URL can stand for a remote's name, password and all. */
+/* A URL with a password in it can be used as the name of a remote. */
 static bool is_named_by_url(const struct git_setting *setting)
 {
 	return setting->subsection && strstr(setting->subsection, "://");
@@ -73,7 +73,7 @@ static bool is_named_by_url(const struct git_setting *setting)
 
 bool gitallowed_is_plain(const struct git_setting *setting)
 {
-	/* With more than a format's name, it says where else the refs are. */
+	/* Any other value can name another place for the refs. */
 	if (gitconfig_is(setting, "extensions", "refstorage"))
 		return text_has_word("files reftable", setting->value);
 	return !is_named_by_url(setting) && is_listed(setting, plain, ARRAY_SIZE(plain));
@@ -102,7 +102,7 @@ static const char *without_credentials(struct pool *pool, const char *url)
 			   host);
 }
 
-/* Without every extension and the places that they need, git would misread the repository. */
+/* Git would misread the repository without its extensions, or the paths that they rely on. */
 static bool is_layout(const struct git_setting *setting)
 {
 	static const struct rule places[] = { { "core", "worktree" }, { "submodule.", "gitdir" } };
@@ -110,7 +110,7 @@ static bool is_layout(const struct git_setting *setting)
 					     is_listed(setting, places, ARRAY_SIZE(places)));
 }
 
-struct git_settings gitconfig_public(struct pool *pool, const struct git_settings *settings)
+struct git_settings gitallowed_public(struct pool *pool, const struct git_settings *settings)
 {
 	struct git_settings kept = { 0 };
 	VECTOR_EACH(setting, settings) {

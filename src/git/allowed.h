@@ -1,4 +1,4 @@
-/* Which of git's settings are passed on. Both are allow lists, so what git adds later stays out. */
+/* Which of git's settings are safe. These are allow lists, so what git adds later stays out. */
 #pragma once
 
 #include "git/config.h"
@@ -11,3 +11,6 @@ bool gitallowed_is_plain(const struct git_setting *setting);
 
 /* Whether its value is a remote's name, a URL or the path of another repository. */
 bool gitallowed_is_address(const struct git_setting *setting);
+
+/* The settings that git needs to read a repository, with no credential and nothing that runs. */
+struct git_settings gitallowed_public(struct pool *pool, const struct git_settings *settings);

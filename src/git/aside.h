@@ -1,51 +1,50 @@
-/* The changes that git_disarm() makes to a tree that a jail has written, and may still write. */
+/*
+ * Sets files aside in a tree that a jail has written, and may still write: each gets a name with
+ * AUTORUN_ASIDE, under which no tool on the host looks for it. Nothing is deleted.
+ */
 #pragma once
 
 #include "base/path.h"
-#include "git/disarm.h"
 
-#define ASIDE_HARD_LINK "a later jail could change it through its other hard link"
+struct aside_note {
+	const char *path;   /* on the host, under its old name */
+	const char *reason; /* a sentence that says why, and gives the new name */
+};
 
-struct lent_mode {
+struct saved_mode {
 	const char *path;
 	mode_t mode;
 };
 
-struct disarming {
+struct aside {
 	struct pool *pool;
-	const struct git_facts *facts;
-	struct git_notes *notes;
-	struct lent_modes VECTOR(struct lent_mode) lent;
+	/* Resolved paths. The innermost that holds a path says whether the jail can write it. */
+	struct strings writable, read_only;
+
+	struct VECTOR(struct aside_note) notes;
+	struct VECTOR(struct saved_mode) modes; /* for aside_finish() to put back */
 	struct error failure; /* the first one; its text is empty if there is none */
 };
 
-void aside_note_failure(struct disarming *work, const struct error *err);
+bool aside_is_writable(const struct aside *aside, const char *path);
 
 /* Gives the owner back the rights that the jail took from a path and the folders above it. */
-void aside_unlock(struct disarming *work, const char *path);
-
-/* Puts back the modes that the jail had left. */
-void aside_relock(struct disarming *work);
+void aside_unlock(struct aside *aside, const char *path);
 
 /*
  * Resolves a path that the jail has named. Fails with ELOOP at a symlink that a jail could change,
  * or that leads elsewhere for git than for this process.
  */
-int aside_resolve(struct disarming *work, const char *path, struct resolved *out,
-		  struct error *err);
-
-/* Renames a path that has no symlink above it, and notes why. True if it was there and is gone. */
-bool aside_move(struct disarming *work, const char *path, const char *reason);
-
-/* A git dir, and the work trees that its settings may name. */
-struct config_place {
-	const char *git_dir;
-	const char *work_tree;	 /* through which git comes to it, or NULL */
-	bool may_name_work_tree; /* another one, whose ".git" leads here */
-};
+int aside_resolve(struct aside *aside, const char *path, struct resolved *out, struct error *err);
 
 /*
- * Sets the configuration file `name` aside unless all of it is harmless, and writes back what is.
- * Returns the size in bytes that it gives the repository's object names.
+ * Renames a path that the jail can write and that has no symlink above it, and adds a note. Returns
+ * whether it did.
  */
-size_t aside_settings(struct disarming *work, const struct config_place *place, const char *name);
+bool aside_move(struct aside *aside, const char *path, const char *reason);
+
+/* Keeps an error for aside_finish(), so that the caller can go on with the other files. */
+void aside_note_failure(struct aside *aside, const struct error *err);
+
+/* Puts back the modes that the jail had left, and returns the first failure. */
+int aside_finish(struct aside *aside, struct error *err);

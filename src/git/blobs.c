@@ -23,7 +23,7 @@ static bool set_has(void *const *set, const char *text)
 	return tfind(text, set, compare);
 }
 
-/* As with a pool, the process ends without memory: a set with a gap could let a secret out. */
+/* Without memory the process ends, as with a pool, since a gap in a set could let a secret out. */
 static void set_add(void **set, const char *text)
 {
 	if (!tsearch(text, set, compare))
@@ -52,39 +52,27 @@ bool blobs_may_read(const struct blobs *blobs, const char *path)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const full = path_join(&pool, blobs->work_tree, path);
-	VECTOR_EACH(hidden, blobs->hidden)
-		if (path_within(full, *hidden))
-			return false;
-	return path_within(full, blobs->readable);
+	return path_within(full, blobs->readable) && !path_within_any(full, blobs->hidden);
 }
 
 /* Runs git with nothing that could start a program, and splits its output at each `end`. */
 static int ask_git(const struct blobs *blobs, const char *const *words, struct bytes input,
 		   char end, struct strings *fields, struct error *err)
 {
-	const char *const variables[] = { pool_printf(blobs->pool, "GIT_DIR=%s", blobs->git_dir),
-					  pool_printf(blobs->pool, "GIT_WORK_TREE=%s",
-						      blobs->work_tree),
-					  "GIT_CONFIG_PARAMETERS='core.fsmonitor=false'",
-					  "GIT_ALLOW_PROTOCOL=none",
-					  "GIT_NO_LAZY_FETCH=1",
-					  "GIT_FLUSH=0",
-					  NULL };
-	AUTO_CLOSE int input_fd = file_from_bytes("stdin", input);
-	if (input_fd < 0)
-		return error_set(err, errno, "cannot prepare the input of git %s", words[0]);
-	const struct git_command command = { .words = words,
-					     .variables = variables,
-					     .dir = blobs->work_tree,
-					     .stdin_fd = input_fd };
+	struct pool *const pool = blobs->pool;
+	const struct git_command command = {
+		.words = words,
+		.variables = WORDS(pool_printf(pool, "GIT_DIR=%s", blobs->git_dir),
+				   pool_printf(pool, "GIT_WORK_TREE=%s", blobs->work_tree),
+				   "GIT_CONFIG_PARAMETERS='core.fsmonitor=false'",
+				   "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_FLUSH=0"),
+		.dir = blobs->work_tree,
+		.input = input
+	};
 	struct bytes output;
-	if (git_read(blobs->pool, &blobs->git, &command, &output, err) < 0)
+	if (git_read(pool, blobs->git, &command, &output, err) < 0)
 		return -1;
-	*fields = (struct strings){ 0 };
-	for (char *next = output.data; next < output.data + output.size; next += strlen(next) + 1) {
-		*strchrnul(next, end) = '\0';
-		VECTOR_PUSH(blobs->pool, fields, next);
-	}
+	*fields = end == '\n' ? git_split_lines(pool, output) : text_split(pool, output);
 	return 0;
 }
 
@@ -124,7 +112,7 @@ static int read_journal(struct blobs *blobs, struct error *err)
 
 static int read_index(struct blobs *blobs, struct error *err)
 {
-	static const char *const words[] = { "ls-files", "--stage", "-z", NULL };
+	const char *const *const words = WORDS("ls-files", "--stage", "-z");
 	struct strings entries;
 	if (blobs->has_index)
 		return 0;
@@ -143,12 +131,15 @@ static int read_index(struct blobs *blobs, struct error *err)
 	return 0;
 }
 
-/* By the attributes in the host's index, since a jail can write those in the work tree. */
+/*
+ * Notes the sizes of the secret blobs whose paths have a filter. It goes by the attributes in the
+ * host's index, since a jail can write those in the work tree.
+ */
 static int read_sizes(struct blobs *blobs, struct error *err)
 {
-	static const char *const attribute[] = { "check-attr", "--cached", "--stdin",
-						 "-z",	       "filter",   NULL };
-	static const char *const size[] = { "cat-file", "--batch-check=%(objectsize)", NULL };
+	const char *const *const attribute =
+		WORDS("check-attr", "--cached", "--stdin", "-z", "filter");
+	const char *const *const size = WORDS("cat-file", "--batch-check=%(objectsize)");
 	struct pool *const pool = blobs->pool;
 	struct strings answers, filtered = { 0 };
 	if (ask_git(blobs, attribute, text_join(pool, &blobs->secret_paths, "", '\0'), '\0',
@@ -169,12 +160,9 @@ static int read_sizes(struct blobs *blobs, struct error *err)
 static int read_history(struct blobs *blobs, struct error *err)
 {
 	/* A jail has chosen what is on a box's branch, and under which names. */
-	static const char *const list[] = { "rev-list", "--exclude=refs/heads/sbx/*", "--all",
-					    NULL };
-	static const char *const changes[] = { "diff-tree", "--stdin",	    "--root",
-					       "-r",	    "-c",	    "--raw",
-					       "-z",	    "--no-renames", "--no-commit-id",
-					       NULL };
+	const char *const *const list = WORDS("rev-list", "--exclude=refs/heads/sbx/*", "--all");
+	const char *const *const changes = WORDS("diff-tree", "--stdin", "--root", "-r", "-c",
+						 "--raw", "-z", "--no-renames", "--no-commit-id");
 	struct strings commits, fields;
 	if (blobs->has_history)
 		return 0;

@@ -10,7 +10,7 @@
 struct blobs {
 	/* The caller sets these. */
 	struct pool *pool;
-	struct git_program git;
+	const struct git_program *git;
 	const char *git_dir, *work_tree; /* the host's own */
 	bool is_sha256;
 	const char *readable;	      /* the jail may read what is below this host path, */

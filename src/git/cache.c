@@ -33,7 +33,7 @@ bool gitcache_is_settled(const struct stat *info)
 	clock_gettime(CLOCK_REALTIME_COARSE, &now);
 	const long long age_ns = (long long)(now.tv_sec - info->st_ctim.tv_sec) * NS_PER_SECOND +
 				 now.tv_nsec - info->st_ctim.tv_nsec;
-	/* Some file systems count only every second second. */
+	/* Some file systems keep times only to the nearest two seconds. */
 	return age_ns > (info->st_ctim.tv_nsec ? NS_PER_SECOND / 100 : 2LL * NS_PER_SECOND);
 }
 
@@ -69,55 +69,49 @@ const char *gitcache_make_dir(struct pool *pool)
 	return dir && home_make_dir(pool, dir) == 0 ? dir : NULL;
 }
 
-static const char *slot_of(struct pool *pool, const char *dir, enum gitcache_kind kind,
-			   const char *path)
+static int open_slot(struct pool *pool, const char *dir, const struct gitcache_key *key, int flags)
 {
-	return pool_printf(pool, "%s/%d-%llx", dir, (int)kind,
-			   gitcache_hash(text_bytes(path)) %
-				   (kind >= GITCACHE_INDEX ? LARGE_SLOTS : SLOTS));
+	const unsigned long long slot = gitcache_hash(text_bytes(key->path)) %
+					(key->kind >= GITCACHE_INDEX ? LARGE_SLOTS : SLOTS);
+	return dir ? open(pool_printf(pool, "%s/%d-%llx", dir, (int)key->kind, slot),
+			  flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600)
+		   : -1;
 }
 
 /* A slot holds the data's checksum, the path and the stamp, each ended by a NUL, and the data. */
-struct gitcache_entry gitcache_load(struct pool *pool, enum gitcache_kind kind, const char *path)
+bool gitcache_load(struct pool *pool, const struct gitcache_key *key, struct bytes *data)
 {
-	const struct gitcache_entry none = { .stamp = "" };
-	const char *const dir = find_dir(pool);
 	struct stat info;
-	AUTO_CLOSE int fd =
-		dir ? open(slot_of(pool, dir, kind, path), O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+	*data = text_bytes("");
+	AUTO_CLOSE int fd = open_slot(pool, find_dir(pool), key, O_RDONLY);
 	if (fd < 0 || fstat(fd, &info) < 0 || info.st_uid != geteuid() ||
 	    info.st_size > MAX_ENTRY_BYTES)
-		return none;
-	char *next = pool_alloc(pool, (size_t)info.st_size + 1);
-	const char *const end = next + info.st_size, *fields[3];
-	if (read(fd, next, (size_t)info.st_size) != info.st_size)
-		return none;
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		fields[i] = next;
-		next += strlen(next) + 1;
-		if (next > end)
-			return none;
-	}
-	const struct bytes data = { next, (size_t)(end - next) };
-	return text_equal(fields[1], path) && text_equal(fields[0], checksum(pool, fields[2], data))
-		       ? (struct gitcache_entry){ fields[2], data }
-		       : none;
+		return false;
+	/* With room for three NULs, so that each field has an end. */
+	char *const sum = pool_alloc(pool, (size_t)info.st_size + 3), *const end =
+									      sum + info.st_size;
+	if (read(fd, sum, (size_t)info.st_size) != info.st_size)
+		return false;
+	char *const path = strchr(sum, '\0') + 1, *const stamp = strchr(path, '\0') + 1;
+	char *const start = strchr(stamp, '\0') + 1;
+	const struct bytes found = { start, (size_t)(end - start) };
+	if (start > end || !text_equal(path, key->path) ||
+	    !text_equal(sum, checksum(pool, stamp, found)))
+		return false;
+	*data = found;
+	return text_equal(stamp, key->stamp);
 }
 
-void gitcache_store(struct pool *pool, enum gitcache_kind kind, const char *path,
-		    const struct gitcache_entry *entry)
+void gitcache_store(struct pool *pool, const struct gitcache_key *key, struct bytes data)
 {
-	const char *const dir = gitcache_make_dir(pool);
-	/* In place: a reader that comes in between finds a wrong checksum. */
+	/* It is written in place, since a reader that comes in between finds a wrong checksum. */
 	AUTO_CLOSE int fd =
-		dir ? open(slot_of(pool, dir, kind, path),
-			   O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600)
-		    : -1;
+		open_slot(pool, gitcache_make_dir(pool), key, O_WRONLY | O_CREAT | O_TRUNC);
 	/* Past the caller's limit on a file's size, a write would end the process. */
 	struct rlimit limit;
 	if (fd >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= MAX_ENTRY_BYTES &&
-	    entry->data.size < MAX_ENTRY_BYTES / 2 &&
-	    dprintf(fd, "%s%c%s%c%s%c", checksum(pool, entry->stamp, entry->data), 0, path, 0,
-		    entry->stamp, 0) > 0)
-		file_write_all(fd, entry->data.data, entry->data.size);
+	    data.size < MAX_ENTRY_BYTES / 2 &&
+	    dprintf(fd, "%s%c%s%c%s%c", checksum(pool, key->stamp, data), 0, key->path, 0,
+		    key->stamp, 0) > 0)
+		file_write_all(fd, data.data, data.size);
 }

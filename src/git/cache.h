@@ -18,11 +18,6 @@ enum gitcache_kind {
 	GITCACHE_REFS,
 };
 
-struct gitcache_entry {
-	const char *stamp; /* the state of the files that the data was made from */
-	struct bytes data;
-};
-
 /* A text that changes whenever the file does. */
 const char *gitcache_stamp(struct pool *pool, const struct stat *info);
 
@@ -32,10 +27,16 @@ const char *gitcache_stamp(struct pool *pool, const struct stat *info);
  */
 bool gitcache_is_settled(const struct stat *info);
 
-/* `kind` and `path` name the entry. The stamp is empty if there is none. */
-struct gitcache_entry gitcache_load(struct pool *pool, enum gitcache_kind kind, const char *path);
-void gitcache_store(struct pool *pool, enum gitcache_kind kind, const char *path,
-		    const struct gitcache_entry *entry);
+struct gitcache_key {
+	enum gitcache_kind kind;
+	const char *path;  /* with the kind, it names the entry */
+	const char *stamp; /* the state of the files that the data is made from */
+};
+
+/* Returns whether the entry has the key's stamp. `data` is set even if the entry is stale. */
+bool gitcache_load(struct pool *pool, const struct gitcache_key *key, struct bytes *data);
+
+void gitcache_store(struct pool *pool, const struct gitcache_key *key, struct bytes data);
 
 /* The cache's folder, made if it is missing; NULL if there can be none. */
 const char *gitcache_make_dir(struct pool *pool);

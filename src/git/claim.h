@@ -1,9 +1,10 @@
 /*
- * A running jail may be able to write the settings of a repository: one that it has made, or one
- * deep in its task dir. Until it has ended, they must not choose a filter for another jail.
+ * Tells which git dirs a running jail can write, such as one that it has made or one deep in its
+ * task dir. Until that jail ends, their settings must not choose a filter for another jail.
  *
- * So it holds a read lock on each folder that it can write, on every byte but those that the inodes
- * of its protected git dirs number. Nobody can take a write lock on a folder, so none can block it.
+ * A jail's supervisor holds a read lock on each folder that the jail can write. The lock covers all
+ * byte offsets except the inode numbers of the git dirs that are protected from this jail. Nobody
+ * can block the lock, since a folder cannot be opened for writing and so takes no write lock.
  */
 #pragma once
 

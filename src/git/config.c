@@ -1,9 +1,10 @@
 #include "git/config.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
-#include "base/cleanup.h"
+#include "base/account.h"
+#include "base/home.h"
+#include "base/path.h"
 #include "base/text.h"
 
 struct parser {
@@ -186,10 +187,49 @@ const char *gitconfig_get(const struct git_settings *settings, const char *secti
 	return value;
 }
 
+void gitconfig_add(struct pool *pool, struct git_settings *settings, const char *section,
+		   const char *subsection, const char *key, const char *value)
+{
+	if (value)
+		VECTOR_PUSH(pool, settings,
+			    (struct git_setting){ section, subsection, key, value, NULL });
+}
+
+const char *gitconfig_name(struct pool *pool, const struct git_setting *setting)
+{
+	if (!setting->subsection)
+		return pool_printf(pool, "%s.%s", setting->section, setting->key);
+	return pool_printf(pool, "%s.%s.%s", setting->section, setting->subsection, setting->key);
+}
+
 bool gitconfig_is_true(const char *value)
 {
 	return value && (strcasecmp(value, "true") == 0 || strcasecmp(value, "yes") == 0 ||
 			 strcasecmp(value, "on") == 0 || strtol(value, NULL, 0) != 0);
+}
+
+bool gitconfig_is_sha256(const struct git_settings *settings)
+{
+	const char *const format = gitconfig_get(settings, "extensions", NULL, "objectformat");
+	return format && text_equal(format, "sha256");
+}
+
+const char *gitconfig_strip_optional(const char *value)
+{
+	return text_starts(value, GIT_OPTIONAL) ? value + strlen(GIT_OPTIONAL) : value;
+}
+
+const char *gitconfig_path(struct pool *pool, const char *dir, const char *value, struct error *err)
+{
+	const char *const path = gitconfig_strip_optional(value);
+	if (path[0] != '~')
+		return path_join(pool, dir, path);
+	const size_t length = strcspn(path + 1, "/");
+	struct account user = { .home = length ? NULL : home_dir(pool) };
+	if (length && account_named(pool, pool_strndup(pool, path + 1, length), &user, err) < 0)
+		return NULL;
+	return user.home ? pool_printf(pool, "%s%s", user.home, path + 1 + length)
+			 : path_join(pool, dir, path);
 }
 
 static char *put_quoted(char *out, const char *text)

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/pool.h"
 
-/* What a path may start with if git is to do without it. */
+/* In front of a path, this tells git to do without the file if it is missing. */
 #define GIT_OPTIONAL ":(optional)"
 
 enum {
@@ -36,10 +36,24 @@ bool gitconfig_is(const struct git_setting *setting, const char *section, const 
 const char *gitconfig_get(const struct git_settings *settings, const char *section,
 			  const char *subsection, const char *key);
 
+/* Appends a setting, unless `value` is NULL. `subsection` may be NULL. */
+void gitconfig_add(struct pool *pool, struct git_settings *settings, const char *section,
+		   const char *subsection, const char *key, const char *value);
+
+/* "section.key" or "section.subsection.key". */
+const char *gitconfig_name(struct pool *pool, const struct git_setting *setting);
+
 /* Whether git takes a value for "yes". NULL is "no". */
 bool gitconfig_is_true(const char *value);
 
-const char *gitconfig_format(struct pool *pool, const struct git_settings *settings);
+bool gitconfig_is_sha256(const struct git_settings *settings);
 
-/* The settings that git needs to read a repository, with no credential and nothing that runs. */
-struct git_settings gitconfig_public(struct pool *pool, const struct git_settings *settings);
+/* A value without GIT_OPTIONAL in front. */
+const char *gitconfig_strip_optional(const char *value);
+
+/* The path that a value names, with "~" and "~USER" filled in, from `dir`. NULL after an error. */
+const char *gitconfig_path(struct pool *pool, const char *dir, const char *value,
+			   struct error *err);
+
+/* The text of a file that holds these settings. */
+const char *gitconfig_format(struct pool *pool, const struct git_settings *settings);

@@ -1,19 +1,18 @@
 /*
  * Makes the repositories that a jail has made safe for git on the host. Each keeps its history and
- * the settings that are known to be harmless. All else that git would run or follow gets a name
- * with AUTORUN_ASIDE. Nothing is deleted, and a second call finds nothing to do.
+ * the settings that are known to be harmless. All else that git would run or follow is set aside,
+ * so a second call finds nothing to do.
  */
 #pragma once
 
-#include "git/facts.h"
+#include "git/aside.h"
+#include "git/scan.h"
 
-struct git_note {
-	const char *path;   /* on the host, under its old name */
-	const char *reason; /* a sentence with what git would have done, and the new name */
-};
+/* `git` is from the jail's start. Ends with aside_finish(), so a failure stops nothing else. */
+int git_disarm(struct aside *aside, const struct git_summary *git, struct error *err);
 
-struct git_notes VECTOR(struct git_note);
-
-/* Adds a note for each thing that is set aside. After a failure the rest is done all the same. */
-int git_disarm(struct pool *pool, const struct git_facts *facts, struct git_notes *notes,
-	       struct error *err);
+/*
+ * Whether a box can write a repository that it has not made, and that a new start would protect.
+ * While nothing runs in the box, that is one which the host has made.
+ */
+bool git_finds_unprotected(const struct aside *aside, const struct git_summary *git);

@@ -3,9 +3,16 @@
 
 #include "git/config.h"
 
+enum driver_command {
+	DRIVER_CLEAN,
+	DRIVER_SMUDGE,
+	DRIVER_PROCESS,
+	DRIVER_COMMANDS
+};
+
 struct git_driver {
 	const char *name;
-	const char *clean, *smudge, *process; /* shell commands; NULL if there is none */
+	const char *commands[DRIVER_COMMANDS]; /* for the shell; NULL where there is none */
 };
 
 struct git_drivers VECTOR(struct git_driver);
@@ -15,24 +22,12 @@ struct git_drivers driver_list(struct pool *pool, const struct git_settings *set
 
 const struct git_driver *driver_find(const struct git_drivers *drivers, const char *name);
 
-/* Its commands, in one list. */
-struct strings driver_commands(struct pool *pool, const struct git_driver *driver);
+/* Adds the settings that give git this driver, and make git fail if it cannot run. */
+void driver_add_required(struct pool *pool, struct git_settings *settings,
+			 const struct git_driver *driver);
 
 /* Whether each of its commands only starts the program of that name. */
 bool driver_is_program(struct pool *pool, const struct git_driver *driver, const char *program);
 
 /* A clean or smudge command as git hands it to the shell: with the path in place of %f. */
 const char *driver_expand(struct pool *pool, const char *command, const char *path);
-
-/*
- * What a command seems to name. A shell command cannot be understood in general, so these are
- * guesses: they may choose where a filter runs, but no protection may rest on them.
- */
-struct driver_names {
-	const char *program;  /* the first word */
-	const char *script;   /* what that interprets, or NULL */
-	struct strings files; /* each word that looks like a path, with the home folder filled in */
-	bool is_compound;     /* it may start more than one program */
-};
-
-struct driver_names driver_read_command(struct pool *pool, const char *command);

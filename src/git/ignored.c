@@ -21,11 +21,11 @@ static struct git_command command_in(const struct git_folder *folder, const char
 int git_folder_open(struct pool *pool, const struct git_program *git, const char *path,
 		    struct git_folder *folder, struct error *err)
 {
-	static const char *const words[] = { "rev-parse", "--is-inside-work-tree",
-					     "--show-object-format", "--show-cdup", NULL };
 	struct bytes out;
 	*folder = (struct git_folder){ .git = git, .path = path };
-	struct git_command command = command_in(folder, words);
+	struct git_command command =
+		command_in(folder, WORDS("rev-parse", "--is-inside-work-tree",
+					 "--show-object-format", "--show-cdup"));
 	if (git_read(pool, git, &command, &out, err) < 0) {
 		/* Git refuses root another user's repository, but not that user. */
 		struct stat *const owner = pool_alloc(pool, sizeof(*owner));
@@ -43,36 +43,30 @@ int git_folder_open(struct pool *pool, const struct git_program *git, const char
 }
 
 /*
- * Leaves the index out of it. With it, git would take each path for a pattern, go through the whole
- * index for each, and give up at a submodule.
+ * Returns whether the ignore rules match any path. Git must not use the index here: it would take
+ * each path for a pattern, go through the whole index for each, and give up at a submodule.
  */
 static int match_rules(const struct git_folder *folder, const struct strings *paths,
 		       bool *is_ignored, struct error *err)
 {
-	static const char *const words[] = { QUIETLY,	"check-ignore", "--no-index",
-					     "--stdin", "-z",		NULL };
 	AUTO_POOL struct pool pool = { 0 };
+	struct git_command command =
+		command_in(folder, WORDS(QUIETLY, "check-ignore", "--no-index", "--stdin", "-z"));
 	struct strings asked = { 0 };
 	struct bytes out;
 	int status = 0;
 	if (!folder->is_top)
 		VECTOR_PUSH(&pool, &asked, "");
-	VECTOR_EACH(path, paths)
-		VECTOR_PUSH(&pool, &asked, *path);
+	VECTOR_APPEND(&pool, &asked, paths);
 	/* After "./", a colon is part of a name. */
-	AUTO_CLOSE int fd = file_from_bytes("paths", text_join(&pool, &asked, "./", '\0'));
-	if (fd < 0)
-		return error_set(err, errno, "cannot ask git what is ignored");
-	struct git_command command = command_in(folder, words);
-	command.stdin_fd = fd;
+	command.input = text_join(&pool, &asked, "./", '\0');
 	command.status = &status;
 	if (git_read(&pool, folder->git, &command, &out, err) < 0)
 		return -1;
 	if (status > 1)
 		return error_set(err, 0, "git check-ignore failed with status %d", status);
 
-	/* Git repeats the ignored ones, in their order. If the first is the folder, none matches.
-	 */
+	/* Git prints the ignored ones in order. If the folder itself comes first, none counts. */
 	size_t at = 0;
 	for (size_t i = 0; i < paths->count; i++) {
 		const char *const answer = out.data + at;
@@ -87,13 +81,12 @@ static int match_rules(const struct git_folder *folder, const struct strings *pa
 int git_find_ignored(const struct git_folder *folder, const struct strings *paths, bool *is_ignored,
 		     struct error *err)
 {
-	static const char *const words[] = { QUIETLY, "ls-files", "-z", NULL };
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes out;
 	const int has_any = match_rules(folder, paths, is_ignored, err);
 	if (has_any <= 0)
 		return has_any;
-	const struct git_command command = command_in(folder, words);
+	const struct git_command command = command_in(folder, WORDS(QUIETLY, "ls-files", "-z"));
 	if (git_read(&pool, folder->git, &command, &out, err) < 0)
 		return -1;
 	/* The index is sorted by bytes. */

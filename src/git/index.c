@@ -11,7 +11,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "git/cache.h"
-#include "git/read.h"
+#include "git/files.h"
 
 #define MAX_INDEX_BYTES (INT64_C(2) << 30)
 
@@ -29,16 +29,14 @@ static void unmap(const struct bytes *mapped)
 
 #define AUTO_UNMAP __attribute__((cleanup(unmap), unused))
 
-/* Returns 1, or 0 if the path is nothing that an index can be. */
+/* Returns 1, or 0 if the file is missing or cannot be an index. */
 static int map_file(const char *path, struct bytes *mapped, struct error *err)
 {
 	struct stat info;
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0 || fstat(fd, &info) < 0)
-		return path_is_unusable(errno) || errno == ENXIO
-			       ? 0
-			       : error_set(err, errno, "cannot read %s", path);
-	if (!S_ISREG(info.st_mode) || !info.st_size || info.st_size > MAX_INDEX_BYTES)
+	AUTO_CLOSE int fd = gitfile_open(AT_FDCWD, path, &info);
+	if (fd < 0 && errno != EINVAL && !path_is_unusable(errno))
+		return error_set(err, errno, "cannot read %s", path);
+	if (fd < 0 || !info.st_size || info.st_size > MAX_INDEX_BYTES)
 		return 0;
 	char *const data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
@@ -121,10 +119,10 @@ int gitindex_read(struct pool *pool, const char *git_dir, size_t hash_bytes, str
 	if (hash_bytes)
 		return read_paths(pool, git_dir, hash_bytes, paths, err);
 
-	const char *const stamp = gitcache_stamp(pool, &info);
-	const struct gitcache_entry known = gitcache_load(pool, GITCACHE_GITLINKS, path);
-	if (text_equal(known.stamp, stamp)) {
-		*paths = text_split(pool, known.data);
+	const struct gitcache_key key = { GITCACHE_GITLINKS, path, gitcache_stamp(pool, &info) };
+	struct bytes known;
+	if (gitcache_load(pool, &key, &known)) {
+		*paths = text_split(pool, known);
 		return 1;
 	}
 	const bool is_settled = gitcache_is_settled(&info);
@@ -132,7 +130,6 @@ int gitindex_read(struct pool *pool, const char *git_dir, size_t hash_bytes, str
 	if (result == 0)
 		result = read_paths(pool, git_dir, GITINDEX_SHA256_BYTES, paths, err);
 	if (result > 0 && is_settled)
-		gitcache_store(pool, GITCACHE_GITLINKS, path,
-			       &(struct gitcache_entry){ stamp, text_join(pool, paths, "", '\0') });
+		gitcache_store(pool, &key, text_join(pool, paths, "", '\0'));
 	return result;
 }

@@ -214,7 +214,7 @@ static bool read_replacements(struct bytes index, struct bytes shared, size_t ha
 	struct reader names, modes;
 	if (link.at == link.size)
 		return true;
-	take_bitmap(&link); /* Of the deleted entries. To list too many does no harm. */
+	take_bitmap(&link); /* The deleted entries; listing too many paths does no harm. */
 	struct bitmap replaced = take_bitmap(&link);
 	if (link.is_bad || !start_reading(&names, shared, hash_bytes) ||
 	    !start_reading(&modes, index, hash_bytes))

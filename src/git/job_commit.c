@@ -11,6 +11,10 @@
 /* Where the jail that checks a pack keeps it. */
 #define INTAKE "git-intake"
 
+enum {
+	MAX_NOTE_BYTES = 4096
+};
+
 /* The last commit that went to the branch. */
 struct saved {
 	const char *commit;
@@ -34,7 +38,8 @@ static int read_notes(struct committing *work, struct error *err)
 					&saved->foreign };
 	struct git_lines start;
 	struct bytes text;
-	const int found = gitio_read(job->pool, job->state_fd, NOTE_SAVED, &text, err);
+	const int found =
+		gitfile_read(job->pool, job->state_fd, NOTE_SAVED, MAX_NOTE_BYTES, &text, err);
 	if (found < 0 || gitjob_read_note(job, NOTE_START, &start, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
@@ -63,13 +68,13 @@ static int read_branch(struct committing *work, struct error *err)
 	struct pool *const pool = work->job->pool;
 	const char *const name = pool_printf(pool, "refs/heads/%s", work->branch);
 	struct bytes list;
-	if (gitjob_run_host(work->job, WORDS("check-ref-format", name), 0, NULL, err) < 0)
+	if (gitjob_run_host(work->job, WORDS("check-ref-format", name), NULL, err) < 0)
 		return error_set(err, 0, "git does not allow the branch name %s", work->branch);
 	if (gitjob_run_host(work->job,
 			    WORDS("for-each-ref",
 				  "--format=%(refname) %(objectname) %(symref) %(worktreepath)",
 				  "refs/heads/sbx"),
-			    0, &list, err) < 0)
+			    &list, err) < 0)
 		return -1;
 	work->tip = "";
 	for (char *rest; (rest = strsep(&list.data, "\n"));) {
@@ -96,7 +101,7 @@ static bool is_in_history(const struct committing *work, const char *id, const c
 {
 	struct error is_not;
 	return !id[0] ||
-	       (of[0] && gitjob_run_host(work->job, WORDS("merge-base", "--is-ancestor", id, of), 0,
+	       (of[0] && gitjob_run_host(work->job, WORDS("merge-base", "--is-ancestor", id, of),
 					 NULL, &is_not) == 0);
 }
 
@@ -121,17 +126,18 @@ static int take_objects(const struct committing *work, int pack_fd, struct error
 	if (lseek(checked_fd, 0, SEEK_END) == 0)
 		return 0;
 	lseek(checked_fd, 0, SEEK_SET);
-	return gitjob_run_host(job, WORDS("index-pack", "--stdin"), checked_fd, NULL, err);
+	const struct git_command take = { .words = WORDS("index-pack", "--stdin"),
+					  .stdin_fd = checked_fd };
+	return gitjob_run_command(job, take, NULL, err);
 }
 
 static int take_lfs_objects(const struct git_job *job, struct error *err)
 {
-	const char *const setting = gitconfig_get(&job->origin.settings, "lfs", NULL, "storage");
+	const char *const setting = gitconfig_get(&job->host.settings, "lfs", NULL, "storage");
 	AUTO_CLOSE int git_fd = path_open_exact(job->state_fd, GITJOB_DIR, O_PATH | O_DIRECTORY);
 	if (git_fd < 0)
 		return error_set(err, errno, "cannot open %s/" GITJOB_DIR, job->state_dir);
-	return lfs_import(job->pool, git_fd, lfs_store(job->pool, job->origin.common_dir, setting),
-			  err);
+	return lfs_import(job->pool, git_fd, job->host.common_dir, setting, err);
 }
 
 static int move_branch(struct committing *work, struct error *err)
@@ -150,11 +156,11 @@ static int move_branch(struct committing *work, struct error *err)
 			work->branch, next.foreign);
 
 	/*
-	 * Noted first, so that the branch is known as the job's own wherever this is cut off.
+	 * The note comes first, so that the branch is known as the job's own even after a crash.
 	 * Unlike update-ref, git branch leaves alone one that is being rebased or bisected.
 	 */
 	if (write_saved(job, &next, err) < 0 ||
-	    gitjob_run_host(job, WORDS("branch", "--force", "--no-track", work->branch, commit), 0,
+	    gitjob_run_host(job, WORDS("branch", "--force", "--no-track", work->branch, commit),
 			    NULL, err) < 0)
 		return -1;
 	next.previous = "";

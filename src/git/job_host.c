@@ -36,14 +36,24 @@ int gitjob_read_note(const struct git_job *job, const char *name, struct git_lin
 {
 	struct bytes text;
 	*lines = (struct git_lines){ 0 };
-	if (gitio_read(job->pool, job->state_fd, name, &text, err) < 0)
+	if (gitfile_read(job->pool, job->state_fd, name, MAX_ANSWER_BYTES, &text, err) < 0)
 		return -1;
 	return gitjob_split_lines(job->pool, text.data, lines)
 		       ? 0
 		       : error_set(err, 0, "%s/%s is damaged", job->state_dir, name);
 }
 
-static struct strings host_variables(const struct git_job *job)
+int gitjob_write_note(const struct git_job *job, const char *name, const struct git_lines *lines,
+		      struct error *err)
+{
+	struct pool *const pool = job->pool;
+	struct strings texts = { 0 };
+	VECTOR_EACH(line, lines)
+		VECTOR_PUSH(pool, &texts, pool_printf(pool, "%s %s", line->id, line->name));
+	return file_replace(pool, job->state_fd, name, text_join(pool, &texts, "", '\n'), err);
+}
+
+static const char *const *host_variables(const struct git_job *job)
 {
 	static const char *const fixed[] = {
 		"GIT_DIR=.",
@@ -56,56 +66,49 @@ static struct strings host_variables(const struct git_job *job)
 		"GIT_COMMITTER_EMAIL=sbxrun@localhost",
 		"GIT_CONFIG_KEY_0=core.hooksPath",
 		"GIT_CONFIG_VALUE_0=/dev/null",
+		NULL,
 	};
 	struct pool *const pool = job->pool;
 	struct strings list = { 0 };
 	unsigned count = 1;
-	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
-		VECTOR_PUSH(pool, &list, fixed[i]);
 	/* An empty event takes a hook that the settings name off all of its events. */
-	VECTOR_EACH(setting, &job->origin.settings) {
+	VECTOR_EACH(setting, &job->host.settings) {
 		if (!text_equal(setting->section, "hook") || !setting->subsection ||
 		    !text_equal(setting->key, "event"))
 			continue;
 		VECTOR_PUSH(pool, &list,
-			    pool_printf(pool, "GIT_CONFIG_KEY_%u=hook.%s.event", count,
-					setting->subsection));
+			    pool_printf(pool, "GIT_CONFIG_KEY_%u=%s", count,
+					gitconfig_name(pool, setting)));
 		VECTOR_PUSH(pool, &list, pool_printf(pool, "GIT_CONFIG_VALUE_%u=", count++));
 	}
 	VECTOR_PUSH(pool, &list, pool_printf(pool, "GIT_CONFIG_COUNT=%u", count));
 	VECTOR_PUSH(pool, &list, NULL);
-	return list;
+	return git_join_words(pool, fixed, list.items);
 }
 
-int gitjob_run_host(const struct git_job *job, const char *const *words, int stdin_fd,
-		    struct bytes *out, struct error *err)
+int gitjob_run_command(const struct git_job *job, struct git_command command, struct bytes *out,
+		       struct error *err)
 {
 	struct stat owner;
-	struct bytes unused;
-	if (!job->git.path || !job->origin.common_dir || stat(job->origin.common_dir, &owner) < 0)
+	if (!job->git.path || !job->host.is_shown || stat(job->host.common_dir, &owner) < 0)
 		return error_set(err, 0, "git or the repository is missing");
-	const struct git_command command = {
-		.words = words,
-		.variables = host_variables(job).items,
-		.dir = path_join(job->pool, job->origin.common_dir, job->origin.own_dir),
-		.stdin_fd = stdin_fd,
-		.owner = geteuid() == 0 && owner.st_uid != 0 ? &owner : NULL,
-	};
-	return git_read(job->pool, &job->git, &command, out ? out : &unused, err);
+	if (!command.dir)
+		command.dir = path_join(job->pool, job->host.common_dir, job->host.own_dir);
+	command.variables = host_variables(job);
+	command.owner = geteuid() == 0 && owner.st_uid != 0 ? &owner : NULL;
+	return git_read(job->pool, &job->git, &command, out, err);
 }
 
-int gitjob_feed_host(const struct git_job *job, const char *const *words, struct bytes input,
-		     struct bytes *out, struct error *err)
+int gitjob_run_host(const struct git_job *job, const char *const *words, struct bytes *out,
+		    struct error *err)
 {
-	AUTO_CLOSE int fd = file_from_bytes("stdin", input);
-	return fd < 0 ? error_set(err, errno, "cannot prepare the input of git %s", words[0])
-		      : gitjob_run_host(job, words, fd, out, err);
+	return gitjob_run_command(job, (struct git_command){ .words = words }, out, err);
 }
 
 const char *gitjob_ask_user(const struct git_job *job, const char *const *words, struct error *err)
 {
 	const struct git_command command = { .words = words,
-					     .dir = job->origin.work_tree,
+					     .dir = job->host.work_tree,
 					     .as_user = true };
 	struct bytes line;
 	if (git_read(job->pool, &job->git, &command, &line, err) < 0)
@@ -118,7 +121,7 @@ bool gitjob_is_on_host(const struct git_job *job, const char *commit)
 	struct bytes found;
 	struct error missing;
 	return gitjob_is_id(commit) &&
-	       gitjob_run_host(job, WORDS("for-each-ref", "--count=1", "--contains", commit), 0,
+	       gitjob_run_host(job, WORDS("for-each-ref", "--count=1", "--contains", commit),
 			       &found, &missing) == 0 &&
 	       found.size;
 }

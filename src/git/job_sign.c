@@ -1,12 +1,10 @@
 /* Signs a job's commits on the host, by the user's own settings. No jail sees a key. */
-#include <fcntl.h>
+#include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
-#include "base/cleanup.h"
-#include "base/home.h"
 #include "base/remove.h"
 #include "base/text.h"
-#include "git/driver.h"
 #include "git/job_steps.h"
 #include "git/scripts.h"
 
@@ -19,39 +17,34 @@ struct signing {
 	struct git_lines done;
 };
 
-void gitjob_add_identity(struct pool *pool, const char *role, const char *identity,
-			 struct strings *variables)
+const char *const *gitjob_identity(struct pool *pool, const char *role, const char *identity)
 {
 	char *rest = pool_strdup(pool, identity);
 	const char *const name = strsep(&rest, "<"), *const email = strsep(&rest, ">");
 	if (!rest || !rest[0])
-		return;
-	VECTOR_PUSH(pool, variables, pool_printf(pool, "GIT_%s_NAME=%s", role, name));
-	VECTOR_PUSH(pool, variables, pool_printf(pool, "GIT_%s_EMAIL=%s", role, email));
-	VECTOR_PUSH(pool, variables, pool_printf(pool, "GIT_%s_DATE=@%s", role, rest + 1));
+		return NULL;
+	return git_join_words(pool, NULL,
+			      WORDS(pool_printf(pool, "GIT_%s_NAME=%s", role, name),
+				    pool_printf(pool, "GIT_%s_EMAIL=%s", role, email),
+				    pool_printf(pool, "GIT_%s_DATE=@%s", role, rest + 1)));
 }
 
 const char *gitjob_find_signed(const struct git_lines *signed_ids, const char *id)
 {
-	/* The last counts, and a commit's parent is most often just before it. */
+	/* The last line for an id counts. A commit's parent is usually near the end, too. */
 	for (size_t i = signed_ids->count; i-- > 0;)
 		if (text_equal(signed_ids->items[i].id, id))
 			return signed_ids->items[i].name;
 	return id;
 }
 
-/* What makes `git commit-tree` write a commit again, on the signed forms of its parents. */
-struct recipe {
-	struct strings words, variables;
-	struct bytes message;
-};
-
-static struct recipe read_recipe(const struct signing *signing, struct bytes commit)
+/* The "git commit-tree" that writes a commit again, on the signed forms of its parents. */
+static struct git_command command_to_sign(const struct signing *signing, struct bytes commit)
 {
 	struct pool *const pool = signing->job->pool;
 	const char *const end = commit.data + commit.size, *encoding = "UTF-8";
+	const char *const *author = NULL, *const *committer = NULL;
 	struct strings arguments = { 0 };
-	struct recipe recipe = { 0 };
 	char *rest = commit.data;
 	for (char *value; (value = strsep(&rest, "\n")) && value[0];) {
 		const char *const key = strsep(&value, " ");
@@ -59,23 +52,24 @@ static struct recipe read_recipe(const struct signing *signing, struct bytes com
 			continue;
 		if (text_equal(key, "parent"))
 			VECTOR_PUSH(pool, &arguments, "-p");
-		if (text_has_word("tree parent", key) && key[0])
+		if (text_has_word("tree parent", key))
 			VECTOR_PUSH(pool, &arguments, gitjob_find_signed(&signing->done, value));
-		else if (text_equal(key, "author") || text_equal(key, "committer"))
-			gitjob_add_identity(pool, key[0] == 'a' ? "AUTHOR" : "COMMITTER", value,
-					    &recipe.variables);
+		else if (text_equal(key, "author"))
+			author = gitjob_identity(pool, "AUTHOR", value);
+		else if (text_equal(key, "committer"))
+			committer = gitjob_identity(pool, "COMMITTER", value);
 		else if (text_equal(key, "encoding"))
 			encoding = value;
 	}
-	recipe.message = rest ? (struct bytes){ rest, (size_t)(end - rest) } : text_bytes("");
-	const char *const *word = WORDS("-c", pool_printf(pool, "i18n.commitEncoding=%s", encoding),
-					"commit-tree", "--gpg-sign");
-	for (; *word; word++)
-		VECTOR_PUSH(pool, &recipe.words, *word);
-	VECTOR_EACH(argument, &arguments)
-		VECTOR_PUSH(pool, &recipe.words, *argument);
-	VECTOR_PUSH(pool, &recipe.words, NULL);
-	return recipe;
+	VECTOR_PUSH(pool, &arguments, NULL);
+	const char *const *const start =
+		WORDS("-c", pool_printf(pool, "i18n.commitEncoding=%s", encoding), "commit-tree",
+		      "--gpg-sign");
+	return (struct git_command){ .words = git_join_words(pool, start, arguments.items),
+				     .variables = git_join_words(pool, author, committer),
+				     .input = rest ? (struct bytes){ rest, (size_t)(end - rest) }
+						   : text_bytes(""),
+				     .as_user = true };
 }
 
 /* Sets `commit` to the text of its signed form. */
@@ -83,22 +77,14 @@ static int sign_text(const struct signing *signing, struct bytes *commit, struct
 {
 	const struct git_job *const job = signing->job;
 	struct pool *const pool = job->pool;
-	struct recipe recipe = read_recipe(signing, *commit);
-	const char *const store = path_join(pool, job->state_dir, STORE);
-	VECTOR_PUSH(pool, &recipe.variables, pool_printf(pool, "GIT_DIR=%s", signing->git_dir));
-	VECTOR_PUSH(pool, &recipe.variables, pool_printf(pool, "GIT_OBJECT_DIRECTORY=%s", store));
-	VECTOR_PUSH(pool, &recipe.variables, NULL);
-	AUTO_CLOSE int message_fd = file_from_bytes("message", recipe.message);
-	if (message_fd < 0)
-		return error_set(err, errno, "cannot prepare the message");
-
-	/* Not in the work tree, where a relative gpg.program would be the job's to write. */
-	struct git_command command = { .words = recipe.words.items,
-				       .variables = recipe.variables.items,
-				       .dir = store,
-				       .stdin_fd = message_fd,
-				       .as_user = true };
+	struct git_command command = command_to_sign(signing, *commit);
 	struct bytes id;
+	/* Not in the work tree, where a relative gpg.program would be the job's to write. */
+	command.dir = path_join(pool, job->state_dir, STORE);
+	command.variables =
+		git_join_words(pool, command.variables,
+			       WORDS(pool_printf(pool, "GIT_DIR=%s", signing->git_dir),
+				     pool_printf(pool, "GIT_OBJECT_DIRECTORY=%s", command.dir)));
 	if (git_read(pool, &job->git, &command, &id, err) < 0)
 		return -1;
 	command.words = WORDS("cat-file", "commit", strsep(&id.data, "\n"));
@@ -109,15 +95,15 @@ static int sign_one(struct signing *signing, const char *id, struct error *err)
 {
 	const struct git_job *const job = signing->job;
 	const char *const earlier = gitjob_find_signed(&signing->done, id);
-	struct bytes commit, made;
+	struct git_command store = { .words = WORDS("hash-object", "-w", "-t", "commit",
+						    "--stdin") };
+	struct bytes made;
 	/* Signed again it would be another commit, and the branch's history would be replaced. */
-	if (earlier != id &&
-	    gitjob_run_host(job, WORDS("cat-file", "-e", earlier), 0, NULL, err) == 0)
+	if (earlier != id && gitjob_run_host(job, WORDS("cat-file", "-e", earlier), NULL, err) == 0)
 		return 0;
-	if (gitjob_run_host(job, WORDS("cat-file", "commit", id), 0, &commit, err) < 0 ||
-	    sign_text(signing, &commit, err) < 0 ||
-	    gitjob_feed_host(job, WORDS("hash-object", "-w", "-t", "commit", "--stdin"), commit,
-			     &made, err) < 0)
+	if (gitjob_run_host(job, WORDS("cat-file", "commit", id), &store.input, err) < 0 ||
+	    sign_text(signing, &store.input, err) < 0 ||
+	    gitjob_run_command(job, store, &made, err) < 0)
 		return error_prefix(err, "cannot sign the commit %.12s, as commit.gpgSign asks",
 				    id);
 	VECTOR_PUSH(job->pool, &signing->done, (struct git_line){ id, strsep(&made.data, "\n") });
@@ -129,47 +115,33 @@ static int make_store(const struct git_job *job, struct error *err)
 	/* Through a symlink, since a list of alternates cannot hold every path. */
 	if (remove_tree(job->state_fd, STORE) < 0 ||
 	    path_make_parents(job->state_fd, STORE "/info/", 0700) < 0 ||
-	    symlinkat(path_join(job->pool, job->origin.common_dir, "objects"), job->state_fd,
+	    symlinkat(path_join(job->pool, job->host.common_dir, "objects"), job->state_fd,
 		      STORE "/host") < 0)
 		return error_set(err, errno, "cannot make %s/" STORE, job->state_dir);
-	return gitio_write(job->state_fd, STORE "/info/alternates", text_bytes("host\n"), err);
+	return gitfile_write(job->state_fd, STORE "/info/alternates", text_bytes("host\n"), err);
 }
 
-static int write_note(const struct signing *signing, struct error *err)
-{
-	struct pool *const pool = signing->job->pool;
-	struct strings lines = { 0 };
-	VECTOR_EACH(line, &signing->done)
-		VECTOR_PUSH(pool, &lines, pool_printf(pool, "%s %s", line->id, line->name));
-	return file_replace(pool, signing->job->state_fd, NOTE_SIGNED,
-			    text_join(pool, &lines, "", '\n'), err);
-}
-
-/* They run on the host, with the key at hand. */
+/* The signing programs run on the host with the key, so the job must not be able to write one. */
 static int check_programs(const struct git_job *job, struct error *err)
 {
 	struct pool *const pool = job->pool;
-	const char *const format = gitconfig_get(&job->origin.settings, "gpg", NULL, "format");
+	const char *const format = gitconfig_get(&job->host.settings, "gpg", NULL, "format");
 	struct strings names = { 0 };
 	VECTOR_PUSH(pool, &names,
 		    !format || text_equal(format, "openpgp") ? "gpg"
 		    : text_equal(format, "ssh")		     ? "ssh-keygen"
 							     : "gpgsm");
-	VECTOR_EACH(setting, &job->origin.settings) {
+	VECTOR_EACH(setting, &job->host.settings) {
 		if (!text_equal(setting->section, "gpg") ||
 		    !text_has_word("program defaultkeycommand", setting->key))
 			continue;
-		const struct driver_names named = driver_read_command(pool, setting->value);
+		const struct shell_command named =
+			scripts_read_command(pool, gitconfig_strip_optional(setting->value));
 		VECTOR_PUSH(pool, &names, setting->value);
 		VECTOR_PUSH(pool, &names, named.program);
-		VECTOR_EACH(file, &named.files)
-			VECTOR_PUSH(pool, &names, *file);
-		const struct named_scripts scripts = scripts_of(pool, setting);
-		VECTOR_EACH(script, &scripts)
-			VECTOR_PUSH(pool, &names,
-				    text_starts(script->path, "~/") && home_dir(pool)
-					    ? path_join(pool, home_dir(pool), script->path + 2)
-					    : script->path);
+		VECTOR_APPEND(pool, &names, &named.files);
+		VECTOR_EACH(script, &named.scripts)
+			VECTOR_PUSH(pool, &names, scripts_fill_in_home(pool, script->path));
 	}
 	VECTOR_EACH(name, &names)
 		if (git_would_run_jails_code(pool, &job->git, *name))
@@ -180,12 +152,12 @@ static int check_programs(const struct git_job *job, struct error *err)
 	return 0;
 }
 
-/* The box's word for it cannot be checked, so the user is told. */
+/* That a remote has these commits is only the job's claim, so the user is told. */
 static void name_unsigned(const struct git_job *job, const char *commit, size_t signed_count)
 {
 	struct bytes text;
 	struct error unknown;
-	if (gitjob_run_host(job, WORDS("rev-list", "--count", commit, "--not", "--all"), 0, &text,
+	if (gitjob_run_host(job, WORDS("rev-list", "--count", commit, "--not", "--all"), &text,
 			    &unknown) == 0 &&
 	    strtoull(text.data, NULL, 10) > signed_count)
 		printf("not signed: %llu of the commits, which one of the box's remotes has\n",
@@ -196,18 +168,19 @@ int gitjob_sign(const struct git_job *job, const char **commit, const struct str
 		struct error *err)
 {
 	struct signing signing = { .job = job };
+	const struct git_command list = { .words = WORDS("rev-list", "--reverse", "--topo-order",
+							 "--ignore-missing", *commit, "--stdin",
+							 "--not", "--all"),
+					  .input = text_join(job->pool, fetched, "^", '\n') };
 	struct bytes ids;
-	if (!gitconfig_is_true(gitconfig_get(&job->origin.settings, "commit", NULL, "gpgsign")))
+	if (!gitconfig_is_true(gitconfig_get(&job->host.settings, "commit", NULL, "gpgsign")))
 		return 0;
 	if (check_programs(job, err) < 0)
 		return -1;
 	/* Git names no git dir that safe.directory says not to trust with the user's key. */
 	signing.git_dir = gitjob_ask_user(job, WORDS("rev-parse", "--absolute-git-dir"), err);
 	if (!signing.git_dir || gitjob_read_note(job, NOTE_SIGNED, &signing.done, err) < 0 ||
-	    gitjob_feed_host(job,
-			     WORDS("rev-list", "--reverse", "--topo-order", "--ignore-missing",
-				   *commit, "--stdin", "--not", "--all"),
-			     text_join(job->pool, fetched, "^", '\n'), &ids, err) < 0)
+	    gitjob_run_command(job, list, &ids, err) < 0)
 		return error_prefix(err, "cannot sign");
 
 	int result = make_store(job, err);
@@ -218,5 +191,5 @@ int gitjob_sign(const struct git_job *job, const char **commit, const struct str
 		name_unsigned(job, *commit, count);
 	remove_tree(job->state_fd, STORE);
 	*commit = gitjob_find_signed(&signing.done, *commit);
-	return result < 0 ? -1 : write_note(&signing, err);
+	return result < 0 ? -1 : gitjob_write_note(job, NOTE_SIGNED, &signing.done, err);
 }

@@ -7,8 +7,8 @@
 #include "git/job_steps.h"
 
 /*
- * In the job's git dir, the one place that both sides can reach. The hooks are as deep as
- * .git/hooks, since many find the work tree by "../..".
+ * The git dir in which the commit is made, and its hooks. They are in the job's git dir, which both
+ * sides can reach. The hooks are as deep as .git/hooks, since many find the work tree by "../..".
  */
 #define FRESH "sbxrun-commit"
 #define FRESH_HOOKS "sbxrun-hooks"
@@ -19,18 +19,16 @@ enum {
 
 const char *gitjob_prefix(const struct git_job *job)
 {
-	const struct git_origin *const origin = &job->origin;
-	return text_equal(origin->task_dir, origin->work_tree)
-		       ? ""
-		       : pool_printf(job->pool, "%s/",
-				     origin->task_dir + strlen(origin->work_tree) +
-					     (origin->work_tree[1] != '\0'));
+	const char *const task_dir = job->host.reach.task_dir, *const top = job->host.work_tree;
+	if (text_equal(task_dir, top))
+		return "";
+	return pool_printf(job->pool, "%s/", task_dir + strlen(top) + (top[1] != '\0'));
 }
 
 /* Whether a part of the host's git dir holds settings or refs, and not work in progress. */
 static bool is_for_commit(const struct git_job *job, const char *name)
 {
-	const char *const own = job->origin.own_dir;
+	const char *const own = job->host.own_dir;
 	const bool is_own = text_starts(name, own);
 	name += is_own ? strlen(own) : 0;
 	const char *const top = pool_strndup(job->pool, name, strcspn(name, "/"));
@@ -38,57 +36,60 @@ static bool is_for_commit(const struct git_job *job, const char *name)
 	       (is_own && text_has_word("config.worktree commondir gitdir", top));
 }
 
-struct gathering {
-	const struct git_job *job;
-	const char *dir; /* the job's git dir for the task dir */
-	struct git_parts parts;
-};
-
-static int add_index(void *context, const struct gitio_item *item, struct error *err)
-{
-	struct gathering *const all = context;
-	struct pool *const pool = all->job->pool;
-	(void)err;
-	if (text_equal(item->name, "index") || text_starts(item->name, "sharedindex."))
-		VECTOR_PUSH(pool, &all->parts,
-			    (struct git_part){ .name = pool_printf(pool, "%s%s",
-								   all->job->origin.own_dir,
-								   item->name),
-					       .source = item->path });
-	return text_equal(item->path, all->dir);
-}
-
-/* Adds those of `paths` that are in the task dir to `list`, from the top of the work tree. */
-static void add_inner(const struct git_job *job, const struct strings *paths, struct strings *list)
-{
-	const char *const task = job->origin.task_dir;
-	VECTOR_EACH(path, paths)
-		if (path_within(*path, task) && !text_equal(*path, task))
-			VECTOR_PUSH(job->pool, list,
-				    pool_printf(job->pool, "%s%s", gitjob_prefix(job),
-						*path + strlen(task) + 1));
-}
-
-static int write_lists(const struct git_job *job, const struct git_request *request, int git_fd,
-		       struct error *err)
+static int add_job_index(const struct git_job *job, struct git_parts *parts, struct error *err)
 {
 	struct pool *const pool = job->pool;
-	struct strings hidden = { 0 }, hooks = { 0 }, changed = { 0 }, autoruns = { 0 };
-	const char *const prefix = gitjob_prefix(job);
-	add_inner(job, &job->origin.hidden, &hidden);
-	add_inner(job, &job->origin.hook_folders, &hooks);
-	VECTOR_EACH(path, &request->changed)
-		VECTOR_PUSH(pool, &changed, pool_printf(pool, "%s%s", prefix, *path));
-	VECTOR_EACH(path, &request->autoruns)
-		VECTOR_PUSH(pool, &autoruns, pool_printf(pool, "%s%s", prefix, *path));
-	const char *stale;
-	if (gitjob_find_stale_hook(job, &stale, err) < 0 ||
-	    gitio_write(git_fd, FRESH "/stale-hook", text_bytes(stale), err) < 0 ||
-	    gitio_write(git_fd, FRESH "/autoruns", text_join(pool, &autoruns, "", '\0'), err) < 0 ||
-	    gitio_write(git_fd, FRESH "/hidden", text_join(pool, &hidden, "", '\0'), err) < 0 ||
-	    gitio_write(git_fd, FRESH "/hook-folders", text_join(pool, &hooks, "", '\0'), err) < 0)
+	const char *const own_dir = job->host.own_dir;
+	const char *const dir = pool_printf(pool, "%s/" GITJOB_DIR "/%s", job->state_dir, own_dir);
+	struct git_names names;
+	if (gitfile_list(pool, dir, &names, err) < 0)
 		return -1;
-	return gitio_write(git_fd, FRESH "/changed", text_join(pool, &changed, "", '\0'), err);
+	VECTOR_EACH(item, &names)
+		if (text_equal(item->name, "index") || text_starts(item->name, "sharedindex."))
+			VECTOR_PUSH(pool, parts,
+				    (struct git_part){
+					    .name = pool_printf(pool, "%s%s", own_dir, item->name),
+					    .source = path_join(pool, dir, item->name) });
+	return 0;
+}
+
+/* Those of `paths` that are below the task dir, from there. */
+static struct strings from_task_dir(const struct git_job *job, struct strings paths)
+{
+	const char *const task_dir = job->host.reach.task_dir;
+	struct strings inner = { 0 };
+	VECTOR_EACH(path, &paths)
+		if (path_within(*path, task_dir) && !text_equal(*path, task_dir))
+			VECTOR_PUSH(job->pool, &inner, *path + strlen(task_dir) + 1);
+	return inner;
+}
+
+/* Adds a file for the script that lists `paths`, from the top of the work tree. */
+static void add_list(const struct git_job *job, struct git_parts *parts, const char *name,
+		     struct strings paths)
+{
+	gitjob_add_text(job->pool, parts, name,
+			text_join(job->pool, &paths, gitjob_prefix(job), '\0'));
+}
+
+/* The files that the script reads, beside those of a git dir. */
+static int add_inputs(const struct git_job *job, const struct git_request *request,
+		      struct git_parts *parts, struct error *err)
+{
+	struct pool *const pool = job->pool;
+	const char *stale;
+	if (gitjob_find_stale_hook(job, &stale, err) < 0)
+		return -1;
+	gitjob_add_text(pool, parts, "stale-hook", text_bytes(stale));
+	add_list(job, parts, "changed", request->changed);
+	add_list(job, parts, "autoruns", request->autoruns);
+	add_list(job, parts, "hidden", from_task_dir(job, job->host.reach.hidden));
+	add_list(job, parts, "hook-folders",
+		 from_task_dir(job, gitjob_hook_folders(pool, &job->host)));
+	VECTOR_PUSH(pool, parts,
+		    (struct git_part){ .name = "started",
+				       .source = path_join(pool, job->state_dir, NOTE_START) });
+	return 0;
 }
 
 /*
@@ -98,53 +99,37 @@ static int write_lists(const struct git_job *job, const struct git_request *requ
 static const char *require_filters(const struct git_job *job)
 {
 	struct git_settings required = { 0 };
-	VECTOR_EACH(setting, &job->origin.settings)
+	VECTOR_EACH(setting, &job->host.settings)
 		if (text_equal(setting->section, "filter") && setting->value[0] &&
 		    text_has_word("clean process", setting->key))
-			VECTOR_PUSH(job->pool, &required,
-				    (struct git_setting){ .section = "filter",
-							  .subsection = setting->subsection,
-							  .key = "required",
-							  .value = "true" });
+			gitconfig_add(job->pool, &required, "filter", setting->subsection,
+				      "required", "true");
 	return gitconfig_format(job->pool, &required);
 }
 
 /* The host's settings, refs and hooks as they are now, with the job's index. */
-static int make_fresh(const struct git_job *job, int git_fd, struct error *err)
+static int make_fresh(const struct git_job *job, const struct git_request *request, int git_fd,
+		      struct error *err)
 {
 	struct pool *const pool = job->pool;
-	struct git_parts hooks = { 0 };
-	struct gathering all = { .job = job,
-				 .dir = path_normalize(
-					 pool, pool_printf(pool, "%s/" GITJOB_DIR "/%s",
-							   job->state_dir, job->origin.own_dir)) };
-	VECTOR_EACH(part, &job->origin.parts) {
+	const struct git_parts all = gitjob_list_parts(job);
+	struct git_parts hooks = { 0 }, parts = { 0 };
+	VECTOR_EACH(part, &all) {
+		if (text_equal(part->name, "config"))
+			part->content = text_bytes(pool_printf(pool, "%s%s", part->content.data,
+							       require_filters(job)));
 		if (text_equal(part->name, "hooks"))
 			VECTOR_PUSH(pool, &hooks,
 				    (struct git_part){ .name = "", .source = part->source });
-		else if (text_equal(part->name, "config") && part->text)
-			VECTOR_PUSH(pool, &all.parts,
-				    (struct git_part){ .name = part->name,
-						       .text = pool_printf(pool, "%s%s", part->text,
-									   require_filters(job)) });
 		else if (is_for_commit(job, part->name))
-			VECTOR_PUSH(pool, &all.parts, *part);
+			VECTOR_PUSH(pool, &parts, *part);
 	}
-	VECTOR_PUSH(pool, &all.parts,
-		    (struct git_part){ .name = "started",
-				       .source = path_join(pool, job->state_dir, NOTE_START) });
-	VECTOR_PUSH(pool, &all.parts, (struct git_part){ .name = "info/" });
-	VECTOR_PUSH(pool, &all.parts,
-		    (struct git_part){ .name = pool_printf(pool, "%sinfo/", job->origin.own_dir) });
-	/* Hiding the state folder from the job does not hide the job's own index. */
-	struct git_job unhidden = *job;
-	unhidden.origin.hidden = (struct strings){ 0 };
-	VECTOR_EACH(path, &job->origin.hidden)
-		if (!path_within(job->state_dir, *path))
-			VECTOR_PUSH(pool, &unhidden.origin.hidden, *path);
-	if (gitio_walk(&(struct gitio_walk){ pool, add_index, &all }, AT_FDCWD, all.dir, err) < 0 ||
+	VECTOR_PUSH(pool, &parts, (struct git_part){ .name = "info/" });
+	VECTOR_PUSH(pool, &parts,
+		    (struct git_part){ .name = pool_printf(pool, "%sinfo/", job->host.own_dir) });
+	if (add_inputs(job, request, &parts, err) < 0 || add_job_index(job, &parts, err) < 0 ||
 	    gitjob_copy(job, &hooks, git_fd, FRESH_HOOKS, err) < 0 ||
-	    gitjob_copy(&unhidden, &all.parts, git_fd, FRESH, err) < 0)
+	    gitjob_copy(job, &parts, git_fd, FRESH, err) < 0)
 		return -1;
 	AUTO_CLOSE int fd = path_open_exact(git_fd, FRESH, O_PATH | O_DIRECTORY);
 	if (fd < 0 || symlinkat("../objects", fd, "objects") < 0)
@@ -155,38 +140,38 @@ static int make_fresh(const struct git_job *job, int git_fd, struct error *err)
 /* The hooks that a commit on the host would run, with a space after each. */
 static const char *list_hooks(const struct git_job *job)
 {
-	const char *list = "";
+	const char *const dir = gitjob_hooks_dir(job->pool, &job->host), *list = "";
 	for (const char *const *name = WORDS("pre-commit", "prepare-commit-msg", "commit-msg");
 	     *name; name++)
-		if (access(path_join(job->pool, job->origin.hooks_dir, *name), X_OK) == 0)
+		if (access(path_join(job->pool, dir, *name), X_OK) == 0)
 			list = pool_printf(job->pool, "%s%s ", list, *name);
 	return list;
 }
 
-static struct strings make_words(const struct git_job *job, const struct git_request *request,
-				 const struct git_snapshot *snapshot)
+static const char *const *ask_identity(const struct git_job *job, const char *role)
+{
+	struct error unknown;
+	const char *const identity = gitjob_ask_user(
+		job, WORDS("var", pool_printf(job->pool, "GIT_%s_IDENT", role)), &unknown);
+	return identity ? gitjob_identity(job->pool, role, identity) : NULL;
+}
+
+static const char *const *make_words(const struct git_job *job, const struct git_request *request,
+				     const struct git_snapshot *snapshot)
 {
 	static const char *const scopes[] = {
 		[GIT_SCOPE_NONE] = "none", [GIT_SCOPE_CHANGED] = "changed", [GIT_SCOPE_ALL] = "all"
 	};
 	struct pool *const pool = job->pool;
-	const struct git_origin *const origin = &job->origin;
-	struct strings words = { 0 };
-	const char *const *word =
-		WORDS(job_snapshot_script, job->git.path, origin->work_tree_in_jail,
-		      gitjob_prefix(job), origin->common_dir_in_jail, origin->own_dir,
-		      scopes[request->scope], job->name, request->message ? request->message : "",
-		      snapshot->first, snapshot->last, snapshot->last_head, list_hooks(job));
-	for (; *word; word++)
-		VECTOR_PUSH(pool, &words, *word);
-	for (const char *const *role = WORDS("AUTHOR", "COMMITTER"); *role; role++) {
-		struct error unknown;
-		const char *const identity = gitjob_ask_user(
-			job, WORDS("var", pool_printf(pool, "GIT_%s_IDENT", *role)), &unknown);
-		gitjob_add_identity(pool, *role, identity ? identity : "", &words);
-	}
-	VECTOR_PUSH(pool, &words, NULL);
-	return words;
+	const struct git_summary *const host = &job->host;
+	const char *const *const words = WORDS(
+		job_snapshot_script, job->git.path, git_path_in_jail(pool, host, host->work_tree),
+		gitjob_prefix(job), git_path_in_jail(pool, host, host->common_dir), host->own_dir,
+		scopes[request->scope], job->name, request->message ? request->message : "",
+		snapshot->first, snapshot->last, snapshot->last_head, list_hooks(job));
+	const char *const *const author = ask_identity(job, "AUTHOR");
+	return git_join_words(pool, words,
+			      git_join_words(pool, author, ask_identity(job, "COMMITTER")));
 }
 
 static bool has(const struct strings *sorted, const char *text)
@@ -260,10 +245,9 @@ int gitjob_snapshot(const struct git_job *job, const struct git_request *request
 	AUTO_CLOSE int answer_fd = gitjob_open_temp(job, err);
 	AUTO_CLOSE int pack_fd = answer_fd < 0 ? -1 : gitjob_open_temp(job, err);
 	const struct git_script script = { .jail = GIT_JAIL_JOB,
-					   .words = make_words(job, request, snapshot).items,
+					   .words = make_words(job, request, snapshot),
 					   .fds = { answer_fd, pack_fd } };
-	const bool has_run = pack_fd >= 0 && make_fresh(job, git_fd, err) == 0 &&
-			     write_lists(job, request, git_fd, err) == 0 &&
+	const bool has_run = pack_fd >= 0 && make_fresh(job, request, git_fd, err) == 0 &&
 			     gitjob_run_script(job, script, err) == 0;
 	remove_tree(git_fd, FRESH);
 	remove_tree(git_fd, FRESH_HOOKS);

@@ -1,10 +1,8 @@
 /* What the files behind git/job.h share. An id is in hex, and empty where there is none. */
 #pragma once
 
-#include "git/io.h"
+#include "git/files.h"
 #include "git/job.h"
-
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Notes in the state folder. The refs that the job began with: an "ID NAME" line for each. */
 #define NOTE_START "git-start"
@@ -18,15 +16,26 @@
 /* The files *.bash of this folder. */
 extern const char job_snapshot_script[], job_check_script[], job_advice_script[], job_tips_script[];
 
-/* job_copy.c: makes the folder `name` in `dir_fd`, all at once, for a jail to write. */
+/* job_parts.c: what the job may see of the host's git dir, adapted to its jail. */
+struct git_parts gitjob_list_parts(const struct git_job *job);
+
+void gitjob_add_text(struct pool *pool, struct git_parts *parts, const char *name,
+		     struct bytes content);
+
+/*
+ * job_copy.c: makes the folder `name` in `dir_fd`, all at once, for a jail to write. A part with no
+ * name is the folder itself, and one whose name ends in a slash is an empty folder.
+ */
 int gitjob_copy(const struct git_job *job, const struct git_parts *parts, int dir_fd,
 		const char *name, struct error *err);
 
-/*
- * Sets `path` to a file in a hook folder, from the task dir, that the host has changed since the
- * job got its copy; or to an empty text.
- */
+/* job_hooks.c. The paths are from the task dir. */
+
+/* Sets `path` to a hook that the host has changed since the job got its copy, or to "". */
 int gitjob_find_stale_hook(const struct git_job *job, const char **path, struct error *err);
+
+/* Adds the hooks that the job has changed since its work last went to the branch. */
+int gitjob_list_edited_hooks(const struct git_job *job, struct strings *paths, struct error *err);
 
 /* job_host.c */
 
@@ -44,17 +53,19 @@ bool gitjob_split_lines(struct pool *pool, char *text, struct git_lines *lines);
 /* The same for a note. A missing one has no lines. */
 int gitjob_read_note(const struct git_job *job, const char *name, struct git_lines *lines,
 		     struct error *err);
+int gitjob_write_note(const struct git_job *job, const char *name, const struct git_lines *lines,
+		      struct error *err);
 
 /*
- * Runs git in the host's repository: as its owner if the caller is root, with no hook and no
- * network. `stdin_fd` is 0 for no input. `out` gets what it printed, and may be NULL.
+ * git_read() in the task dir's git dir, or in `command.dir`: with no hook and no network, and as
+ * the repository's owner if the caller is root.
  */
-int gitjob_run_host(const struct git_job *job, const char *const *words, int stdin_fd,
-		    struct bytes *out, struct error *err);
+int gitjob_run_command(const struct git_job *job, struct git_command command, struct bytes *out,
+		       struct error *err);
 
-/* The same with a text as the input. */
-int gitjob_feed_host(const struct git_job *job, const char *const *words, struct bytes input,
-		     struct bytes *out, struct error *err);
+/* The same for a command that has only words. */
+int gitjob_run_host(const struct git_job *job, const char *const *words, struct bytes *out,
+		    struct error *err);
 
 /* Runs git as the user would in the work tree. Returns the line that it printed, or NULL. */
 const char *gitjob_ask_user(const struct git_job *job, const char *const *words, struct error *err);
@@ -74,9 +85,8 @@ int gitjob_read_script(const struct git_job *job, struct git_script script, stru
 
 /* job_sign.c */
 
-/* Adds GIT_ROLE_NAME, _EMAIL and _DATE for "NAME <EMAIL> SECONDS ZONE". */
-void gitjob_add_identity(struct pool *pool, const char *role, const char *identity,
-			 struct strings *variables);
+/* The variables GIT_ROLE_NAME, _EMAIL and _DATE for "NAME <EMAIL> SECONDS ZONE"; or NULL. */
+const char *const *gitjob_identity(struct pool *pool, const char *role, const char *identity);
 
 /*
  * If the user's settings ask for it, signs each commit in the history of `*commit` that is neither

@@ -1,6 +1,4 @@
 /* gitjob_list_unsaved(): the git work that would be lost with a job's git dir. */
-#include <fcntl.h>
-
 #include "base/text.h"
 #include "git/job_steps.h"
 
@@ -63,40 +61,6 @@ static void list_new_tips(const struct git_job *job, const struct git_lines *tip
 			    pool_printf(pool, "%zu stash%s", stashes, stashes == 1 ? "" : "es"));
 }
 
-struct hook_search {
-	const struct git_job *job;
-	const char *folder, *copy;
-	struct timespec saved; /* when the job's work last went to the branch */
-	struct strings *unsaved;
-};
-
-static bool is_after(struct timespec a, struct timespec b)
-{
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
-/* A copy has the time of its original. What a hook manager installs is all ignored. */
-static int find_edited_hook(void *context, const struct gitio_item *item, struct error *err)
-{
-	const struct hook_search *const search = context;
-	struct pool *const pool = search->job->pool;
-	const char *const original = path_rebase(pool, item->path, search->copy, search->folder);
-	struct stat other;
-	struct bytes rules;
-	if (S_ISDIR(item->info.st_mode))
-		return gitio_read(pool, item->dir_fd, path_join(pool, item->name, ".gitignore"),
-				  &rules, err) <= 0 ||
-		       !text_equal(strsep(&rules.data, "\n"), "*");
-	if (S_ISREG(item->info.st_mode) && is_after(item->info.st_mtim, search->saved) &&
-	    (lstat(original, &other) < 0 || is_after(item->info.st_mtim, other.st_mtim)))
-		add_phrase(pool, search->unsaved,
-			   pool_printf(pool, "the hook %s",
-				       text_escape(pool,
-						   original + strlen(search->job->origin.task_dir) +
-							   1)));
-	return 0;
-}
-
 int gitjob_list_unsaved(const struct git_job *job, struct strings *unsaved, struct error *err)
 {
 	const struct git_script script = { .jail = GIT_JAIL_EMPTY,
@@ -112,17 +76,11 @@ int gitjob_list_unsaved(const struct git_job *job, struct strings *unsaved, stru
 		return error_set(err, 0, "git did not answer with a list of refs");
 	list_new_tips(job, &tips, &start, &signed_ids, unsaved);
 
-	struct stat note = { 0 };
-	if (fstatat(job->state_fd, NOTE_SAVED, &note, 0) < 0)
-		fstatat(job->state_fd, NOTE_START, &note, 0);
-	VECTOR_EACH(folder, &job->origin.hook_folders) {
-		struct hook_search search = {
-			job, *folder, gitjob_hook_copy(job->pool, job->origin.task_dir, *folder),
-			note.st_mtim, unsaved
-		};
-		if (gitio_walk(&(struct gitio_walk){ job->pool, find_edited_hook, &search },
-			       job->state_fd, search.copy, err) < 0)
-			return -1;
-	}
+	struct strings hooks = { 0 };
+	if (gitjob_list_edited_hooks(job, &hooks, err) < 0)
+		return -1;
+	VECTOR_EACH(hook, &hooks)
+		add_phrase(job->pool, unsaved,
+			   pool_printf(job->pool, "the hook %s", text_escape(job->pool, *hook)));
 	return 0;
 }

@@ -6,19 +6,13 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "git/files.h"
 
 enum {
 	ID_LENGTH = 2 * SHA256_DIGEST_LENGTH,
 	BLOCK_BYTES = 1 << 16,
 };
-
-bool lfs_is_driver(struct pool *pool, const struct git_driver *driver)
-{
-	return driver_is_program(pool, driver, "git-lfs");
-}
 
 /*
  * git-lfs stores each file that it cleans, even for "git status". So it gets a store that lasts as
@@ -34,11 +28,6 @@ const char *lfs_wrap_command(struct pool *pool, const char *command)
 		"\"${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'lfs.storage=$store'\"; fi && "
 		"%s",
 		command);
-}
-
-const char *lfs_store(struct pool *pool, const char *common_dir, const char *setting)
-{
-	return path_join(pool, common_dir, setting && setting[0] ? setting : "lfs");
 }
 
 struct import {
@@ -65,7 +54,7 @@ static int enter_folder(const struct import *import, int dir_fd, const char *nam
 }
 
 /* Opens objects/XX/YY in the host's store, and makes what is missing of that. */
-static int open_shelf(struct pool *pool, struct import *import, const char *id)
+static int open_object_folder(struct pool *pool, struct import *import, const char *id)
 {
 	if (import->store_fd < 0) {
 		if (stat(import->store, &import->owner) < 0 &&
@@ -108,15 +97,16 @@ static int place_object(struct pool *pool, struct import *import, int from_fd, o
 {
 	const char *const draft =
 		pool_printf(pool, "sbxrun-%d-%ju", getpid(), (uintmax_t)clock_now_us());
-	AUTO_CLOSE int shelf_fd = open_shelf(pool, import, id);
-	AUTO_CLOSE int to_fd = shelf_fd < 0 ? -1
-					    : openat(import->store_fd, draft,
-						     O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	AUTO_CLOSE int folder_fd = open_object_folder(pool, import, id);
+	AUTO_CLOSE int to_fd = folder_fd < 0
+				       ? -1
+				       : openat(import->store_fd, draft,
+						O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	char found[ID_LENGTH + 1];
 	int result = 0;
 	if (to_fd < 0 || give_to_owner(import, to_fd) < 0 ||
 	    copy_and_hash(from_fd, to_fd, size, found) < 0 ||
-	    (text_equal(found, id) && renameat(import->store_fd, draft, shelf_fd, id) < 0))
+	    (text_equal(found, id) && renameat(import->store_fd, draft, folder_fd, id) < 0))
 		result = error_set(err, errno, "cannot copy the LFS object %s to %s", id,
 				   import->store);
 	else if (!text_equal(found, id))
@@ -136,10 +126,10 @@ static int import_object(struct import *import, int dir_fd, const char *id, stru
 		   F_OK) == 0)
 		return 0;
 	struct stat info;
-	AUTO_CLOSE int fd = path_open_exact(dir_fd, id, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0 || fstat(fd, &info) < 0)
+	AUTO_CLOSE int fd = gitfile_open(dir_fd, id, &info);
+	if (fd < 0 && errno != EINVAL)
 		return error_set(err, errno, "cannot read the box's LFS object %s", id);
-	if (!S_ISREG(info.st_mode))
+	if (fd < 0)
 		return error_set(err, 0,
 				 "the box's LFS object %s is not a file; remove it from "
 				 ".git/lfs/objects in the box",
@@ -156,12 +146,9 @@ static bool is_hex(const char *name, size_t length)
 static int import_folder(struct import *import, int parent_fd, const char *name,
 			 unsigned levels_left, struct error *err)
 {
-	AUTO_CLOSE int fd = path_open_exact(parent_fd, name, O_RDONLY | O_DIRECTORY);
-	if (fd < 0 && errno == ENOENT)
+	AUTO_CLOSEDIR DIR *dir = gitfile_open_folder(parent_fd, name);
+	if (!dir && errno == ENOENT)
 		return 0;
-	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	if (dir)
-		fd_take(&fd);
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		if (is_hex(item->d_name, levels_left ? 2 : ID_LENGTH) &&
 		    (levels_left
@@ -171,9 +158,12 @@ static int import_folder(struct import *import, int parent_fd, const char *name,
 	return errno ? error_set(err, errno, "cannot list the box's .git/lfs/objects") : 0;
 }
 
-int lfs_import(struct pool *pool, int box_git_fd, const char *host_store, struct error *err)
+int lfs_import(struct pool *pool, int box_git_fd, const char *common_dir, const char *storage,
+	       struct error *err)
 {
-	struct import import = { .store = path_normalize(pool, host_store), .store_fd = -1 };
+	const char *const store =
+		path_join(pool, common_dir, storage && storage[0] ? storage : "lfs");
+	struct import import = { .store = path_normalize(pool, store), .store_fd = -1 };
 	const int result = import_folder(&import, box_git_fd, "lfs/objects", 2, err);
 	fd_close(&import.store_fd);
 	return result;

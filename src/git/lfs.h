@@ -2,19 +2,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "git/driver.h"
+#include "base/pool.h"
 
-/* Whether the driver only runs git-lfs. */
-bool lfs_is_driver(struct pool *pool, const struct git_driver *driver);
-
-/* One of its commands, made to work where the git dir is read-only too. */
+/* A filter command of git-lfs, made to work where the git dir is read-only too. */
 const char *lfs_wrap_command(struct pool *pool, const char *command);
 
-/* The folder that holds "objects", given the value of lfs.storage or NULL. */
-const char *lfs_store(struct pool *pool, const char *common_dir, const char *setting);
-
 /*
- * Copies to `host_store` each object that it lacks from the git dir `box_git_fd`, which a jail has
- * written. An object whose content does not have the hash that it is named after is an error.
+ * Copies each object that the host lacks from the git dir `box_git_fd`, which a jail has written.
+ * `storage` is the host's lfs.storage, or NULL. An object that does not match its hash is an error.
  */
-int lfs_import(struct pool *pool, int box_git_fd, const char *host_store, struct error *err);
+int lfs_import(struct pool *pool, int box_git_fd, const char *common_dir, const char *storage,
+	       struct error *err);

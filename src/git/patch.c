@@ -69,9 +69,8 @@ void git_patch_add(struct git_patch *patch, unsigned pair, bool is_after, const 
 static int run(const struct git_patch *patch, const char *const *words, int stdin_fd,
 	       struct error *err)
 {
-	static const char *const variables[] = { "GIT_DIR=.", NULL };
 	const struct git_command command = { .words = words,
-					     .variables = variables,
+					     .variables = WORDS("GIT_DIR=."),
 					     .dir_fd = patch->dir_fd,
 					     .stdin_fd = stdin_fd };
 	return git_run(patch->git, &command, err);
@@ -87,8 +86,7 @@ int git_patch_import(struct git_patch *patch, struct error *err)
 	if (fflush(patch->stream) != 0 || ferror(patch->stream) ||
 	    fseek(patch->stream, 0, SEEK_SET) < 0)
 		return error_set(err, errno, CANNOT_WRITE);
-	AUTO_CLOSE int fd = run(patch, (const char *[]){ "fast-import", "--quiet", NULL },
-				fileno(patch->stream), err);
+	AUTO_CLOSE int fd = run(patch, WORDS("fast-import", "--quiet"), fileno(patch->stream), err);
 	return fd < 0 ? -1 : 0;
 }
 
@@ -107,15 +105,10 @@ int git_patch_make(const struct git_patch *patch, unsigned pair, enum git_patch_
 		[GIT_PATCH_STAT] = { "diff-tree", "--stat=40000", "--stat-graph-width=30" },
 	};
 	struct pool *const pool = patch->pool;
-	struct strings words = { 0 };
-	for (const char *const *word = forms[form]; *word; word++)
-		VECTOR_PUSH(pool, &words, *word);
-	VECTOR_PUSH(pool, &words, finds_renames ? "--find-renames" : "--no-renames");
-	VECTOR_PUSH(pool, &words, pool_printf(pool, "refs/%u", pair * 2));
-	VECTOR_PUSH(pool, &words, pool_printf(pool, "refs/%u", pair * 2 + 1));
-	VECTOR_PUSH(pool, &words, "--");
-	VECTOR_PUSH(pool, &words, NULL);
-	return run(patch, words.items, 0, err);
+	const char *const *const trees = WORDS(finds_renames ? "--find-renames" : "--no-renames",
+					       pool_printf(pool, "refs/%u", pair * 2),
+					       pool_printf(pool, "refs/%u", pair * 2 + 1), "--");
+	return run(patch, git_join_words(pool, forms[form], trees), 0, err);
 }
 
 void git_patch_end(struct git_patch *patch)

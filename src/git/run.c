@@ -22,13 +22,25 @@ enum {
 	MAX_QUOTED_BYTES = 500,
 };
 
+const char *const *git_join_words(struct pool *pool, const char *const *first,
+				  const char *const *second)
+{
+	struct strings all = { 0 };
+	for (; first && *first; first++)
+		VECTOR_PUSH(pool, &all, *first);
+	for (; second && *second; second++)
+		VECTOR_PUSH(pool, &all, *second);
+	VECTOR_PUSH(pool, &all, NULL);
+	return all.items;
+}
+
 static bool is_beyond_jails(struct pool *pool, const struct strings *territory, const char *path)
 {
 	struct resolved found;
 	struct error missing;
 	return path[0] == '/' && path_resolve(pool, path, &found, &missing) == 0 &&
 	       !place_planted_link(territory, &found.links) &&
-	       !place_in_territory(territory, found.path);
+	       !path_within_any(found.path, territory);
 }
 
 int git_find(struct pool *pool, const struct policy *policy, struct git_program *git,
@@ -97,13 +109,10 @@ static void add_variables(struct pool *pool, struct strings *list, const char *c
 static struct strings make_environment(struct pool *pool, const struct git_program *git,
 				       const struct git_command *command)
 {
-	static const char *const alone[] = { "GIT_CONFIG_NOSYSTEM=1",
-					     "GIT_ATTR_NOSYSTEM=1",
-					     "GIT_NO_REPLACE_OBJECTS=1",
-					     "PATH=/nonexistent",
-					     "LC_ALL=C",
-					     NULL };
-	const char *const as_user[] = { pool_printf(pool, "PATH=%s", git->search_path), NULL };
+	const char *const *const alone =
+		WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_NO_REPLACE_OBJECTS=1",
+		      "PATH=/nonexistent", "LC_ALL=C");
+	const char *const *const as_user = WORDS(pool_printf(pool, "PATH=%s", git->search_path));
 	struct strings list = { 0 };
 	add_variables(pool, &list, command->variables, false);
 	add_variables(pool, &list, command->as_user ? as_user : alone, false);
@@ -118,7 +127,9 @@ static unsigned seconds_for(const struct git_command *command)
 	return command->max_seconds ? command->max_seconds : DEFAULT_SECONDS;
 }
 
-/* Git uses absolute paths, and the owner may be unable to enter the folders above the repository.
+/*
+ * Keeps the right to search any folder, since git uses absolute paths and the owner may be unable
+ * to enter the folders above the repository.
  */
 static bool become_owner(const struct stat *owner)
 {
@@ -137,20 +148,17 @@ static _Noreturn void become_git(const struct git_program *git, const struct git
 				 int stdout_fd, int stderr_fd)
 {
 	struct pool pool = { 0 };
-	struct strings words = { 0 };
-	VECTOR_PUSH(&pool, &words, git->path);
-	for (const char *const *word = command->words; *word; word++)
-		VECTOR_PUSH(&pool, &words, *word);
-	VECTOR_PUSH(&pool, &words, NULL);
+	const char *const *const words = git_join_words(&pool, WORDS(git->path), command->words);
 	const struct strings environment = make_environment(&pool, git, command);
-	const int fds[] = { command->stdin_fd ? command->stdin_fd
-					      : open("/dev/null", O_RDONLY | O_CLOEXEC),
-			    stdout_fd, stderr_fd };
+	const int stdin_fd = command->input.data ? file_from_bytes("stdin", command->input)
+			     : command->stdin_fd ? command->stdin_fd
+						 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+	const int fds[] = { stdin_fd, stdout_fd, stderr_fd };
 	bool is_ready = (command->dir ? chdir(command->dir) : fchdir(command->dir_fd)) == 0 &&
 			process_reset_signals() == 0;
 	is_ready &= !command->owner || become_owner(command->owner);
 
-	/* By way of higher numbers, in case one of the three is itself below 3. */
+	/* They move to higher numbers first, in case one of the three is itself below 3. */
 	int moved[3];
 	for (int i = 0; i < 3; i++)
 		moved[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 3);
@@ -158,7 +166,7 @@ static _Noreturn void become_git(const struct git_program *git, const struct git
 		is_ready &= moved[i] >= 0 && dup2(moved[i], i) == i;
 	alarm(seconds_for(command));
 	if (is_ready)
-		execve(git->path, (char *const *)words.items, (char *const *)environment.items);
+		execve(git->path, (char *const *)words, (char *const *)environment.items);
 	dprintf(STDERR_FILENO, "cannot start it: %s", strerror(errno));
 	_exit(EXIT_NOT_EXECUTABLE);
 }
@@ -209,7 +217,17 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
 	     struct bytes *out, struct error *err)
 {
 	AUTO_CLOSE int fd = git_run(git, command, err);
-	return fd < 0 ? -1 : file_read_fd(pool, fd, "git's output", MAX_OUTPUT_BYTES, out, err);
+	if (fd < 0)
+		return -1;
+	return out ? file_read_fd(pool, fd, "git's output", MAX_OUTPUT_BYTES, out, err) : 0;
+}
+
+struct strings git_split_lines(struct pool *pool, struct bytes text)
+{
+	for (size_t i = 0; i < text.size; i++)
+		if (text.data[i] == '\n')
+			text.data[i] = '\0';
+	return text_split(pool, text);
 }
 
 /* Takes "section.subsection.key\nvalue" apart in place. The subsection may hold dots. */
@@ -229,24 +247,19 @@ static struct git_setting split_setting(char *text, const char *scope)
 struct git_settings git_split_settings(struct pool *pool, struct bytes list)
 {
 	struct git_settings settings = { 0 };
-	const char *const end = list.data + list.size;
-	for (char *scope = list.data, *text;
-	     scope < end && (text = strchr(scope, '\0') + 1) < end;) {
-		char *const next = strchr(text, '\0') + 1;
-		VECTOR_PUSH(pool, &settings, split_setting(text, scope));
-		scope = next;
-	}
+	const struct strings fields = text_split(pool, list);
+	for (size_t i = 0; i + 1 < fields.count; i += 2)
+		VECTOR_PUSH(pool, &settings,
+			    split_setting((char *)fields.items[i + 1], fields.items[i]));
 	return settings;
 }
 
 int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
 			 struct git_settings *settings, struct error *err)
 {
-	static const char *const words[] = { "config", "--list", "--show-scope", "-z", NULL };
 	const struct git_command command = {
-		.words = words,
-		.variables =
-			(const char *const[]){ pool_printf(pool, "GIT_DIR=%s", git_dir), NULL },
+		.words = WORDS("config", "--list", "--show-scope", "-z"),
+		.variables = WORDS(pool_printf(pool, "GIT_DIR=%s", git_dir)),
 		.dir = "/",
 		.as_user = true,
 		.max_seconds = SETTINGS_SECONDS

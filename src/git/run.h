@@ -10,14 +10,20 @@
 #include "git/config.h"
 #include "policy/policy.h"
 
+/* A list of strings that ends with NULL. It lasts until the end of its block. */
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* A new list with the words of both. Either may be NULL. */
+const char *const *git_join_words(struct pool *pool, const char *const *first,
+				  const char *const *second);
+
 struct git_program {
 	const char *path;
 	const char *search_path;  /* the caller's PATH, without the folders that a jail can write */
 	struct strings territory; /* what such a jail can write */
 };
 
-/* The first git on the caller's PATH, or in a usual place, that no jail of this policy can write.
- */
+/* Finds the first git on the PATH or in a usual place that no jail of this policy can write. */
 int git_find(struct pool *pool, const struct policy *policy, struct git_program *git,
 	     struct error *err);
 
@@ -29,7 +35,8 @@ struct git_command {
 	const char *const *variables; /* NAME=VALUE, which win; ends with NULL, or is NULL */
 	const char *dir;	      /* where it runs, or NULL for `dir_fd` */
 	int dir_fd;
-	int stdin_fd; /* 0 for no input */
+	struct bytes input; /* its standard input, if `data` is set */
+	int stdin_fd;	    /* otherwise this; 0 for no input */
 	/*
 	 * If set, git gets the caller's environment and so the user's settings, but no variable
 	 * that chooses a repository. If not, it reads only the repository's, and finds no other
@@ -45,7 +52,7 @@ struct git_command {
 /* Returns a file in memory with what git printed. An error quotes what git said. */
 int git_run(const struct git_program *git, const struct git_command *command, struct error *err);
 
-/* The same, with the output in `out`. More than 1 GiB is an error. */
+/* The same, with the output in `out`, which may be NULL. More than 1 GiB is an error. */
 int git_read(struct pool *pool, const struct git_program *git, const struct git_command *command,
 	     struct bytes *out, struct error *err);
 
@@ -56,5 +63,8 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
 int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
 			 struct git_settings *settings, struct error *err);
 
-/* Takes the output of "git config --list --show-scope -z" apart, in place. */
+/* Splits git's output into its lines, in place. */
+struct strings git_split_lines(struct pool *pool, struct bytes text);
+
+/* Splits the output of "git config --list -z" with --show-scope or --show-origin, in place. */
 struct git_settings git_split_settings(struct pool *pool, struct bytes list);

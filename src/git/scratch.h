@@ -1,6 +1,6 @@
 /*
- * A git dir of sbxrun's own in the state folder, with an empty work tree and no settings. It reads
- * another repository's objects, and git can rewrite a copy of that one's index or refs in it.
+ * A temporary git dir in sbxrun's state folder, with an empty work tree and no settings. Git can
+ * rewrite a copy of a repository's index or refs in it without obeying that repository.
  */
 #pragma once
 
@@ -9,22 +9,20 @@
 struct git_scratch {
 	struct pool *pool;
 	struct git_program git;
-	const char *dir; /* NULL until it is made */
-	const char *objects;
+	const char *objects; /* the repository's, which git only reads */
+	bool is_sha256, is_reftable;
+	const char *dir; /* set by gitscratch_make() */
 };
 
 #define AUTO_SCRATCH __attribute__((cleanup(gitscratch_remove)))
 
-/* Set `pool`, `git` and `objects` first. The formats are as git names them; NULL is git's first. */
-int gitscratch_make(struct git_scratch *scratch, const char *object_format, const char *ref_format,
-		    struct error *err);
+int gitscratch_make(struct git_scratch *scratch, struct error *err);
 
+/* Makes or replaces a file in the git dir. */
 int gitscratch_write(const struct git_scratch *scratch, const char *name, struct bytes content,
 		     struct error *err);
-int gitscratch_read(const struct git_scratch *scratch, const char *name, struct bytes *content,
-		    struct error *err);
 
-/* Runs `command`, of which only the words, the variables and the input count. */
+/* git_read() in this git dir. */
 int gitscratch_run(const struct git_scratch *scratch, struct git_command command, struct bytes *out,
 		   struct error *err);
 

@@ -1,6 +1,7 @@
 #include "git/scripts.h"
 
 #include "base/cleanup.h"
+#include "base/home.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -47,32 +48,53 @@ static const char *command_of(const struct git_setting *setting)
 	return NULL;
 }
 
-/* How long the spelling of the work tree's top is that the text starts with, or 0. */
-static size_t top_length(const char *text)
+/* The length of the first of `prefixes` that the text starts with, or 0. */
+static size_t prefix_length(const char *text, const char *const *prefixes)
 {
-	static const char *const spellings[] = { "$(git rev-parse --show-toplevel)",
-						 "`git rev-parse --show-toplevel`", "$(pwd)",
-						 "$PWD", "${PWD}" };
-	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
-		if (text_starts(text, spellings[i]))
-			return strlen(spellings[i]);
+	for (; *prefixes; prefixes++)
+		if (text_starts(text, *prefixes))
+			return strlen(*prefixes);
 	return 0;
 }
 
-/* Copies the shell word at `*text` to `out` without its quotes, and returns the end of the copy. */
-static char *take_word(const char **text, char *out)
+const char *scripts_fill_in_home(struct pool *pool, const char *word)
 {
+	static const char *const homes[] = { "~/", "$HOME/", "${HOME}/", NULL };
+	const size_t length = prefix_length(word, homes);
+	const char *const home = length ? home_dir(pool) : NULL;
+	return home ? pool_printf(pool, "%s/%s", home, word + length) : word;
+}
+
+struct reading {
+	struct pool *pool;
+	struct shell_command command;
+	const char *folder; /* that the command has changed to, or NULL */
+};
+
+/* Copies the shell word at `*text` to `out` without its quotes, and returns the end of the copy. */
+static char *take_word(struct reading *reading, const char **text, char *out)
+{
+	/* Git starts a command at the top of the work tree, so each of these means ".". */
+	static const char *const tops[] = { "$(git rev-parse --show-toplevel)",
+					    "`git rev-parse --show-toplevel`",
+					    "$(pwd)",
+					    "$PWD",
+					    "${PWD}",
+					    NULL };
 	const char *next = *text;
-	for (char quote = 0;
-	     *next && (quote || !strchr(" \t\n;&|()<>`", *next) || top_length(next)); next++) {
-		if (top_length(next)) {
+	for (char quote = 0; *next; next++) {
+		const size_t top = prefix_length(next, tops);
+		if (top) {
 			*out++ = '.';
-			next += top_length(next) - 1;
+			next += top - 1;
+		} else if (!quote && strchr(" \t\n;&|()<>`", *next)) {
+			break;
 		} else if (*next == '\\' && next[1] && quote != '\'') {
 			*out++ = *++next;
 		} else if (quote ? *next == quote : *next == '\'' || *next == '"') {
 			quote = (char)(quote ? 0 : *next);
 		} else {
+			reading->command.is_compound |= quote == '"' && strchr("`(", *next);
 			*out++ = *next;
 		}
 	}
@@ -116,13 +138,25 @@ static enum role role_after_option(enum role role, const char *option)
 	return role == EXPRESSION && *letter == 'f' ? SCRIPT : role;
 }
 
-struct reading {
-	struct pool *pool;
-	struct named_scripts scripts;
-	const char *folder; /* that the command has changed to, or NULL */
-};
+/* Fills in the command's `program`, `script` and `files`. */
+static void note_word(struct reading *reading, const char *word, enum role role)
+{
+	struct pool *const pool = reading->pool;
+	struct shell_command *const command = &reading->command;
+	if (!command->program[0])
+		command->program = scripts_fill_in_home(pool, word);
+	if (!command->script && (role == SHELL_SCRIPT || role == SCRIPT) && word[0] != '-' &&
+	    role_after(pool, command->program) != ARGUMENT)
+		command->script = scripts_fill_in_home(pool, word);
 
-/* Adds a word if it may be a file, and returns the role of the next one. */
+	/* A path can follow a name, as in "--key=PATH" and "file:PATH". */
+	const char *const mark = strpbrk(word, "=:");
+	const char *const file = scripts_fill_in_home(pool, mark ? mark + 1 : word);
+	if (strpbrk(file, "/."))
+		VECTOR_PUSH(pool, &command->files, file);
+}
+
+/* Adds a word to `scripts` if it may be run, and returns the role of the next one. */
 static enum role add_word(struct reading *reading, const char *word, enum role role)
 {
 	struct pool *const pool = reading->pool;
@@ -142,13 +176,14 @@ static enum role add_word(struct reading *reading, const char *word, enum role r
 		reading->folder = strchr(path, '$') ? NULL : path;
 	/* The shell looks for a program without a slash on the PATH. */
 	else if (word[0] && !strchr(path, '$') && (role != PROGRAM || strchr(word, '/')))
-		VECTOR_PUSH(pool, &reading->scripts,
+		VECTOR_PUSH(pool, &reading->command.scripts,
 			    (struct named_script){ path, role != ARGUMENT && role != EXPRESSION });
+	if (role == EXPRESSION)
+		return role;
 	/* An interpreter may be another program's argument, as in "uv run python". */
 	return role == PROGRAM || role == ARGUMENT ? role_after(pool, word) : ARGUMENT;
 }
 
-/* A guess at the shell's reading, which is enough for the commands that people write. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING. */
 static void split_command(struct reading *reading, const char *text, unsigned depth)
 {
@@ -157,13 +192,16 @@ static void split_command(struct reading *reading, const char *text, unsigned de
 	char *word = pool_alloc(reading->pool, 2 * strlen(text) + 1);
 	for (char *end; *(text += strspn(text, " \t")); word = end + 1) {
 		const char *const start = text;
-		end = take_word(&text, word);
+		end = take_word(reading, &text, word);
 		if (text == start) {
 			reading->folder = *text == ')' ? outer : reading->folder;
 			role = strchr("<>", *text++) ? ARGUMENT : PROGRAM;
+			reading->command.is_compound |= role == PROGRAM;
 		} else if (role != COMMAND) {
+			note_word(reading, word, role);
 			role = add_word(reading, word, role);
 		} else if (depth < MAX_NESTING) {
+			reading->command.is_compound = true;
 			split_command(reading, word, depth + 1);
 			role = ARGUMENT;
 		}
@@ -171,19 +209,21 @@ static void split_command(struct reading *reading, const char *text, unsigned de
 	reading->folder = outer;
 }
 
-struct named_scripts scripts_of(struct pool *pool, const struct git_setting *setting)
+struct shell_command scripts_read_command(struct pool *pool, const char *text)
 {
-	struct reading reading = { .pool = pool };
-	const char *const command = command_of(setting);
-	if (command)
-		split_command(
-			&reading,
-			command + (text_starts(command, GIT_OPTIONAL) ? strlen(GIT_OPTIONAL) : 0),
-			0);
-	return reading.scripts;
+	struct reading reading = { .pool = pool, .command.program = "" };
+	split_command(&reading, text, 0);
+	return reading.command;
 }
 
-/* An alias runs only when it is typed, and one of the user's need not suit this repository. */
+struct named_scripts scripts_of(struct pool *pool, const struct git_setting *setting)
+{
+	const char *const text = command_of(setting);
+	return text ? scripts_read_command(pool, gitconfig_strip_optional(text)).scripts
+		    : (struct named_scripts){ 0 };
+}
+
+/* An alias runs only when it is typed, and the user's aliases may be for other repositories. */
 bool scripts_is_needed(const struct git_setting *setting, const struct named_script *script)
 {
 	return script->is_certain && !text_equal(setting->section, "alias") &&

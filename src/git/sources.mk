@@ -1,41 +1,42 @@
 libsbxrun_a_SOURCES += \
 	src/git/allowed.c \
 	src/git/aside.c \
-	src/git/aside_settings.c \
 	src/git/blobs.c \
 	src/git/cache.c \
 	src/git/claim.c \
 	src/git/config.c \
-	src/git/decide.c \
 	src/git/disarm.c \
+	src/git/disarm_settings.c \
 	src/git/display.c \
 	src/git/driver.c \
-	src/git/facts.c \
+	src/git/files.c \
 	src/git/ignored.c \
-	src/git/includes.c \
 	src/git/index.c \
 	src/git/index_parse.c \
-	src/git/io.c \
 	src/git/job_commit.c \
 	src/git/job_copy.c \
+	src/git/job_hooks.c \
 	src/git/job_host.c \
+	src/git/job_parts.c \
 	src/git/job_sign.c \
 	src/git/job_snapshot.c \
 	src/git/job_unsaved.c \
 	src/git/lfs.c \
+	src/git/marks.c \
 	src/git/patch.c \
-	src/git/programs.c \
-	src/git/read.c \
-	src/git/reftable.c \
 	src/git/run.c \
+	src/git/scan_conditions.c \
+	src/git/scan_config.c \
+	src/git/scan_git_dirs.c \
+	src/git/scan_index.c \
+	src/git/scan_programs.c \
+	src/git/scan_reftable.c \
+	src/git/scan_repos.c \
+	src/git/scan_rules.c \
+	src/git/scan_user.c \
 	src/git/scratch.c \
 	src/git/scripts.c \
-	src/git/standin.c \
 	src/git/subfolders.c \
-	src/git/survey.c \
-	src/git/surveyor.c \
-	src/git/unseen.c \
-	src/git/user.c \
 	src/git/walk.c
 
 # The scripts that run git for a box are compiled in.

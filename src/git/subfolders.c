@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "git/cache.h"
-#include "git/read.h"
+#include "git/files.h"
 
 enum {
 	/* Up to this size, a folder is listed about as fast as the cache is read. */
@@ -18,7 +18,8 @@ enum {
 
 struct subfolder {
 	const char *name;
-	unsigned long long mark; /* of its state when it was seen to hold no repository; or 0 */
+	/* Of its state when it was seen to hold no repository; or 0. */
+	unsigned long long fingerprint;
 };
 
 struct search {
@@ -49,14 +50,14 @@ int subfolders_look_into(int dir_fd, const char *folder)
 	return errno;
 }
 
-/* A folder has two links, and one more for each subfolder. */
+/* Whether a folder has two links, and one more for each subfolder. */
 static bool counts_links(const struct statfs *fs)
 {
 	return fs->f_type == EXT4_SUPER_MAGIC || fs->f_type == XFS_SUPER_MAGIC ||
 	       fs->f_type == TMPFS_MAGIC;
 }
 
-/* No process can set a change time back. On others, such as sshfs, it is the modification time. */
+/* Whether no process can set a change time back. On sshfs, for one, a process can. */
 static bool keeps_change_times(const struct statfs *fs)
 {
 	return counts_links(fs) || fs->f_type == BTRFS_SUPER_MAGIC || fs->f_type == ZFS_MAGIC ||
@@ -67,10 +68,10 @@ static bool keeps_change_times(const struct statfs *fs)
 static int list(struct search *search, struct error *err)
 {
 	AUTO_POOL struct pool listing = { 0 };
-	struct git_names names = { 0 };
+	struct git_names names;
 	search->all.count = 0;
 	search->has_news = true;
-	if (gitread_folder(&listing, search->dir, &names, err) < 0)
+	if (gitfile_list(&listing, search->dir, &names, err) < 0)
 		return -1;
 	VECTOR_EACH(item, &names)
 		if (item->type == S_IFDIR)
@@ -79,7 +80,7 @@ static int list(struct search *search, struct error *err)
 	return 0;
 }
 
-static unsigned long long mark_of(const struct stat *info)
+static unsigned long long fingerprint_of(const struct stat *info)
 {
 	unsigned long long state[] = { info->st_ino, (unsigned long long)info->st_ctim.tv_sec,
 				       (unsigned long long)info->st_ctim.tv_nsec };
@@ -97,57 +98,61 @@ static bool look_into_changed(struct search *search)
 			fstatat(search->dir_fd, folder->name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
 			S_ISDIR(info.st_mode);
 		are_all_there &= is_there;
-		if (is_there && folder->mark == mark_of(&info))
+		if (is_there && folder->fingerprint == fingerprint_of(&info))
 			continue;
-		const bool may_mark = is_there && info.st_dev == search->info.st_dev &&
-				      gitcache_is_settled(&info);
+		const bool may_remember = is_there && info.st_dev == search->info.st_dev &&
+					  gitcache_is_settled(&info);
 		const bool is_plain = subfolders_look_into(search->dir_fd, folder->name) == ENOENT;
 		if (!is_plain)
 			VECTOR_PUSH(search->pool, &search->found, folder->name);
-		folder->mark = is_plain && may_mark ? mark_of(&info) : 0;
-		search->has_news |= folder->mark != 0;
+		folder->fingerprint = is_plain && may_remember ? fingerprint_of(&info) : 0;
+		search->has_news |= folder->fingerprint != 0;
 	}
 	return are_all_there;
 }
 
-/* The cache has "MARK/NAME" for each subfolder. Returns the stamp that the folder had. */
-static const char *load(struct search *search)
+/* The cache has "FINGERPRINT/NAME" for each subfolder. Returns whether the folder is unchanged. */
+static bool load(struct search *search, const struct gitcache_key *key)
 {
-	const struct gitcache_entry known =
-		gitcache_load(search->pool, GITCACHE_SUBFOLDERS, search->dir);
-	const struct strings items = text_split(search->pool, known.data);
+	struct bytes known;
+	const bool is_current = gitcache_load(search->pool, key, &known);
+	const struct strings items = text_split(search->pool, known);
 	VECTOR_EACH(item, &items) {
 		char *slash;
-		const unsigned long long mark = strtoull(*item, &slash, 16);
+		const unsigned long long fingerprint = strtoull(*item, &slash, 16);
 		VECTOR_PUSH(search->pool, &search->all,
-			    (struct subfolder){ slash + (*slash == '/'), mark });
+			    (struct subfolder){ slash + (*slash == '/'), fingerprint });
 	}
-	return known.stamp;
+	return is_current;
 }
 
-static void store(const struct search *search, const char *stamp)
+static void store(const struct search *search, const struct gitcache_key *key)
 {
 	struct pool *const pool = search->pool;
 	struct strings items = { 0 };
 	VECTOR_EACH(folder, &search->all)
-		VECTOR_PUSH(pool, &items, pool_printf(pool, "%llx/%s", folder->mark, folder->name));
-	gitcache_store(pool, GITCACHE_SUBFOLDERS, search->dir,
-		       &(struct gitcache_entry){ stamp, text_join(pool, &items, "", '\0') });
+		VECTOR_PUSH(pool, &items,
+			    pool_printf(pool, "%llx/%s", folder->fingerprint, folder->name));
+	gitcache_store(pool, key, text_join(pool, &items, "", '\0'));
 }
 
 static int search_large(struct search *search, const struct statfs *fs, struct error *err)
 {
 	const bool is_settled = gitcache_is_settled(&search->info);
-	const char *const stamp = gitcache_stamp(search->pool, &search->info);
-	const bool is_listed = text_equal(load(search), stamp) ||
+	struct gitcache_key key = { GITCACHE_SUBFOLDERS, search->dir,
+				    gitcache_stamp(search->pool, &search->info) };
+	/* If all known subfolders are there, the count of links shows that there is no other. */
+	const bool is_listed = load(search, &key) ||
 			       (counts_links(fs) && search->info.st_nlink == search->all.count + 2);
 	if (!is_listed || !look_into_changed(search)) {
 		if (list(search, err) < 0)
 			return -1;
 		look_into_changed(search);
 	}
+	if (!is_settled)
+		key.stamp = "";
 	if (search->has_news)
-		store(search, is_settled ? stamp : "");
+		store(search, &key);
 	return 0;
 }
 

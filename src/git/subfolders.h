@@ -1,7 +1,7 @@
 /*
- * Finds the direct subfolders of a folder that may hold a repository. Nothing tells of a new ".git"
- * but the subfolder itself, so each costs one look-up. The files beside them cost nothing: a large
- * folder is listed only when its subfolders have changed.
+ * Finds the direct subfolders of a folder that may hold a repository. A new ".git" shows only in
+ * its own subfolder, so each subfolder costs one look-up. The files beside them cost nothing, since
+ * a large folder is listed again only when its subfolders have changed.
  */
 #pragma once
 

@@ -4,17 +4,14 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/pool.h"
+#include "git/aside.h"
 
 struct git_walk {
 	struct pool *pool;
 	const char *top; /* resolved */
-	struct strings
-		enclosing; /* the work trees above it, whose indexes may name folders in it */
-	/* If set, it is called for a path that a mode keeps closed, before a second try. */
-	void (*unlock)(void *context, const char *path);
-	void *context;
+	/* The work trees above it, whose indexes may name folders in it. */
+	struct strings enclosing;
+	struct aside *aside; /* if set, a path that the jail has locked is unlocked */
 
 	struct strings folders; /* found so far: each has a ".git" or a "HEAD", and is there once */
 	struct strings unread;	/* the git dirs whose index is not a valid one */
@@ -35,9 +32,6 @@ int gitwalk_add_gitlinks(struct git_walk *walk, const char *git_dir, const char 
 
 /* The same for the repository in `work_tree`, if there is one, whose index no jail can write. */
 int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *err);
-
-/* Adds a resolved folder, if it is within the top and may hold a repository. */
-int gitwalk_add(struct git_walk *walk, const char *folder, struct error *err);
 
 /* Whether the walk is given this text for the first time. It keeps the pointer. */
 bool gitwalk_is_new(struct git_walk *walk, const char *text);

@@ -8,8 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* The outermost folder above `path` where what the jail writes reaches the host at once, or NULL.
- */
+/* The outermost folder above `path` where the jail's writes reach the host at once, or NULL. */
 static const char *find_top(const struct policy *policy, const struct view *view, const char *path)
 {
 	const char *top = NULL;

@@ -7,9 +7,10 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "git/job.h"
 #include "git/lfs.h"
+#include "git/scripts.h"
 #include "plan/environment.h"
-#include "plan/git_private.h"
 #include "plan/inside.h"
 #include "policy/place.h"
 
@@ -17,14 +18,14 @@ struct planning {
 	struct pool *pool;
 	const struct policy *policy;
 	struct view *view;
-	const struct git_summary *summary;
-	struct git_filters *drivers;
+	const struct git_summary *git;
+	struct git_filters *filters;
 	struct git_drivers done;
 	struct git_settings shown;
 	bool has_places, needs_broker;
 };
 
-struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *drivers,
+struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *filters,
 					 const struct filter_repo *repo, const char *name)
 {
 	struct filter_file file = { 0 };
@@ -34,35 +35,35 @@ struct filter_file git_filters_find_file(struct pool *pool, const struct git_fil
 	    !S_ISREG(found.info.st_mode))
 		return file;
 	file.path = found.path;
-	VECTOR_EACH(guard, &drivers->guarded)
+	VECTOR_EACH(guard, &filters->guarded)
 		if (path_within(file.guard ? file.guard : found.path, *guard))
 			file.guard = *guard;
-	file.is_writable = place_planted_link(&drivers->territory, &found.links) ||
-			   (!file.guard && place_in_territory(&drivers->territory, found.path));
+	file.is_writable = place_planted_link(&filters->territory, &found.links) ||
+			   (!file.guard && place_in_territory(&filters->territory, found.path));
 	return file;
 }
 
 static int find_places(struct planning *planning, struct error *err)
 {
 	struct pool *const pool = planning->pool;
-	struct git_filters *const drivers = planning->drivers;
+	struct git_filters *const filters = planning->filters;
 	const struct view *const view = planning->view;
 	if (planning->has_places)
 		return 0;
 	planning->has_places = true;
 	VECTOR_EACH(guard, &view->guards)
 		if (guard->kind != GUARD_WATCH)
-			VECTOR_PUSH(pool, &drivers->guarded, guard->path);
-	/* Under both names: the history knows a path by the one that is spelled. */
+			VECTOR_PUSH(pool, &filters->guarded, guard->path);
+	/* Both as spelled and as resolved, since git's history has a path as it is spelled. */
 	VECTOR_EACH(item, &planning->policy->fs.hide) {
 		const struct place place = place_find(pool, view->task_source, item->text);
 		const char *const spelled = path_normalize(pool, place.spelled);
 		if (view_grants(view, spelled, false))
-			VECTOR_PUSH(pool, &drivers->hidden, spelled);
+			VECTOR_PUSH(pool, &filters->hidden, spelled);
 		if (place.path && view_grants(view, place.path, false))
-			VECTOR_PUSH(pool, &drivers->hidden, place.path);
+			VECTOR_PUSH(pool, &filters->hidden, place.path);
 	}
-	return place_territory_at(pool, planning->policy, view->task_source, &drivers->territory,
+	return place_territory_at(pool, planning->policy, view->task_source, &filters->territory,
 				  err);
 }
 
@@ -71,9 +72,9 @@ static bool is_job_code(const struct planning *planning, const struct filter_rep
 			const char *name)
 {
 	const struct filter_file file =
-		git_filters_find_file(planning->pool, planning->drivers, repo, name);
+		git_filters_find_file(planning->pool, planning->filters, repo, name);
 	return file.is_writable ||
-	       (file.path && place_in_territory(&planning->drivers->territory, file.path) &&
+	       (file.path && place_in_territory(&planning->filters->territory, file.path) &&
 		(strstr(file.path, "venv/bin/") || strstr(file.path, "/node_modules/")));
 }
 
@@ -87,7 +88,7 @@ static bool belongs_inside(const struct planning *planning, const struct filter_
 {
 	static const char formatters[] = "black clang-format gofmt indent prettier ruff rustfmt";
 	struct pool *const pool = planning->pool;
-	const struct driver_names names = driver_read_command(pool, command);
+	const struct shell_command names = scripts_read_command(pool, command);
 	if (names.is_compound)
 		return false;
 	if (text_equal(command, "cat") || text_has_word(formatters, path_name(names.program)))
@@ -100,19 +101,14 @@ static bool belongs_inside(const struct planning *planning, const struct filter_
 	       (names.script && is_job_code(planning, repo, names.script));
 }
 
-static bool is_same(const char *a, const char *b)
-{
-	return a && b ? text_equal(a, b) : a == b;
-}
-
 /* One configuration serves all of the jail's repositories; only the broker can tell them apart. */
-static bool is_same_everywhere(const struct git_filters *drivers, const struct git_driver *driver)
+static bool is_same_everywhere(const struct git_filters *filters, const char *name, int kind,
+			       const char *command)
 {
-	VECTOR_EACH(repo, &drivers->repos) {
-		const struct git_driver *const other = driver_find(&repo->drivers, driver->name);
-		if (other && !(is_same(other->clean, driver->clean) &&
-			       is_same(other->smudge, driver->smudge) &&
-			       is_same(other->process, driver->process)))
+	VECTOR_EACH(repo, &filters->repos) {
+		const struct git_driver *const driver = driver_find(&repo->drivers, name);
+		const char *const other = driver ? driver->commands[kind] : command;
+		if (other && command ? !text_equal(other, command) : other != command)
 			return false;
 	}
 	return true;
@@ -121,31 +117,11 @@ static bool is_same_everywhere(const struct git_filters *drivers, const struct g
 static bool runs_inside(const struct planning *planning, const struct filter_repo *repo,
 			const struct git_driver *driver)
 {
-	const struct strings commands = driver_commands(planning->pool, driver);
-	VECTOR_EACH(command, &commands)
-		if (!belongs_inside(planning, repo, *command))
+	for (int i = 0; i < DRIVER_COMMANDS; i++)
+		if ((driver->commands[i] && !belongs_inside(planning, repo, driver->commands[i])) ||
+		    !is_same_everywhere(planning->filters, driver->name, i, driver->commands[i]))
 			return false;
-	return is_same_everywhere(planning->drivers, driver);
-}
-
-static void put(struct planning *planning, const char *section, const char *name, const char *key,
-		const char *value)
-{
-	if (value)
-		VECTOR_PUSH(planning->pool, &planning->shown,
-			    (struct git_setting){ .section = section,
-						  .subsection = name,
-						  .key = key,
-						  .value = value });
-}
-
-/* Unless a filter is required, git stores the content as it is when the filter fails. */
-static void show_driver(struct planning *planning, const struct git_driver *driver)
-{
-	put(planning, "filter", driver->name, "clean", driver->clean ? driver->clean : "cat");
-	put(planning, "filter", driver->name, "smudge", driver->smudge ? driver->smudge : "cat");
-	put(planning, "filter", driver->name, "process", driver->process);
-	put(planning, "filter", driver->name, "required", "true");
+	return true;
 }
 
 static bool has_lfs_extension(const struct git_settings *settings)
@@ -157,19 +133,23 @@ static bool has_lfs_extension(const struct git_settings *settings)
 	return false;
 }
 
-static const char *show_lfs_command(const struct planning *planning, const struct filter_repo *repo,
-				    const char *command)
+static void show_lfs(struct planning *planning, const struct filter_repo *repo,
+		     struct git_driver driver)
 {
-	/* An extension is a filter inside git-lfs, which would go on without it. */
-	if (command && has_lfs_extension(repo->settings))
-		return "echo 'sbxrun: lfs.extension is not supported in a jail; "
-		       "run git on the host for LFS files' >&2; false";
-	return command && !planning->summary->is_private ? lfs_wrap_command(planning->pool, command)
-							 : command;
+	for (int i = 0; i < DRIVER_COMMANDS; i++) {
+		/* An extension is a filter inside git-lfs, which would go on without it. */
+		if (driver.commands[i] && has_lfs_extension(repo->settings))
+			driver.commands[i] =
+				"echo 'sbxrun: lfs.extension is not supported in a jail; "
+				"run git on the host for LFS files' >&2; false";
+		else if (driver.commands[i] && !planning->git->is_private)
+			driver.commands[i] = lfs_wrap_command(planning->pool, driver.commands[i]);
+	}
+	driver_add_required(planning->pool, &planning->shown, &driver);
 }
 
-static void show_stand_in(struct planning *planning, const struct filter_repo *repo,
-			  const char *name)
+/* Has the jail's git start sbxrun in place of the filter. */
+static void show_client(struct planning *planning, const struct filter_repo *repo, const char *name)
 {
 	struct pool *const pool = planning->pool;
 	/* In hex, the name needs no quoting for the shell or for git's "%". */
@@ -177,14 +157,13 @@ static void show_stand_in(struct planning *planning, const struct filter_repo *r
 	for (size_t i = 0; name[i]; i++)
 		snprintf(hex + 2 * i, 3, "%02x", (unsigned char)name[i]);
 	const char *const start = INSIDE_PROGRAM " " GIT_FILTERS_COMMAND;
-	show_driver(planning,
-		    &(struct git_driver){
-			    .name = name,
-			    .clean = pool_printf(pool, "%s clean %s %%f", start, hex),
-			    .smudge = pool_printf(pool, "%s smudge %s %%f", start, hex) });
+	struct git_driver client = { .name = name };
+	client.commands[DRIVER_CLEAN] = pool_printf(pool, "%s clean %s %%f", start, hex);
+	client.commands[DRIVER_SMUDGE] = pool_printf(pool, "%s smudge %s %%f", start, hex);
+	driver_add_required(pool, &planning->shown, &client);
 	/* Git smudges a blob before textconv gets it, so there is nothing left to decrypt. */
 	if (gitconfig_get(repo->settings, "diff", name, "textconv"))
-		put(planning, "diff", name, "textconv", "cat");
+		gitconfig_add(pool, &planning->shown, "diff", name, "textconv", "cat");
 	planning->needs_broker = true;
 }
 
@@ -194,12 +173,8 @@ static int add_driver(struct planning *planning, const struct filter_repo *repo,
 	if (driver_find(&planning->done, driver->name))
 		return 0;
 	VECTOR_PUSH(planning->pool, &planning->done, *driver);
-	if (lfs_is_driver(planning->pool, driver)) {
-		show_driver(planning,
-			    &(struct git_driver){
-				    driver->name, show_lfs_command(planning, repo, driver->clean),
-				    show_lfs_command(planning, repo, driver->smudge),
-				    show_lfs_command(planning, repo, driver->process) });
+	if (driver_is_program(planning->pool, driver, "git-lfs")) {
+		show_lfs(planning, repo, *driver);
 		return 0;
 	}
 	if (!repo->git_dir)
@@ -207,54 +182,54 @@ static int add_driver(struct planning *planning, const struct filter_repo *repo,
 	if (find_places(planning, err) < 0)
 		return -1;
 	if (runs_inside(planning, repo, driver))
-		show_driver(planning, driver);
+		driver_add_required(planning->pool, &planning->shown, driver);
 	else
-		show_stand_in(planning, repo, driver->name);
+		show_client(planning, repo, driver->name);
 	return 0;
 }
 
 /* Without its driver, git would merge a file as text and say nothing. */
 static void show_merge_drivers(struct planning *planning, const struct git_settings *settings)
 {
+	static const char refusal[] =
+		"echo sbxrun: the merge driver for %P does not run in a jail, "
+		"so merge that file by hand or on the host >&2; false";
 	VECTOR_EACH(setting, settings)
 		if (setting->subsection && text_equal(setting->section, "merge") &&
 		    text_equal(setting->key, "driver"))
-			put(planning, "merge", setting->subsection, "driver",
-			    text_has_word("true false", setting->value)
-				    ? setting->value
-				    : "echo sbxrun: the merge driver for %P does not run in a "
-				      "jail, so "
-				      "merge that file by hand or on the host >&2; false");
+			gitconfig_add(planning->pool, &planning->shown, "merge",
+				      setting->subsection, "driver",
+				      text_has_word("true false", setting->value) ? setting->value
+										  : refusal);
 }
 
 /* git-lfs looks for the objects that it lacks in "lfs/objects" beside each alternate. */
 static void lend_lfs_objects(const struct planning *planning, const struct git_dir *dir)
 {
 	struct pool *const pool = planning->pool;
-	const struct git_layout *const layout = &planning->summary->layout;
 	const char *const name = pool_printf(pool, "%slfs/objects", dir->name);
-	const char *const source = path_join(pool, layout->common_dir, name);
+	const char *const source = path_join(pool, planning->git->common_dir, name);
 	struct entry entry = { .kind = ENTRY_HOST,
 			       .rank = RANK_READ_GRANT,
 			       .source = source,
-			       .target = path_join(pool, GITBOX_BORROWED, name),
+			       .target = path_join(pool, GITJOB_BORROWED, name),
 			       .as_owner = true,
 			       .is_own = true };
 	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
 	if (fd >= 0 && fstat(fd, &entry.info) == 0 &&
-	    !gitbox_is_guarded(planning->view, layout, source, GUARD_HIDE))
+	    !path_within_any(source, &planning->git->reach.hidden))
 		view_add(pool, planning->view, entry);
 }
 
 static void add_repo(struct planning *planning, const struct git_dir *dir)
 {
 	struct pool *const pool = planning->pool;
-	const char *const common_dir = planning->summary->layout.common_dir;
+	const char *const common_dir = planning->git->common_dir;
 	if (planning->policy->box_dir)
 		lend_lfs_objects(planning, dir);
 	if (!dir->work_tree)
 		return;
-	struct filter_repos *const repos = &planning->drivers->repos;
+	struct filter_repos *const repos = &planning->filters->repos;
 	VECTOR_PUSH(pool, repos,
 		    (struct filter_repo){
 			    path_normalize(pool, path_join(pool, common_dir, dir->name)),
@@ -262,39 +237,37 @@ static void add_repo(struct planning *planning, const struct git_dir *dir)
 }
 
 int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
-		    struct git_summary *summary, struct git_filters *drivers, struct error *err)
+		    struct git_summary *git, struct git_filters *filters, struct error *err)
 {
 	struct planning planning = {
-		.pool = pool, .policy = policy, .view = view, .summary = summary, .drivers = drivers
+		.pool = pool, .policy = policy, .view = view, .git = git, .filters = filters
 	};
-	*drivers =
-		(struct git_filters){ .socket_fd = -1, .common_dir = summary->layout.common_dir };
-	if (summary->is_shown) {
-		VECTOR_EACH(dir, &summary->layout.dirs)
+	*filters = (struct git_filters){ .socket_fd = -1, .common_dir = git->common_dir };
+	if (git->is_shown) {
+		VECTOR_EACH(dir, &git->dirs)
 			add_repo(&planning, dir);
 	} else {
 		/* For a repository that the job makes. */
-		VECTOR_PUSH(
-			pool, &drivers->repos,
-			(struct filter_repo){ .settings = &summary->settings,
-					      .drivers = driver_list(pool, &summary->settings) });
+		VECTOR_PUSH(pool, &filters->repos,
+			    (struct filter_repo){ .settings = &git->settings,
+						  .drivers = driver_list(pool, &git->settings) });
 	}
-	VECTOR_EACH(repo, &drivers->repos)
+	VECTOR_EACH(repo, &filters->repos)
 		VECTOR_EACH(driver, &repo->drivers)
 			if (add_driver(&planning, repo, driver, err) < 0)
 				return error_prefix(err, "git");
-	VECTOR_EACH(repo, &drivers->repos)
+	VECTOR_EACH(repo, &filters->repos)
 		show_merge_drivers(&planning, repo->settings);
 	if (planning.shown.count)
-		summary->jail_config =
-			pool_printf(pool, "%s%s", summary->jail_config ? summary->jail_config : "",
+		git->jail_config =
+			pool_printf(pool, "%s%s", git->jail_config ? git->jail_config : "",
 				    gitconfig_format(pool, &planning.shown));
 
-	/* Nothing is ever made in a host folder. Without sbxrun in the jail, the filter fails. */
+	/* The socket is never made in a host folder. The filter then fails in the jail. */
 	if (!planning.needs_broker || view_grants(view, VIEW_OWN_DIR, false))
 		return 0;
-	drivers->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	return drivers->socket_fd < 0
+	filters->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	return filters->socket_fd < 0
 		       ? error_set(err, errno, "cannot make a socket for git's filters")
 		       : 0;
 }

@@ -10,7 +10,7 @@
 #include "git/driver.h"
 #include "plan/git.h"
 
-/* The subcommand that stands in for such a filter, and where it finds the broker. */
+/* The subcommand that git starts in place of such a filter, and where it finds the broker. */
 #define GIT_FILTERS_COMMAND "internal-git-filter"
 #define GIT_FILTERS_SOCKET VIEW_OWN_DIR "/git-filter"
 
@@ -45,10 +45,9 @@ struct git_filters {
 	struct strings hidden;	  /* what the policy hides of what it grants, there or not */
 };
 
-/* Call it after git_private_add(). Adds to the jail's git configuration, and lends it LFS objects.
- */
+/* Call it after git_private_add(). Adds to the jail's git settings, and lends it LFS objects. */
 int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
-		    struct git_summary *summary, struct git_filters *drivers, struct error *err);
+		    struct git_summary *git, struct git_filters *filters, struct error *err);
 
 /* In init, before the root becomes read-only. Closes init's copy of the socket. */
 int drivers_listen(struct git_filters *drivers, int root_fd, struct error *err);
@@ -60,7 +59,7 @@ struct filter_file {
 	bool is_writable;  /* by a jail, itself or a symlink on the way */
 };
 
-struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *drivers,
+struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *filters,
 					 const struct filter_repo *repo, const char *name);
 
 /*

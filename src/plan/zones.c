@@ -151,8 +151,8 @@ void zones_finish(struct pool *pool, const struct view *view, const struct git_s
 	if (!store || !store->is_own)
 		return;
 	/* A linked worktree's git data holds what the task dir once did. */
-	if (git->is_shown && !path_within(git->layout.common_dir, view->task_source))
-		mark(pool, &marks, ZONE_SCRATCH, git->layout.common_dir, true);
+	if (git->is_shown && !path_within(git->common_dir, view->task_source))
+		mark(pool, &marks, ZONE_SCRATCH, git->common_dir, true);
 	VECTOR_EACH(entry, &view->entries) {
 		if (entry->kind == ENTRY_HOST || entry->kind == ENTRY_DEVICE)
 			add_host_zones(pool, view, &marks, entry, zones);

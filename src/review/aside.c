@@ -6,9 +6,9 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "git/files.h"
 #include "git/run.h"
 #include "git/scripts.h"
-#include "git/survey.h"
 #include "policy/autorun.h"
 
 enum {

@@ -28,10 +28,10 @@ struct server {
 };
 
 /* The innermost repository at or above a host path, or NULL. */
-static const struct filter_repo *find_repo_at(const struct git_filters *drivers, const char *path)
+static const struct filter_repo *find_repo_at(const struct git_filters *filters, const char *path)
 {
 	const struct filter_repo *best = NULL;
-	VECTOR_EACH(repo, &drivers->repos)
+	VECTOR_EACH(repo, &filters->repos)
 		if (path_within(path, repo->work_tree) &&
 		    (!best || path_within(repo->work_tree, best->work_tree)))
 			best = repo;
@@ -71,8 +71,8 @@ static int smudge(struct pool *pool, const struct server *server, struct blobs *
 		return filter_jail_run(pool, run, result, err);
 
 	/*
-	 * Content that the filter leaves alone gives nothing away. Whether it fails on any other
-	 * would: that is how a padding oracle works.
+	 * Unknown content is passed back only if the filter leaves it as it is. Every other outcome
+	 * gives the same error, since telling a failure from a success would be a padding oracle.
 	 */
 	if (filter_jail_run(pool, run, result, err) == 0 && result->size == run->input.size &&
 	    memcmp(result->data, run->input.data, result->size) == 0)
@@ -83,8 +83,9 @@ static int smudge(struct pool *pool, const struct server *server, struct blobs *
 }
 
 /*
- * Equal content gives equal blobs, so the jail could test guesses at a hidden file. Refusing only
- * the right guess would tell it as much; the size it knows already. Repositories may share a key.
+ * Equal content gives equal blobs, so the jail could test guesses at a hidden file. To refuse only
+ * the right guess would confirm it, so every guess of that size is refused; the jail knows the size
+ * already. All repositories are checked, since they may share a key.
  */
 static int refuse_guess(const struct server *server, struct bytes result, struct error *err)
 {
@@ -121,15 +122,16 @@ static int convert(struct pool *pool, const struct server *server,
 	if (!repo || !is_in_work_tree(pool, request->path))
 		return error_set(err, 0, "that is not a path in the work tree");
 	struct blobs *const blobs = &server->blobs[repo - plan->git_filters.repos.items];
-	const struct filter_run run = { .broker = server->broker,
-					.search_path = server->git.search_path,
+	const struct filter_run run = { .plan = plan,
+					.cgroup_dir = server->broker->cgroup_dir,
+					.git = &server->git,
 					.repo = repo,
 					.driver = driver_find(&repo->drivers, request->name),
 					.is_smudge = request->is_smudge,
 					.path = request->path,
 					.input = input };
 	*result = input;
-	/* As on the host, where only another of the repositories has that filter. */
+	/* Only another of the repositories has this filter, so the host would not apply it. */
 	if (!run.driver)
 		return 0;
 	if (blobs_may_read(blobs, request->path))
@@ -162,18 +164,6 @@ static int receive(struct pool *pool, int fd, struct filter_request *request, st
 	return result;
 }
 
-static int find_git(struct server *server, struct error *err)
-{
-	const struct plan *const plan = server->broker->plan;
-	if (server->git.path)
-		return 0;
-	if (git_find(&server->pool, plan->policy, &server->git, err) < 0)
-		return -1;
-	for (size_t i = 0; i < plan->git_filters.repos.count; i++)
-		server->blobs[i].git = server->git;
-	return 0;
-}
-
 static void answer(struct server *server, int fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -181,9 +171,12 @@ static void answer(struct server *server, int fd)
 	struct bytes input, result;
 	struct error err = { 0 }, reply = { 0 };
 	AUTO_CLOSE int result_fd = -1;
-	if (receive(&pool, fd, &request, &input, &err) < 0 || find_git(server, &err) < 0 ||
+	if (receive(&pool, fd, &request, &input, &err) < 0 ||
+	    (!server->git.path &&
+	     git_find(&server->pool, server->broker->plan->policy, &server->git, &err) < 0) ||
 	    convert(&pool, server, &request, input, &result, &err) < 0)
-		/* Only the text: behind its end, `err` may hold the rest of an earlier one. */
+		/* Only the text is sent, since behind it `err` may hold the rest of an older one.
+		 */
 		error_format(&reply, 0, "%s", err.text);
 	else if ((result_fd = file_from_bytes("result", result)) < 0)
 		error_format(&reply, errno, "cannot hold the result");
@@ -195,21 +188,20 @@ static void open_server(struct server *server)
 {
 	struct pool *const pool = &server->pool;
 	const struct plan *const plan = server->broker->plan;
-	const struct git_filters *const drivers = &plan->git_filters;
+	const struct git_filters *const filters = &plan->git_filters;
 	const char *const box_dir = plan->policy->box_dir;
-	server->blobs = pool_alloc(pool, drivers->repos.count * sizeof(*server->blobs));
-	server->hides_paths = drivers->hidden.count;
-	VECTOR_EACH(repo, &drivers->repos) {
-		const char *const format =
-			gitconfig_get(repo->settings, "extensions", NULL, "objectformat");
+	server->blobs = pool_alloc(pool, filters->repos.count * sizeof(*server->blobs));
+	server->hides_paths = filters->hidden.count;
+	VECTOR_EACH(repo, &filters->repos) {
 		server->hides_paths |= !path_within(repo->work_tree, plan->view.task_source);
-		server->blobs[repo - drivers->repos.items] =
+		server->blobs[repo - filters->repos.items] =
 			(struct blobs){ .pool = pool,
+					.git = &server->git,
 					.git_dir = repo->git_dir,
 					.work_tree = repo->work_tree,
-					.is_sha256 = format && text_equal(format, "sha256"),
+					.is_sha256 = gitconfig_is_sha256(repo->settings),
 					.readable = plan->view.task_source,
-					.hidden = &drivers->hidden,
+					.hidden = &filters->hidden,
 					.journal = box_dir ? path_join(pool, box_dir, JOURNAL)
 							   : NULL };
 	}
@@ -218,7 +210,7 @@ static void open_server(struct server *server)
 static int serve(const struct filter_broker *broker)
 {
 	struct server server = { .broker = broker };
-	/* Away from the caller's terminal and pipes, which a filter has no business with. */
+	/* A filter must not get the caller's terminal or pipes. */
 	if (setsid() < 0 || process_close_others((int[]){ broker->socket_fd }, 1) < 0)
 		return EXIT_REFUSED;
 	for (int fd = 0; fd < 3; fd++)

@@ -16,8 +16,10 @@ struct filter_broker {
 
 #define FILTER_BROKER_NONE ((struct filter_broker){ .socket_fd = -1 })
 
-/* Takes the socket from the plan. Call it after init has started, which must not get a copy of the
- * caller's environment. */
+/*
+ * Takes the socket from the plan, and copies the caller's environment. Call it after init has
+ * started, so that init does not get that copy.
+ */
 void filter_broker_prepare(struct pool *pool, struct filter_broker *broker, struct plan *plan,
 			   const char *cgroup_dir);
 

@@ -4,7 +4,7 @@
 #include "base/home.h"
 #include "base/text.h"
 #include "git/claim.h"
-#include "git/run.h"
+#include "git/scripts.h"
 #include "plan/environment.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
@@ -39,19 +39,22 @@ static void add(struct pool *pool, struct policy_list *list, const char *text)
 	VECTOR_PUSH(pool, list, (struct policy_text){ .text = text, .origin = ORIGIN });
 }
 
-/* A file that the job can write is not in this jail, and a pipeline could go on without it. */
+/*
+ * Lets the filter read the files that its command names. One that the job can write is refused and
+ * not just left out, since a pipeline could go on without it.
+ */
 static int grant_named_files(struct pool *pool, const struct filter_run *run, const char *command,
 			     struct policy *policy, struct error *err)
 {
-	const struct git_filters *const drivers = &run->broker->plan->git_filters;
-	struct driver_names names = driver_read_command(pool, command);
+	const struct git_filters *const filters = &run->plan->git_filters;
+	struct shell_command names = scripts_read_command(pool, command);
 	char program[PATH_MAX];
 	if (!strchr(names.program, '/') &&
-	    environment_find_program(run->search_path, names.program, program) == 0)
+	    environment_find_program(run->git->search_path, names.program, program) == 0)
 		VECTOR_PUSH(pool, &names.files, program);
 	VECTOR_EACH(name, &names.files) {
 		const struct filter_file file =
-			git_filters_find_file(pool, drivers, run->repo, *name);
+			git_filters_find_file(pool, filters, run->repo, *name);
 		if (file.is_writable)
 			return error_set(
 				err, 0,
@@ -59,7 +62,7 @@ static int grant_named_files(struct pool *pool, const struct filter_run *run, co
 				"the jail can write; keep that file read-only with --protect");
 		if (file.path && !path_within(file.path, "/usr") &&
 		    !path_within(file.path, "/proc") &&
-		    !path_within(file.path, drivers->common_dir))
+		    !path_within(file.path, filters->common_dir))
 			add(pool, &policy->fs.ro,
 			    file.guard && !path_within(run->repo->work_tree, file.guard)
 				    ? file.guard
@@ -68,14 +71,14 @@ static int grant_named_files(struct pool *pool, const struct filter_run *run, co
 	return 0;
 }
 
-/* What any filter might need of the caller's: keys are kept in the home folder and in variables. */
-static void grant_home(struct pool *pool, const struct filter_run *run, struct policy *policy)
+/* Any filter might keep its key in the caller's home folder or variables. */
+static void grant_home(struct pool *pool, struct policy *policy)
 {
 	const char *const home = home_dir(pool);
 	if (home && home[1])
 		VECTOR_PUSH(pool, &policy->fs.ro, (struct policy_text){ home, ORIGIN, true });
 	add(pool, &policy->fs.etc, "gitconfig");
-	for (const char *const *variable = run->broker->environment.items; *variable; variable++) {
+	for (char **variable = environ; *variable; variable++) {
 		const char *const name = pool_strndup(pool, *variable, strcspn(*variable, "="));
 		if (!text_starts(name, "GIT_") &&
 		    !text_has_word("PATH HOME PWD TMPDIR TASK_DIR", name))
@@ -93,22 +96,22 @@ static bool is_repository_own(const struct filter_run *run)
 	return false;
 }
 
-/* A jail that has set this command is either still running, or has been disarmed since. */
+/*
+ * Refuses a command that a jail may have put into the repository's settings. Such a jail is either
+ * still running, or its settings have been set aside since.
+ */
 static int check_author(struct pool *pool, const struct filter_run *run, const char *command,
 			struct error *err)
 {
-	const struct plan *const plan = run->broker->plan;
-	struct git_program git;
 	struct git_settings now;
 	if (!is_repository_own(run))
 		return 0;
-	if (claim_covers(plan->git_filters.common_dir))
+	if (claim_covers(run->plan->git_filters.common_dir))
 		return error_set(
 			err, 0,
 			"another jail that is running can write this repository's "
 			"settings, so their filter gets no key; let it end, or stop its box");
-	if (git_find(pool, plan->policy, &git, err) < 0 ||
-	    git_list_settings_of(pool, &git, run->repo->git_dir, &now, err) < 0)
+	if (git_list_settings_of(pool, run->git, run->repo->git_dir, &now, err) < 0)
 		return -1;
 	VECTOR_EACH(setting, &now)
 		if (text_equal(setting->section, "filter") && text_equal(setting->value, command))
@@ -120,7 +123,7 @@ static int check_author(struct pool *pool, const struct filter_run *run, const c
 static int make_policy(struct pool *pool, const struct filter_run *run, const char *command,
 		       struct policy *policy, struct error *err)
 {
-	const struct plan *const plan = run->broker->plan;
+	const struct plan *const plan = run->plan;
 	if (profile_load_defaults(pool, policy, err) < 0)
 		return -1;
 	policy->is_git_filter = true;
@@ -135,11 +138,11 @@ static int make_policy(struct pool *pool, const struct filter_run *run, const ch
 	add(pool, &policy->fs.ro, plan->git_filters.common_dir);
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_DIR=%s", run->repo->git_dir));
 	add(pool, &policy->env.set, pool_printf(pool, "GIT_WORK_TREE=%s", run->repo->work_tree));
-	add(pool, &policy->env.set, pool_printf(pool, "PATH=%s", run->search_path));
+	add(pool, &policy->env.set, pool_printf(pool, "PATH=%s", run->git->search_path));
 	const bool is_git_crypt = driver_is_program(pool, run->driver, "git-crypt");
 	const size_t plain_grants = policy->fs.ro.count;
 	if (!is_git_crypt)
-		grant_home(pool, run, policy);
+		grant_home(pool, policy);
 	if (grant_named_files(pool, run, command, policy, err) < 0 ||
 	    ((!is_git_crypt || policy->fs.ro.count > plain_grants) &&
 	     check_author(pool, run, command, err) < 0))
@@ -165,8 +168,9 @@ int filter_jail_run(struct pool *pool, const struct filter_run *run, struct byte
 		    struct error *err)
 {
 	const struct git_driver *const driver = run->driver;
-	const char *const single = run->is_smudge ? driver->smudge : driver->clean;
-	const char *const command = driver->process ? driver->process : single;
+	const char *const single = driver->commands[run->is_smudge ? DRIVER_SMUDGE : DRIVER_CLEAN];
+	const char *const process = driver->commands[DRIVER_PROCESS];
+	const char *const command = process ? process : single;
 	*result = run->input;
 	if (!command)
 		return 0;
@@ -176,9 +180,8 @@ int filter_jail_run(struct pool *pool, const struct filter_run *run, struct byte
 		run->path[0] == '-' ? pool_printf(pool, "./%s", run->path) : run->path;
 	const char *const words[] = { "/bin/sh",
 				      "-c",
-				      driver->process ? process_script
-						      : driver_expand(pool, command, path),
-				      driver->process ? "sh" : NULL,
+				      process ? process_script : driver_expand(pool, command, path),
+				      process ? "sh" : NULL,
 				      run->is_smudge ? "smudge" : "clean",
 				      driver->name,
 				      command,
@@ -190,7 +193,7 @@ int filter_jail_run(struct pool *pool, const struct filter_run *run, struct byte
 	const struct request request = { .policy = &policy,
 					 .style = CALL_NO_SHELL,
 					 .words = words,
-					 .cgroup_dir = run->broker->cgroup_dir };
+					 .cgroup_dir = run->cgroup_dir };
 	AUTO_CLOSE int input_fd = file_from_bytes("content", run->input);
 	if (input_fd < 0)
 		return error_set(err, errno, "cannot hold the content");

@@ -5,11 +5,13 @@
  */
 #pragma once
 
-#include "run/filter_broker.h"
+#include "git/run.h"
+#include "plan/plan.h"
 
 struct filter_run {
-	const struct filter_broker *broker;
-	const char *search_path; /* the caller's PATH, without what a jail can write */
+	const struct plan *plan; /* of the job's jail */
+	const char *cgroup_dir;	 /* or NULL */
+	const struct git_program *git;
 	const struct filter_repo *repo;
 	const struct git_driver *driver;
 	bool is_smudge;

@@ -1,7 +1,7 @@
 #include "run/hints_git.h"
 
 #include "base/text.h"
-#include "git/read.h"
+#include "git/files.h"
 #include "plan/plan.h"
 
 enum {
@@ -74,7 +74,7 @@ const char *hints_explain_git(struct pool *pool, const struct policy *policy,
 	const char *const task_dir = plan.view.task_source;
 	const char *const top = git_enclosing_work_tree(pool, task_dir);
 	if (!top || policy->fs.repo.value || !text_equal(task_dir, plan.view.task_target) ||
-	    !gitread_git_dir(pool, top) || gitread_git_dir(pool, task_dir))
+	    !gitfile_git_dir(pool, top) || gitfile_git_dir(pool, task_dir))
 		return NULL;
 	return pool_printf(pool,
 			   "the task dir is inside the repository %s, which the jail does not see; "

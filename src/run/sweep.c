@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -11,139 +10,96 @@
 #include "base/text.h"
 #include "git/claim.h"
 #include "git/disarm.h"
-#include "policy/autorun.h"
 #include "sandbox/privs.h"
 
-/* One missing file, on the way down to it. */
-struct descent {
-	struct pool *pool;
-	const struct missing_file *file;
-	struct denials *done;
-};
-
-static int rename_aside(const struct descent *descent, int dir_fd, const char *name,
-			const char *rest)
-{
-	struct pool *const pool = descent->pool;
-	const char *const aside = autorun_choose_name(pool, dir_fd, name);
-	if (renameat(dir_fd, name, dir_fd, aside) < 0)
-		return -1;
-
-	const char *const whole = descent->file->name;
-	const char *const what =
-		pool_strndup(pool, whole, strlen(whole) - (rest ? strlen(rest) + 1 : 0));
-	denials_add(
-		pool, descent->done,
-		&(struct denial){
-			.kind = DENIAL_AUTORUN,
-			.what = path_join(pool, descent->file->top, what),
-			.hint = pool_printf(pool,
-					    "the host's tools would run it unasked, so it is now "
-					    "%s; read it before you rename it back, or allow such "
-					    "files with --set fs.autorun=none",
-					    aside),
-			.count = 1 });
-	return 0;
-}
-
-/* `rest` is the way from the folder `dir_fd` to the file. Returns 0, or -1 with errno. */
-/* NOLINTNEXTLINE(misc-no-recursion): once for each part of a path. */
-static int descend(const struct descent *descent, int dir_fd, char *rest)
-{
-	/* The jail may have taken the owner's rights to the folder away. They are lent back. */
-	struct stat dir, info;
-	const struct fd_path own = path_of_fd(dir_fd);
-	if (fstat(dir_fd, &dir) < 0)
-		return -1;
-	const bool is_lent =
-		(dir.st_mode & S_IRWXU) != S_IRWXU && chmod(own.text, dir.st_mode | S_IRWXU) == 0;
-
-	const char *const name = strsep(&rest, "/");
-	AUTO_CLOSE int fd = path_open_exact(dir_fd, name, O_PATH | O_NOFOLLOW);
-	int result = 0;
-	if (fd < 0 || fstat(fd, &info) < 0)
-		result = errno == ENOENT ? 0 : -1;
-	else if (!rest || S_ISLNK(info.st_mode))
-		result = rename_aside(descent, dir_fd, name, rest);
-	else if (S_ISDIR(info.st_mode))
-		result = descend(descent, fd, rest);
-
-	const int code = errno;
-	if (is_lent)
-		chmod(own.text, dir.st_mode & ALLPERMS);
-	errno = code;
-	return result;
-}
-
-/* The folder of the files that are being looked for. Those of one folder are next to each other. */
-struct top {
-	const char *path;
-	int fd;
-};
-
 /* True also if that cannot be told, or a symlink is in the way. */
-static bool has_appeared(struct top *top, const struct missing_file *file)
+static bool has_appeared(struct pool *pool, const struct missing_file *file)
 {
-	if (top->path != file->top) {
-		fd_close(&top->fd);
-		top->fd = path_open_exact(AT_FDCWD, file->top, O_PATH | O_DIRECTORY);
-		top->path = top->fd < 0 && errno == ENOENT ? NULL : file->top;
-	}
-	AUTO_CLOSE int fd =
-		top->fd < 0 ? -1 : path_open_exact(top->fd, file->name, O_PATH | O_NOFOLLOW);
-	return top->path && (top->fd < 0 || fd >= 0 || (errno != ENOENT && errno != ENOTDIR));
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path_join(pool, file->top, file->name),
+					    O_PATH | O_NOFOLLOW);
+	return fd >= 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
 bool sweep_finds(const struct sweep *sweep)
 {
-	struct top top = { .fd = -1 };
-	bool is_found = false;
+	AUTO_POOL struct pool pool = { 0 };
 	VECTOR_EACH(file, &sweep->plan->view.missing_autoruns)
-		is_found = is_found || has_appeared(&top, file);
-	fd_close(&top.fd);
-	return is_found;
+		if (has_appeared(&pool, file))
+			return true;
+	return false;
+}
+
+/* Starts a struct aside with the host paths that the jail can and cannot write. */
+static struct aside find_writable(struct pool *pool, const struct view *view)
+{
+	struct aside aside = { .pool = pool };
+	VECTOR_EACH(entry, &view->entries)
+		if (entry->kind == ENTRY_HOST && !entry->is_own)
+			VECTOR_PUSH(pool,
+				    entry->writable && !entry->is_layered ? &aside.writable
+									  : &aside.read_only,
+				    entry->source);
+	VECTOR_EACH(guard, &view->guards)
+		if (guard->kind != GUARD_WATCH)
+			VECTOR_PUSH(pool, &aside.read_only, guard->path);
+	return aside;
 }
 
 bool sweep_finds_repository(const struct sweep *sweep)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct plan *const plan = sweep->plan;
-	const struct git_facts facts =
-		git_gather_facts(&pool, plan->policy, &plan->view, &plan->git);
-	return gitfacts_are_stale(&pool, &facts);
+	const struct aside aside = find_writable(&pool, &sweep->plan->view);
+	return git_finds_unprotected(&aside, &sweep->plan->git);
+}
+
+static void add_denials(const struct aside *aside, const char *advice, struct denials *done)
+{
+	VECTOR_EACH(note, &aside->notes)
+		denials_add(aside->pool, done,
+			    &(struct denial){
+				    .kind = DENIAL_AUTORUN,
+				    .what = note->path,
+				    .hint = pool_printf(aside->pool, "%s%s", note->reason, advice),
+				    .count = 1 });
+}
+
+/* If a symlink is on the way to the file, the first such symlink is set aside instead. */
+static void set_aside(struct aside *aside, const struct missing_file *file)
+{
+	static const char reason[] = "the host's tools would run it unasked";
+	struct resolved found;
+	struct error err;
+	VECTOR_PUSH(aside->pool, &aside->writable, file->top);
+	const int result =
+		aside_resolve(aside, path_join(aside->pool, file->top, file->name), &found, &err);
+	if (found.links.count || result == 0)
+		aside_move(aside, found.links.count ? found.links.items[0].path : found.path,
+			   reason);
+	else if (err.code != ENOENT && err.code != ENOTDIR)
+		aside_note_failure(aside, &err);
 }
 
 static int sweep_files(struct pool *pool, const struct sweep *sweep, struct denials *done,
 		       struct error *err)
 {
-	struct top top = { .fd = -1 };
-	int result = 0;
-	VECTOR_EACH(file, &sweep->plan->view.missing_autoruns) {
-		const struct descent descent = { pool, file, done };
-		if (has_appeared(&top, file) &&
-		    (top.fd < 0 || descend(&descent, top.fd, pool_strdup(pool, file->name)) < 0))
-			result = error_set(err, errno,
-					   "the jail may have made %s/%s, which the host's tools "
-					   "would run unasked, and it cannot be set aside",
-					   file->top, file->name);
-	}
-	fd_close(&top.fd);
-	return result;
+	struct aside aside = { .pool = pool };
+	VECTOR_EACH(file, &sweep->plan->view.missing_autoruns)
+		if (has_appeared(pool, file))
+			set_aside(&aside, file);
+	add_denials(&aside, ", or allow such files with --set fs.autorun=none", done);
+	if (aside_finish(&aside, err) < 0)
+		return error_prefix(err,
+				    "the jail may have made a file that the host's tools would "
+				    "run unasked, and it cannot be set aside");
+	return 0;
 }
 
 static int sweep_git(struct pool *pool, const struct plan *plan, struct denials *done,
 		     struct error *err)
 {
-	const struct git_facts facts =
-		git_gather_facts(pool, plan->policy, &plan->view, &plan->git);
-	struct git_notes notes = { 0 };
-	const int result = git_disarm(pool, &facts, &notes, err);
-	VECTOR_EACH(note, &notes)
-		denials_add(pool, done,
-			    &(struct denial){ .kind = DENIAL_AUTORUN,
-					      .what = note->path,
-					      .hint = note->reason,
-					      .count = 1 });
+	struct aside aside = find_writable(pool, &plan->view);
+	const int result = git_disarm(&aside, &plan->git, err);
+	add_denials(&aside, "", done);
 	return result < 0 ? error_prefix(err, "a repository that the jail made may be armed") : 0;
 }
 
@@ -167,13 +123,12 @@ int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, str
 void sweep_claim(struct pool *pool, struct sweep *sweep, struct strings *weaker)
 {
 	const struct plan *const plan = sweep->plan;
-	const struct git_facts facts =
-		git_gather_facts(pool, plan->policy, &plan->view, &plan->git);
+	const struct aside aside = find_writable(pool, &plan->view);
 	struct claim_inodes protected = { 0 };
 	VECTOR_EACH(guard, &plan->view.guards)
 		if (guard->kind != GUARD_WATCH && S_ISDIR(guard->info.st_mode))
 			VECTOR_PUSH(pool, &protected, guard->info.st_ino);
-	VECTOR_EACH(folder, &facts.writable) {
+	VECTOR_EACH(folder, &aside.writable) {
 		const int fd = claim_folder(*folder, &protected);
 		if (fd >= 0)
 			VECTOR_PUSH(pool, &sweep->claims, fd);
@@ -181,13 +136,15 @@ void sweep_claim(struct pool *pool, struct sweep *sweep, struct strings *weaker)
 			VECTOR_PUSH(pool, weaker,
 				    pool_printf(pool,
 						"another jail would trust a git filter that this "
-						"one sets below %s, "
-						"which cannot be locked: %s",
+						"one sets below %s, which cannot be locked: %s",
 						*folder, strerror(errno)));
 	}
 }
 
-/* It outlives a kill of its parent's whole process group, and holds none of the caller's pipes. */
+/*
+ * The backup process. It outlives a kill of its parent's whole process group, and holds none of the
+ * caller's pipes.
+ */
 static int back_up(const struct sweep *sweep, int parent_fd, int init_fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -195,7 +152,7 @@ static int back_up(const struct sweep *sweep, int parent_fd, int init_fd)
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setsid();
-	/* It may last as long as a box, and the first call's secrets need not. */
+	/* It may last as long as a box, so it must not keep the first call's secrets. */
 	privs_forget_caller();
 	struct VECTOR(int) kept = { 0 };
 	VECTOR_PUSH(&pool, &kept, parent_fd);

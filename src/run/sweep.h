@@ -1,6 +1,6 @@
 /*
- * Disarming what a jail has made in the host's folders: a new file of fs.autorun gets another name,
- * under which the host's tools do not look for it. Nothing is deleted.
+ * Cleans up after a jail that can write to the host: sets aside each new file of fs.autorun, and
+ * disarms each new repository (git/disarm.h). Nothing is deleted.
  */
 #pragma once
 

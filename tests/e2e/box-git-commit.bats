@@ -562,3 +562,10 @@ teardown() {
 	merge_as_printed
 	git cat-file -e HEAD:new
 }
+
+@test "a hook folder that is named from another user's home runs too" {
+	[ "$(echo ~daemon)" = /usr/sbin ] || skip "needs the account daemon, with its usual home"
+	make_hook "$HOME/hooks/pre-commit" "$(picky)"
+	git config core.hooksPath "~daemon/../..$HOME/hooks"
+	obeys_picky_hook
+}

@@ -632,3 +632,10 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open(sys.arg
 	chmod 700 "$WORK/drop"
 	assert_report "$said"
 }
+
+@test "a script of sed is read-only after an expression too, and its data is not" {
+	touch script.sed data
+	git config core.editor 'sed -e s/a/b/ -f script.sed data'
+	run -1 jail -c 'echo p >script.sed'
+	run -0 jail -c 'echo p >data'
+}

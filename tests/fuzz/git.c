@@ -1,9 +1,10 @@
 /* What a jail can write in a git dir and sbxrun reads: the configuration, an index, a reftable. */
 #include "base/text.h"
 #include "fuzz.h"
+#include "git/allowed.h"
 #include "git/index.h"
+#include "git/scan_steps.h"
 #include "git/scripts.h"
-#include "git/surveyor.h"
 
 static void read_config(struct pool *pool, struct bytes text)
 {
@@ -11,7 +12,7 @@ static void read_config(struct pool *pool, struct bytes text)
 	struct error err;
 	if (gitconfig_parse(pool, text, &settings, &err) < 0)
 		return;
-	const struct git_settings shown = gitconfig_public(pool, &settings);
+	const struct git_settings shown = gitallowed_public(pool, &settings);
 	require(gitconfig_parse(pool, text_bytes(gitconfig_format(pool, &shown)), &again, &err) ==
 		0);
 	require(again.count == shown.count);

@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "git/config.h"
+#include "git/allowed.h"
 #include "seeded.h"
 #include "suite.h"
 
@@ -219,7 +219,7 @@ START_TEST(public_settings_hold_no_credential_and_nothing_that_runs)
 	struct git_settings settings;
 	struct error err;
 	ck_assert(parse(&pool, filterings[_i].text, &settings, &err));
-	const struct git_settings kept = gitconfig_public(&pool, &settings);
+	const struct git_settings kept = gitallowed_public(&pool, &settings);
 	ck_assert_str_eq(list(&pool, &kept), filterings[_i].expected);
 }
 END_TEST

@@ -10,9 +10,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "git/cache.h"
-#include "git/read.h"
+#include "git/scan_steps.h"
 #include "git/scratch.h"
-#include "git/surveyor.h"
 
 #define LIST "tables.list"
 
@@ -26,9 +25,8 @@ enum {
 	MAX_STASHES = 1000,
 };
 
-static uint32_t checksum(const char *data, size_t size)
+static uint32_t crc32_of(const char *data, size_t size)
 {
-	/* CRC-32. */
 	uint32_t sum = UINT32_MAX;
 	for (size_t i = 0; i < size; i++) {
 		sum ^= (unsigned char)data[i];
@@ -56,41 +54,45 @@ bool reftable_cut_logs(struct bytes *table)
 
 	char *const new = memmove(table->data + end, old, footer);
 	memset(new + header + LOG_POSITION_OFFSET, 0, 2 * sizeof(end));
-	const uint32_t sum = htobe32(checksum(new, footer - sizeof(sum)));
+	const uint32_t sum = htobe32(crc32_of(new, footer - sizeof(sum)));
 	memcpy(new + footer - sizeof(sum), &sum, sizeof(sum));
 	table->size = end + footer;
 	return true;
 }
 
+static struct git_part file_part(const char *name, struct bytes content)
+{
+	return (struct git_part){ .name = name, .type = S_IFREG, .content = content };
+}
+
 /* Reads the list and then each table in it. The parts' names are relative to the folder. */
-static int read_tables(struct pool *pool, const char *dir, struct standin_parts *tables,
+static int read_tables(struct pool *pool, const char *dir, struct git_parts *tables,
 		       struct error *err)
 {
-	struct resolved file = { .path = path_join(pool, dir, LIST) };
 	struct bytes content;
-	*tables = (struct standin_parts){ 0 };
-	if (lstat(file.path, &file.info) < 0)
-		return errno == ENOENT ? 0 : error_set(err, errno, "cannot use %s", file.path);
-	if (gitread_file(pool, &file, MAX_LIST_BYTES, &content, err) < 0)
-		return -1;
-	VECTOR_PUSH(pool, tables, (struct standin_part){ LIST, S_IFREG, content, { 0 } });
+	*tables = (struct git_parts){ 0 };
+	int found = gitfile_read(pool, AT_FDCWD, path_join(pool, dir, LIST), MAX_LIST_BYTES,
+				 &content, err);
+	if (found <= 0)
+		return found;
+	VECTOR_PUSH(pool, tables, file_part(LIST, content));
 	char *rest = pool_strdup(pool, content.data);
 	size_t room = MAX_TABLE_BYTES;
 	for (const char *name; (name = strsep(&rest, "\n")) && name[0];) {
-		file.path = path_join(pool, dir, name);
 		if (strchr(name, '/') || text_equal(name, LIST))
 			return error_set(err, 0, "%s/" LIST " names a file that is no table", dir);
-		if (lstat(file.path, &file.info) < 0)
-			return error_set(err, errno, "cannot use %s", file.path);
-		if (gitread_file(pool, &file, room, &content, err) < 0)
-			return -1;
+		found = gitfile_read(pool, AT_FDCWD, path_join(pool, dir, name), room, &content,
+				     err);
+		if (found <= 0)
+			return found < 0 ? -1
+					 : error_set(err, ENOENT, "cannot use %s/%s", dir, name);
 		room -= content.size;
-		VECTOR_PUSH(pool, tables, (struct standin_part){ name, S_IFREG, content, { 0 } });
+		VECTOR_PUSH(pool, tables, file_part(name, content));
 	}
 	return 0;
 }
 
-static int write_tables(const struct git_scratch *scratch, const struct standin_parts *tables,
+static int write_tables(const struct git_scratch *scratch, const struct git_parts *tables,
 			struct error *err)
 {
 	VECTOR_EACH(table, tables)
@@ -106,51 +108,42 @@ static int log_stash(const struct git_scratch *scratch, const char *entry, struc
 	struct pool *const pool = scratch->pool;
 	char *rest = pool_strdup(pool, entry);
 	const char *field[5];
-	struct bytes out;
 	for (size_t i = 0; i < ARRAY_SIZE(field); i++)
 		field[i] = rest ? strsep(&rest, "\n") : "";
-	const char *const variables[] = { pool_printf(pool, "GIT_COMMITTER_NAME=%s", field[1]),
-					  pool_printf(pool, "GIT_COMMITTER_EMAIL=%s", field[2]),
-					  pool_printf(pool, "GIT_COMMITTER_DATE=%s", field[3]),
-					  NULL };
-	const char *const words[] = { "update-ref", "--create-reflog",
-				      "-m",	    field[4][0] ? field[4] : "-",
-				      "refs/stash", field[0],
-				      NULL };
-	return gitscratch_run(
-		scratch, (struct git_command){ .words = words, .variables = variables }, &out, err);
+	const struct git_command command = {
+		.words = WORDS("update-ref", "--create-reflog", "-m", field[4][0] ? field[4] : "-",
+			       "refs/stash", field[0]),
+		.variables = WORDS(pool_printf(pool, "GIT_COMMITTER_NAME=%s", field[1]),
+				   pool_printf(pool, "GIT_COMMITTER_EMAIL=%s", field[2]),
+				   pool_printf(pool, "GIT_COMMITTER_DATE=%s", field[3]))
+	};
+	return gitscratch_run(scratch, command, NULL, err);
 }
 
 /* Has git read the stash's log from the whole tables, and write it again on top of the cut ones. */
-static int rebuild_stash(const struct git_scratch *scratch, const struct standin_parts *whole,
-			 const struct standin_parts *cut, struct bytes *table, struct error *err)
+static int rebuild_stash(const struct git_scratch *scratch, const struct git_parts *whole,
+			 const struct git_parts *cut, struct bytes *table, struct error *err)
 {
-	static const char *const list[] = { "log",
-					    "--walk-reflogs",
-					    "--ignore-missing",
-					    "-z",
-					    "--format=%H%n%cn%n%ce%n%cI%n%gs",
-					    "refs/stash",
-					    "--",
-					    NULL };
-	static const char *const drop[] = { "update-ref", "-d", "refs/stash", NULL };
-	static const char *const pack[] = { "pack-refs", "--all", NULL };
+	const struct git_command list = {
+		.words = WORDS("log", "--walk-reflogs", "--ignore-missing", "-z",
+			       "--format=%H%n%cn%n%ce%n%cI%n%gs", "refs/stash", "--")
+	};
+	const struct git_command drop = { .words = WORDS("update-ref", "-d", "refs/stash") };
+	const struct git_command pack = { .words = WORDS("pack-refs", "--all") };
 	struct pool *const pool = scratch->pool;
-	struct standin_parts packed;
+	struct git_parts packed;
 	struct bytes out;
-	if (write_tables(scratch, whole, err) < 0 ||
-	    gitscratch_run(scratch, (struct git_command){ .words = list }, &out, err) < 0)
+	if (write_tables(scratch, whole, err) < 0 || gitscratch_run(scratch, list, &out, err) < 0)
 		return -1;
 	const struct strings entries = text_split(pool, out);
 	if (!entries.count || entries.count > MAX_STASHES)
 		return 0;
-	if (write_tables(scratch, cut, err) < 0 ||
-	    gitscratch_run(scratch, (struct git_command){ .words = drop }, &out, err) < 0)
+	if (write_tables(scratch, cut, err) < 0 || gitscratch_run(scratch, drop, NULL, err) < 0)
 		return -1;
 	for (size_t i = entries.count; i-- > 0;)
 		if (log_stash(scratch, entries.items[i], err) < 0)
 			return -1;
-	if (gitscratch_run(scratch, (struct git_command){ .words = pack }, &out, err) < 0 ||
+	if (gitscratch_run(scratch, pack, NULL, err) < 0 ||
 	    read_tables(pool, path_join(pool, scratch->dir, "reftable"), &packed, err) < 0)
 		return -1;
 	if (packed.count == 2)
@@ -159,12 +152,11 @@ static int rebuild_stash(const struct git_scratch *scratch, const struct standin
 }
 
 /* One table with all the refs and the stash's log; or empty, if git has no stash or cannot say. */
-static struct bytes table_with_stash(struct surveyor *surveyor, const char *git_dir,
-				     const struct standin_parts *whole,
-				     const struct standin_parts *cut)
+static struct bytes table_with_stash(struct scan *scan, const char *git_dir,
+				     const struct git_parts *whole, const struct git_parts *cut)
 {
-	struct pool *const pool = surveyor->pool;
-	/* A table leaves out the start that a name shares with the one before it. */
+	struct pool *const pool = scan->pool;
+	/* A table shortens similar names, so only the end of "refs/stash" is sure to be in it. */
 	bool may_have_stash = false, is_sha256 = false;
 	VECTOR_EACH(table, cut) {
 		may_have_stash |=
@@ -174,28 +166,31 @@ static struct bytes table_with_stash(struct surveyor *surveyor, const char *git_
 	if (!may_have_stash)
 		return text_bytes("");
 
-	/* A table's name has a random part, and no table is ever changed. */
-	const char *const stamp = pool_printf(pool, "%llx", gitcache_hash(whole->items->content));
-	struct gitcache_entry known = gitcache_load(pool, GITCACHE_REFS, git_dir);
-	if (text_equal(known.stamp, stamp))
-		return known.data;
+	/* The list tells the state of all tables: their names are random, and they never change. */
+	const struct gitcache_key key = { GITCACHE_REFS, git_dir,
+					  pool_printf(pool, "%llx",
+						      gitcache_hash(whole->items->content)) };
+	struct bytes merged;
+	if (gitcache_load(pool, &key, &merged))
+		return merged;
 	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool,
-						    .objects =
-							    path_join(pool, git_dir, "objects") };
+						    .objects = path_join(pool, git_dir, "objects"),
+						    .is_sha256 = is_sha256,
+						    .is_reftable = true };
 	struct error unable;
-	known = (struct gitcache_entry){ stamp, text_bytes("") };
-	if (git_find(pool, surveyor->reach->policy, &scratch.git, &unable) == 0 &&
-	    gitscratch_make(&scratch, is_sha256 ? "sha256" : NULL, "reftable", &unable) == 0 &&
-	    rebuild_stash(&scratch, whole, cut, &known.data, &unable) == 0)
-		gitcache_store(pool, GITCACHE_REFS, git_dir, &known);
-	return known.data;
+	merged = text_bytes("");
+	if (git_find(pool, scan->reach->policy, &scratch.git, &unable) == 0 &&
+	    gitscratch_make(&scratch, &unable) == 0 &&
+	    rebuild_stash(&scratch, whole, cut, &merged, &unable) == 0)
+		gitcache_store(pool, &key, merged);
+	return merged;
 }
 
-static int cut_tables(struct pool *pool, const char *dir, const struct standin_parts *whole,
-		      struct standin_parts *cut, struct error *err)
+static int cut_tables(struct pool *pool, const char *dir, const struct git_parts *whole,
+		      struct git_parts *cut, struct error *err)
 {
 	VECTOR_EACH(table, whole) {
-		struct standin_part copy = *table;
+		struct git_part copy = *table;
 		copy.content.data = memcpy(pool_alloc(pool, table->content.size + 1),
 					   table->content.data, table->content.size);
 		if (table != whole->items && !reftable_cut_logs(&copy.content))
@@ -209,15 +204,14 @@ static int cut_tables(struct pool *pool, const char *dir, const struct standin_p
 	return 0;
 }
 
-int reftable_add(struct surveyor *surveyor, struct git_stand_in *stand_in, const char *name,
-		 struct error *err)
+int scan_add_reftable(struct scan *scan, struct git_repo *repo, const char *name, struct error *err)
 {
 	static const char *const only_table = "0x000000000001-0x000000000001-00000000.ref";
-	struct pool *const pool = surveyor->pool;
-	const char *const git_dir = pool_printf(pool, "%s/%s", stand_in->dir.path, name);
+	struct pool *const pool = scan->pool;
+	const char *const git_dir = pool_printf(pool, "%s/%s", repo->dir.path, name);
 	const char *const dir = path_join(pool, git_dir, "reftable");
-	struct standin_parts whole, shown = { 0 };
-	if (surveyor_holds(&surveyor->reach->hidden, dir))
+	struct git_parts whole, shown = { 0 };
+	if (path_within_any(dir, &scan->reach->hidden))
 		return 0;
 	/* Git on the host may be merging the tables. */
 	for (int tries = 1; read_tables(pool, dir, &whole, err) < 0; tries++)
@@ -228,18 +222,17 @@ int reftable_add(struct surveyor *surveyor, struct git_stand_in *stand_in, const
 
 	/* A linked worktree has no objects, and shares its repository's stash. */
 	const struct bytes table = access(path_join(pool, git_dir, "objects"), F_OK) == 0
-					   ? table_with_stash(surveyor, git_dir, &whole, &shown)
+					   ? table_with_stash(scan, git_dir, &whole, &shown)
 					   : text_bytes("");
 	if (table.size) {
 		const struct bytes list = text_bytes(pool_printf(pool, "%s\n", only_table));
 		shown.count = 0;
-		VECTOR_PUSH(pool, &shown, (struct standin_part){ LIST, S_IFREG, list, { 0 } });
-		VECTOR_PUSH(pool, &shown,
-			    (struct standin_part){ only_table, S_IFREG, table, { 0 } });
+		VECTOR_PUSH(pool, &shown, file_part(LIST, list));
+		VECTOR_PUSH(pool, &shown, file_part(only_table, table));
 	}
 	VECTOR_EACH(part, &shown) {
 		part->name = pool_printf(pool, "%sreftable/%s", name, part->name);
-		VECTOR_PUSH(pool, &stand_in->parts, *part);
+		VECTOR_PUSH(pool, &repo->parts, *part);
 	}
 	return 0;
 }

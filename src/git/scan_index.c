@@ -8,9 +8,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "git/cache.h"
-#include "git/read.h"
+#include "git/scan_steps.h"
 #include "git/scratch.h"
-#include "git/surveyor.h"
 
 enum {
 	MAX_INDEX_BYTES = 1 << 30
@@ -18,32 +17,31 @@ enum {
 
 /* For one git dir. The paths are absolute. */
 struct marking {
-	struct surveyor *surveyor;
-	const struct git_stand_in *stand_in;
+	struct scan *scan;
 	const struct git_dir *dir;
 	const char *index;
 	struct strings hidden;
 	bool is_partly_shown;
 };
 
-static struct strings hidden_in(const struct surveyor *surveyor, const char *work_tree)
+static struct strings hidden_in(const struct scan *scan, const char *work_tree)
 {
 	struct strings found = { 0 };
-	const char *const dot_git = path_join(surveyor->pool, work_tree, ".git");
-	VECTOR_EACH(path, &surveyor->reach->hidden)
+	const char *const dot_git = path_join(scan->pool, work_tree, ".git");
+	VECTOR_EACH(path, &scan->reach->hidden)
 		if (path_within(*path, work_tree) && !path_within(*path, dot_git) &&
 		    !text_equal(*path, work_tree))
-			VECTOR_PUSH(surveyor->pool, &found, *path);
+			VECTOR_PUSH(scan->pool, &found, *path);
 	return found;
 }
 
-const char *unseen_ignore_rules(const struct surveyor *surveyor)
+const char *scan_ignore_hidden_files(const struct scan *scan)
 {
-	struct pool *const pool = surveyor->pool;
-	const char *const top = surveyor->out->work_tree;
-	if (!surveyor->out->is_shown)
+	struct pool *const pool = scan->pool;
+	const char *const top = scan->out->work_tree;
+	if (!scan->out->is_shown)
 		return "";
-	struct strings rules = hidden_in(surveyor, top);
+	struct strings rules = hidden_in(scan, top);
 	VECTOR_EACH(rule, &rules) {
 		char *const escaped = pool_alloc(pool, 2 * strlen(*rule) + 1), *out = escaped;
 		for (const char *in = *rule + strlen(top); *in; in++) {
@@ -59,7 +57,7 @@ const char *unseen_ignore_rules(const struct surveyor *surveyor)
 /* From the lines "MODE ID STAGE<tab>PATH". Git cannot mark a path that is in conflict. */
 static struct strings choose_paths(const struct marking *marking, struct bytes listing)
 {
-	struct pool *const pool = marking->surveyor->pool;
+	struct pool *const pool = marking->scan->pool;
 	const struct strings lines = text_split(pool, listing);
 	struct strings chosen = { 0 };
 	VECTOR_EACH(line, &lines) {
@@ -68,9 +66,9 @@ static struct strings choose_paths(const struct marking *marking, struct bytes l
 		if (!tab || tab == *line || tab[-1] != '0')
 			continue;
 		const char *const path = path_join(&brief, marking->dir->work_tree, tab + 1);
-		if (surveyor_holds(&marking->hidden, path) ||
+		if (path_within_any(path, &marking->hidden) ||
 		    (marking->is_partly_shown &&
-		     !surveyor_holds(&marking->surveyor->reach->shown, path)))
+		     !path_within_any(path, &marking->scan->reach->shown)))
 			VECTOR_PUSH(pool, &chosen, tab + 1);
 	}
 	return chosen;
@@ -81,15 +79,14 @@ static int copy_index(const struct marking *marking, const struct git_scratch *s
 {
 	struct pool *const pool = scratch->pool;
 	const size_t length = strlen(marking->dir->name);
-	VECTOR_EACH(part, &marking->stand_in->parts) {
+	VECTOR_EACH(part, &marking->scan->out->parts) {
 		struct bytes content;
 		if (!text_starts(part->name, marking->dir->name) ||
 		    (!text_equal(part->name + length, "index") &&
 		     !text_starts(part->name + length, "sharedindex.")))
 			continue;
-		if (file_read_regular(pool, AT_FDCWD,
-				      path_join(pool, marking->stand_in->dir.path, part->name),
-				      MAX_INDEX_BYTES, &content, err) < 0 ||
+		if (file_read_regular(pool, AT_FDCWD, part->source, MAX_INDEX_BYTES, &content,
+				      err) < 0 ||
 		    gitscratch_write(scratch, part->name + length, content, err) < 0)
 			return -1;
 	}
@@ -98,45 +95,43 @@ static int copy_index(const struct marking *marking, const struct git_scratch *s
 
 static const char *find_objects(const struct marking *marking)
 {
-	struct pool *const pool = marking->surveyor->pool;
+	struct pool *const pool = marking->scan->pool;
 	const char *const git_dir = path_parent(pool, marking->index);
 	const bool is_linked = text_equal(path_name(path_parent(pool, git_dir)), "worktrees");
 	return path_join(pool, git_dir, is_linked ? "../../objects" : "objects");
 }
 
-/* `marked` stays empty if no tracked file is unseen. */
+/* `marked` stays empty if the jail sees every tracked file. */
 static int make_index(const struct marking *marking, const struct git_program *git,
 		      struct bytes *marked, struct error *err)
 {
-	static const char *const list[] = { "ls-files", "--stage", "-z", NULL };
-	static const char *const mark[] = { "update-index", "--skip-worktree", "-z", "--stdin",
-					    NULL };
-	struct pool *const pool = marking->surveyor->pool;
-	AUTO_SCRATCH struct git_scratch scratch = { pool, *git, NULL, find_objects(marking) };
-	const char *const format =
-		gitconfig_get(&marking->dir->settings, "extensions", NULL, "objectformat");
-	struct bytes out;
+	struct pool *const pool = marking->scan->pool;
+	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool,
+						    .git = *git,
+						    .objects = find_objects(marking),
+						    .is_sha256 = gitconfig_is_sha256(
+							    &marking->dir->settings) };
+	struct git_command command = { .words = WORDS("ls-files", "--stage", "-z") };
+	struct bytes listing;
 	*marked = text_bytes("");
-	if (gitscratch_make(&scratch, format, NULL, err) < 0 ||
-	    copy_index(marking, &scratch, err) < 0 ||
-	    gitscratch_run(&scratch, (struct git_command){ .words = list }, &out, err) < 0)
+	if (gitscratch_make(&scratch, err) < 0 || copy_index(marking, &scratch, err) < 0 ||
+	    gitscratch_run(&scratch, command, &listing, err) < 0)
 		return -1;
-	const struct strings paths = choose_paths(marking, out);
+	const struct strings paths = choose_paths(marking, listing);
 	if (!paths.count)
 		return 0;
-	AUTO_CLOSE int fd = file_from_bytes("paths", text_join(pool, &paths, "", '\0'));
-	if (fd < 0)
-		return error_set(err, errno, "cannot list the files to mark");
-	return gitscratch_run(&scratch, (struct git_command){ .words = mark, .stdin_fd = fd }, &out,
-			      err) < 0
-		       ? -1
-		       : gitscratch_read(&scratch, "index", marked, err);
+	command.words = WORDS("update-index", "--skip-worktree", "-z", "--stdin");
+	command.input = text_join(pool, &paths, "", '\0');
+	if (gitscratch_run(&scratch, command, NULL, err) < 0)
+		return -1;
+	return file_read_regular(pool, AT_FDCWD, path_join(pool, scratch.dir, "index"),
+				 MAX_INDEX_BYTES, marked, err);
 }
 
-static int mark_index(const struct marking *marking, struct standin_part *part, struct error *err)
+static int mark_index(const struct marking *marking, struct git_part *part, struct error *err)
 {
-	struct pool *const pool = marking->surveyor->pool;
-	const struct git_reach *const reach = marking->surveyor->reach;
+	struct pool *const pool = marking->scan->pool;
+	const struct git_reach *const reach = marking->scan->reach;
 	struct git_program git;
 	struct stat info;
 	if (lstat(marking->index, &info) < 0)
@@ -146,30 +141,30 @@ static int mark_index(const struct marking *marking, struct standin_part *part, 
 		gitcache_hash(text_join(pool, &marking->hidden, "", '\0')),
 		marking->is_partly_shown ? gitcache_hash(text_join(pool, &reach->shown, "", '\0'))
 					 : 0);
-	const char *const name = pool_printf(pool, "%s %s", marking->index, reach->task_dir);
-	struct gitcache_entry known = gitcache_load(pool, GITCACHE_INDEX, name);
-	if (!text_equal(known.stamp, stamp)) {
+	const struct gitcache_key key = {
+		GITCACHE_INDEX, pool_printf(pool, "%s %s", marking->index, reach->task_dir), stamp
+	};
+	struct bytes marked;
+	if (!gitcache_load(pool, &key, &marked)) {
 		const bool is_settled = gitcache_is_settled(&info);
 		/* A host without git has none to show the jail either. */
 		if (git_find(pool, reach->policy, &git, err) < 0)
 			return 0;
-		known.stamp = stamp;
-		if (make_index(marking, &git, &known.data, err) < 0)
+		if (make_index(marking, &git, &marked, err) < 0)
 			return -1;
 		if (is_settled)
-			gitcache_store(pool, GITCACHE_INDEX, name, &known);
+			gitcache_store(pool, &key, marked);
 	}
 	/* Git tells by the index's time which of its entries it cannot trust. */
-	if (known.data.size)
-		*part = (struct standin_part){ part->name, S_IFREG, known.data, info.st_mtim };
+	if (marked.size)
+		*part = (struct git_part){ part->name, S_IFREG, NULL, marked, info.st_mtim };
 	return 0;
 }
 
-static struct standin_part *find_part(struct pool *pool, const struct git_stand_in *stand_in,
-				      const char *dir, const char *name)
+static struct git_part *find_part(const struct scan *scan, const char *dir, const char *name)
 {
-	name = pool_printf(pool, "%s%s", dir, name);
-	VECTOR_EACH(part, &stand_in->parts)
+	name = pool_printf(scan->pool, "%s%s", dir, name);
+	VECTOR_EACH(part, &scan->out->parts)
 		if (text_equal(part->name, name))
 			return part;
 	return NULL;
@@ -179,44 +174,42 @@ static struct standin_part *find_part(struct pool *pool, const struct git_stand_
  * A sparse checkout would take the mark off a hidden file, whose place is not empty. And to fold
  * the index into a sparse one again, git would have to write objects.
  */
-static void keep_marks(struct pool *pool, const struct git_stand_in *stand_in, const char *dir)
+static void keep_marks(const struct scan *scan, const char *dir)
 {
-	struct standin_part *config = find_part(pool, stand_in, dir, "config.worktree");
-	config = config ? config : find_part(pool, stand_in, dir, "config");
-	config = config ? config : find_part(pool, stand_in, "", "config");
+	struct git_part *config = find_part(scan, dir, "config.worktree");
+	config = config ? config : find_part(scan, dir, "config");
+	config = config ? config : find_part(scan, "", "config");
 	if (config)
 		config->content = text_bytes(pool_printf(
-			pool,
+			scan->pool,
 			"%s[sparse]\n\texpectFilesOutsideOfPatterns\n[index]\n\tsparse = false\n",
 			config->content.data));
 }
 
-int unseen_mark(struct surveyor *surveyor, struct git_stand_in *stand_in, struct error *err)
+int scan_mark_hidden_files(struct scan *scan, struct error *err)
 {
-	struct pool *const pool = surveyor->pool;
-	const struct git_reach *const reach = surveyor->reach;
-	VECTOR_EACH(dir, &stand_in->dirs) {
-		struct standin_part *const index = find_part(pool, stand_in, dir->name, "index");
+	const struct git_reach *const reach = scan->reach;
+	VECTOR_EACH(dir, &scan->out->dirs) {
+		struct git_part *const index = find_part(scan, dir->name, "index");
 		if (!dir->work_tree || !index)
 			continue;
 		const struct marking marking = {
-			.surveyor = surveyor,
-			.stand_in = stand_in,
+			.scan = scan,
 			.dir = dir,
-			.index = path_join(pool, stand_in->dir.path, index->name),
-			.hidden = hidden_in(surveyor, dir->work_tree),
+			.index = index->source,
+			.hidden = hidden_in(scan, dir->work_tree),
 			.is_partly_shown = path_within(reach->task_dir, dir->work_tree) &&
-					   text_equal(dir->work_tree, surveyor->out->work_tree) &&
-					   !surveyor_holds(&reach->shown, dir->work_tree),
+					   text_equal(dir->work_tree, scan->out->work_tree) &&
+					   !path_within_any(dir->work_tree, &reach->shown),
 		};
 		if ((!marking.hidden.count && !marking.is_partly_shown) ||
-		    surveyor_holds(&reach->hidden, marking.index))
+		    path_within_any(marking.index, &reach->hidden))
 			continue;
 		if (mark_index(&marking, index, err) < 0)
 			return error_prefix(err,
 					    "cannot mark the files that the jail does not see");
 		if (index->content.data)
-			keep_marks(pool, stand_in, dir->name);
+			keep_marks(scan, dir->name);
 	}
 	return 0;
 }
