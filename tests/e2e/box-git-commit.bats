@@ -564,7 +564,7 @@ teardown() {
 }
 
 @test "a hook folder that is named from another user's home runs too" {
-	[ "$(echo ~daemon)" = /usr/sbin ] || skip "needs the account daemon, with its usual home"
+	[[ ~daemon == /usr/sbin ]] || skip "needs the account daemon, with its usual home"
 	make_hook "$HOME/hooks/pre-commit" "$(picky)"
 	git config core.hooksPath "~daemon/../..$HOME/hooks"
 	obeys_picky_hook
