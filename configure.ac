@@ -85,7 +85,7 @@ AS_IF([test "$enable_static_libs" != no], [
 		[AC_MSG_RESULT([yes]); LAUNCHER_LDFLAGS=$static], [AC_MSG_RESULT([no])])
 	LIBS=$saved_LIBS])
 
-dnl The default seccomp filter is compiled by running a program, which a cross build cannot do.
+dnl The shell completion is written by running a program, which a cross build cannot do.
 AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 
 dnl GNU make reads GNUmakefile first, so it coexists with the committed Makefile.

@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 enum {
-	PACKET_FDS_MAX = 4
+	PACKET_FDS_MAX = 8
 };
 
 struct packet_fds {

@@ -85,7 +85,7 @@ int process_close_others(int *keep, size_t count)
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
 }
 
-int process_reset_actions(void)
+int process_reset_signals(void)
 {
 	/*
 	 * Also those that glibc keeps from signal(): make leaves one ignored, through posix_spawn.
@@ -96,19 +96,9 @@ int process_reset_actions(void)
 		if (number != SIGKILL && number != SIGSTOP &&
 		    syscall(SYS_rt_sigaction, number, &default_action, NULL, NSIG / CHAR_BIT) < 0)
 			return -1;
-	return 0;
-}
-
-int process_unblock_signals(void)
-{
 	sigset_t none;
 	sigemptyset(&none);
 	return sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-int process_reset_signals(void)
-{
-	return process_reset_actions() < 0 ? -1 : process_unblock_signals();
 }
 
 int process_keep_as_stdout(int fd)

@@ -35,10 +35,6 @@ int process_close_others(int *keep, size_t count);
 /* Leaves no signal ignored or blocked, which would survive execve. -1 with errno on failure. */
 int process_reset_signals(void);
 
-/* Its two halves. */
-int process_reset_actions(void);
-int process_unblock_signals(void);
-
 /* Makes `fd` the standard output, and closes every other descriptor. */
 int process_keep_as_stdout(int fd);
 

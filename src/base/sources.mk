@@ -11,6 +11,7 @@ libsbxrun_a_SOURCES += \
 	src/base/pool.c \
 	src/base/process.c \
 	src/base/remove.c \
+	src/base/search.c \
 	src/base/text.c \
 	src/base/trace.c \
 	src/base/units.c

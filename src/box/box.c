@@ -147,40 +147,25 @@ int box_open_audit(struct box *box, struct error *err)
 	return audit_open(box->pool, &box->audit, &box->policy, box->name, err);
 }
 
-static bool is_same(struct bytes text, struct bytes known)
-{
-	return known.data && text.size == known.size && !memcmp(text.data, known.data, text.size);
-}
-
-/* Parses only the texts that differ from the memo's, and leaves those that it read in `seen`. */
-static int read_state(struct box *box, const struct box_memo *memo, struct box_memo *seen,
-		      struct error *err)
+static int read_state(struct box *box, struct error *err)
 {
 	struct pool *const pool = box->pool;
+	struct bytes record, stored;
 	struct ledger ledger;
-	box->created = memo->created;
-	box->policy = memo->policy;
-	if (file_read_regular(pool, box->dir_fd, RECORD, FILE_BYTES_MAX, &seen->record, err) < 0)
+	if (file_read_regular(pool, box->dir_fd, RECORD, FILE_BYTES_MAX, &record, err) < 0 ||
+	    parse_record(box, record, err) < 0 ||
+	    file_read_regular(pool, box->dir_fd, POLICY, FILE_BYTES_MAX, &stored, err) < 0 ||
+	    policy_restore(pool, stored, &box->policy, err) < 0)
 		return -1;
-	const bool is_known = is_same(seen->record, memo->record);
-	if ((!is_known && parse_record(box, seen->record, err) < 0) ||
-	    file_read_regular(pool, box->dir_fd, POLICY, FILE_BYTES_MAX, &seen->stored, err) < 0)
-		return -1;
-	if (is_known && is_same(seen->stored, memo->stored))
-		return 0;
-	return policy_restore(pool, seen->stored, &box->policy, err) < 0
-		       ? -1
-		       : ledger_read(box->dir_fd, &ledger, err);
+	return ledger_read(box->dir_fd, &ledger, err);
 }
 
-static int load(struct pool *pool, const struct box_memo *memo, int lock, struct box *box,
-		struct error *err)
+static int load(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
 {
-	const char *const name = memo->name;
 	const int found = find(pool, name, lock, box, err);
 	if (found <= 0)
 		return found;
-	if (read_state(box, memo, &(struct box_memo){ 0 }, err) < 0) {
+	if (read_state(box, err) < 0) {
 		error_add_context(err, "cannot use the box in %s", box->dir);
 		return error_fix(
 			err, "it was left as it is, and sbxrun box rm --force %s removes it", name);
@@ -191,30 +176,12 @@ static int load(struct pool *pool, const struct box_memo *memo, int lock, struct
 
 int box_peek(struct pool *pool, const char *name, struct box *box, struct error *err)
 {
-	return load(pool, &(struct box_memo){ .name = name }, LOCK_UN, box, err);
-}
-
-struct box_memo box_remember(const struct box *box)
-{
-	struct error found_again_later;
-	const struct box_memo blank = { .name = box->name };
-	struct box_memo memo = blank;
-	struct box stored = *box;
-	if (read_state(&stored, &blank, &memo, &found_again_later) < 0)
-		return blank;
-	memo.created = stored.created;
-	memo.policy = stored.policy;
-	return memo;
+	return load(pool, name, LOCK_UN, box, err);
 }
 
 int box_open(struct pool *pool, const char *name, struct box *box, struct error *err)
 {
-	return box_reopen(pool, &(struct box_memo){ .name = name }, box, err);
-}
-
-int box_reopen(struct pool *pool, const struct box_memo *memo, struct box *box, struct error *err)
-{
-	const int found = load(pool, memo, LOCK_EX, box, err);
+	const int found = load(pool, name, LOCK_EX, box, err);
 	if (found <= 0)
 		return found;
 	reserve_adjust(box->dir_fd);

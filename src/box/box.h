@@ -1,9 +1,8 @@
 /*
- * A box: a named jail with a state folder. A supervisor of its own, the warden, keeps it running
- * between calls.
+ * A box: a named jail with a state folder. Its daemon keeps it running between calls.
  *
  * The state folder holds "box.json" (the format's version), "policy" (policy/store.h), the ledger,
- * AUDIT_BOX_LOG, the warden's lock and socket, "reserve" (reserve.h), "layer" (the held changes of
+ * AUDIT_BOX_LOG, the daemon's lock and socket, "reserve" (reserve.h), "layer" (the held changes of
  * fs.task = review) and "git" (the box's own git dir). The jail can write to the last two. A box
  * appears and goes by a rename, so it is never half there.
  */
@@ -23,13 +22,6 @@ struct box {
 	const char *cgroup_dir; /* for a start, or NULL */
 };
 
-/* The texts of a box's record and policy, with what they mean. */
-struct box_memo {
-	const char *name, *created;
-	struct bytes record, stored;
-	struct policy policy;
-};
-
 #define BOX_NONE ((struct box){ .dir_fd = -1, .audit = AUDIT_NONE })
 #define AUTO_BOX __attribute__((cleanup(box_close)))
 
@@ -44,15 +36,6 @@ int box_list(struct pool *pool, struct strings *names, struct error *err);
  * with the error filled in if there is none. After it, also on failure, call box_close().
  */
 int box_open(struct pool *pool, const char *name, struct box *box, struct error *err);
-
-/* For a process that opens a box again and again. It lasts as long as the box's pool. */
-struct box_memo box_remember(const struct box *box);
-
-/*
- * As box_open(), but while the record and the policy are the memo's they are not parsed again, and
- * a damaged ledger shows only when the box has to be started.
- */
-int box_reopen(struct pool *pool, const struct box_memo *memo, struct box *box, struct error *err);
 
 /* Opens it with no lock and no audit log. If only its state cannot be read, `dir_fd` is open. */
 int box_peek(struct pool *pool, const char *name, struct box *box, struct error *err);

@@ -1,174 +1,114 @@
 #include "box/client.h"
 
 #include <signal.h>
-#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/packet.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "box/daemon.h"
 #include "box/ledger.h"
-#include "git/job.h"
-#include "layers/layer.h"
-#include "plan/plan.h"
-#include "policy/place.h"
-#include "policy/ratchet.h"
-#include "policy/store.h"
-#include "run/capture.h"
+#include "box/protocol.h"
+#include "limits/limits.h"
+#include "plan/environment.h"
+#include "run/foreground.h"
 
-enum {
-	REHEARSAL_MS = 10000
-};
-
-static int check_narrowing(struct box *box, struct policy *narrower, const char *names,
-			   struct error *err)
-{
-	struct plan plan;
-	if (box->policy.box.locked.value)
-		return error_set(
-			err, 0,
-			"box.locked forbids the change to %s; leave it out, or make another box",
-			names);
-	if (plan_sketch(box->pool, narrower, &plan, err) < 0 ||
-	    policy_anchor(box->pool, narrower, err) < 0)
-		return -1;
-	if (!text_equal(narrower->task_dir, box->policy.task_dir) &&
-	    (faccessat(box->dir_fd, LAYER_DIR, F_OK, 0) == 0 ||
-	     faccessat(box->dir_fd, GITJOB_DIR, F_OK, 0) == 0))
-		return error_set(
-			err, 0,
-			"dir: its held changes or git data belong to %s; cd in the command instead",
-			box->policy.task_dir);
-	narrower->limits.time_ms = box->policy.limits.time_ms;
-	narrower->limits.output_bytes = box->policy.limits.output_bytes;
-
-	narrower->box_dir = box->dir;
-	narrower->start_dir = NULL;
-	narrower->report_files.count = 0;
-	return 0;
-}
-
-/* Whatever would keep the box from starting again is found out while it still runs. */
-static int rehearse(const struct box *box, struct error *err)
-{
-	struct policy policy = box->policy;
-	policy.box_dir = NULL;
-	/* Its zones were checked with the sketch. */
-	policy.flow.mode.value = FLOW_OFF;
-	/* The running box has those ports. */
-	policy.net.publish.count = 0;
-	policy.limits.time_ms.value = policy.limits.total_time_ms.value = REHEARSAL_MS;
-	if (policy.fs.task.value == TASK_REVIEW)
-		policy.fs.task.value = TASK_TEMP;
-	const struct request request = { .policy = &policy,
-					 .style = CALL_SCRIPT,
-					 .words = (const char *const[]){ "", NULL },
-					 .cgroup_dir = box->cgroup_dir };
-	AUTO_CAPTURE struct capture run;
-	if (capture_run(box->pool, &request, -1, &run, err) < 0)
-		return -1;
-	return run.status == EXIT_REFUSED ? error_set(err, 0, "%s", capture_text(&run, "message"))
-					  : 0;
-}
-
-int entry_narrow(struct box *box, const struct policy *wanted, struct error *err)
-{
-	if (policy_within(box->pool, wanted, &box->policy, err) < 0) {
-		error_add_context(err, "box %s", box->name);
-		return error_fix(err, "a box's rights only shrink, so make another for that");
-	}
-	const char *const names = policy_lasting_changes(box->pool, wanted, &box->policy);
-	const struct policy before = box->policy;
-	struct policy narrower = *wanted;
-	if (!names)
-		return 0;
-	if (check_narrowing(box, &narrower, names, err) < 0)
-		return error_prefix(err, "box %s", box->name);
-
-	struct error ignored;
-	box->policy = narrower;
-	if (box_open_audit(box, err) == 0 && rehearse(box, err) == 0 &&
-	    audit_write(&box->audit, "narrow", names, true, NULL, err) == 0 &&
-	    box_stop(box, err) == 0 && warden_start(box, true, err) == 0)
-		return 0;
-	box->policy = before;
-	box_open_audit(box, &ignored);
-	return -1;
-}
-
-static int receive(int fd, struct ticket_message *message, struct packet_fds *fds)
+/* Sends the message and replaces it with the answer. Fails if no daemon of this version answers. */
+static int exchange(int fd, struct protocol_message *message, struct packet_fds *fds)
 {
 	struct error gone;
+	message->version = PROTOCOL_VERSION;
+	/* If this fails, the daemon may still have left its answer. */
+	packet_send(fd, message, sizeof(*message), NULL, &gone);
 	if (packet_receive(fd, message, sizeof(*message), fds, &gone) <= 0)
 		return -1;
 	message->text[sizeof(message->text) - 1] = '\0';
-	return message->version == TICKET_VERSION ? 0 : -1;
+	return message->version == PROTOCOL_VERSION ? 0 : -1;
 }
 
-/* Fails if no warden answers. */
-static int ask(const struct box *box, bool is_counted, struct pass *pass,
-	       struct ticket_message *answer)
+static int request_call(const struct box *box, const struct policy *policy, struct client *client,
+			struct protocol_message *answer)
 {
-	struct error gone;
 	struct packet_fds fds = { .count = 0 };
-	const struct bytes reports = text_join(box->pool, &pass->report_files, "", '\0');
-	*answer = (struct ticket_message){ .version = TICKET_VERSION,
-					   .kind = is_counted ? TICKET_ASK : TICKET_ASK_UNCOUNTED };
+	const struct bytes reports = text_join(box->pool, &policy->report_files, "", '\0');
+	*answer = (struct protocol_message){ .kind = client->is_counted
+							     ? PROTOCOL_REQUEST
+							     : PROTOCOL_REQUEST_UNCOUNTED };
 	memcpy(answer->text, reports.data, reports.size);
-	pass_close(pass);
-	pass->ticket_fd = warden_connect(box);
-	if (pass->ticket_fd < 0 ||
-	    packet_send(pass->ticket_fd, answer, sizeof(*answer), NULL, &gone) < 0 ||
-	    receive(pass->ticket_fd, answer, &fds) < 0)
+	client_close(client);
+	client->daemon_fd = daemon_connect(box);
+	if (client->daemon_fd < 0 || exchange(client->daemon_fd, answer, &fds) < 0)
 		return -1;
-	pass->channel_fd = fds.count ? fds.fds[0] : -1;
+	client->channel_fd = fds.count ? fds.fds[0] : -1;
 	return 0;
 }
 
-static void take_verdict(struct pool *pool, const struct ticket_message *verdict,
-			 struct result *result)
+static void take_ending(struct pool *pool, const struct protocol_message *usage,
+			struct result *result)
 {
-	const char *const text = pool_strdup(pool, verdict->text);
+	const char *const text = pool_strdup(pool, usage->text);
 	struct error err;
 	error_format(&err, 0, "%.1000s", text);
-	if (verdict->verdict == VERDICT_LIMIT) {
-		result_set_limit(result, verdict->limit, text);
-	} else if (verdict->verdict == VERDICT_STOPPED) {
+	if (usage->ending == ENDING_LIMIT) {
+		result_set_limit(result, usage->limit, text);
+	} else if (usage->ending == ENDING_STOPPED) {
 		result_set_ending(pool, result, SIGTERM, SIGTERM);
 		result->message = text;
 	} else {
 		result_set_error(pool, result,
-				 verdict->verdict == VERDICT_REFUSED ? OUTCOME_REFUSED
-								     : OUTCOME_FAILED,
+				 usage->ending == ENDING_REFUSED ? OUTCOME_REFUSED : OUTCOME_FAILED,
 				 &err);
 	}
 }
 
-/* Returns 1, or 0 if there is no point in starting it. */
-static int start(struct box *box, bool is_counted, struct result *result, struct error *err)
+/* Restarting such a box would end its processes and drop its scratch folders, so the user decides.
+ */
+static int refuse_other_release(const struct box *box, struct error *err)
 {
-	struct ledger ledger;
-	if (box_stop(box, err) < 0 || ledger_read(box->dir_fd, &ledger, err) < 0)
-		return -1;
-	const enum limit_kind spent = ledger_find_spent(&ledger, &box->policy);
-	if (!is_counted || spent == LIMIT_NONE) {
-		/* sbxrun's own work needs no network, and so no key either. */
-		struct box started = *box;
-		if (!is_counted)
-			policy_cut_off(&started.policy);
-		return warden_start(&started, false, err) < 0 ? -1 : 1;
-	}
-	result_set_limit(result, spent, limits_describe_own(box->pool, &box->policy, spent));
-	return 0;
+	const int version = daemon_protocol(box);
+	if (version < 0 || version == PROTOCOL_VERSION)
+		return 0;
+	error_format(
+		err, 0,
+		"box %s is running under %s release of sbxrun, and was left as it is; go on "
+		"with that release, or run sbxrun box stop %s and call again: that ends the "
+		"box's processes and empties its /tmp and home, but keeps its changes, its git "
+		"work and its counters",
+		box->name, version < PROTOCOL_VERSION ? "an earlier" : "a later", box->name);
+	return error_refuse(err);
 }
 
-bool entry_admit(struct box *box, bool is_counted, struct pass *pass, struct result *result)
+/* Returns 1, or 0 if a spent limit would keep the call out anyway. */
+static int start_box(struct box *box, bool is_counted, struct result *result, struct error *err)
 {
-	struct ticket_message answer;
+	struct ledger ledger;
+	if (refuse_other_release(box, err) < 0 || box_stop(box, err) < 0 ||
+	    ledger_read(box->dir_fd, &ledger, err) < 0)
+		return -1;
+	const enum limit_kind spent = ledger_find_spent(&ledger, &box->policy);
+	if (is_counted && spent != LIMIT_NONE) {
+		result_set_limit(result, spent,
+				 limits_describe_own(box->pool, &box->policy, spent));
+		return 0;
+	}
+	/* sbxrun's own work needs no network, and so no key either. */
+	struct box started = *box;
+	if (!is_counted)
+		policy_cut_off(&started.policy);
+	return daemon_start(&started, false, err) < 0 ? -1 : 1;
+}
+
+bool client_admit(struct box *box, const struct policy *policy, bool is_counted,
+		  struct client *client, struct result *result)
+{
+	struct protocol_message answer;
 	struct error err;
-	if (ask(box, is_counted, pass, &answer) < 0) {
-		int started = start(box, is_counted, result, &err);
-		if (started > 0 && ask(box, is_counted, pass, &answer) < 0)
+	client->is_counted = is_counted;
+	if (request_call(box, policy, client, &answer) < 0) {
+		int started = start_box(box, is_counted, result, &err);
+		if (started > 0 && request_call(box, policy, client, &answer) < 0)
 			started = error_set(
 				&err, 0,
 				"box %s stopped as soon as it had started; its audit log says why",
@@ -178,52 +118,150 @@ bool entry_admit(struct box *box, bool is_counted, struct pass *pass, struct res
 		if (started <= 0)
 			return false;
 	}
-	if (answer.kind != TICKET_ADMITTED) {
-		take_verdict(box->pool, &answer, result);
+	if (answer.kind != PROTOCOL_ADMITTED) {
+		take_ending(box->pool, &answer, result);
 		return false;
 	}
-	pass->time_left_ms = answer.time_left_ms;
-	pass->search_path = pool_strndup(box->pool, answer.search_path,
-					 strnlen(answer.search_path, sizeof(answer.search_path)));
-	result->enforcement = answer.enforcement;
+	client->time_left_ms = answer.time_left_ms;
+	client->search_path = pool_strndup(box->pool, answer.search_path,
+					   strnlen(answer.search_path, sizeof(answer.search_path)));
+	client->enforcement = answer.enforcement;
 	char *rest = pool_strdup(box->pool, answer.text);
 	for (const char *line; (line = strsep(&rest, "\n")) && line[0];)
-		VECTOR_PUSH(box->pool, &result->weaker, line);
+		VECTOR_PUSH(box->pool, &client->weaker, line);
 	return true;
 }
 
-bool entry_leave(struct pool *pool, struct pass *pass, struct result *result)
+static int send_call(const struct run *run, const struct strings *variables, struct error *err)
 {
-	struct ticket_message message = { .version = TICKET_VERSION,
-					  .kind = pass->is_tidy ? TICKET_DONE_TIDY : TICKET_DONE };
-	struct error gone;
-	packet_send(pass->ticket_fd, &message, sizeof(message), NULL, &gone);
-	if (receive(pass->ticket_fd, &message, NULL) < 0)
-		message = (struct ticket_message){
-			.verdict = VERDICT_FAILED,
-			.text = "the box's supervisor was killed, and the box's processes with it, "
-				"or could not send its verdict; the next call starts the box again "
-				"if it has stopped"
-		};
-	if (message.memory_peak_bytes > result->memory_peak_bytes)
-		result->memory_peak_bytes = message.memory_peak_bytes;
-	result->ai_spend = message.ai_spend;
-	if (message.thrashing[0])
-		result->thrashing = pool_printf(pool, "%.255s", message.thrashing);
-	for (size_t i = 0; i < message.denials.count && i < ARRAY_SIZE(message.denials.items);
-	     i++) {
-		const struct ticket_denial *const item = &message.denials.items[i];
+	const struct call *const call = &run->call;
+	const char *const start_dir = run->request->policy->start_dir;
+	struct call_message message = { .style = call->style,
+					.umask = umask(0),
+					.time_ms = call->time_ms,
+					.modes = call->modes,
+					.size = call->size };
+	umask(message.umask);
+	struct strings all = { 0 };
+	VECTOR_PUSH(run->pool, &all, start_dir ? start_dir : "");
+	for (; call->words[message.word_count]; message.word_count++)
+		VECTOR_PUSH(run->pool, &all, call->words[message.word_count]);
+	VECTOR_EACH(variable, variables)
+		VECTOR_PUSH(run->pool, &all, *variable);
+
+	AUTO_CLOSE int text_fd = file_from_bytes("call", text_join(run->pool, &all, "", '\0'));
+	if (text_fd < 0)
+		return error_set(err, errno, "cannot hand the call to the box");
+	struct packet_fds fds = { { text_fd }, 1 };
+	for (int i = 0; i < 3; i++) {
+		message.stdio[i] = call->stdio[i] < 0 ? call->stdio[i] : (int)fds.count;
+		if (call->stdio[i] >= 0)
+			fds.fds[fds.count++] = call->stdio[i];
+	}
+	return packet_send(run->channel_fd, &message, sizeof(message), &fds, err);
+}
+
+static int start(struct run *run, struct error *err)
+{
+	const struct client *const client = run->jail.context;
+	struct strings variables = { 0 };
+	run->channel_fd = client->channel_fd;
+	run->call.shares_jail = true;
+	run->result.enforcement = client->enforcement;
+	run->result.weaker = client->weaker;
+	if (client->is_counted) {
+		run->search_path = client->search_path;
+		variables = environment_of_caller(run->pool, run->request->policy);
+	}
+	return run_open_stdio(run, err) < 0 ? -1 : send_call(run, &variables, err);
+}
+
+static uint64_t poll_daemon(struct run *run, struct pollfd *fds)
+{
+	const struct client *const client = run->jail.context;
+	fds[0] = (struct pollfd){ client->daemon_fd, POLLIN, 0 };
+	return CLOCK_NEVER;
+}
+
+/* The daemon holds the box's limits. If it speaks unasked, that is to end the call. */
+static int check(struct run *run, const struct pollfd *fds, bool is_last, struct error *err)
+{
+	(void)is_last;
+	(void)err;
+	run->is_interrupted = fds[0].revents;
+	return 0;
+}
+
+static void add_usage(struct pool *pool, const struct protocol_message *usage,
+		      struct result *result)
+{
+	if (usage->memory_peak_bytes > result->memory_peak_bytes)
+		result->memory_peak_bytes = usage->memory_peak_bytes;
+	result->ai_spend = usage->ai_spend;
+	if (usage->thrashing[0])
+		result->thrashing = pool_printf(pool, "%.255s", usage->thrashing);
+	for (size_t i = 0; i < usage->denials.count && i < ARRAY_SIZE(usage->denials.items); i++) {
+		const struct protocol_denial *const item = &usage->denials.items[i];
 		denials_add(
 			pool, &result->denials,
 			&(struct denial){ item->kind, item->what, item->hint, item->count, false });
 	}
-	if (message.verdict != VERDICT_FINE)
-		take_verdict(pool, &message, result);
-	return message.verdict != VERDICT_FINE;
 }
 
-void pass_close(struct pass *pass)
+static void account(struct run *run)
 {
-	fd_close(&pass->channel_fd);
-	fd_close(&pass->ticket_fd);
+	const struct client *const client = run->jail.context;
+	struct error gone;
+	/* Without a reader, a server that the call has left would die of its next line of output.
+	 */
+	if (run->exited.has_background)
+		channel_send(run->channel_fd, &(struct message){ .kind = MESSAGE_DRAIN },
+			     &run->left_output, &gone);
+	packet_close_fds(&run->left_output);
+	error_format(
+		&run->loss, 0,
+		"a process in the box killed the call's monitor, so the command's status is lost");
+
+	struct protocol_message usage = { .kind = PROTOCOL_DONE };
+	if (exchange(client->daemon_fd, &usage, NULL) < 0)
+		usage = (struct protocol_message){
+			.ending = ENDING_FAILED,
+			.text = "the box's supervisor was killed, and the box's processes with it, "
+				"or could not send its verdict; the next call starts the box again "
+				"if it has stopped"
+		};
+	add_usage(run->pool, &usage, &run->result);
+	run->is_named = usage.ending != ENDING_NONE;
+	if (run->is_named)
+		take_ending(run->pool, &usage, &run->result);
+}
+
+struct run_jail client_jail(struct client *client)
+{
+	return (struct run_jail){ .context = client,
+				  .time_left_ms = client->time_left_ms,
+				  .start = start,
+				  .poll = poll_daemon,
+				  .check = check,
+				  .stop = run_call_off,
+				  .account = account };
+}
+
+void client_close(struct client *client)
+{
+	fd_close(&client->channel_fd);
+	fd_close(&client->daemon_fd);
+}
+
+int client_run(struct box *box, bool is_new, const struct request *request)
+{
+	AUTO_CLIENT struct client client = CLIENT_NONE;
+	struct result refusal = { 0 };
+	if (!client_admit(box, request->policy, true, &client, &refusal)) {
+		if (is_new)
+			box_remove(box, &(struct error){ 0 });
+		return request_conclude(box->pool, request, &refusal);
+	}
+	box_unlock(box);
+	return foreground_leave(foreground_run(box->pool, request, client_jail(&client)));
 }

@@ -1,33 +1,35 @@
-/* Getting one call into a box: narrowing it or starting it if need be, and being admitted. */
+/* The client's side of one call into a box (protocol.h). It starts the box if need be. */
 #pragma once
 
 #include "box/box.h"
-#include "box/protocol.h"
+#include "run/run.h"
 
-struct pass {
-	int ticket_fd, channel_fd;
+struct client {
+	int daemon_fd, channel_fd;
+	bool is_counted;
 	uint64_t time_left_ms;
-	const char *search_path;     /* the box's PATH */
-	struct strings report_files; /* the caller's to set: those that the box could write */
-	bool is_tidy;		     /* the caller's to set, for TICKET_DONE_TIDY */
+	const char *search_path; /* the box's PATH */
+	struct enforcement enforcement;
+	struct strings weaker;
 };
 
-#define PASS_NONE ((struct pass){ .ticket_fd = -1, .channel_fd = -1 })
-#define AUTO_PASS __attribute__((cleanup(pass_close)))
+#define CLIENT_NONE ((struct client){ .daemon_fd = -1, .channel_fd = -1 })
+#define AUTO_CLIENT __attribute__((cleanup(client_close)))
 
 /*
- * Holds the policy that a call asks for against the box's. If it is narrower in more than its time
- * and output, the box is restarted with it, for good. A refusal leaves the box as it was.
+ * Asks the box, which is locked, to admit a call with this policy. Only sbxrun's own work is not
+ * counted. Returns whether the call may go on; if not, `result` says why.
  */
-int entry_narrow(struct box *box, const struct policy *wanted, struct error *err);
+bool client_admit(struct box *box, const struct policy *policy, bool is_counted,
+		  struct client *client, struct result *result);
 
-/* The box is locked. Returns whether the call may go on; if not, `result` says why. */
-bool entry_admit(struct box *box, bool is_counted, struct pass *pass, struct result *result);
+/* The box as the jail of an admitted call. */
+struct run_jail client_jail(struct client *client);
+
+void client_close(struct client *client);
 
 /*
- * After the call: gets the warden's verdict. Returns whether the box has anything to say against
- * the call's own ending, and then `result` has it.
+ * Like supervisor_run(), for a box that is locked and whose policy the request's is within. It
+ * unlocks the box once the call is admitted. A box that `is_new` and cannot start is removed.
  */
-bool entry_leave(struct pool *pool, struct pass *pass, struct result *result);
-
-void pass_close(struct pass *pass);
+int client_run(struct box *box, bool is_new, const struct request *request);

@@ -1,4 +1,3 @@
-/* The warden from outside, and its way in and out. */
 #include "box/daemon.h"
 
 #include <fcntl.h>
@@ -13,30 +12,50 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "box/daemon_calls.h"
 #include "box/daemon_loop.h"
 #include "box/repository.h"
+#include "box/server.h"
 #include "flow/flow.h"
 #include "review/review.h"
+#include "run/request.h"
 #include "sandbox/privs.h"
 
-/* The warden has a record lock on this for its whole life. No child inherits one of those. */
+/*
+ * The daemon has a record lock on this file for its whole life. No child inherits such a lock, and
+ * the kernel tells who has it. The number of bytes that it covers is the daemon's PROTOCOL_VERSION,
+ * so that can never be stale.
+ */
 #define ALIVE "alive"
 
 enum {
 	STOP_PATIENCE_MS = 10000
 };
 
-/* Its pid; 0 if it is in another pid namespace; -1 if there is none. */
-static pid_t find_warden(const struct box *box)
+/* Returns whether a daemon has the lock. */
+static bool find_lock(const struct box *box, struct flock *lock)
 {
-	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+	*lock = (struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET };
 	AUTO_CLOSE int fd = openat(box->dir_fd, ALIVE, O_RDONLY | O_CLOEXEC);
-	return fd < 0 || fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ? -1 : lock.l_pid;
+	return fd >= 0 && fcntl(fd, F_GETLK, lock) == 0 && lock->l_type != F_UNLCK;
+}
+
+/* Its pid; 0 if it is in another pid namespace; -1 if there is none. */
+static pid_t find_daemon(const struct box *box)
+{
+	struct flock lock;
+	return find_lock(box, &lock) ? lock.l_pid : -1;
+}
+
+int daemon_protocol(const struct box *box)
+{
+	struct flock lock;
+	return find_lock(box, &lock) ? (int)lock.l_len : -1;
 }
 
 bool box_is_running(const struct box *box)
 {
-	return find_warden(box) >= 0;
+	return find_daemon(box) >= 0;
 }
 
 static bool signal_and_wait(int pid_fd, int number, uint64_t patience_ms)
@@ -49,12 +68,12 @@ static bool signal_and_wait(int pid_fd, int number, uint64_t patience_ms)
 
 int box_stop(struct box *box, struct error *err)
 {
-	const pid_t pid = find_warden(box);
+	const pid_t pid = find_daemon(box);
 	if (pid < 0)
 		return 0;
 	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
 	/* If it still has the lock, the pid was not reused meanwhile. */
-	if (find_warden(box) != pid)
+	if (find_daemon(box) != pid)
 		return 0;
 	if (pid_fd < 0)
 		return error_set(err, 0, "box %s was started in another container; stop it there",
@@ -71,12 +90,12 @@ int box_stop(struct box *box, struct error *err)
 static struct sockaddr_un address_of(const struct box *box)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" TICKET_SOCKET,
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" PROTOCOL_SOCKET,
 		 path_of_fd(box->dir_fd).text);
 	return address;
 }
 
-int warden_connect(const struct box *box)
+int daemon_connect(const struct box *box)
 {
 	const struct sockaddr_un address = address_of(box);
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -100,106 +119,99 @@ static int detach(struct box *box, int answer_fd, struct error *err)
 
 	box->dir_fd = path_open_exact(AT_FDCWD, box->dir, O_RDONLY | O_DIRECTORY);
 	const int alive_fd = openat(box->dir_fd, ALIVE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (alive_fd < 0 || fcntl(alive_fd, F_SETLK,
-				  &(struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET }) < 0)
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = PROTOCOL_VERSION };
+	if (alive_fd < 0 || fcntl(alive_fd, F_SETLK, &lock) < 0)
 		return error_set(err, errno, "cannot lock %s/" ALIVE, box->dir);
 	return box_open_audit(box, err);
 }
 
-static int open_doors(struct warden *warden, struct error *err)
+static int start_listening(struct daemon *daemon, struct error *err)
 {
-	const struct box *const box = warden->box;
+	const struct box *const box = daemon->box;
 	const struct sockaddr_un address = address_of(box);
 	sigset_t endings;
 	sigemptyset(&endings);
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGHUP);
-	warden->signals_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
-	warden->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	unlinkat(box->dir_fd, TICKET_SOCKET, 0);
-	if (warden->signals_fd < 0 || warden->listen_fd < 0 || chdir("/") < 0 ||
-	    bind(warden->listen_fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(warden->listen_fd, SOMAXCONN) < 0)
+	daemon->signals_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+	daemon->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	unlinkat(box->dir_fd, PROTOCOL_SOCKET, 0);
+	if (daemon->signals_fd < 0 || daemon->listen_fd < 0 || chdir("/") < 0 ||
+	    bind(daemon->listen_fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(daemon->listen_fd, SOMAXCONN) < 0)
 		return error_set(err, errno, "cannot listen in %s", box->dir);
 	return 0;
 }
 
-/* Until the command starts, the time limit bounds a set-up that hangs on a dead mount. */
-static int wait_until_serving(struct hold *hold, int *overlay_fd, struct error *err)
+static int wait_until_ready(struct daemon *daemon, struct error *err)
 {
-	const uint64_t time_ms = hold->policy->limits.time_ms.value;
-	const uint64_t deadline_us =
-		clock_after_ms(clock_now_us(), time_ms < 5000 ? 5000 : time_ms);
-	for (;;) {
-		struct message message;
-		struct packet_fds fds = { .count = 0 };
-		struct pollfd channel = { hold->jail.channel_fd, POLLIN, 0 };
-		if (poll(&channel, 1, clock_poll_timeout_ms(deadline_us)) <= 0)
-			return error_set(err, 0, "init: the jail was not built in time");
-		const int received = channel_receive(channel.fd, &message, &fds, err);
-		if (received <= 0)
-			return received < 0 ? -1
-					    : hold_explain_loss(hold_kill(hold),
-								" before the box started", err);
-		if (message.kind == MESSAGE_SERVING && hold->watch.count) {
-			*overlay_fd = fds.count ? fds.fds[0] : -1;
-			return 0;
-		}
-		if (message.kind == MESSAGE_FAILED) {
-			*err = message.error;
-			return -1;
-		}
-		if (message.kind != MESSAGE_READY || fds.count != READY_FD_COUNT)
-			return error_set(err, 0, "unexpected message %u from init", message.kind);
-		if (hold_watch(hold, &fds, err) < 0)
-			return -1;
+	struct jail *const jail = &daemon->jail;
+	struct message message;
+	struct packet_fds fds = { .count = 0 };
+	struct pollfd channel = { jail->sandbox.channel_fd, POLLIN, 0 };
+	const uint64_t deadline_us = clock_after_ms(
+		clock_now_us(), request_setup_ms(jail->policy->limits.time_ms.value));
+	if (poll(&channel, 1, clock_poll_timeout_ms(deadline_us)) <= 0)
+		return error_set(err, 0, "init: the jail was not built in time");
+	const int received = channel_receive(channel.fd, &message, &fds, err);
+	if (received <= 0)
+		return received < 0
+			       ? -1
+			       : jail_explain_loss(jail_kill(jail), " before the box started", err);
+	if (message.kind == MESSAGE_FAILED) {
+		*err = message.error;
+		return -1;
 	}
+	if (message.kind != MESSAGE_READY || fds.count < READY_EXTRA)
+		return error_set(err, 0, "unexpected message %u from init", message.kind);
+	daemon->overlay_fd = fds.count > READY_EXTRA ? fd_take(&fds.fds[READY_EXTRA]) : -1;
+	return jail_watch(jail, &fds, err);
 }
 
-static int build(struct warden *warden, bool stores_policy, struct error *err)
+static int build(struct daemon *daemon, bool stores_policy, struct error *err)
 {
-	struct box *const box = warden->box;
-	struct hold *const hold = &warden->hold;
-	if (hold_plan(hold, box->pool, &box->policy, NULL, err) < 0 ||
-	    (warden->ledger_fd = ledger_open(box->dir_fd, err)) < 0 ||
-	    ledger_read(box->dir_fd, &warden->ledger, err) < 0)
+	struct box *const box = daemon->box;
+	struct jail *const jail = &daemon->jail;
+	if (jail_plan(jail, box->pool, &box->policy, flow_add_interpreter, NULL, err) < 0 ||
+	    (daemon->ledger_fd = ledger_open(box->dir_fd, err)) < 0 ||
+	    ledger_read(box->dir_fd, &daemon->ledger, err) < 0)
 		return -1;
-	hold->plan.interpret = flow_interpret;
-	hold->owner = warden_gate_owner(warden);
-	if (hold_start(hold, NULL, box->cgroup_dir, err) < 0 ||
-	    wait_until_serving(hold, &warden->overlay_fd, err) < 0 || open_doors(warden, err) < 0)
+	jail->plan.hooks.serve = server_serve;
+	jail->owner = daemon_gate_owner(daemon);
+	if (jail_start(jail, NULL, box->cgroup_dir, err) < 0 || wait_until_ready(daemon, err) < 0 ||
+	    start_listening(daemon, err) < 0)
 		return -1;
 	return stores_policy ? box_store_policy(box, err) : 0;
 }
 
 /* Answers with a struct error, whose text is empty once the box takes calls. */
-static int warden_main(struct box *box, bool stores_policy, int answer_fd)
+static int daemon_main(struct box *box, bool stores_policy, int answer_fd)
 {
-	struct warden warden = { .box = box, .listen_fd = -1, .spare_fd = -1, .leaver_fd = -1 };
+	struct daemon daemon = { .box = box, .listen_fd = -1 };
 	struct error answer = { 0 };
 	/* If the caller is killed, nobody may read the policy before it has been stored. */
 	int lock_fd = box->dir_fd;
 	const bool is_detached = detach(box, answer_fd, &answer) == 0;
-	const bool is_built = is_detached && build(&warden, stores_policy, &answer) == 0;
+	const bool is_built = is_detached && build(&daemon, stores_policy, &answer) == 0;
 	if (is_built) {
 		answer = (struct error){ 0 };
 		/* The first call's command line and secrets need not last as long as the box. */
 		privs_forget_caller();
 	} else if (is_detached) {
-		hold_kill(&warden.hold);
-		hold_release(&warden.hold);
+		jail_kill(&daemon.jail);
+		jail_release(&daemon.jail);
 	}
 	file_write_all(answer_fd, &answer, sizeof(answer));
 	if (!is_built)
 		return EXIT_REFUSED;
 	fd_close(&answer_fd);
 	fd_close(&lock_fd);
-	warden_serve(&warden);
+	daemon_serve(&daemon);
 	return 0;
 }
 
-int warden_start(struct box *box, bool stores_policy, struct error *err)
+int daemon_start(struct box *box, bool stores_policy, struct error *err)
 {
 	int ends[2];
 	if (review_prepare(&box->policy, err) < 0 || repository_prepare(box, err) < 0)
@@ -209,7 +221,7 @@ int warden_start(struct box *box, bool stores_policy, struct error *err)
 	AUTO_CLOSE int answer_fd = ends[0];
 	const pid_t pid = process_fork_bound();
 	if (pid == 0)
-		_exit(fork() == 0 ? warden_main(box, stores_policy, ends[1]) : 0);
+		_exit(fork() == 0 ? daemon_main(box, stores_policy, ends[1]) : 0);
 	fd_close(&ends[1]);
 	if (pid < 0)
 		return error_set(err, errno, "cannot start the box's supervisor");

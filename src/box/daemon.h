@@ -1,4 +1,7 @@
-/* A box's supervisor. It holds the jail between calls, admits each call, and keeps the ledger. */
+/*
+ * A box's daemon, from outside. It is the supervisor of the box's jail: it holds that between
+ * calls, admits each call, and keeps the ledger.
+ */
 #pragma once
 
 #include "box/box.h"
@@ -7,10 +10,13 @@
  * Starts the box, which is locked and not running, under box->policy. With `stores_policy`, that
  * becomes the stored one once its jail stands.
  */
-int warden_start(struct box *box, bool stores_policy, struct error *err);
+int daemon_start(struct box *box, bool stores_policy, struct error *err);
 
-/* A connection to the warden, or -1 with errno. */
-int warden_connect(const struct box *box);
+/* A connection to the daemon, or -1 with errno. */
+int daemon_connect(const struct box *box);
+
+/* The PROTOCOL_VERSION of the running daemon, 0 for one that has none, or -1 if none runs. */
+int daemon_protocol(const struct box *box);
 
 bool box_is_running(const struct box *box);
 

@@ -3,17 +3,16 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "box/client.h"
 #include "box/daemon.h"
-#include "box/serve.h"
-#include "box/visit.h"
 #include "plan/environment.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
 #include "run/supervisor.h"
 #include "sandbox/command.h"
+#include "sandbox/exec.h"
 
 #define ORIGIN "sbxrun's own git"
 
@@ -22,47 +21,50 @@ enum {
 	SCRIPT_TIME_MS = 10 * 60 * 1000
 };
 
-static int wait_for_status(int channel_fd, struct error *err)
+static int use_given_streams(struct run *run, struct error *err)
 {
-	const uint64_t deadline_us = clock_after_ms(clock_now_us(), SCRIPT_TIME_MS);
-	struct message message;
-	while (poll(&(struct pollfd){ channel_fd, POLLIN, 0 }, 1,
-		    clock_poll_timeout_ms(deadline_us)) > 0 &&
-	       channel_receive(channel_fd, &message, NULL, err) > 0) {
-		if (message.kind == MESSAGE_EXITED)
-			return process_shell_status(message.exited.wait_status);
-		if (message.kind == MESSAGE_FAILED)
-			return error_set(err, 0, "%s", message.error.text);
-	}
-	return error_set(err, 0, "a script in the box was killed, or took too long");
+	const struct git_script *const script = run->stdio.context;
+	(void)err;
+	memcpy(run->call.stdio, script->fds, sizeof(run->call.stdio));
+	return 0;
 }
 
-static int run(struct box *box, const struct call *call, struct error *err)
+/* Returns the script's status. */
+static int call_box(struct box *box, const struct git_script *script, struct error *err)
 {
-	AUTO_PASS struct pass pass = PASS_NONE;
+	struct policy policy = box->policy;
+	struct request request = { .policy = &policy,
+				   .style = CALL_SCRIPT,
+				   .words = script->words };
+	policy.limits.time_ms.value = SCRIPT_TIME_MS;
+	policy.start_dir = NULL;
+	policy.report_files.count = 0;
+	/* To the analysis it is one command, which gets the files and nothing else. */
+	if (policy_is_flow(&policy)) {
+		const struct call call = { .style = CALL_SCRIPT, .words = script->words };
+		request.words = exec_shell_argv(box->pool, &call, true);
+		request.style = CALL_NO_SHELL;
+	}
+
+	AUTO_CLIENT struct client client = CLIENT_NONE;
 	struct result result = { 0 };
-	if (!entry_admit(box, false, &pass, &result))
-		return error_set(err, 0, "%s", result.message);
-	const int status = serve_send_call(pass.channel_fd, call, &(struct strings){ 0 }, err) < 0
-				   ? -1
-				   : wait_for_status(pass.channel_fd, err);
-	return entry_leave(box->pool, &pass, &result) ? error_set(err, 0, "%s", result.message)
-						      : status;
+	if (client_admit(box, &policy, false, &client, &result)) {
+		const struct run_stdio stdio = { (void *)script, .open = use_given_streams };
+		struct run *const run = run_new(box->pool, &request, client_jail(&client), stdio);
+		run_to_end(run);
+		result = run->result;
+	}
+	if (result.limit == LIMIT_TIME)
+		return error_set(err, 0, "a script in the box took too long");
+	const bool has_status =
+		result.outcome == OUTCOME_EXITED || result.outcome == OUTCOME_SIGNALED;
+	return has_status ? result.exit_code : error_set(err, 0, "%s", result.message);
 }
 
 static int run_in_box(struct box *box, const struct git_script *script, struct error *err)
 {
 	const bool was_running = box_is_running(box);
-	struct call call = { .style = CALL_SCRIPT,
-			     .words = script->words,
-			     .stdio = { script->fds[0], script->fds[1], script->fds[2] },
-			     .time_ms = SCRIPT_TIME_MS };
-	/* To the analysis it is one command, which gets the files and nothing else. */
-	if (policy_is_flow(&box->policy)) {
-		call.words = command_shell_argv(box->pool, &call, true);
-		call.style = CALL_NO_SHELL;
-	}
-	const int status = run(box, &call, err);
+	const int status = call_box(box, script, err);
 	struct error ignored;
 	if (status == EXIT_NOT_EXECUTABLE && box->policy.exec.restricted)
 		dprintf(script->fds[2], "exec.allow must let git run\n");

@@ -2,15 +2,17 @@ libsbxrun_a_SOURCES += \
 	src/box/box.c \
 	src/box/client.c \
 	src/box/daemon.c \
+	src/box/daemon_calls.c \
 	src/box/daemon_loop.c \
-	src/box/errand.c \
+	src/box/daemon_state.c \
 	src/box/ledger.c \
+	src/box/narrow.c \
 	src/box/records.c \
 	src/box/repository.c \
 	src/box/reserve.c \
 	src/box/script.c \
-	src/box/serve.c \
-	src/box/serve_monitor.c \
-	src/box/serve_roster.c \
-	src/box/unsaved.c \
-	src/box/visit.c
+	src/box/server.c \
+	src/box/server_call.c \
+	src/box/server_roster.c \
+	src/box/tool_call.c \
+	src/box/unsaved.c

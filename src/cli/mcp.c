@@ -20,7 +20,7 @@ static int open_box(struct pool *pool, const struct options *options, struct tar
 		return error_set(err, 0,
 				 "sbxrun mcp needs a box, which cannot be made inside a jail");
 	if (target_settle(target, err) == 0 &&
-	    (box_is_running(&target->box) || warden_start(&target->box, false, err) == 0))
+	    (box_is_running(&target->box) || daemon_start(&target->box, false, err) == 0))
 		return 0;
 	host_diagnose(err);
 	if (target->is_new)

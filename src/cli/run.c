@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "box/client.h"
 #include "box/daemon.h"
-#include "box/visit.h"
 #include "cli/commands.h"
 #include "cli/target.h"
 #include "flow/flow.h"
 #include "plan/inside.h"
 #include "policy/place.h"
-#include "run/nested.h"
+#include "run/supervisor.h"
 
 static int choose_call(struct pool *pool, const struct options *options, struct request *request,
 		       struct error *err)
@@ -39,9 +39,9 @@ static int run_inside(struct pool *pool, const struct options *options, const st
 {
 	struct error err;
 	if (!options->dir || chdir(options->dir) == 0)
-		return nested_run(pool, request, &target->jail);
+		return supervisor_run_inside(pool, request, &target->jail);
 	error_format(&err, errno, "cannot enter %s", options->dir);
-	return supervisor_refuse(pool, request, &err);
+	return request_refuse(pool, request, &err);
 }
 
 /* Like a lone run, one whose box was made for its changes alone leaves no process. */
@@ -49,7 +49,7 @@ static int run_in_box(struct target *target, const struct request *request)
 {
 	struct box *const box = &target->box;
 	struct error ignored;
-	const int status = visit_run(box, target->is_new, request);
+	const int status = client_run(box, target->is_new, request);
 	if (!target->is_unnamed || access(box->dir, F_OK) < 0)
 		return status;
 	box_stop(box, &ignored);
@@ -64,7 +64,7 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 {
 	struct result result = { 0 };
 	if (request->style == CALL_SHELL)
-		return supervisor_refuse(
+		return request_refuse(
 			pool, request,
 			&(struct error){ .text = "with flow.mode = required there is no "
 						 "interactive shell; give a program with -c" });
@@ -75,7 +75,7 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 		return COMMAND_GO_ON;
 	if (options->json && result.verdict_json)
 		command_print_json(pool, json_loads(result.verdict_json, 0, NULL));
-	return supervisor_conclude(pool, request, &result);
+	return request_conclude(pool, request, &result);
 }
 
 static int open_report(struct pool *pool, const struct options *options, struct target *target,
@@ -114,15 +114,15 @@ int run_request(struct pool *pool, const struct options *options, struct request
 	request.box = target.box.dir_fd >= 0 ? target.box.name : NULL;
 	request.cgroup_dir = options->cgroup;
 	request.quiet = options->quiet;
-	request.interpret = flow_interpret;
+	request.add_interpreter = flow_add_interpreter;
 
 	if (open_report(pool, options, &target, &report, &report_err) < 0 && !mistake)
 		mistake = &report_err;
-	int status = mistake ? supervisor_refuse(pool, &request, mistake) : COMMAND_GO_ON;
+	int status = mistake ? request_refuse(pool, &request, mistake) : COMMAND_GO_ON;
 	if (status == COMMAND_GO_ON && policy_is_flow(&target.policy) && !target.is_inside)
 		status = analyse(pool, options, &request);
 	if (status == COMMAND_GO_ON && target_settle(&target, &err) < 0)
-		status = supervisor_refuse(pool, &request, &err);
+		status = request_refuse(pool, &request, &err);
 	trace_lap(&watch, "report");
 	if (status != COMMAND_GO_ON && target.is_new)
 		box_remove(&target.box, &(struct error){ 0 });

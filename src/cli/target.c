@@ -1,6 +1,6 @@
 #include "cli/target.h"
 
-#include "box/client.h"
+#include "box/narrow.h"
 #include "plan/inside.h"
 #include "plan/plan.h"
 #include "policy/place.h"
@@ -112,5 +112,5 @@ int target_open(struct pool *pool, const struct options *options, const char *bo
 
 int target_settle(struct target *target, struct error *err)
 {
-	return target->box.dir_fd < 0 ? 0 : entry_narrow(&target->box, &target->policy, err);
+	return target->box.dir_fd < 0 ? 0 : narrow_box(&target->box, &target->policy, err);
 }

@@ -99,13 +99,17 @@ int trial_overlay(struct error *err)
 	return in_child(NAMESPACES, "overlay", mount_overlay, err);
 }
 
-static const struct sock_filter allow_all[] = { BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW) };
-static const struct filter open_filter = { allow_all, ARRAY_SIZE(allow_all) };
+static int load_filter(bool has_listener, struct error *err)
+{
+	struct sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	const struct filter filter = { .items = &allow_all, .count = 1 };
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	return has_listener ? filter_load_reported(&filter, err) : filter_load(&filter, err);
+}
 
 static int load_plain(struct error *err)
 {
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	return filter_load_unreported(&open_filter, err);
+	return load_filter(false, err);
 }
 
 int trial_seccomp(struct error *err)
@@ -115,9 +119,7 @@ int trial_seccomp(struct error *err)
 
 static int load_with_listener(struct error *err)
 {
-	AUTO_CLOSE int fd = -1;
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	return filter_load(&open_filter, &fd, err);
+	return load_filter(true, err);
 }
 
 int trial_listener(struct error *err)

@@ -118,7 +118,7 @@ int execute_simple(struct shell *shell, const struct node *node)
 					       O_WRONLY | O_CREAT | O_TRUNC, &opened)
 			       : -1;
 		VECTOR_PUSH(&pool, &fields, NULL);
-		status = keeper_run(shell, &simple->grant, fields.items, environment, output_fd);
+		status = step_run(shell, &simple->grant, fields.items, environment, output_fd);
 	} else if (simple->builtin != BUILTIN_EXPORT) {
 		status = builtins_run(&pool, shell, simple, &fields);
 	}

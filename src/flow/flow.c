@@ -30,10 +30,9 @@ int flow_analyse(struct pool *pool, const struct policy *policy, struct bytes te
 		return 0;
 	if (plan_sketch(pool, policy, &plan, err) < 0)
 		return -1;
-	check_program(pool,
-		      &(struct facts){ policy, &plan.zones,
-				       plan_start_dir(pool, &plan, policy->start_dir),
-				       plan.view.home },
+	const char *const top = plan.view.task_target;
+	const char *const start = policy->start_dir ? path_join(pool, top, policy->start_dir) : top;
+	check_program(pool, &(struct facts){ policy, &plan.zones, start, plan.view.home },
 		      &analysis->program, &analysis->rejection);
 	return 0;
 }

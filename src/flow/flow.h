@@ -2,8 +2,8 @@
 #pragma once
 
 #include "flow/rejection.h"
+#include "plan/plan.h"
 #include "record/audit.h"
-#include "sandbox/monitor.h"
 
 struct analysis {
 	struct program program;
@@ -33,4 +33,5 @@ struct strings flow_list_grants(struct pool *pool, const struct program *program
 
 void flow_set_result(struct pool *pool, const struct analysis *analysis, struct result *result);
 
-plan_interpreter flow_interpret;
+/* Has the jail run each call in the interpreter, in place of bash. */
+plan_extension flow_add_interpreter;

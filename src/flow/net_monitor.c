@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "run/gate_lease.h"
 
 int net_monitor_ask(const struct shell *shell, struct net_monitor *tap, const char *destination,
 		    struct error *err)
@@ -32,8 +33,8 @@ int net_monitor_connect(struct net_monitor *tap, struct packet_fds *fds, struct 
 	}
 	/* If the gate broker has refused already, its answer says more than EPIPE would. */
 	struct error answer;
-	packet_send(tap->lease_fd, &(struct lease_message){ "" }, sizeof(struct lease_message), fds,
-		    err);
+	packet_send(tap->lease_fd, &(struct lease_message){ "" }, sizeof(struct lease_message),
+		    &(struct packet_fds){ { fds->fds[READY_NETWORK] }, 1 }, err);
 	int received = packet_receive(tap->lease_fd, &answer, sizeof(answer), NULL, err);
 	if (received < 0 && err->code == ECONNRESET)
 		received = packet_receive(tap->lease_fd, &answer, sizeof(answer), NULL, err);

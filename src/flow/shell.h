@@ -106,9 +106,9 @@ int builtins_run(struct pool *pool, struct shell *shell, const struct simple *si
 /* builtins_read.c */
 int builtins_read(struct pool *pool, struct shell *shell, const struct simple *simple);
 
-/* keeper.c: runs one command in a subjail, and returns its status. `output_fd` may be -1. */
-int keeper_run(struct shell *shell, const struct grant *grant, const char *const *words,
-	       const char *const *environment, int output_fd);
+/* step.c: runs one command in a subjail, and returns its status. `output_fd` may be -1. */
+int step_run(struct shell *shell, const struct grant *grant, const char *const *words,
+	     const char *const *environment, int output_fd);
 
 /* execute.c */
 int execute(struct shell *shell, const struct node *node);

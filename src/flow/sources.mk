@@ -24,8 +24,6 @@ libsbxrun_a_SOURCES += \
 	src/flow/state.c \
 	src/flow/step.c \
 	src/flow/subjail.c \
-	src/flow/subjail_init.c \
-	src/flow/subjail_view.c \
 	src/flow/variables.c \
 	src/flow/write_monitor.c \
-	src/flow/zones_mount.c
+	src/flow/zone_mounts.c

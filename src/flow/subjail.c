@@ -1,23 +1,25 @@
 #include "flow/subjail.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <linux/sched.h>
-#include <signal.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/packet.h"
 #include "base/process.h"
 #include "base/remove.h"
-#include "flow/subjail_init.h"
-#include "flow/subjail_view.h"
+#include "flow/write_monitor.h"
+#include "flow/zone_mounts.h"
+#include "policy/net.h"
+#include "sandbox/notify.h"
 #include "sandbox/privs.h"
+#include "sandbox/tree.h"
 
 static void choose_name(struct subjail *subjail)
 {
@@ -26,31 +28,103 @@ static void choose_name(struct subjail *subjail)
 			 clock_now_us());
 }
 
-int subjail_start(struct subjail *subjail, struct error *err)
+/* The interpreter opens files for the program, which it must never do with capabilities in effect.
+ */
+static void leave_capabilities(void)
 {
-	int ends[2];
-	subjail->channel_fd = -1;
-	choose_name(subjail);
-	if (packet_pair(ends, err) < 0)
-		return -1;
-	subjail->channel_fd = ends[0];
-	AUTO_CLOSE int init_end = fcntl(ends[1], F_DUPFD_CLOEXEC, SUBJAIL_FD_MIN);
-	fd_close(&ends[1]);
-
-	sigset_t all, before;
-	sigfillset(&all);
-	if (init_end < 0 || sigprocmask(SIG_SETMASK, &all, &before) < 0 || privs_use(true) < 0)
-		return error_set(err, errno, "cannot prepare a command's jail");
-	const struct clone_args args = { .flags = CLONE_NEWPID | CLONE_NEWIPC,
-					 .exit_signal = SIGCHLD };
-	const pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
-	if (pid == 0)
-		_exit(subjail_init_main(subjail, init_end));
-	const int code = errno;
-	subjail->pid = pid < 0 ? 0 : pid;
-	if (privs_use(false) < 0 || sigprocmask(SIG_SETMASK, &before, NULL) < 0)
+	if (privs_use(false) < 0)
 		_exit(EXIT_REFUSED);
-	return pid < 0 ? error_set(err, code, "cannot make a command's namespaces") : 0;
+}
+
+/* The `prepare` hook of a subjail without a gate: lets the interpreter see what it tries to reach.
+ */
+static int open_net_monitor(void *context, int root_fd, struct packet_fds *ready, struct error *err)
+{
+	const struct sockaddr_in place = { .sin_family = AF_INET,
+					   .sin_port = htons(NET_RESOLVER_PORT),
+					   .sin_addr.s_addr = inet_addr(NET_RESOLVER_ADDRESS) };
+	(void)context;
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&place, sizeof(place)) < 0)
+		return error_set(err, errno, "cannot listen for look-ups");
+	ready->fds[SUBJAIL_FD_RESOLVER] = fd;
+	ready->fds[SUBJAIL_FD_COUNTERS] = openat(root_fd, "proc/net/snmp", O_RDONLY | O_CLOEXEC);
+	ready->count = SUBJAIL_FD_COUNTERS + 1;
+	if (ready->fds[SUBJAIL_FD_COUNTERS] < 0)
+		return error_set(err, errno, "cannot open /proc/net/snmp");
+	return 0;
+}
+
+/* The `answer` hook of a subjail that may not write the protected zones. */
+static bool watch_writes(void *context, int listener_fd, const struct seccomp_notif *request,
+			 int process_fd, struct denial_message *denial)
+{
+	const struct plan *const plan = context;
+	const bool is_attempt =
+		write_monitor_examine(&plan->zones, process_fd, &request->data, denial);
+	/* The hook of the whole jail lets any call go on that is none of its business. */
+	if (plan->hooks.answer)
+		plan->hooks.answer(context, listener_fd, request, process_fd, denial);
+	else
+		notify_continue(listener_fd, request->id);
+	return is_attempt;
+}
+
+/* Starts from the spec of the whole run, whose limits, filter and programs hold here too. */
+static struct spec make_spec(const struct subjail *subjail)
+{
+	const struct spec *const outer = &subjail->plan->spec;
+	const char *const dir = subjail->dir ? subjail->dir : "/";
+	return (struct spec){ .is_inner = true,
+			      .ids = outer->ids,
+			      .host_name = outer->host_name,
+			      .host_address = outer->host_address,
+			      .workdir = subjail->view == SUBJAIL_FILES ? NULL : dir,
+			      .landlock_abi = outer->landlock_abi,
+			      .programs = outer->programs,
+			      .syscalls = outer->syscalls,
+			      .needs_denials = outer->needs_denials,
+			      .open_files = outer->open_files,
+			      .file_size_bytes = outer->file_size_bytes,
+			      .tasks = outer->tasks,
+			      .may_use_thread = outer->may_use_thread,
+			      .waits_for_go = subjail->has_gate };
+}
+
+static int create(struct pool *pool, struct subjail *subjail, const struct call *call,
+		  struct spec *spec, struct error *err)
+{
+	const struct plan *const plan = subjail->plan;
+	struct hooks hooks = { .context = (void *)plan,
+			       .prepare = subjail->has_gate ? NULL : open_net_monitor,
+			       .answer = plan->hooks.answer,
+			       .settle = plan->hooks.settle };
+	if (plan->zones.has_protected && subjail->view != SUBJAIL_WRITE) {
+		/* The list is the outer spec's, so this has the next push copy it. */
+		spec->syscalls.watched.capacity = spec->syscalls.watched.count;
+		VECTOR_PUSH(pool, &spec->syscalls.watched, write_monitor_rules(pool));
+		hooks.answer = watch_writes;
+	}
+	if (zone_mounts_list(pool, plan, subjail->view, subjail->name, subjail->dir, &spec->mounts,
+			     err) < 0 ||
+	    zone_mounts_add_rights(pool, plan, subjail->view, subjail->name, &spec->mounts, err) <
+		    0 ||
+	    sandbox_create(&subjail->sandbox, spec, &hooks, call, -1, err) < 0)
+		return -1;
+	return sandbox_release(&subjail->sandbox, spec, err);
+}
+
+int subjail_start(struct subjail *subjail, const struct call *call, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct spec spec = make_spec(subjail);
+	choose_name(subjail);
+	if (privs_use(true) < 0)
+		return error_set(err, errno, "cannot prepare a command's jail");
+	const int result = create(&pool, subjail, call, &spec, err);
+	leave_capabilities();
+	zone_mounts_close(&spec.mounts);
+	return result;
 }
 
 static void clear_store(const struct subjail *subjail)
@@ -58,18 +132,13 @@ static void clear_store(const struct subjail *subjail)
 	if (!subjail->name[0] || privs_use(true) < 0)
 		return;
 	remove_tree(subjail->plan->zones.store_fd, subjail->name);
-	if (privs_use(false) < 0)
-		_exit(EXIT_REFUSED);
+	leave_capabilities();
 }
 
 void subjail_end(struct subjail *subjail)
 {
-	if (subjail->pid) {
-		kill(subjail->pid, SIGKILL);
-		process_reap(subjail->pid);
-	}
-	subjail->pid = 0;
-	fd_close(&subjail->channel_fd);
+	sandbox_destroy(&subjail->sandbox);
+	fd_close(&subjail->sandbox.channel_fd);
 	clear_store(subjail);
 }
 
@@ -90,16 +159,32 @@ static int open_here(void *argument)
 	return 0;
 }
 
+/* Moves this process to a mount namespace with these mounts. Returns 0, or -1 with errno. */
+static int enter_view(const struct mounts *mounts)
+{
+	/* The old current folder is still the one in scratch. */
+	if (unshare(CLONE_NEWNS) < 0 || chdir("/") < 0)
+		return -1;
+	VECTOR_EACH(item, mounts)
+		if (tree_attach_exact(item->source.tree_fd, AT_FDCWD, item->target) < 0)
+			return -1;
+	return 0;
+}
+
+/* Runs in a child that shares the interpreter's descriptors. */
 static int open_without_scratch(void *argument)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	struct opening *const opening = argument;
-	struct error err = { .code = EPERM };
-	const mode_t mask = umask(0);
+	const struct subjail *const subjail = &opening->subjail;
+	struct mounts mounts = { 0 };
+	struct error err = { 0 };
 	const bool is_in_view = privs_use(true) == 0 &&
-				subjail_view_enter(&opening->subjail, &err) == 0 &&
-				privs_use(false) == 0;
-	umask(mask);
-	opening->code = err.code;
+				zone_mounts_list(&pool, subjail->plan, subjail->view, subjail->name,
+						 NULL, &mounts, &err) == 0 &&
+				enter_view(&mounts) == 0 && privs_use(false) == 0;
+	opening->code = err.code ? err.code : errno;
+	zone_mounts_close(&mounts);
 	return is_in_view ? open_here(opening) : 0;
 }
 

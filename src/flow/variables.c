@@ -1,4 +1,5 @@
 /* The interpreter's variables, and the environment that each jail gets of them. */
+#include "base/search.h"
 #include "base/text.h"
 #include "flow/check.h"
 #include "flow/shell.h"
@@ -46,7 +47,7 @@ void variables_load(struct pool *pool, struct shell *shell, const char *const *e
 		variable->is_in_environment = i >= named->count || is_listed(&usual, name);
 		variables_set(shell, i,
 			      i == VARIABLE_PWD ? shell->start_dir
-						: environment_get(environment, name),
+						: search_variable(environment, name),
 			      false);
 		variable->is_passed = check_is_passed(policy, name);
 	}

@@ -1,17 +1,17 @@
 /*
  * Notices a subjail's attempts to change a protected path. The read-only mount is what stops them,
- * and it tells nobody. So the filter shows init each call that could be one, and init lets it go
- * on.
+ * and it tells nobody. So the filter shows the monitor each call that could be one, and that lets
+ * it go on.
  */
 #pragma once
 
 #include <linux/seccomp.h>
 
-#include "plan/plan.h"
+#include "plan/zones.h"
 #include "sandbox/channel.h"
 
-/* `base`, with those calls sent to the listener first. */
-struct filter write_monitor_filter(struct pool *pool, const struct filter *base);
+/* The calls that the filter must watch for that. */
+const struct syscall_rule *write_monitor_rules(struct pool *pool);
 
 /* Whether the call, made by the process at `process_fd` in /proc, is an attempt. Then fills
  * `denial`. */

@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "layers/rename_lift.h"
 #include "sandbox/notify.h"
@@ -18,6 +19,10 @@
 enum {
 	/* A job can leave a thread behind with each process that it kills. */
 	MAX_THREADS = 256,
+};
+
+const struct syscall_rule rename_rules[] = {
+	{ .name = "rename" }, { .name = "renameat" }, { .name = "renameat2" }, { .name = NULL }
 };
 
 /* These two are about the process's threads, so there is one of each. */
@@ -56,7 +61,8 @@ static int side_open(int process_fd, int base, uint64_t address, struct side *si
 	if (base != AT_FDCWD && path[0] != '/')
 		snprintf(base_name, sizeof(base_name), "fd/%d", base);
 	AUTO_CLOSE int base_fd = openat(process_fd, base_name, O_PATH | O_CLOEXEC);
-	/* A link such as /proc/self/cwd would lead to init's folder and not to the caller's. */
+	/* A link such as /proc/self/cwd would lead to the monitor's folder and not to the caller's.
+	 */
 	const struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
 				      .resolve = RESOLVE_NO_MAGICLINKS };
 	side->dir_fd = (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
@@ -70,11 +76,16 @@ static int side_open(int process_fd, int base, uint64_t address, struct side *si
 static bool decode(const struct seccomp_data *data, int process_fd, struct renaming *call)
 {
 	const __u64 *args = data->args;
+	bool is_rename = data->nr == SYS_renameat || data->nr == SYS_renameat2;
 #ifdef SYS_rename
 	const __u64 as_renameat[] = { (__u64)AT_FDCWD, args[0], (__u64)AT_FDCWD, args[1] };
-	if (data->nr == SYS_rename)
+	if (data->nr == SYS_rename) {
 		args = as_renameat;
+		is_rename = true;
+	}
 #endif
+	if (!is_rename)
+		return false;
 	call->flags = data->nr == SYS_renameat2 ? (unsigned)data->args[4] : 0;
 	if ((call->flags && call->flags != RENAME_NOREPLACE && call->flags != RENAME_EXCHANGE) ||
 	    side_open(process_fd, (int)args[0], args[1], &call->from) < 0)
@@ -223,15 +234,14 @@ static bool start_thread(int listener_fd, struct renaming *call)
 }
 
 void rename_answer(int listener_fd, const struct seccomp_notif *request, int process_fd,
-		   const struct plan *plan)
+		   const char *task_dir)
 {
 	struct renaming *const call = malloc(sizeof(*call));
 	if (call) {
 		*call = (struct renaming){ .caller = { -1, request->id },
 					   .from.dir_fd = -1,
 					   .to.dir_fd = -1 };
-		if (decode(&request->data, process_fd, call) &&
-		    is_worth_lifting(call, plan->view.task_target) &&
+		if (decode(&request->data, process_fd, call) && is_worth_lifting(call, task_dir) &&
 		    start_thread(listener_fd, call))
 			return;
 		renaming_free(call);

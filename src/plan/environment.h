@@ -21,12 +21,3 @@ struct strings environment_of_caller(struct pool *pool, const struct policy *pol
 /* A copy of `variables` with those changes. */
 const char *const *environment_update(struct pool *pool, const char *const *variables,
 				      const char *const *changes);
-
-/* The value of a variable in such a list, or NULL. */
-const char *environment_get(const char *const *variables, const char *name);
-
-/*
- * Looks for a program as a shell would, in this process's own view, and writes its path to `found`
- * (PATH_MAX bytes). Returns 0, or ENOENT, or the errno of a match that cannot run.
- */
-int environment_find_program(const char *search_path, const char *name, char *found);

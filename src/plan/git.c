@@ -1,5 +1,6 @@
 #include "plan/git.h"
 
+#include "base/search.h"
 #include "base/text.h"
 #include "plan/environment.h"
 
@@ -104,7 +105,7 @@ const char *const *git_add_variables(struct pool *pool, const struct view *view,
 {
 	const char *changes[3] = { NULL }, **next = changes;
 	/* A git outside /usr, such as conda's, would look below its own prefix. */
-	if (git->jail_config && !environment_get(variables, "GIT_CONFIG_SYSTEM"))
+	if (git->jail_config && !search_variable(variables, "GIT_CONFIG_SYSTEM"))
 		*next++ = "GIT_CONFIG_SYSTEM=" GIT_JAIL_CONFIG;
 	/* The task dir is a mount of its own, at which git would stop looking. */
 	if (git->is_shown && !text_equal(git->work_tree, view->task_source))

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/cleanup.h"
+#include "base/search.h"
 #include "base/text.h"
 #include "git/job.h"
 #include "git/lfs.h"
@@ -96,7 +97,7 @@ static bool belongs_inside(const struct planning *planning, const struct filter_
 	char found[PATH_MAX];
 	const char *program = names.program;
 	if (!strchr(program, '/'))
-		program = environment_find_program(getenv("PATH"), program, found) ? NULL : found;
+		program = search_program(getenv("PATH"), program, found) ? NULL : found;
 	return (program && is_job_code(planning, repo, program)) ||
 	       (names.script && is_job_code(planning, repo, names.script));
 }
@@ -270,17 +271,6 @@ int git_filters_add(struct pool *pool, const struct policy *policy, struct view 
 	return filters->socket_fd < 0
 		       ? error_set(err, errno, "cannot make a socket for git's filters")
 		       : 0;
-}
-
-int drivers_listen(struct git_filters *drivers, int root_fd, struct error *err)
-{
-	AUTO_CLOSE int fd = fd_take(&drivers->socket_fd);
-	const struct sockaddr_un address = { AF_UNIX, "." GIT_FILTERS_SOCKET };
-	if (fd >= 0 && (fchdir(root_fd) < 0 ||
-			bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-			listen(fd, SOMAXCONN) < 0))
-		return error_set(err, errno, "cannot listen at " GIT_FILTERS_SOCKET);
-	return 0;
 }
 
 static bool is_required_grant(const struct policy *policy, const char *path)

@@ -49,9 +49,6 @@ struct git_filters {
 int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
 		    struct git_summary *git, struct git_filters *filters, struct error *err);
 
-/* In init, before the root becomes read-only. Closes init's copy of the socket. */
-int drivers_listen(struct git_filters *drivers, int root_fd, struct error *err);
-
 /* A file that a filter's command names. */
 struct filter_file {
 	const char *path;  /* resolved; NULL if there is no such file */

@@ -72,6 +72,9 @@ const char *host_explain(const struct error *err)
 		       "fresh one; unmount them or, in Docker, pass " HOST_DOCKER_OPTIONS;
 	if (text_has_word("proc root", err->step) && err->code == EACCES)
 		return "a security module forbids mounts; in Docker, pass " HOST_DOCKER_OPTIONS;
+	if (text_equal(err->step, "overlay"))
+		return err->code == ENODEV ? "load the kernel's overlay module"
+					   : "dmesg may say why; use --task read or --task write";
 	if (text_equal(err->step, "seccomp") && (err->code == EINVAL || err->code == ENOSYS))
 		return "this kernel has no seccomp filters; boot one with CONFIG_SECCOMP_FILTER";
 	return NULL;

@@ -1,9 +1,7 @@
 #include "plan/identity.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/capability.h>
-#include <sys/syscall.h>
 
 #include "base/account.h"
 #include "base/cleanup.h"
@@ -107,30 +105,5 @@ int identity_choose(struct pool *pool, struct view *view, struct identity *ident
 	const bool is_borrowed = identity->host_uid == 0 || identity->host_uid == IDENTITY_SPARE_ID;
 	identity->uid = is_borrowed ? ORDINARY_ID : identity->host_uid;
 	identity->gid = is_borrowed ? ORDINARY_ID : identity->host_gid;
-	return 0;
-}
-
-int identity_map(const struct identity *identity, pid_t init_pid, struct error *err)
-{
-	char users[32], groups[32];
-	snprintf(users, sizeof(users), "%u %u 1", identity->uid, identity->host_uid);
-	snprintf(groups, sizeof(groups), "%u %u 1", identity->gid, identity->host_gid);
-	const struct swap_map all = idmap_swap(identity->gid, identity->host_gid);
-	return idmap_write(init_pid, users, identity->maps_groups ? all.text : groups,
-			   !identity->leaves_root, err);
-}
-
-int identity_assume(const struct identity *identity, struct error *err)
-{
-	if (!identity->leaves_root)
-		return 0;
-
-	/* Raw calls: libc's would interrupt the thread that is making the network namespace. */
-	if (syscall(SYS_setgroups, 0, NULL) < 0)
-		return error_set(err, errno, "cannot drop root's groups");
-	if (syscall(SYS_setresgid, identity->gid, identity->gid, identity->gid) < 0)
-		return error_set(err, errno, "cannot take gid %u", identity->gid);
-	if (syscall(SYS_setresuid, identity->uid, identity->uid, identity->uid) < 0)
-		return error_set(err, errno, "cannot take uid %u", identity->uid);
 	return 0;
 }

@@ -24,9 +24,3 @@ struct identity {
 /* Chooses the ids. For a root caller it also opens the view's granted trees, idmapped. */
 int identity_choose(struct pool *pool, struct view *view, struct identity *identity,
 		    struct error *err);
-
-/* In the supervisor: writes the id maps of init's user namespace. */
-int identity_map(const struct identity *identity, pid_t init_pid, struct error *err);
-
-/* In init, once the maps are written. Affects the calling thread only. */
-int identity_assume(const struct identity *identity, struct error *err);

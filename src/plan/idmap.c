@@ -9,53 +9,14 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "sandbox/ids.h"
 #include "sandbox/tree.h"
-
-static int open_process(pid_t pid)
-{
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d", pid);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-int idmap_write(pid_t pid, const char *users, const char *groups, bool deny_setgroups,
-		struct error *err)
-{
-	AUTO_CLOSE int dir_fd = open_process(pid);
-	if (dir_fd < 0)
-		return error_set(err, errno, "cannot open /proc/%d", pid);
-	if (deny_setgroups && file_write_control(dir_fd, "setgroups", "deny", err) < 0)
-		return -1;
-	if (file_write_control(dir_fd, "uid_map", users, err) < 0)
-		return -1;
-	return file_write_control(dir_fd, "gid_map", groups, err);
-}
 
 bool idmap_has_all_groups(void)
 {
 	char map[64];
 	file_read_control(AT_FDCWD, "/proc/self/gid_map", map, sizeof(map));
 	return text_has_word(map, "4294967295");
-}
-
-struct swap_map idmap_swap(unsigned a, unsigned b)
-{
-	const unsigned low = a < b ? a : b, high = a < b ? b : a;
-	const unsigned ranges[][3] = {
-		{ 0, 0, low },
-		{ low, high, 1 },
-		{ low + 1, low + 1, high > low ? high - low - 1 : 0 },
-		{ high, low, high > low },
-		{ high + 1, high + 1, UINT32_MAX - high - 1 },
-	};
-	struct swap_map map = { "" };
-	size_t used = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
-		if (ranges[i][2])
-			used += (size_t)snprintf(map.text + used, sizeof(map.text) - used,
-						 "%u %u %u\n", ranges[i][0], ranges[i][1],
-						 ranges[i][2]);
-	return map;
 }
 
 /* The last user namespace made: most grants have the same owner. */
@@ -85,10 +46,11 @@ static int swapper_select(struct swapper *swapper, uid_t owner_uid, gid_t owner_
 	const pid_t pid = process_borrow(leave_at_once, NULL, CLONE_NEWUSER);
 	if (pid < 0)
 		return error_set(err, errno, "cannot make a user namespace");
-	if (idmap_write(pid, idmap_swap(owner_uid, swapper->uid).text,
-			idmap_swap(owner_gid, swapper->gid).text, false, err) == 0) {
-		AUTO_CLOSE int dir_fd = open_process(pid);
-		swapper->namespace_fd = openat(dir_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+	if (ids_write_maps(pid, ids_swap(owner_uid, swapper->uid).text,
+			   ids_swap(owner_gid, swapper->gid).text, false, err) == 0) {
+		char path[32];
+		snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+		swapper->namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
 		if (swapper->namespace_fd < 0)
 			error_format(err, errno, "cannot open a user namespace");
 	} else {
@@ -118,7 +80,12 @@ static int open_tree_of(struct swapper *swapper, struct entry *entry, struct err
 			struct error *err)
 {
 	const bool needs_map = entry->as_owner && entry->info.st_uid != swapper->uid;
-	entry->tree_fd = tree_of_host(entry, err);
+	const struct host_path source = view_source(entry);
+	entry->tree_fd = tree_of_source(&source,
+					entry->kind == ENTRY_DEVICE ? TREE_DEVICE
+					: entry->writable	    ? TREE_WRITABLE
+								    : TREE_READ_ONLY,
+					err);
 	if (entry->tree_fd < 0) {
 		/* Without CAP_SYS_ADMIN on the host, init opens it with the rights it has. */
 		if (err->code != EPERM && !entry->is_optional)

@@ -1,5 +1,4 @@
-/* Id maps: of user namespaces, and of the mounts through which a root caller's jail owns its files.
- */
+/* Idmapped mounts, through which a root caller's jail owns the files that it is granted. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,19 +7,8 @@
 #include "base/error.h"
 #include "plan/view.h"
 
-/* Without CAP_SETGID, the kernel takes a group map only after setgroups is denied. */
-int idmap_write(pid_t pid, const char *users, const char *groups, bool deny_setgroups,
-		struct error *err);
-
 /* Whether the caller's own user namespace maps every group. */
 bool idmap_has_all_groups(void);
-
-struct swap_map {
-	char text[192];
-};
-
-/* A map that swaps two ids and keeps all others. */
-struct swap_map idmap_swap(unsigned a, unsigned b);
 
 /*
  * Opens each granted entry as a detached mount, since init will not have root's right to reach it.

@@ -9,13 +9,6 @@
 
 #include "base/cleanup.h"
 #include "layers/layer.h"
-#include "sandbox/mounts.h"
-#include "sandbox/tree.h"
-
-/* Folders on the stage. The kernel takes layers only by name, and only from attached mounts. */
-#define STAGED_TASK "task"
-#define STAGED_HELD "held"
-#define STAGED_TEMP "temp"
 
 /* Names for the layers' entries. Nothing is mounted there. */
 #define TARGET_HELD VIEW_OWN_DIR "/layer-held"
@@ -146,83 +139,38 @@ void overlay_release(struct overlay *overlay)
 		fd_close(&overlay->lease_fd);
 }
 
-static int stage_tree(int stage_fd, const struct entry *entry, const char *name, struct error *err)
+static struct layer layer_of(const struct entry *entry)
 {
-	AUTO_CLOSE int fd = entry->tree_fd >= 0 ? entry->tree_fd : tree_of_host(entry, err);
-	if (fd < 0)
-		return -1;
-	if (mkdirat(stage_fd, name, 0700) < 0 || tree_attach(fd, stage_fd, name) < 0)
-		return error_set(err, errno, "cannot mount %s", entry->source);
-	return 0;
+	return (struct layer){ view_source(entry), LAYER_UPPER, LAYER_WORK };
 }
 
-/* On the stage, what the jail writes counts towards limits.memory as its /tmp does. */
-static int stage_temp(const struct mounts *mounts, const char *below, struct error *err)
+static const struct entry *find_layer(const struct view *view, const char *target)
 {
-	const int stage_fd = mounts->stage_fd;
-	const struct plan *const plan = mounts->plan;
-	struct stat top;
-	if (plan->overlay.leased)
-		return stage_tree(stage_fd, view_find(&plan->view, TARGET_TEMP), STAGED_TEMP, err);
-	if (fstatat(stage_fd, below, &top, 0) < 0 || mkdirat(stage_fd, STAGED_TEMP, 0700) < 0 ||
-	    mkdirat(stage_fd, STAGED_TEMP "/" LAYER_WORK, 0700) < 0 ||
-	    mkdirat(stage_fd, STAGED_TEMP "/" LAYER_UPPER, top.st_mode & ALLPERMS) < 0)
-		return error_set(err, errno, "cannot make a layer in memory");
-	return 0;
+	const struct entry *const entry = view_find(view, target);
+	return entry && entry->kind == ENTRY_LAYER ? entry : NULL;
 }
 
-static const char *const *choose_options(struct pool *pool, enum task_mode mode, bool has_held)
+const struct stack *overlay_stack(struct pool *pool, const struct policy *policy,
+				  const struct view *view, const struct entry *task)
 {
-	const char *const top = mode == TASK_REVIEW ? STAGED_HELD : STAGED_TEMP;
-	const bool held_is_below = has_held && mode != TASK_REVIEW;
-	const char *const options[] = {
-		/* Marks in user.overlay.*, which a user namespace can write and review can read. */
-		"userxattr",
-		"",
-		"lowerdir",
-		held_is_below ? STAGED_HELD "/" LAYER_UPPER ":" STAGED_TASK : STAGED_TASK,
-		/* With no upper layer the list ends here. */
-		mode == TASK_READ ? NULL : "upperdir",
-		path_join(pool, top, LAYER_UPPER),
-		"workdir",
-		path_join(pool, top, LAYER_WORK),
-		/* With an index, the host could not change the task dir between two mounts. */
-		"index",
-		"off",
-		/* What will be dropped need not be synced. */
-		mode == TASK_TEMP ? "volatile" : NULL,
-		"",
-		NULL,
-	};
-	return memcpy(pool_alloc(pool, sizeof(options)), options, sizeof(options));
-}
+	const enum task_mode mode = (enum task_mode)policy->fs.task.value;
+	const struct entry *const held = find_layer(view, TARGET_HELD);
+	const struct entry *const temp = find_layer(view, TARGET_TEMP);
+	struct stack *const stack = pool_alloc(pool, sizeof(*stack));
+	if (held && mode != TASK_REVIEW)
+		VECTOR_PUSH(pool, &stack->lowers, layer_of(held));
+	VECTOR_PUSH(pool, &stack->lowers, (struct layer){ view_source(task), ".", NULL });
 
-int overlay_mount(struct mounts *mounts, const struct entry *task, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	const struct plan *const plan = mounts->plan;
-	const enum task_mode mode = (enum task_mode)plan->policy->fs.task.value;
-	const bool has_held = plan->overlay.held != NULL;
-	if (stage_tree(mounts->stage_fd, task, STAGED_TASK, err) < 0 ||
-	    (has_held && stage_tree(mounts->stage_fd, view_find(&plan->view, TARGET_HELD),
-				    STAGED_HELD, err) < 0) ||
-	    (mode == TASK_TEMP &&
-	     stage_temp(mounts, has_held ? STAGED_HELD "/" LAYER_UPPER : STAGED_TASK, err) < 0))
-		return -1;
-	if (fchdir(mounts->stage_fd) < 0)
-		return error_set(err, errno, "cannot reach the layers");
-
-	/* Review tells a copy of a host file from a new file by its access time. */
-	const unsigned attributes =
-		(task->writable ? TREE_WRITABLE : TREE_READ_ONLY) | MOUNT_ATTR_NOATIME;
-	const int fd =
-		tree_create_open("overlay", choose_options(&pool, mode, has_held), attributes,
-				 plan->policy->box_dir ? &mounts->overlay_fd : NULL, err);
-	if (fd >= 0)
-		return fd;
-	error_add_context(err, "%s cannot be copy-on-write", task->source);
-	error_add_fix(err, err->code == ENODEV
-				   ? "load the kernel's overlay module"
-				   : "dmesg may say why; use --task read or --task write");
-	return error_refuse(err);
+	if (held && mode == TASK_REVIEW) {
+		stack->upper_kind = UPPER_KEPT;
+		stack->upper = layer_of(held);
+	} else if (temp) {
+		stack->upper_kind = UPPER_DROPPED;
+		stack->upper = layer_of(temp);
+	} else if (mode == TASK_TEMP) {
+		stack->upper_kind = UPPER_MEMORY;
+	}
+	/* A box remounts the stack to see the host's edits. */
+	stack->shares_context = policy->box_dir;
+	return stack;
 }

@@ -7,8 +7,6 @@
 #include "plan/view.h"
 #include "policy/policy.h"
 
-struct mounts;
-
 struct overlay {
 	const char *held;   /* the box's layer, or NULL */
 	const char *leased; /* temp's layer if it is on disk, or NULL */
@@ -24,5 +22,6 @@ int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *e
 
 void overlay_release(struct overlay *overlay);
 
-/* In init: a detached mount of the layers over `task`, an entry that is layered. */
-int overlay_mount(struct mounts *mounts, const struct entry *task, struct error *err);
+/* After view_finish(): the layers over `task`, which is the entry that is layered. */
+const struct stack *overlay_stack(struct pool *pool, const struct policy *policy,
+				  const struct view *view, const struct entry *task);

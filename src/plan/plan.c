@@ -11,31 +11,17 @@
 #include "plan/inside.h"
 #include "plan/seal.h"
 #include "plan/system.h"
-#include "sandbox/landlock.h"
 
 /* A root caller holds a descriptor for each grant until init has started. */
 static int make_room_for_trees(struct plan *plan, struct error *err)
 {
-	if (getrlimit(RLIMIT_NOFILE, &plan->open_files) < 0)
+	if (getrlimit(RLIMIT_NOFILE, &plan->spec.open_files) < 0)
 		return error_set(err, errno, "cannot read the limit on open files");
-	const struct rlimit most = { plan->open_files.rlim_max, plan->open_files.rlim_max };
-	if (plan->view.entries.count + 64 > plan->open_files.rlim_cur &&
+	const struct rlimit most = { plan->spec.open_files.rlim_max,
+				     plan->spec.open_files.rlim_max };
+	if (plan->view.entries.count + 64 > plan->spec.open_files.rlim_cur &&
 	    setrlimit(RLIMIT_NOFILE, &most) < 0)
 		return error_set(err, errno, "cannot raise the limit on open files");
-	return 0;
-}
-
-static int choose_landlock(struct pool *pool, struct plan *plan, struct error *err)
-{
-	struct error why_not;
-	plan->landlock_abi = landlock_probe(&why_not);
-	if (plan->landlock_abi > 0)
-		return 0;
-	plan->landlock_abi = 0;
-	if (plan->policy->exec.restricted)
-		return error_set(err, 0, "exec.allow needs Landlock: %s", why_not.text);
-	VECTOR_PUSH(pool, &plan->weaker,
-		    pool_printf(pool, "the view has no second wall: %s", why_not.text));
 	return 0;
 }
 
@@ -88,8 +74,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
 	*plan = (struct plan){ .policy = policy,
-			       .trace = trace,
-			       .max_tasks = RLIM_INFINITY,
+			       .spec.trace = trace,
 			       .gate_broker_fd = -1,
 			       .git_filters.socket_fd = -1 };
 	if (add_paths(pool, policy, view, err) < 0)
@@ -119,8 +104,7 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 
 	plan->environment = environment_build(pool, policy, view, &plan->identity);
 	plan->environment = git_add_variables(pool, view, &plan->git, plan->environment);
-	if (choose_landlock(pool, plan, err) < 0 ||
-	    filter_choose(pool, policy, &plan->filter, &plan->weaker, err) < 0)
+	if (plan_fill_spec(pool, plan, err) < 0)
 		return -1;
 	trace_lap(&watch, "environment");
 	return 0;
@@ -133,12 +117,6 @@ bool plan_writes_host(const struct plan *plan)
 		    !entry->is_own)
 			return true;
 	return false;
-}
-
-const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir)
-{
-	const char *const top = plan->view.task_target;
-	return start_dir ? path_join(pool, top, start_dir) : top;
 }
 
 void plan_release(struct plan *plan)

@@ -1,10 +1,6 @@
-/* The plan: a policy worked out against this host. Init builds the jail from it and nothing else.
- */
+/* The plan: a policy worked out against this host, down to the spec that the jail is built from. */
 #pragma once
 
-#include <sys/resource.h>
-
-#include "base/trace.h"
 #include "plan/git.h"
 #include "plan/git_filters.h"
 #include "plan/identity.h"
@@ -12,18 +8,8 @@
 #include "plan/view.h"
 #include "plan/zones.h"
 #include "policy/policy.h"
-#include "sandbox/filter.h"
-
-#define PLAN_SHELL "/bin/bash"
-
-struct plan;
-struct call;
-
-/*
- * With flow.mode = required, this runs a call in place of bash, and returns its status. It sends
- * each subjail's MESSAGE_DENIAL and MESSAGE_EXITED, and its own MESSAGE_FAILED, to `monitor_fd`.
- */
-typedef int plan_interpreter(const struct plan *plan, const struct call *call, int monitor_fd);
+#include "sandbox/hooks.h"
+#include "sandbox/spec.h"
 
 struct plan {
 	const struct policy *policy;
@@ -33,33 +19,35 @@ struct plan {
 	struct git_summary git;
 	struct git_filters git_filters;
 	const char *const *environment;
-	struct filter filter;
-	int landlock_abi;	  /* 0 if it is not used */
-	struct rlimit open_files; /* the caller's own, which set-up may have raised */
-	rlim_t max_tasks;	  /* RLIMIT_NPROC, or RLIM_INFINITY to leave it */
-	struct strings weaker;	  /* a sentence for each protection that falls short */
-	struct trace *trace;
+	struct strings weaker; /* a sentence for each protection that falls short */
 
-	/* For flow.mode = required. The supervisor sets the last two. */
+	/* For flow.mode = required. */
 	struct zones zones;
-	plan_interpreter *interpret;
 	int gate_broker_fd; /* where a subjail's gate is asked for, or -1 */
+
+	struct spec spec;
+	struct hooks hooks; /* their context is the plan */
 };
+
+/* Adds a feature's hooks to a finished plan, with what they need in the spec. */
+typedef void plan_extension(struct plan *plan);
 
 /* Changes nothing but sbxrun's own state. After it, also on failure, call plan_release(). */
 int plan_make(struct pool *pool, const struct policy *policy, struct trace *trace,
 	      struct plan *plan, struct error *err);
 
-/* Only the view, the zones and the environment, to check a policy or to explain an error. Holds
- * nothing. */
+/*
+ * Works out only the view, the zones and the environment, to check a policy or to explain an
+ * error. It opens nothing that needs a release.
+ */
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err);
 
+/* The last part of plan_make(): fills in `spec` and `hooks` from the rest. */
+int plan_fill_spec(struct pool *pool, struct plan *plan, struct error *err);
+
 /* Whether anything that the jail writes reaches the host's folders at once. */
 bool plan_writes_host(const struct plan *plan);
-
-/* Where the jail sees `start_dir`, which is below the task dir or NULL. */
-const char *plan_start_dir(struct pool *pool, const struct plan *plan, const char *start_dir);
 
 /* Closes the plan's descriptors. Init has its own once it is started. */
 void plan_release(struct plan *plan);

@@ -14,6 +14,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/makeflags.c \
 	src/plan/overlay.c \
 	src/plan/plan.c \
+	src/plan/plan_spec.c \
 	src/plan/seal.c \
 	src/plan/system.c \
 	src/plan/toolchains.c \

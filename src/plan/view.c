@@ -5,6 +5,13 @@
 
 #include "base/text.h"
 
+struct host_path view_source(const struct entry *entry)
+{
+	const bool is_granted_dir = entry->rank >= RANK_READ_GRANT && S_ISDIR(entry->info.st_mode);
+	return (struct host_path){ entry->source, entry->tree_fd,
+				   is_granted_dir ? &entry->info : NULL };
+}
+
 void view_add(struct pool *pool, struct view *view, struct entry entry)
 {
 	entry.tree_fd = -1;

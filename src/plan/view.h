@@ -1,6 +1,6 @@
 /*
- * The view: everything that the jail's file system will hold, as data. The supervisor works it out
- * from the policy; init mounts it (mounts.h).
+ * The view: everything that the jail's file system will hold, and why. The parts of the plan add
+ * entries and guards to it. Once it is finished, they become the mounts and masks of the spec.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/pool.h"
+#include "sandbox/spec.h"
 
 enum entry_kind {
 	ENTRY_HOST,    /* the host path `source` */
@@ -99,6 +100,9 @@ struct view {
 
 /* Where sbxrun keeps its own things inside a jail. */
 #define VIEW_OWN_DIR "/run/sbxrun"
+
+/* The host's side of an entry, as the sandbox takes it. It points into the entry. */
+struct host_path view_source(const struct entry *entry);
 
 void view_add(struct pool *pool, struct view *view, struct entry entry);
 

@@ -1,9 +1,5 @@
 /*
  * With flow.mode = required: what each place of the view is to dataflow analysis.
- *
- * The jail that init builds then runs no command. It holds the interpreter, which gives each
- * command a subjail (subjail.h) cut from it. In that jail the protected zones are read-only
- * already.
  */
 #pragma once
 
@@ -25,13 +21,13 @@ struct zone {
 	const char *target, *source; /* the source is NULL if it is not on the host */
 	bool is_dir, is_writable;
 	const struct zone *parent;
-	int fd; /* from zones_mount() on: a jail can rename the folders above it; or -1 */
+	int fd; /* in the jail: a handle on it, or -1 */
 };
 
 struct zones {
 	struct VECTOR(struct zone) list; /* each before those in it */
 	bool has_protected;
-	int store_fd; /* from zones_mount() on: a writable way into ZONES_STORE */
+	int store_fd; /* in the jail: a writable way into ZONES_STORE */
 };
 
 /* Before view_finish(): adds the store and the guards, and starts `zones` with the marked paths. */
@@ -47,6 +43,3 @@ const struct zone *zones_find(const struct zones *zones, const char *path);
 
 /* Refuses a protected file with a second name, through which any command could write to it. */
 int zones_check_links(const struct policy *policy, const struct zones *zones, struct error *err);
-
-/* In init, once the view and its guards are mounted at `root_fd`. */
-int zones_mount(struct zones *zones, int root_fd, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/home.h"
+#include "base/search.h"
 #include "base/text.h"
 #include "git/claim.h"
 #include "git/scripts.h"
@@ -50,7 +51,7 @@ static int grant_named_files(struct pool *pool, const struct filter_run *run, co
 	struct shell_command names = scripts_read_command(pool, command);
 	char program[PATH_MAX];
 	if (!strchr(names.program, '/') &&
-	    environment_find_program(run->git->search_path, names.program, program) == 0)
+	    search_program(run->git->search_path, names.program, program) == 0)
 		VECTOR_PUSH(pool, &names.files, program);
 	VECTOR_EACH(name, &names.files) {
 		const struct filter_file file =

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "policy/destination.h"
+#include "run/gate_lease.h"
 
 static int watch(const struct gate_broker *broker, int fd, struct error *err)
 {

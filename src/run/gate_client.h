@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "gate/protocol.h"
+#include "policy/net.h"
 #include "record/audit.h"
 
 /* What a run or a box shares among all its gates: the log, the denials and the AI budget. */

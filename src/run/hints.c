@@ -11,6 +11,8 @@
 
 #define PREFIXES "! { command do elif else env exec if then time until while"
 #define BUILTINS ": [ cd echo exit export false kill printf pwd set test true"
+#include "base/search.h"
+#include "plan/plan.h"
 #include "run/hints_git.h"
 
 enum {
@@ -29,11 +31,11 @@ static const char *explain_unseen(struct pool *pool, const struct plan *plan, co
 	char found[PATH_MAX];
 	struct resolved resolved;
 	struct error missing;
-	const char *const jail_path = environment_get(plan->environment, "PATH");
-	if (!strchr(name, '/') && environment_find_program(jail_path, name, found) == 0 &&
-	    found[0] == '/' && view_shows(pool, &plan->view, found))
+	const char *const jail_path = search_variable(plan->environment, "PATH");
+	if (!strchr(name, '/') && search_program(jail_path, name, found) == 0 && found[0] == '/' &&
+	    view_shows(pool, &plan->view, found))
 		return NULL;
-	if (environment_find_program(getenv("PATH"), name, found) != 0 || found[0] != '/' ||
+	if (search_program(getenv("PATH"), name, found) != 0 || found[0] != '/' ||
 	    view_shows(pool, &plan->view, found) ||
 	    path_resolve(pool, found, &resolved, &missing) < 0)
 		return NULL;
@@ -99,7 +101,7 @@ static const char *find_real(struct pool *pool, const char *search_path, const s
 	struct resolved real;
 	struct error missing;
 	for (const char *dir; (dir = strsep(&rest, ":"));)
-		if (environment_find_program(dir, name, path) == 0 &&
+		if (search_program(dir, name, path) == 0 &&
 		    path_absolute(pool, path, found, &missing) == 0 &&
 		    path_resolve(pool, *found, &real, &missing) == 0 &&
 		    (!view || view_shows(pool, view, *found)))

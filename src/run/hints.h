@@ -1,7 +1,8 @@
 /* Says why a command did not run, where the jail is the reason. */
 #pragma once
 
-#include "sandbox/monitor.h"
+#include "policy/policy.h"
+#include "sandbox/call.h"
 
 /* NULL if there is nothing to add to what the command printed itself. */
 const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,

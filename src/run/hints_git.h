@@ -1,7 +1,8 @@
 /* Says why git failed, where the jail is the reason. */
 #pragma once
 
-#include "sandbox/monitor.h"
+#include "policy/policy.h"
+#include "sandbox/call.h"
 
 /* For a call that has ended with the shell status `status`. NULL if there is nothing to say. */
 const char *hints_explain_git(struct pool *pool, const struct policy *policy,

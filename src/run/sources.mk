@@ -1,17 +1,17 @@
 libsbxrun_a_SOURCES += \
 	src/run/capture.c \
+	src/run/enclosing_jail.c \
 	src/run/filter_broker.c \
 	src/run/filter_jail.c \
+	src/run/foreground.c \
 	src/run/gate_broker.c \
 	src/run/gate_client.c \
 	src/run/hints.c \
 	src/run/hints_git.c \
-	src/run/hold.c \
+	src/run/jail.c \
 	src/run/late_guard.c \
-	src/run/lone.c \
-	src/run/loop.c \
-	src/run/nested.c \
-	src/run/session.c \
-	src/run/supervisor.c \
+	src/run/own_jail.c \
+	src/run/request.c \
+	src/run/run.c \
 	src/run/sweep.c \
 	src/run/watch.c

@@ -22,6 +22,11 @@ int channel_receive(int fd, struct message *message, struct packet_fds *fds, str
 	return 1;
 }
 
+int channel_send_go(int fd, struct error *err)
+{
+	return channel_send(fd, &(struct message){ .kind = MESSAGE_GO }, NULL, err);
+}
+
 int channel_await_go(int fd, struct error *err)
 {
 	struct message message;
@@ -29,4 +34,11 @@ int channel_await_go(int fd, struct error *err)
 	if (received <= 0 || message.kind != MESSAGE_GO)
 		return received < 0 ? -1 : error_set(err, 0, "the supervisor did not say go");
 	return 0;
+}
+
+int channel_fail(int fd, const struct error *err)
+{
+	struct error lost;
+	channel_send(fd, &(struct message){ .kind = MESSAGE_FAILED, .error = *err }, NULL, &lost);
+	return EXIT_REFUSED;
 }

@@ -1,29 +1,26 @@
-/* From a fork of init to the command's execve. */
+/*
+ * The command's own walls, by the table of steps in command.c: its resource limits and its seccomp
+ * filter. They go up in a child of the monitor, which then becomes the command with execve.
+ */
 #pragma once
 
-#include "sandbox/channel.h"
-#include "sandbox/monitor.h"
+#include "sandbox/notify.h"
+#include "sandbox/spec.h"
 
 #define COMMAND_UNREPORTED \
 	"denied system calls are not reported, because an outer sandbox has the seccomp listener"
 
 struct command {
 	pid_t pid;
-	int listener_fd;    /* for seccomp notifications, or -1 */
-	int interpreter_fd; /* to the interpreter, if that runs in place of a command; or -1 */
+	struct notifier notifier;
+	int interpreter_fd; /* where hooks.interpret reports, if that runs instead; or -1 */
 	struct started_message started;
 };
 
 /*
- * Starts the command with this process's descriptors 0 to 2, in a process group of its own, which
- * it makes the foreground of `terminal_fd` unless that is -1.
+ * Starts the command with this process's descriptors 0 to 2. Unless `terminal_fd` is -1, the
+ * command's process group becomes the foreground of that terminal. `spec` is as for monitor_run().
  */
-int command_start(const struct plan *plan, const struct call *call, int terminal_fd,
-		  struct command *command, struct error *err);
-
-/* The arguments that make PLAN_SHELL run a call, whose first word is a script or a program. */
-const char *const *command_shell_argv(struct pool *pool, const struct call *call, bool is_script);
-
-/* Goes to the folder where the call starts, with chdir() or its like. */
-int command_enter_start(const struct plan *plan, const struct call *call,
-			int (*enter)(const char *path), struct error *err);
+int command_start(struct pool *pool, const struct spec *spec, const struct hooks *hooks,
+		  const struct call *call, int terminal_fd, struct command *command,
+		  struct error *err);

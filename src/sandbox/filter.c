@@ -1,112 +1,238 @@
+/*
+ * libseccomp gives us the number for each name. The program is written out here, because libseccomp
+ * cannot say "allow this call, except with these arguments" in a filter that denies by default, and
+ * takes longer to compile one than a whole start does. The program goes through the numbers from 0
+ * upwards, with one test for each run of numbers that have the same result.
+ */
 #include "sandbox/filter.h"
 
 #include <errno.h>
 #include <seccomp.h>
+#include <stddef.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "sandbox/bpf.h"
-#include "sandbox/syscalls.h"
 
-/* Since Linux 5.19: once init has taken a call, only a fatal signal interrupts it. */
+/* Since Linux 5.19: once the monitor has taken a call, only a fatal signal interrupts it. */
 #define WAIT_KILLABLE (1U << 5)
 
-#define EMIT(...) VECTOR_PUSH(pool, &program, (struct sock_filter)__VA_ARGS__)
+#define ABSENT (SECCOMP_RET_ERRNO | ENOSYS)
 
-static int choose_by_lists(struct pool *pool, const struct policy *policy, struct filter *filter,
-			   struct strings *weaker, struct error *err)
+enum {
+	NUMBERS = 1024,	      /* more than any architecture has system calls */
+	X32_BIT = 0x40000000, /* marks the x32 ABI, which shares its `arch` with x86-64 */
+};
+
+struct numbered_rule {
+	int number;
+	const struct syscall_rule *rule;
+	uint32_t result;
+};
+
+/* What a filter does with each number: the first of its rules that matches, or else `results`. */
+struct table {
+	struct pool *pool;
+	uint32_t results[NUMBERS];
+	bool has_rules[NUMBERS];
+	struct VECTOR(struct numbered_rule) rules;
+};
+
+/* Returns -1 if this architecture has no such call. */
+static int number_of(const char *name)
 {
-	const struct policy_list *const allow = &policy->syscalls.allow;
-	const struct policy_list *const deny = &policy->syscalls.deny;
-	if (!allow->count && !deny->count && filter_default.length) {
-		*filter = filter_default;
-		return 0;
-	}
-
-	VECTOR_EACH(item, deny)
-		if (text_has_word("execve exit exit_group", item->text))
-			return error_set(
-				err, 0,
-				"%s: no command can start or end without %s; remove it from "
-				"syscalls.deny (exec.allow limits programs)",
-				item->origin, item->text);
-	VECTOR_EACH(item, allow)
-		if (text_has_word(SYSCALLS_WITH_HIDDEN_MODES, item->text))
-			VECTOR_PUSH(pool, weaker,
-				    pool_printf(pool,
-						"%s is allowed, so the jail can make set-id files; "
-						"remove it from syscalls.allow",
-						item->text));
-	return filter_compile(pool, allow, deny, filter, err);
+	const int number = seccomp_syscall_resolve_name(name);
+	return number >= 0 && number < NUMBERS ? number : -1;
 }
 
-/* `base`, with the verdict FILTER_RENAME for each way to rename that it allows. */
-static struct filter watch_renames(struct pool *pool, const struct filter *base)
+static void table_begin(struct table *table, struct pool *pool, uint32_t result)
 {
-	static const int numbers[] = {
-#ifdef SYS_rename
-		SYS_rename,
-#endif
-		SYS_renameat, SYS_renameat2
-	};
-	const uint32_t arch = seccomp_arch_native();
-	struct bpf_program program = { 0 };
-	EMIT(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)));
-	EMIT(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, arch, 0, 0));
-	EMIT(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)));
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		const struct seccomp_data call = { .nr = numbers[i], .arch = arch };
-		if (bpf_run(base->code, base->length, &call) != SECCOMP_RET_ALLOW)
+	*table = (struct table){ .pool = pool };
+	for (size_t i = 0; i < NUMBERS; i++)
+		table->results[i] = result;
+}
+
+/* `names` has spaces between them, or is NULL. */
+static void table_set(struct table *table, const char *names, uint32_t result)
+{
+	char *rest = names ? pool_strdup(table->pool, names) : NULL;
+	for (const char *name; (name = strsep(&rest, " "));) {
+		const int number = number_of(name);
+		if (number >= 0)
+			table->results[number] = result;
+	}
+}
+
+/* Leaves out the rules for the calls in `lifted`. A call is watched only if it is allowed. */
+static void table_add_rules(struct table *table, const struct syscall_rule *rule, uint32_t result,
+			    const char *lifted)
+{
+	for (; rule->name; rule++) {
+		const int number = number_of(rule->name);
+		if (number < 0 || text_has_word(lifted, rule->name) ||
+		    (result == FILTER_WATCHED && table->results[number] != SECCOMP_RET_ALLOW))
 			continue;
-		EMIT(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call.nr, 0, 1));
-		EMIT(BPF_STMT(BPF_RET | BPF_K, FILTER_RENAME));
+		table->has_rules[number] = true;
+		VECTOR_PUSH(table->pool, &table->rules,
+			    (struct numbered_rule){ number, rule,
+						    rule->code ? SECCOMP_RET_ERRNO | rule->code
+							       : result });
 	}
-	/* A call of another ABI goes straight to `base`. */
-	program.items[1].jf = (uint8_t)(program.count - 2);
-	for (size_t i = 0; i < base->length; i++)
-		VECTOR_PUSH(pool, &program, base->code[i]);
-	return (struct filter){ program.items, program.count };
 }
 
-int filter_choose(struct pool *pool, const struct policy *policy, struct filter *filter,
-		  struct strings *weaker, struct error *err)
+/* A jump skips `if_true` or `if_false` instructions. */
+#define EMIT(...) VECTOR_PUSH(pool, filter, (struct sock_filter)__VA_ARGS__)
+#define LOAD(offset) EMIT(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(offset)))
+#define JUMP(test, value, if_true, if_false) \
+	EMIT(BPF_JUMP(BPF_JMP | (test) | BPF_K, value, if_true, if_false))
+#define RETURN(result) EMIT(BPF_STMT(BPF_RET | BPF_K, result))
+
+/* A test that does not hold jumps past the rest of the rule. */
+static void emit_rule(struct pool *pool, struct filter *filter, const struct numbered_rule *rule)
 {
-	if (choose_by_lists(pool, policy, filter, weaker, err) < 0)
-		return -1;
-	if (policy->fs.task.value == TASK_REVIEW || policy->fs.task.value == TASK_TEMP)
-		*filter = watch_renames(pool, filter);
-	return filter->length > BPF_MAXINSNS
-		       ? error_set(err, 0, "the seccomp filter is too long; shorten syscalls.deny")
-		       : 0;
+	const struct argument_test *const tests = rule->rule->tests;
+	size_t count = 0;
+	while (count < ARRAY_SIZE(rule->rule->tests) && tests[count].kind != ARGUMENT_UNUSED)
+		count++;
+	for (size_t i = 0; i < count; i++) {
+		const uint8_t rest = (uint8_t)(2 * (count - i) - 1);
+		LOAD(offsetof(struct seccomp_data, args) + tests[i].half * sizeof(uint32_t));
+		if (tests[i].kind == ARGUMENT_IS)
+			JUMP(BPF_JEQ, tests[i].value, 0, rest);
+		else if (tests[i].kind == ARGUMENT_IS_NOT)
+			JUMP(BPF_JEQ, tests[i].value, rest, 0);
+		else
+			JUMP(BPF_JSET, tests[i].value, 0, rest);
+	}
+	RETURN(rule->result);
 }
 
-static int load(const struct sock_filter *code, size_t length, unsigned flags, struct error *err)
+/* Decides every number up to `last` that has not been decided yet. Higher ones jump past it. */
+static void emit_run(struct pool *pool, struct filter *filter, const struct table *table, int last)
 {
-	const struct sock_fprog program = { (unsigned short)length, (struct sock_filter *)code };
+	const size_t start = filter->count;
+	JUMP(BPF_JGT, (uint32_t)last, 0, 0);
+	VECTOR_EACH(rule, &table->rules)
+		if (rule->number == last)
+			emit_rule(pool, filter, rule);
+	RETURN(table->results[last]);
+	filter->items[start].jt = (uint8_t)(filter->count - start - 1);
+}
+
+static struct filter table_compile(const struct table *table, uint32_t otherwise)
+{
+	struct pool *const pool = table->pool;
+	struct filter program = { 0 }, *const filter = &program;
+	LOAD(offsetof(struct seccomp_data, arch));
+	JUMP(BPF_JEQ, seccomp_arch_native(), 1, 0);
+	RETURN(SECCOMP_RET_KILL_PROCESS);
+	LOAD(offsetof(struct seccomp_data, nr));
+	for (int number = 0; number < NUMBERS; number++)
+		if (number == NUMBERS - 1 || table->results[number] != table->results[number + 1] ||
+		    table->has_rules[number] || table->has_rules[number + 1])
+			emit_run(pool, filter, table, number);
+	/* A tracer cancels a call by giving it the number -1. */
+	JUMP(BPF_JEQ, UINT32_MAX, 2, 0);
+	JUMP(BPF_JSET, X32_BIT, 0, 1);
+	RETURN(SECCOMP_RET_KILL_PROCESS);
+	RETURN(otherwise);
+	return program;
+}
+
+struct filter filter_for_command(struct pool *pool, const struct syscall_lists *lists)
+{
+	struct table table;
+	const char *const allow = text_list(pool, &lists->allow, " ");
+	table_begin(&table, pool, ABSENT);
+	table_set(&table, syscalls_allowed, SECCOMP_RET_ALLOW);
+	table_set(&table, syscalls_dangerous, FILTER_DENIED);
+	table_set(&table, allow, SECCOMP_RET_ALLOW);
+	table_set(&table, text_list(pool, &lists->deny, " "), FILTER_DENIED);
+	table_add_rules(&table, syscalls_exceptions, FILTER_DENIED, allow);
+	table_add_rules(&table, syscalls_fixed_exceptions, FILTER_DENIED, "");
+	/* Last, so that a use which is both denied and watched is denied. */
+	VECTOR_EACH(rules, &lists->watched)
+		table_add_rules(&table, *rules, FILTER_WATCHED, "");
+	return table_compile(&table, ABSENT);
+}
+
+struct filter filter_for_monitor(struct pool *pool, const struct syscall_lists *lists)
+{
+	struct table table;
+	table_begin(&table, pool, ABSENT);
+	table_set(&table, syscalls_of_monitor, SECCOMP_RET_ALLOW);
+	table_set(&table, lists->for_monitor, SECCOMP_RET_ALLOW);
+	table_add_rules(&table, syscalls_monitor_exceptions, ABSENT, "");
+	return table_compile(&table, ABSENT);
+}
+
+struct filter filter_for_init(struct pool *pool, const struct syscall_lists *lists)
+{
+	/*
+	 * With no listener, FILTER_DENIED gives ENOSYS. Unlike a plain errno, it does not outrank
+	 * the result of the command's own filter, so the command's denials are still reported.
+	 */
+	struct table table;
+	table_begin(&table, pool, FILTER_DENIED);
+	table_set(&table, syscalls_allowed, SECCOMP_RET_ALLOW);
+	table_set(&table, text_list(pool, &lists->allow, " "), SECCOMP_RET_ALLOW);
+	table_set(&table, syscalls_of_monitor, SECCOMP_RET_ALLOW);
+	table_set(&table, lists->for_monitor, SECCOMP_RET_ALLOW);
+	table_set(&table, lists->for_init, SECCOMP_RET_ALLOW);
+	return table_compile(&table, FILTER_DENIED);
+}
+
+static int load(const struct filter *filter, unsigned flags, struct error *err)
+{
+	const struct sock_fprog program = { (unsigned short)filter->count, filter->items };
 	const long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 	return result < 0 ? error_set(err, errno, "cannot load the filter") : (int)result;
 }
 
-int filter_load(const struct filter *filter, int *listener_fd, struct error *err)
+int filter_load(const struct filter *filter, struct error *err)
+{
+	return load(filter, 0, err);
+}
+
+int filter_load_reported(const struct filter *filter, struct error *err)
 {
 	const unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
-	*listener_fd = load(filter->code, filter->length, flags | WAIT_KILLABLE, err);
-	if (*listener_fd < 0 && err->code == EINVAL)
-		*listener_fd = load(filter->code, filter->length, flags, err);
-	return *listener_fd < 0 ? -1 : 0;
+	const int fd = load(filter, flags | WAIT_KILLABLE, err);
+	return fd < 0 && err->code == EINVAL ? load(filter, flags, err) : fd;
 }
 
 int filter_load_unreported(const struct filter *filter, struct error *err)
 {
+	/* On the stack, because no call may be made once the filter is on, not even to free memory.
+	 */
 	struct sock_filter code[BPF_MAXINSNS];
-	for (size_t i = 0; i < filter->length; i++) {
-		code[i] = filter->code[i];
-		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SECCOMP_RET_USER_NOTIF)
+	for (size_t i = 0; i < filter->count; i++) {
+		code[i] = filter->items[i];
+		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == FILTER_DENIED)
 			code[i].k = SECCOMP_RET_ERRNO | EPERM;
-		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == FILTER_RENAME)
+		if (code[i].code == (BPF_RET | BPF_K) && code[i].k == FILTER_WATCHED)
 			code[i].k = SECCOMP_RET_ALLOW;
 	}
-	return load(code, filter->length, 0, err);
+	return load(&(struct filter){ .items = code, .count = filter->count }, 0, err);
+}
+
+uint32_t filter_run(const struct filter *filter, const struct seccomp_data *call)
+{
+	uint32_t value = 0;
+	for (size_t at = 0; at < filter->count; at++) {
+		const struct sock_filter *const step = &filter->items[at];
+		if (BPF_CLASS(step->code) == BPF_RET)
+			return step->k;
+		if (BPF_CLASS(step->code) == BPF_LD)
+			memcpy(&value, (const char *)call + step->k, sizeof(value));
+		else if (BPF_OP(step->code) == BPF_JEQ)
+			at += value == step->k ? step->jt : step->jf;
+		else if (BPF_OP(step->code) == BPF_JGT)
+			at += value > step->k ? step->jt : step->jf;
+		else
+			at += value & step->k ? step->jt : step->jf;
+	}
+	return SECCOMP_RET_KILL_PROCESS;
 }

@@ -1,37 +1,42 @@
-/* The seccomp filter: compiling it from syscalls.h and the policy, and loading it. */
+/* The seccomp wall: turning the lists of syscalls.h into a filter, and loading that. */
 #pragma once
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stddef.h>
 
 #include "base/error.h"
-#include "policy/policy.h"
+#include "sandbox/syscalls.h"
 
-struct filter {
-	const struct sock_filter *code;
-	size_t length;
-};
+/* A program in classic BPF. Each kills a process that calls through another ABI, such as i386. */
+struct filter VECTOR(struct sock_filter);
 
-/* The verdict for an allowed rename that init must see first. The kernel ignores the low bits. */
-#define FILTER_RENAME (SECCOMP_RET_USER_NOTIF | 1)
+/* The two results that send a call to the monitor. The kernel ignores the low bits. */
+#define FILTER_DENIED SECCOMP_RET_USER_NOTIF
+#define FILTER_WATCHED (SECCOMP_RET_USER_NOTIF | 1)
 
-/* Compiled when sbxrun is built. A cross build leaves it empty. */
-extern const struct filter filter_default;
+struct filter filter_for_command(struct pool *pool, const struct syscall_lists *lists);
 
-int filter_compile(struct pool *pool, const struct policy_list *allow,
-		   const struct policy_list *deny, struct filter *filter, struct error *err);
-
-/* The default filter if the policy changes nothing, else a new one. Only an overlaid task dir
- * brings FILTER_RENAME. */
-int filter_choose(struct pool *pool, const struct policy *policy, struct filter *filter,
-		  struct strings *weaker, struct error *err);
+struct filter filter_for_monitor(struct pool *pool, const struct syscall_lists *lists);
 
 /*
- * Confines the calling thread, and gives the descriptor where its denied calls arrive. Fails with
- * code EBUSY, having done nothing, where an outer filter already has a listener.
+ * Every command inherits init's filter, so that can be no narrower than theirs. It allows the same
+ * calls, with any arguments, and the few that init and the hooks need.
  */
-int filter_load(const struct filter *filter, int *listener_fd, struct error *err);
+struct filter filter_for_init(struct pool *pool, const struct syscall_lists *lists);
 
-/* The same with plain EPERM for those calls, and no listener. Renames are simply allowed. */
+/* Confines the calling thread and all its future children. */
+int filter_load(const struct filter *filter, struct error *err);
+
+/*
+ * The same for a command's filter. Returns the listener: the descriptor where its denied and
+ * watched calls arrive. Where an outer filter has a listener already, it fails with code EBUSY and
+ * has done nothing.
+ */
+int filter_load_reported(const struct filter *filter, struct error *err);
+
+/* The same with no listener: denied calls get EPERM at once, and watched ones are simply allowed.
+ */
 int filter_load_unreported(const struct filter *filter, struct error *err);
+
+/* The result that the kernel gets from the filter for this call. */
+uint32_t filter_run(const struct filter *filter, const struct seccomp_data *call);

@@ -10,39 +10,40 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/process.h"
-#include "box/serve.h"
-#include "plan/system.h"
-#include "sandbox/channel.h"
+#include "sandbox/ids.h"
+#include "sandbox/masks.h"
+#include "sandbox/monitor.h"
+#include "sandbox/mounts.h"
 #include "sandbox/network.h"
 #include "sandbox/privs.h"
 #include "sandbox/procfs.h"
-#include "sandbox/programs.h"
 
 struct init {
-	struct plan *plan;
+	struct pool pool;
+	const struct spec *spec;
+	const struct hooks *hooks;
 	const struct call *call;
 	int channel_fd;
-	int proc_fd, sys_fd;
+	int proc_fd, sys_fd, cwd_fd;
 	mode_t umask;
 	struct network network;
 	struct landlock landlock;
-	struct mounts mounts;
+	struct stage stage;
+	struct packet_fds ready;
 };
 
+/* A descriptor of the caller's would be a way past every wall. */
 static int descriptors_close(struct init *init, struct error *err)
 {
-	const struct entries *const entries = &init->plan->view.entries;
-	AUTO_POOL struct pool pool = { 0 };
-	int *const keep = pool_alloc(&pool, (entries->count + 6) * sizeof(*keep));
-	size_t count = 0;
-	keep[count++] = init->channel_fd;
-	keep[count++] = init->plan->gate_broker_fd;
-	keep[count++] = init->plan->git_filters.socket_fd;
+	struct fd_list keep = mounts_list_fds(&init->pool, init->spec);
+	VECTOR_PUSH(&init->pool, &keep, init->channel_fd);
+	VECTOR_EACH(fd, &init->spec->kept_fds)
+		VECTOR_PUSH(&init->pool, &keep, *fd);
 	for (int i = 0; init->call && i < 3; i++)
-		keep[count++] = init->call->stdio[i];
-	VECTOR_EACH(entry, entries)
-		keep[count++] = entry->tree_fd;
-	if (process_close_others(keep, count) < 0)
+		VECTOR_PUSH(&init->pool, &keep, init->call->stdio[i]);
+	if (init->call && init->call->extra_fd > 3)
+		VECTOR_PUSH(&init->pool, &keep, init->call->extra_fd);
+	if (process_close_others(keep.items, keep.count) < 0)
 		return error_set(err, errno, "cannot close the caller's descriptors");
 	if (process_reserve_stdio(init->channel_fd) < 0)
 		return error_set(err, errno, "cannot reserve descriptors 0 to 2");
@@ -52,34 +53,39 @@ static int descriptors_close(struct init *init, struct error *err)
 static int network_begin(struct init *init, struct error *err)
 {
 	(void)err;
-	init->network.trace = init->plan->trace;
-	network_start(&init->network, init->plan->policy);
+	network_start(&init->network, init->spec);
 	return 0;
 }
 
+static bool keeps_session(const struct init *init)
+{
+	return init->call && init->call->keeps_group;
+}
+
+/* In a session of its own, the jail can neither signal the caller's group nor read its terminal. */
 static int session_leave(struct init *init, struct error *err)
 {
-	(void)init;
-	if (setsid() < 0)
+	const char *const name = init->spec->host_name;
+	if (!keeps_session(init) && setsid() < 0)
 		return error_set(err, errno, "cannot leave the caller's session");
-	if (sethostname(SYSTEM_HOST_NAME, strlen(SYSTEM_HOST_NAME)) < 0 || setdomainname("", 0) < 0)
+	if (sethostname(name, strlen(name)) < 0 || setdomainname("", 0) < 0)
 		return error_set(err, errno, "cannot set the host name");
 	return 0;
 }
 
 static int identity_take(struct init *init, struct error *err)
 {
-	return channel_await_go(init->channel_fd, err) < 0
-		       ? -1
-		       : identity_assume(&init->plan->identity, err);
+	if (channel_await_go(init->channel_fd, err) < 0)
+		return -1;
+	return init->spec->is_inner ? 0 : ids_assume(&init->spec->ids, err);
 }
 
 static int cgroup_hide(struct init *init, struct error *err)
 {
 	(void)init;
-	return unshare(CLONE_NEWCGROUP) < 0
-		       ? error_set(err, errno, "cannot make a cgroup namespace")
-		       : 0;
+	if (unshare(CLONE_NEWCGROUP) < 0)
+		return error_set(err, errno, "cannot make a cgroup namespace");
+	return 0;
 }
 
 static int proc_create(struct init *init, struct error *err)
@@ -87,61 +93,53 @@ static int proc_create(struct init *init, struct error *err)
 	init->proc_fd = procfs_create(err);
 	if (init->proc_fd < 0)
 		return -1;
-	/* Opened before /proc/sys is covered with a read-only copy. */
+	/* This stays writable after /proc/sys is covered with a read-only copy. */
 	init->sys_fd = openat(init->proc_fd, "sys", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (init->sys_fd < 0)
 		return error_set(err, errno, "cannot open /proc/sys");
+	/* In a user namespace of its own, the command would have capabilities again. */
 	return file_write_control(init->sys_fd, "user/max_user_namespaces", "0", err);
 }
 
 static int root_create(struct init *init, struct error *err)
 {
+	const struct spec *const spec = init->spec;
 	init->umask = umask(0);
-	init->mounts = (struct mounts){ .plan = init->plan,
-					.landlock = &init->landlock,
-					.stage = MOUNTS_STAGE,
-					.overlay_fd = -1 };
-	if (landlock_begin(&init->landlock, init->plan->landlock_abi,
-			   init->plan->policy->exec.restricted, err) < 0)
+	/* The steps that mount change the current folder. */
+	if (!spec->workdir && (init->cwd_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return error_set(err, errno, "cannot open the current folder");
+	if (landlock_begin(&init->landlock, spec, err) < 0 ||
+	    stage_create(&init->stage, spec, err) < 0)
 		return -1;
-	return mounts_begin(&init->mounts, err);
+	return mounts_create_root(&init->stage, spec, &init->landlock, err);
 }
 
 static int view_mount(struct init *init, struct error *err)
 {
-	return mounts_add_entries(&init->mounts, err);
+	return mounts_add_all(&init->stage, init->spec, &init->landlock, err);
 }
 
-static int drivers_open(struct init *init, struct error *err)
+static int masks_mount(struct init *init, struct error *err)
 {
-	return drivers_listen(&init->plan->git_filters, init->mounts.root_fd, err);
-}
-
-static int guards_mount(struct init *init, struct error *err)
-{
-	return mounts_add_guards(&init->mounts, err);
-}
-
-static int zones_hold(struct init *init, struct error *err)
-{
-	return policy_is_flow(init->plan->policy)
-		       ? zones_mount(&init->plan->zones, init->mounts.root_fd, err)
-		       : 0;
+	return masks_add_all(&init->stage, init->spec, err);
 }
 
 static int kernel_mount(struct init *init, struct error *err)
 {
 	AUTO_CLOSE int proc_fd = fd_take(&init->proc_fd);
-	if (procfs_attach(&init->mounts, proc_fd, err) < 0 ||
-	    mounts_allow_queues(&init->mounts, err) < 0)
+	if (procfs_attach(&init->stage, proc_fd, init->spec->ids.host_uid == 0, err) < 0 ||
+	    landlock_allow(&init->landlock, proc_fd, RIGHTS_WRITE_FILES, err) < 0 ||
+	    mounts_allow_queues(&init->stage, &init->landlock, err) < 0)
 		return -1;
-	return mounts_add_terminals(&init->mounts, err);
+	/* A session's terminal is in the /dev/pts that is there already. */
+	return keeps_session(init) ? 0 : mounts_add_terminals(&init->stage, err);
 }
 
 static int root_enter(struct init *init, struct error *err)
 {
 	umask(init->umask);
-	return mounts_enter(&init->mounts, err);
+	fd_close(&init->stage.fd);
+	return init->spec->is_inner ? 0 : mounts_enter_root(&init->stage, init->spec, err);
 }
 
 static int network_enter(struct init *init, struct error *err)
@@ -150,60 +148,72 @@ static int network_enter(struct init *init, struct error *err)
 	return network_join(&init->network, sys_fd, err);
 }
 
+static int hook_run(struct init *init, struct error *err)
+{
+	const struct hooks *const hooks = init->hooks;
+	struct packet_fds *const ready = &init->ready;
+	ready->count = READY_EXTRA;
+	if (init->stage.overlay_fd >= 0)
+		ready->fds[ready->count++] = fd_take(&init->stage.overlay_fd);
+	return hooks->prepare ? hooks->prepare(hooks->context, init->stage.root_fd, ready, err) : 0;
+}
+
+static int watch_open(struct init *init, struct error *err)
+{
+	int *const fds = init->ready.fds;
+	fds[READY_ROOT] = fd_take(&init->stage.root_fd);
+	fds[READY_NETWORK] = fd_take(&init->network.namespace_fd);
+	fds[READY_MOUNTS] = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	fds[READY_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+	if (fds[READY_SEGMENTS] < 0 && errno == ENOENT)
+		fds[READY_SEGMENTS] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	if (fds[READY_MOUNTS] < 0 || fds[READY_SEGMENTS] < 0)
+		return error_set(err, errno, "cannot open the jail's tables in /proc");
+	return 0;
+}
+
 static int capabilities_drop(struct init *init, struct error *err)
 {
-	if (!policy_is_flow(init->plan->policy))
-		return privs_drop(err);
-	/* Subjails are made with them, and drop them. No program is ever run outside one. */
-	if (privs_use(false) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return error_set(err, errno, "cannot set the capabilities aside");
-	return 0;
+	return init->hooks->interpret ? privs_set_aside(err) : privs_drop(err);
 }
 
 static int workdir_enter(struct init *init, struct error *err)
 {
-	const char *const dir = init->plan->view.task_target;
-	return chdir(dir) < 0 ? error_set(err, errno, "cannot enter %s", dir) : 0;
+	const struct spec *const spec = init->spec;
+	AUTO_CLOSE int cwd_fd = fd_take(&init->cwd_fd);
+	if (!spec->workdir)
+		return fchdir(cwd_fd) < 0 ? error_set(err, errno, "cannot enter the current folder")
+					  : 0;
+	/* The mounts of an inner jail may have covered the folder. */
+	if (chdir(spec->workdir) < 0 && (!spec->is_inner || chdir("/") < 0))
+		return error_set(err, errno, "cannot enter %s", spec->workdir);
+	return 0;
 }
 
 static int landlock_enter(struct init *init, struct error *err)
 {
-	if (init->call && init->call->stdin_is_file &&
-	    landlock_allow_read(&init->landlock, init->call->stdio[0], err) < 0)
+	const struct call *const call = init->call;
+	struct landlock *const landlock = &init->landlock;
+	if ((call && call->stdin_is_file &&
+	     landlock_allow_stdin(landlock, call->stdio[0], err) < 0) ||
+	    landlock_allow_programs(landlock, init->spec, !call || call->style != CALL_NO_SHELL,
+				    err) < 0)
 		return -1;
-	if (programs_allow(&init->landlock, init->plan,
-			   !init->call || init->call->style != CALL_NO_SHELL, true, err) < 0)
-		return -1;
-	/* Landlock forbids mounting. Each subjail has a domain of its own instead. */
-	if (policy_is_flow(init->plan->policy))
-		fd_close(&init->landlock.ruleset_fd);
-	return landlock_enforce(&init->landlock, err);
+	/* Landlock forbids mounting, so an interpreter could make no inner jail under it. */
+	if (init->hooks->interpret) {
+		fd_close(&landlock->ruleset_fd);
+		return 0;
+	}
+	return landlock_enforce(landlock, err);
 }
 
-static int watch_share(struct init *init, struct error *err)
+/* An inner jail has inherited this filter. A monitor later adds a much narrower one. */
+static int filter_enter(struct init *init, struct error *err)
 {
-	AUTO_CLOSE int root_fd = fd_take(&init->mounts.root_fd);
-	AUTO_CLOSE int network_fd = fd_take(&init->network.namespace_fd);
-	AUTO_CLOSE int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-	AUTO_CLOSE int segments_fd = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
-	if (segments_fd < 0 && errno == ENOENT)
-		segments_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	if (mounts_fd < 0 || segments_fd < 0)
-		return error_set(err, errno, "cannot open the jail's tables in /proc");
-	const struct packet_fds fds = { { [READY_ROOT] = root_fd,
-					  [READY_MOUNTS] = mounts_fd,
-					  [READY_SEGMENTS] = segments_fd,
-					  [READY_NETWORK] = network_fd },
-					READY_FD_COUNT };
-	return channel_send(init->channel_fd, &(struct message){ .kind = MESSAGE_READY }, &fds,
-			    err);
-}
-
-static int gate_await(struct init *init, struct error *err)
-{
-	return policy_needs_gate(init->plan->policy) && !policy_is_flow(init->plan->policy)
-		       ? channel_await_go(init->channel_fd, err)
-		       : 0;
+	if (init->spec->is_inner)
+		return 0;
+	const struct filter filter = filter_for_init(&init->pool, &init->spec->syscalls);
+	return filter_load(&filter, err);
 }
 
 static int memory_protect(struct init *init, struct error *err)
@@ -222,44 +232,57 @@ static int lifetime_bind(struct init *init, struct error *err)
 	return channel.revents ? error_set(err, 0, "the supervisor is gone") : 0;
 }
 
+static int ready_send(struct init *init, struct error *err)
+{
+	const struct message ready = { .kind = MESSAGE_READY };
+	if (channel_send(init->channel_fd, &ready, &init->ready, err) < 0)
+		return -1;
+	packet_close_fds(&init->ready);
+	return init->spec->waits_for_go ? channel_await_go(init->channel_fd, err) : 0;
+}
+
+/* If a step fails, its name is in the error and the command never starts. */
 static const struct step {
 	const char *name;
 	int (*run)(struct init *init, struct error *err);
 } steps[] = {
-	/* Before there is a second thread to open any. */
+	/* First, before there is a second thread that opens descriptors. */
 	{ "descriptors", descriptors_close },
-	/* Early: it runs beside everything down to "network". */
+	/* Early, because a thread does this slow work beside all steps down to "network". */
 	{ "network-start", network_begin },
 	{ "session", session_leave },
-	/* Files can be made only by an id that the namespace maps. */
+	/* Before any mount: only an id that the namespace maps can make files. */
 	{ "identity", identity_take },
-	/* After "identity", which waits until init is in its final cgroup. */
+	/* After "identity", which waits until the supervisor has put init in its cgroup. */
 	{ "cgroup-namespace", cgroup_hide },
 	/* The kernel allows a new /proc only while an unmasked one is in view. */
 	{ "proc", proc_create },
 	{ "root", root_create },
 	{ "view", view_mount },
-	{ "git-filters", drivers_open },
-	{ "guards", guards_mount },
-	{ "zones", zones_hold },
+	{ "masks", masks_mount },
 	{ "proc-and-pts", kernel_mount },
+	/* From here on, the host's files are out of reach. */
 	{ "pivot", root_enter },
 	/* Init joins too, or /proc/1/net would show the host's connections. */
 	{ "network", network_enter },
+	{ "prepare", hook_run },
+	/* After the last mount: the supervisor stops a jail whose mounts change from here on. */
+	{ "watch", watch_open },
 	{ "capabilities", capabilities_drop },
-	/* With only the command's rights. */
+	/* After "capabilities", so that it succeeds only where the command could go itself. */
 	{ "workdir", workdir_enter },
+	/* The kernel takes these two only with no_new_privs, which "capabilities" has set. */
 	{ "landlock", landlock_enter },
-	{ "watch", watch_share },
-	{ "gate", gate_await },
-	/* Last but one: a change of credentials would undo both. */
+	{ "seccomp", filter_enter },
+	/* Late, because a change of credentials would undo these two. */
 	{ "privacy", memory_protect },
 	{ "lifetime", lifetime_bind },
+	{ "ready", ready_send },
 };
 
-static int build(struct init *init, struct error *err)
+static int build_walls(struct init *init, struct error *err)
 {
-	struct stopwatch watch = trace_start(init->plan->trace, "init");
+	struct stopwatch watch = trace_start(init->spec->trace, "init");
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		if (steps[i].run(init, err) < 0)
 			return error_in_step(err, steps[i].name);
@@ -268,22 +291,34 @@ static int build(struct init *init, struct error *err)
 	return 0;
 }
 
-int init_main(struct plan *plan, const struct call *call, int channel_fd)
+static int run(struct init *init, struct error *err)
 {
-	struct init init = { .plan = plan, .call = call, .channel_fd = channel_fd };
-	struct message message = { .kind = MESSAGE_FAILED };
-	struct error lost;
-	int listener_fd;
-	if (build(&init, &message.error) < 0 ||
-	    (call ? call_run(plan, call, channel_fd, &listener_fd, &message.error)
-		  : serve_calls(plan, channel_fd, init.mounts.overlay_fd, &message.error)) < 0) {
-		error_in_step(&message.error, "init");
-		channel_send(channel_fd, &message, NULL, &lost);
-		return EXIT_REFUSED;
-	}
+	const struct hooks *const hooks = init->hooks;
+	if (build_walls(init, err) < 0)
+		return -1;
+	if (hooks->serve)
+		return hooks->serve(hooks->context, init->channel_fd, err);
+	struct notifier unused;
+	if (monitor_run(&init->pool, init->spec, hooks, init->call, init->channel_fd, &unused,
+			err) < 0)
+		return -1;
 
-	/* Whoever lets go of the namespaces last pays for their teardown: let that be init. */
-	while (call && channel_receive(channel_fd, &message, NULL, &lost) > 0)
+	/* Whoever lets go of the namespaces last pays for their teardown. Let that be init. */
+	struct message message;
+	while (channel_receive(init->channel_fd, &message, NULL, err) > 0)
 		;
 	return 0;
+}
+
+int init_main(const struct spec *spec, const struct hooks *hooks, const struct call *call,
+	      int channel_fd)
+{
+	struct init init = {
+		.spec = spec, .hooks = hooks, .call = call, .channel_fd = channel_fd, .cwd_fd = -1
+	};
+	struct error err = { 0 };
+	if (run(&init, &err) == 0)
+		return 0;
+	error_in_step(&err, "init");
+	return channel_fail(channel_fd, &err);
 }

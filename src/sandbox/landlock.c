@@ -7,7 +7,9 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/search.h"
 #include "base/text.h"
+#include "sandbox/call.h"
 
 /* Newer than the oldest kernel headers that sbxrun builds with. */
 #define ACCESS_REFER (UINT64_C(1) << 13)	       /* ABI 2 */
@@ -20,7 +22,6 @@ struct ruleset {
 
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_WRITE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
-#define ACCESS_OF_FILES (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | ACCESS_WRITE)
 #define ACCESS_NEVER (LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_CHAR)
 
 int landlock_probe(struct error *err)
@@ -41,15 +42,19 @@ int landlock_probe(struct error *err)
 	return (int)abi;
 }
 
-int landlock_begin(struct landlock *landlock, int abi, bool restricts_exec, struct error *err)
+int landlock_begin(struct landlock *landlock, const struct spec *spec, struct error *err)
 {
+	const int abi = spec->landlock_abi;
 	*landlock = (struct landlock){
 		.ruleset_fd = -1,
+		/* Each right is one bit, so this is all of them up to the newest. */
 		.handled = ((abi >= 3 ? ACCESS_TRUNCATE : ACCESS_REFER) << 1) - 1,
-		.execute = restricts_exec ? 0 : LANDLOCK_ACCESS_FS_EXECUTE,
+		.execute = spec->programs.is_restricted ? 0 : LANDLOCK_ACCESS_FS_EXECUTE,
 	};
 	if (!abi)
-		return 0;
+		return spec->programs.is_restricted
+			       ? error_set(err, 0, "only Landlock can restrict the programs")
+			       : 0;
 	const struct ruleset ruleset = { .handled_access_fs = landlock->handled,
 					 .scoped = abi >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS
 							    : 0 };
@@ -59,58 +64,32 @@ int landlock_begin(struct landlock *landlock, int abi, bool restricts_exec, stru
 					: 0;
 }
 
-static int allow(const struct landlock *landlock, int fd, bool is_dir, uint64_t access,
-		 struct error *err)
+static int allow(const struct landlock *landlock, int fd, uint64_t access, struct error *err)
 {
-	const struct landlock_path_beneath_attr rule = {
-		.allowed_access =
-			access & (is_dir ? landlock->handled : landlock->handled & ACCESS_OF_FILES),
-		.parent_fd = fd,
-	};
+	const struct landlock_path_beneath_attr rule = { access & landlock->handled, fd };
 	if (landlock->ruleset_fd >= 0 && syscall(SYS_landlock_add_rule, landlock->ruleset_fd,
 						 LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
 		return error_set(err, errno, "cannot add a Landlock rule");
 	return 0;
 }
 
-static int allow_any(const struct landlock *landlock, int fd, uint64_t access, struct error *err)
+int landlock_allow(const struct landlock *landlock, int fd, enum rights rights, struct error *err)
 {
-	struct stat info;
-	if (fstat(fd, &info) < 0)
-		return error_set(err, errno, "cannot add a Landlock rule");
-	return allow(landlock, fd, S_ISDIR(info.st_mode), access, err);
+	const uint64_t access[] = {
+		[RIGHTS_READ_FOLDER] = ACCESS_READ | landlock->execute,
+		[RIGHTS_WRITE_FILES] = ACCESS_WRITE,
+		[RIGHTS_CHANGE_FOLDER] = ~(ACCESS_NEVER | LANDLOCK_ACCESS_FS_EXECUTE),
+		[RIGHTS_USE_QUEUES] = ACCESS_READ | ACCESS_WRITE,
+	};
+	return allow(landlock, fd, access[rights], err);
 }
 
-int landlock_allow_root(const struct landlock *landlock, int root_fd, struct error *err)
+int landlock_allow_stdin(const struct landlock *landlock, int fd, struct error *err)
 {
-	return allow(landlock, root_fd, true, ACCESS_READ | landlock->execute, err);
-}
-
-int landlock_allow_entry(const struct landlock *landlock, const struct entry *entry, int fd,
-			 struct error *err)
-{
-	const bool is_scratch = entry->kind == ENTRY_SCRATCH;
-	if (entry->kind == ENTRY_DEVICE)
-		return allow(landlock, fd, false, ACCESS_WRITE, err);
-	if (!entry->writable && !is_scratch)
-		return 0;
-	return allow(landlock, fd, is_scratch || S_ISDIR(entry->info.st_mode),
-		     ~(ACCESS_NEVER | LANDLOCK_ACCESS_FS_EXECUTE), err);
-}
-
-int landlock_allow_special(const struct landlock *landlock, int fd, struct error *err)
-{
-	return allow(landlock, fd, true, ACCESS_WRITE, err);
-}
-
-int landlock_allow_queues(const struct landlock *landlock, int fd, struct error *err)
-{
-	return allow(landlock, fd, true, ACCESS_READ | ACCESS_WRITE, err);
-}
-
-int landlock_allow_read(const struct landlock *landlock, int fd, struct error *err)
-{
-	return allow_any(landlock, fd, ACCESS_READ, err);
+	/* EBADFD is for a file that no folder holds, such as a memfd. That needs no rule. */
+	return allow(landlock, fd, LANDLOCK_ACCESS_FS_READ_FILE, err) < 0 && err->code != EBADFD
+		       ? -1
+		       : 0;
 }
 
 /* Writes the ELF interpreter that a program names to `loader` (PATH_MAX bytes), if it names one. */
@@ -135,26 +114,59 @@ static bool find_loader(const char *path, char *loader)
 	return false;
 }
 
-int landlock_allow_program(const struct landlock *landlock, const char *path, struct error *err)
+/* The kernel runs the loader that a program names, so that needs the right too. */
+static int allow_loader(const struct landlock *landlock, const char *path, struct error *err)
+{
+	/* A jail may have written the program, so a folder that is named as its loader gets
+	 * nothing. */
+	char loader[PATH_MAX];
+	struct stat info;
+	AUTO_CLOSE int fd = find_loader(path, loader) ? open(loader, O_PATH | O_CLOEXEC) : -1;
+	if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
+		return 0;
+	return allow(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err);
+}
+
+static int allow_program(const struct landlock *landlock, const char *path, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 	if (fd < 0)
 		return error_set(err, errno, "cannot find %s in the jail", path);
-	if (allow_any(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
+	if (allow(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
 		return -1;
-	return landlock_allow_loader(landlock, path, err);
+	return allow_loader(landlock, path, err);
 }
 
-int landlock_allow_loader(const struct landlock *landlock, const char *path, struct error *err)
+static int allow_listed(const struct landlock *landlock, const struct spec *spec,
+			const struct program_rule *rule, struct error *err)
 {
-	/* A jail may have written the program, so a folder named as its loader gets nothing. */
-	char loader[PATH_MAX];
-	struct stat info;
-	AUTO_CLOSE int loader_fd =
-		find_loader(path, loader) ? open(loader, O_PATH | O_CLOEXEC) : -1;
-	if (loader_fd < 0 || fstat(loader_fd, &info) < 0 || !S_ISREG(info.st_mode))
+	char found[PATH_MAX];
+	const int code = search_program(spec->programs.search_path, rule->name, found);
+	/* The mounts of an inner jail may have covered it. */
+	if (code == ENOENT && (rule->is_optional || spec->is_inner))
 		return 0;
-	return allow(landlock, loader_fd, false, LANDLOCK_ACCESS_FS_EXECUTE, err);
+	if (code && rule->name[0] != '/')
+		return error_set(err, 0, "%s is not a program on the jail's PATH; give its path",
+				 rule->name);
+	return allow_program(landlock, found, err);
+}
+
+int landlock_allow_programs(const struct landlock *landlock, const struct spec *spec,
+			    bool needs_shell, struct error *err)
+{
+	if (!spec->programs.is_restricted)
+		return 0;
+	/* The programs in an allowed folder need the system's loader, even with no shell. */
+	if ((needs_shell ? allow_program(landlock, CALL_SHELL_PATH, err)
+			 : allow_loader(landlock, CALL_SHELL_PATH, err)) < 0)
+		return -1;
+	VECTOR_EACH(rule, &spec->programs.allowed) {
+		if (allow_listed(landlock, spec, rule, err) < 0) {
+			error_add_context(err, "%s", rule->origin);
+			return error_refuse(err);
+		}
+	}
+	return 0;
 }
 
 int landlock_enforce(struct landlock *landlock, struct error *err)

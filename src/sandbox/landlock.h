@@ -1,42 +1,44 @@
-/* Landlock: a second wall that repeats the view, and carries exec.allow. */
+/*
+ * Landlock: the second wall around the files. It repeats what the mounts allow, so a file outside
+ * them stays out of reach even by a descriptor that has leaked in. It alone limits which programs
+ * may run. From Linux 6.12 it also keeps signals and abstract sockets inside the jail.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/error.h"
-#include "plan/view.h"
+#include "sandbox/spec.h"
 
 /* With no ruleset (ABI 0), every function below does nothing. */
 struct landlock {
 	int ruleset_fd;
-	uint64_t handled;
-	uint64_t execute; /* the right to run what can be read; 0 under exec.allow */
+	uint64_t handled; /* the rights that this kernel can withhold */
+	uint64_t execute; /* the right to run what can be read, or 0 if the programs are listed */
+};
+
+/* What a rule allows on a file, or on everything below a folder. */
+enum rights {
+	RIGHTS_READ_FOLDER,
+	RIGHTS_WRITE_FILES,   /* those that exist */
+	RIGHTS_CHANGE_FOLDER, /* also make, rename and remove, but for device nodes */
+	RIGHTS_USE_QUEUES,
 };
 
 /* The kernel's ABI if it is usable; else -1, with the reason and the fix. */
 int landlock_probe(struct error *err);
 
-int landlock_begin(struct landlock *landlock, int abi, bool restricts_exec, struct error *err);
+/* Starts a ruleset that allows nothing. */
+int landlock_begin(struct landlock *landlock, const struct spec *spec, struct error *err);
 
-/* Whatever lies below the jail's root can be read; no other file can, by any route. */
-int landlock_allow_root(const struct landlock *landlock, int root_fd, struct error *err);
-int landlock_allow_entry(const struct landlock *landlock, const struct entry *entry, int fd,
-			 struct error *err);
+int landlock_allow(const struct landlock *landlock, int fd, enum rights rights, struct error *err);
 
-/* A kernel file system whose existing files are read and written. */
-int landlock_allow_special(const struct landlock *landlock, int fd, struct error *err);
+/* Lets /dev/stdin open the file again, wherever it lies. */
+int landlock_allow_stdin(const struct landlock *landlock, int fd, struct error *err);
 
-/* POSIX message queues, which live on a file system that the view need not show. */
-int landlock_allow_queues(const struct landlock *landlock, int fd, struct error *err);
+/* Allows the spec's programs, if it restricts them. They are looked up in the finished jail. */
+int landlock_allow_programs(const struct landlock *landlock, const struct spec *spec,
+			    bool needs_shell, struct error *err);
 
-/* A file, or everything in a folder. */
-int landlock_allow_read(const struct landlock *landlock, int fd, struct error *err);
-
-/* The same for running: it adds the loader that a program names. */
-int landlock_allow_program(const struct landlock *landlock, const char *path, struct error *err);
-
-/* Only that loader. */
-int landlock_allow_loader(const struct landlock *landlock, const char *path, struct error *err);
-
-/* Confines the calling thread and all its future children. Needs no_new_privs. */
+/* Confines the calling thread and all its future children. */
 int landlock_enforce(struct landlock *landlock, struct error *err);

@@ -3,15 +3,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/process.h"
-#include "layers/rename.h"
 #include "sandbox/command.h"
-#include "sandbox/notify.h"
+#include "sandbox/descriptors.h"
 
 enum {
 	/* A flood of denied calls is slowed to one a millisecond, after a burst. */
@@ -19,66 +19,22 @@ enum {
 	DENIAL_BURST_US = 2000 * DENIAL_INTERVAL_US,
 	/* A timer in the jail can send SIGCONT, so a suspended jail is stopped again and again. */
 	RESTOP_MS = 20,
+	/* A fork can race with a kill that goes process by process, so that is repeated. */
 	REKILL_US = 1000,
 };
 
 struct monitor {
-	const struct plan *plan;
-	bool is_in_box, has_write_monitor;
+	const struct spec *spec;
+	const struct hooks *hooks;
+	const struct call *call;
 	int channel_fd, children_fd;
 	struct command command;
-	uint64_t deadline_us;	    /* also kept here, for when the supervisor is stopped */
+	uint64_t deadline_us;	    /* the supervisor has it too, but may be stopped */
 	uint64_t grace_deadline_us; /* CLOCK_NEVER until a cancel */
-	uint64_t denial_debt_us;    /* when the denials so far will have been paid for */
+	uint64_t denial_debt_us;    /* when the denials so far would end at the allowed rate */
 	bool has_ended, has_children, is_suspended, is_abandoned;
 	struct exited_message exited;
 };
-
-/* Returns the slave, now this session's controlling terminal, and sends the master out. */
-static int terminal_open(const struct call *call, int channel_fd, struct error *err)
-{
-	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC, unlock = 0;
-	AUTO_CLOSE int master_fd = open("/dev/pts/ptmx", flags | O_NONBLOCK);
-	if (master_fd < 0 || ioctl(master_fd, TIOCSPTLCK, &unlock) < 0)
-		return error_set(err, errno, "cannot open a pty");
-	AUTO_CLOSE int fd = ioctl(master_fd, TIOCGPTPEER, flags);
-	if (fd < 0 || tcsetattr(fd, TCSANOW, &call->modes) < 0 ||
-	    ioctl(fd, TIOCSWINSZ, &call->size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
-		return error_set(err, errno, "cannot set up the pty");
-	if (channel_send(channel_fd, &(struct message){ .kind = MESSAGE_TERMINAL },
-			 &(struct packet_fds){ { master_fd }, 1 }, err) < 0)
-		return -1;
-	return fd_take(&fd);
-}
-
-/* Descriptors 0 to 2 are placeholders until now, so no source can be one of them. */
-static int stdio_install(const struct call *call, int channel_fd, int *terminal_fd,
-			 struct error *err)
-{
-	for (int i = 0; i < 3; i++) {
-		if (call->stdio[i] == CALL_TERMINAL && *terminal_fd < 0 &&
-		    (*terminal_fd = terminal_open(call, channel_fd, err)) < 0)
-			return -1;
-		AUTO_CLOSE int null_fd =
-			call->stdio[i] == CALL_NULL ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
-		const int source = call->stdio[i] == CALL_TERMINAL ? *terminal_fd
-				   : call->stdio[i] == CALL_NULL   ? null_fd
-								   : call->stdio[i];
-		if (source < 0 || dup2(source, i) < 0)
-			return error_set(err, errno, "cannot set up descriptor %d", i);
-	}
-	return 0;
-}
-
-/* If init kept these, a pipe's other end would never see the command close it. */
-static void stdio_release(const struct call *call)
-{
-	for (int i = 0; i < 3; i++) {
-		close(i);
-		if (call->stdio[i] >= 0 && (i < 2 || call->stdio[2] != call->stdio[1]))
-			close(call->stdio[i]);
-	}
-}
 
 /* A send that waited for a stopped supervisor would keep this process from its deadline. */
 static bool can_send(const struct monitor *monitor)
@@ -103,7 +59,7 @@ static int reap(struct monitor *monitor, struct error *err)
 				return -1;
 			continue;
 		}
-		if (monitor->plan->policy->limits.file_size_bytes.value != UNLIMITED &&
+		if (monitor->spec && monitor->spec->file_size_bytes != RLIM_INFINITY &&
 		    process_shell_status(status) == 128 + SIGXFSZ)
 			monitor->exited.hit_file_size = true;
 		if (is_command) {
@@ -123,12 +79,13 @@ static bool has_two_free_descriptors(int any_fd)
 }
 
 /*
- * Finding a call's processes in /proc takes descriptors and memory, and a job in a box can lower
- * its monitor's limits on both. The monitor then ends, and the box's init kills the processes.
+ * Signals all of the call's processes. In a shared jail they must be found in /proc, which takes
+ * descriptors and memory, and there the job can lower the monitor's limits on both. The monitor
+ * then ends, and its parent has to kill the processes.
  */
 static void signal_tree(const struct monitor *monitor, int number)
 {
-	if (!monitor->is_in_box)
+	if (!monitor->call->shares_jail)
 		kill(-1, number);
 	else if (!has_two_free_descriptors(monitor->channel_fd) ||
 		 process_signal_descendants(number) < 0)
@@ -138,14 +95,17 @@ static void signal_tree(const struct monitor *monitor, int number)
 static void forward_signal(struct monitor *monitor, int number)
 {
 	if (number != SIGTERM && number != SIGHUP) {
-		if (!monitor->has_ended && kill(-monitor->command.pid, number) < 0)
+		/* As from a terminal, it goes to the command's process group, if there is one. */
+		if (monitor->call->keeps_group)
+			signal_tree(monitor, number);
+		else if (!monitor->has_ended && kill(-monitor->command.pid, number) < 0)
 			kill(monitor->command.pid, number);
 		return;
 	}
-	/* A stopped process has to run to handle the signal. */
+	/* These two cancel the call. A stopped process has to run again to handle them. */
 	if (monitor->grace_deadline_us == CLOCK_NEVER)
-		monitor->grace_deadline_us = clock_after_ms(
-			clock_now_us(), monitor->plan->policy->limits.grace_ms.value);
+		monitor->grace_deadline_us =
+			clock_after_ms(clock_now_us(), monitor->call->grace_ms);
 	monitor->is_suspended = false;
 	signal_tree(monitor, number);
 	signal_tree(monitor, SIGCONT);
@@ -186,8 +146,7 @@ static int send_denial(struct monitor *monitor, const struct message *message, s
 static int answer_denial(struct monitor *monitor, struct error *err)
 {
 	struct message message = { .kind = MESSAGE_DENIAL };
-	return notify_answer(monitor->command.listener_fd, monitor->plan,
-			     monitor->has_write_monitor, &message.denial)
+	return notify_answer(&monitor->command.notifier, &message.denial)
 		       ? send_denial(monitor, &message, err)
 		       : 0;
 }
@@ -220,9 +179,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 	const uint64_t now_us = clock_now_us();
 	const bool is_throttled = monitor->denial_debt_us > now_us + DENIAL_BURST_US ||
 				  (monitor->denial_debt_us && !can_send(monitor));
-	uint64_t wake_us = monitor->deadline_us < monitor->grace_deadline_us
-				   ? monitor->deadline_us
-				   : monitor->grace_deadline_us;
+	uint64_t wake_us = clock_earlier(monitor->deadline_us, monitor->grace_deadline_us);
 	if (is_throttled || monitor->is_suspended)
 		wake_us = clock_after_ms(now_us, is_throttled ? 1 : RESTOP_MS);
 	if (monitor->is_suspended)
@@ -231,7 +188,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 	struct pollfd fds[] = {
 		{ monitor->children_fd, POLLIN, 0 },
 		{ monitor->channel_fd, POLLIN, 0 },
-		{ is_throttled ? -1 : monitor->command.listener_fd, POLLIN, 0 },
+		{ is_throttled ? -1 : monitor->command.notifier.listener_fd, POLLIN, 0 },
 		{ is_throttled ? -1 : monitor->command.interpreter_fd, POLLIN, 0 },
 	};
 	if (poll(fds, ARRAY_SIZE(fds), clock_poll_timeout_ms(wake_us)) < 0 && errno != EINTR)
@@ -243,7 +200,7 @@ static int wait_for_event(struct monitor *monitor, struct error *err)
 	if (fds[2].revents & POLLIN)
 		return answer_denial(monitor, err);
 	if (fds[2].revents)
-		fd_close(&monitor->command.listener_fd);
+		fd_close(&monitor->command.notifier.listener_fd);
 	return 0;
 }
 
@@ -259,14 +216,14 @@ static bool is_over(struct monitor *monitor)
 	       monitor->is_abandoned || now_us >= monitor->grace_deadline_us;
 }
 
-/* Returns once none of it can run. In a box a fork can race with the kill, so that is repeated. */
+/* Returns once none of the call's processes can run. */
 static void kill_the_rest(struct monitor *monitor)
 {
 	while (monitor->has_children) {
 		int status;
 		pid_t pid;
 		signal_tree(monitor, SIGKILL);
-		const int flags = __WALL | (monitor->is_in_box ? WNOHANG : 0);
+		const int flags = __WALL | (monitor->call->shares_jail ? WNOHANG : 0);
 		while ((pid = waitpid(-1, &status, flags)) > 0)
 			monitor->exited.leftovers += pid != monitor->command.pid &&
 						     WIFSIGNALED(status) &&
@@ -275,13 +232,14 @@ static void kill_the_rest(struct monitor *monitor)
 		if (monitor->has_children)
 			usleep(REKILL_US);
 	}
-	rename_settle();
+	if (monitor->hooks->settle)
+		monitor->hooks->settle();
 }
 
 static void finish(struct monitor *monitor)
 {
-	const bool may_stay = monitor->is_in_box && !policy_is_flow(monitor->plan->policy) &&
-			      monitor->has_ended && monitor->grace_deadline_us == CLOCK_NEVER &&
+	const bool may_stay = monitor->call->may_leave_processes && monitor->has_ended &&
+			      monitor->grace_deadline_us == CLOCK_NEVER &&
 			      !monitor->exited.hit_file_size;
 	if (!may_stay)
 		kill_the_rest(monitor);
@@ -296,27 +254,7 @@ static void finish(struct monitor *monitor)
 	monitor->exited.max_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
 }
 
-static int start(struct monitor *monitor, const struct call *call, struct error *err)
-{
-	/* The terminal stays open, or its master would see a hang-up whenever the jail closed it.
-	 */
-	int terminal_fd = -1;
-	if (stdio_install(call, monitor->channel_fd, &terminal_fd, err) < 0)
-		return error_in_step(err, "stdio");
-	const uint64_t began_us = clock_now_us();
-	if (command_start(monitor->plan, call, terminal_fd, &monitor->command, err) < 0)
-		return error_in_step(err, "command");
-	stdio_release(call);
-	monitor->command.started.began_us = began_us;
-	monitor->has_children = true;
-	monitor->deadline_us = clock_after_ms(clock_now_us(), call->time_ms);
-
-	const struct message started = { .kind = MESSAGE_STARTED,
-					 .started = monitor->command.started };
-	return channel_send(monitor->channel_fd, &started, NULL, err);
-}
-
-int call_watch_children(struct error *err)
+int monitor_watch_children(struct error *err)
 {
 	sigset_t children;
 	sigemptyset(&children);
@@ -325,21 +263,54 @@ int call_watch_children(struct error *err)
 	return fd < 0 ? error_set(err, errno, "cannot watch for the command's end") : fd;
 }
 
-int call_run(const struct plan *plan, const struct call *call, int channel_fd, int *listener_fd,
-	     struct error *err)
+/*
+ * The command would inherit this filter, so it can go on only now. That is still before the monitor
+ * reads anything that comes from the command.
+ */
+static int confine_self(struct pool *pool, const struct spec *spec, struct error *err)
 {
-	struct stopwatch watch = trace_start(plan->trace, "init");
-	AUTO_CLOSE int children_fd = call_watch_children(err);
-	if (children_fd < 0)
+	const struct filter filter = filter_for_monitor(pool, &spec->syscalls);
+	return filter_load(&filter, err) < 0 ? error_in_step(err, "seccomp") : 0;
+}
+
+static int start(struct pool *pool, struct monitor *monitor, struct error *err)
+{
+	const struct call *const call = monitor->call;
+	struct command *const command = &monitor->command;
+	/* It stays open, or the master would see a hang-up whenever the job closed its own copies.
+	 */
+	int terminal_fd = -1;
+	if (descriptors_install(call, monitor->channel_fd, &terminal_fd, err) < 0)
+		return error_in_step(err, "stdio");
+	monitor->children_fd = monitor_watch_children(err);
+	if (monitor->children_fd < 0)
 		return -1;
 
-	struct monitor monitor = { .plan = plan,
-				   .is_in_box = call->is_in_box,
-				   .has_write_monitor = call->has_write_monitor,
+	const uint64_t began_us = clock_now_us();
+	if (command_start(pool, monitor->spec, monitor->hooks, call, terminal_fd, command, err) < 0)
+		return error_in_step(err, "command");
+	descriptors_release(call);
+	command->started.began_us = began_us;
+	monitor->has_children = true;
+	monitor->deadline_us = clock_after_ms(clock_now_us(), call->time_ms);
+
+	const struct message started = { .kind = MESSAGE_STARTED, .started = command->started };
+	if (channel_send(monitor->channel_fd, &started, NULL, err) < 0)
+		return -1;
+	return monitor->spec ? confine_self(pool, monitor->spec, err) : 0;
+}
+
+int monitor_run(struct pool *pool, const struct spec *spec, const struct hooks *hooks,
+		const struct call *call, int channel_fd, struct notifier *notifier,
+		struct error *err)
+{
+	struct stopwatch watch = trace_start(spec ? spec->trace : NULL, "init");
+	struct monitor monitor = { .spec = spec,
+				   .hooks = hooks,
+				   .call = call,
 				   .channel_fd = channel_fd,
-				   .children_fd = children_fd,
 				   .grace_deadline_us = CLOCK_NEVER };
-	int result = start(&monitor, call, err);
+	int result = start(pool, &monitor, err);
 	trace_lap(&watch, "spawn");
 	while (result == 0 && !is_over(&monitor))
 		result = wait_for_event(&monitor, err);
@@ -352,7 +323,8 @@ int call_run(const struct plan *plan, const struct call *call, int channel_fd, i
 		;
 	if (result < 0)
 		return -1;
-	*listener_fd = monitor.command.listener_fd;
+	fd_close(&monitor.children_fd);
+	*notifier = monitor.command.notifier;
 	trace_lap(&watch, "run");
 	return channel_send(channel_fd,
 			    &(struct message){ .kind = MESSAGE_EXITED, .exited = monitor.exited },

@@ -1,203 +1,242 @@
 #include "sandbox/mounts.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 
 #include "base/cleanup.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "base/path.h"
+#include "sandbox/overlay.h"
 #include "sandbox/tree.h"
 
-/* Room past the memory limit, so that a full /tmp is seen as that limit and not as ENOSPC. */
-#define SCRATCH_SLACK_BYTES (UINT64_C(16) << 20)
+#define ROOT_NAME "root"
 
-static int make_node(int dir_fd, const char *name, bool is_dir, const char *text)
+static void list_fds_of(struct pool *pool, const struct mount *item, struct fd_list *fds)
 {
-	if (is_dir)
-		return mkdirat(dir_fd, name, 0755);
-	if (!text)
-		return mknodat(dir_fd, name, S_IFREG | 0644, 0);
-	AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-	return fd < 0 ? -1 : file_write_all(fd, text, strlen(text));
+	if (item->kind == MOUNT_BIND || item->kind == MOUNT_DEVICE || item->kind == MOUNT_SOCKET)
+		VECTOR_PUSH(pool, fds, item->source.tree_fd);
+	if (item->kind != MOUNT_STACK)
+		return;
+	VECTOR_EACH(layer, &item->stack->lowers)
+		VECTOR_PUSH(pool, fds, layer->source.tree_fd);
+	if (item->stack->upper_kind >= UPPER_DROPPED)
+		VECTOR_PUSH(pool, fds, item->stack->upper.source.tree_fd);
 }
 
-int mounts_make_node(int dir_fd, const char *name, bool is_dir, const char *text)
+struct fd_list mounts_list_fds(struct pool *pool, const struct spec *spec)
 {
-	if (make_node(dir_fd, name, is_dir, text) == 0 || (is_dir && errno == EEXIST))
+	struct fd_list fds = { 0 };
+	if (spec->root)
+		list_fds_of(pool, spec->root, &fds);
+	VECTOR_EACH(item, &spec->mounts)
+		list_fds_of(pool, item, &fds);
+	return fds;
+}
+
+/* The Landlock rule on the root lets the jail read. This adds the right to write, where it has it.
+ */
+static int allow_writes(const struct landlock *landlock, const struct mount *item, int fd,
+			struct error *err)
+{
+	if (item->kind == MOUNT_DEVICE)
+		return landlock_allow(landlock, fd, RIGHTS_WRITE_FILES, err);
+	if (!item->is_writable)
 		return 0;
-	if (errno != ENOENT || path_make_parents(dir_fd, name, 0755) < 0)
-		return -1;
-	return make_node(dir_fd, name, is_dir, text);
+	return landlock_allow(landlock, fd,
+			      item->is_dir ? RIGHTS_CHANGE_FOLDER : RIGHTS_WRITE_FILES, err);
 }
 
-int mounts_stage(struct mounts *mounts, const char *text, uint64_t attributes)
+static int mount_new_root(struct stage *stage, const struct mount *root, struct error *err)
 {
-	char name[16];
-	snprintf(name, sizeof(name), "%u", mounts->staged++);
-	if (make_node(mounts->stage_fd, name, !text, text) < 0)
-		return -1;
-	return tree_copy(mounts->stage_fd, name, attributes);
-}
-
-int mounts_begin(struct mounts *mounts, struct error *err)
-{
-	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-		return error_set(err, errno, "cannot make the mounts private");
-
-	const uint64_t memory_bytes = mounts->plan->policy->limits.memory_bytes.value;
-	char size[24] = "0", inodes[24] = "0";
-	if (memory_bytes != UNLIMITED) {
-		snprintf(size, sizeof(size), "%" PRIu64, memory_bytes + SCRATCH_SLACK_BYTES);
-		snprintf(inodes, sizeof(inodes), "%" PRIu64,
-			 (memory_bytes + SCRATCH_SLACK_BYTES) / POLICY_INODE_BYTES);
-	}
-	const char *const options[] = { "mode", "755", "size", size, "nr_inodes", inodes, NULL };
-	mounts->stage_fd = tree_create("tmpfs", options, TREE_WRITABLE, err);
-	if (mounts->stage_fd < 0)
-		return -1;
-
-	if (tree_attach(mounts->stage_fd, AT_FDCWD, MOUNTS_STAGE) < 0 ||
-	    mknodat(mounts->stage_fd, MOUNTS_HIDDEN_FILE, S_IFREG, 0) < 0 ||
-	    mkdirat(mounts->stage_fd, MOUNTS_HIDDEN_DIR, 0) < 0)
-		return error_set(err, errno, "cannot prepare the new root");
-	mounts->root_fd = mounts_stage(mounts, NULL, TREE_WRITABLE);
-	if (mounts->root_fd < 0 || tree_attach(mounts->root_fd, mounts->stage_fd, "0") < 0)
+	stage->root_path = STAGE_PATH "/" ROOT_NAME;
+	if (mkdirat(stage->fd, ROOT_NAME, 0755) < 0)
 		return error_set(err, errno, "cannot mount the new root");
-	return landlock_allow_root(mounts->landlock, mounts->root_fd, err);
-}
-
-static int make_link(const struct mounts *mounts, const struct entry *entry)
-{
-	const char *const name = entry->target + 1;
-	if (symlinkat(entry->source, mounts->root_fd, name) == 0)
-		return 0;
-	if (errno != ENOENT || path_make_parents(mounts->root_fd, name, 0755) < 0)
+	stage->root_fd = root ? overlay_mount(stage, root, err)
+			      : tree_copy(stage->fd, ROOT_NAME, TREE_WRITABLE);
+	if (root && stage->root_fd < 0)
 		return -1;
-	return symlinkat(entry->source, mounts->root_fd, name);
+	if (stage->root_fd < 0 || tree_attach(stage->root_fd, stage->fd, ROOT_NAME) < 0)
+		return error_set(err, errno, "cannot mount the new root");
+	return 0;
 }
 
-/* Only ever on the stage, which holds nothing yet that a jail has written. */
-static int make_target(const struct mounts *mounts, const struct entry *entry)
+static int keep_root(struct stage *stage, struct error *err)
 {
-	if (entry->on_host)
+	stage->root_path = "";
+	stage->root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return stage->root_fd < 0 ? error_set(err, errno, "cannot open the root") : 0;
+}
+
+int mounts_create_root(struct stage *stage, const struct spec *spec,
+		       const struct landlock *landlock, struct error *err)
+{
+	if ((spec->is_inner ? keep_root(stage, err) : mount_new_root(stage, spec->root, err)) < 0 ||
+	    (spec->root && allow_writes(landlock, spec->root, stage->root_fd, err) < 0))
+		return -1;
+	return landlock_allow(landlock, stage->root_fd, RIGHTS_READ_FOLDER, err);
+}
+
+static int make_symlink(int root_fd, const char *name, const char *text)
+{
+	if (symlinkat(text, root_fd, name) == 0)
 		return 0;
-	if (entry->kind == ENTRY_LINK)
-		return make_link(mounts, entry);
-	const bool is_dir = entry->kind == ENTRY_SCRATCH || entry->kind == ENTRY_FOLDER ||
-			    S_ISDIR(entry->info.st_mode);
-	return mounts_make_node(mounts->root_fd, entry->target + 1, is_dir,
-				entry->kind == ENTRY_FILE ? entry->source : NULL);
+	if (errno != ENOENT || path_make_parents(root_fd, name, 0755) < 0)
+		return -1;
+	return symlinkat(text, root_fd, name);
 }
 
-static int open_scratch(struct mounts *mounts, const struct entry *entry, struct error *err)
+static int make_socket(int root_fd, const char *name, int socket_fd)
 {
-	const bool is_shared =
-		entry->rank != RANK_TASK && !text_equal(entry->target, mounts->plan->view.home);
-	AUTO_CLOSE int fd = mounts_stage(mounts, NULL, TREE_WRITABLE);
-	if (fd < 0 || fchmodat(fd, ".", is_shared ? 01777 : 0700, 0) < 0)
-		return error_set(err, errno, "cannot make %s", entry->target);
+	AUTO_CLOSE int fd = socket_fd;
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", name);
+	if (fchdir(root_fd) < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return -1;
+	return listen(fd, SOMAXCONN);
+}
+
+/* Makes the file, symlink, socket or mount point in the new root. Returns 0, or -1 with errno. */
+static int make_target(const struct stage *stage, const struct spec *spec, const struct mount *item)
+{
+	const char *const name = item->target + 1;
+	if (item->target_exists)
+		return 0;
+	/*
+	 * An empty root holds only what init has put there. Layers can hold anything, and until the
+	 * pivot a symlink in them could lead to the host's files.
+	 */
+	if (spec->root) {
+		AUTO_CLOSE int fd = path_open_exact(stage->root_fd, name, O_PATH);
+		if (fd < 0 && errno != ENOENT)
+			return -1;
+		if (fd >= 0 && item->kind <= MOUNT_FOLDER)
+			return 0;
+	}
+	switch (item->kind) {
+	case MOUNT_FILE:
+		return stage_make_file(stage->root_fd, name, item);
+	case MOUNT_SYMLINK:
+		return make_symlink(stage->root_fd, name, item->content.data);
+	case MOUNT_SOCKET:
+		return make_socket(stage->root_fd, name, item->source.tree_fd);
+	default:
+		return stage_make_node(stage->root_fd, name, item->is_dir);
+	}
+}
+
+/* Returns a detached mount of what belongs at the target. */
+static int open_tree_for(struct stage *stage, const struct mount *item, struct error *err)
+{
+	if (item->kind == MOUNT_STACK)
+		return overlay_mount(stage, item, err);
+	if (item->kind == MOUNT_DEVICE)
+		return tree_of_source(&item->source, TREE_DEVICE, err);
+	if (item->kind == MOUNT_BIND)
+		return tree_of_source(&item->source,
+				      item->is_writable ? TREE_WRITABLE : TREE_READ_ONLY, err);
+	AUTO_CLOSE int fd = stage_add(stage, NULL);
+	if (fd < 0 || fchmodat(fd, ".", item->mode, 0) < 0)
+		return error_set(err, errno, "cannot make %s", item->target);
 	return fd_take(&fd);
 }
 
-static int add_entry(struct mounts *mounts, const struct entry *entry, struct error *err)
+static int add_mount(struct stage *stage, const struct spec *spec, const struct landlock *landlock,
+		     const struct mount *item, struct error *err)
 {
-	if (entry->kind == ENTRY_LAYER)
-		return 0;
-	if (make_target(mounts, entry) < 0)
-		return error_set(err, errno, "cannot make a place for %s", entry->target);
-	if (entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK)
+	if (make_target(stage, spec, item) < 0)
+		return error_set(err, errno, "cannot make a place for %s", item->target);
+	/* These kinds are complete once their target is made. */
+	if (item->kind >= MOUNT_FOLDER)
 		return 0;
 
-	AUTO_CLOSE int tree_fd = entry->is_layered		? overlay_mount(mounts, entry, err)
-				 : entry->tree_fd >= 0		? entry->tree_fd
-				 : entry->kind == ENTRY_SCRATCH ? open_scratch(mounts, entry, err)
-								: tree_of_host(entry, err);
+	AUTO_CLOSE int tree_fd = open_tree_for(stage, item, err);
 	if (tree_fd < 0)
-		return entry->is_optional ? 0 : -1;
-	if (tree_attach_exact(tree_fd, mounts->root_fd, entry->target) < 0)
-		return error_set(err, errno, "cannot mount %s", entry->target);
-	return landlock_allow_entry(mounts->landlock, entry, tree_fd, err);
+		return item->is_optional ? 0 : -1;
+	if (!item->is_inherited && tree_attach_exact(tree_fd, stage->root_fd, item->target) < 0)
+		return error_set(err, errno, "cannot mount %s", item->target);
+	return allow_writes(landlock, item, tree_fd, err);
 }
 
-/* The system's own files, in the root itself: no jail can have planted anything on the way. */
-static bool is_plain(const struct entry *entry)
+/*
+ * Mounts the system's files of one kind by their paths, and then restricts all mounts so far at
+ * once. That takes a third of the time of going by descriptors. It is safe only because no jail can
+ * have put a symlink on either path.
+ */
+static int add_system_mounts(const struct stage *stage, const struct spec *spec,
+			     enum mount_kind kind, uint64_t attributes, struct error *err)
 {
-	return entry->rank == RANK_SYSTEM && !entry->is_nested;
-}
+	VECTOR_EACH(item, &spec->mounts)
+		if (item->kind == kind && item->is_system &&
+		    (make_target(stage, spec, item) < 0 ||
+		     mount(item->source.path, item->target + 1, NULL, MS_BIND | MS_REC, NULL) < 0))
+			return error_set(err, errno, "cannot mount %s", item->target);
 
-/* A mount() for each, then one change for all, takes a third of the time of going by descriptor. */
-static int add_plain_entries(struct mounts *mounts, enum entry_kind kind, uint64_t attributes,
-			     struct error *err)
-{
-	VECTOR_EACH(entry, &mounts->plan->view.entries)
-		if (entry->kind == kind && is_plain(entry) &&
-		    (make_target(mounts, entry) < 0 ||
-		     mount(entry->source, entry->target + 1, NULL, MS_BIND | MS_REC, NULL) < 0))
-			return error_set(err, errno, "cannot mount %s", entry->target);
-
-	struct mount_attr all = { .attr_set = attributes },
-			  root = { .attr_clr = MOUNT_ATTR_RDONLY };
-	if (mount_setattr(mounts->root_fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &all, sizeof(all)) <
-		    0 ||
-	    mount_setattr(mounts->root_fd, "", AT_EMPTY_PATH, &root, sizeof(root)) < 0)
+	struct mount_attr all = { .attr_set = attributes };
+	struct mount_attr root = { .attr_clr = MOUNT_ATTR_RDONLY };
+	const int root_fd = stage->root_fd;
+	if (mount_setattr(root_fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &all, sizeof(all)) < 0 ||
+	    mount_setattr(root_fd, "", AT_EMPTY_PATH, &root, sizeof(root)) < 0)
 		return error_set(err, errno, "cannot make the system's files read-only");
 	return 0;
 }
 
-int mounts_add_entries(struct mounts *mounts, struct error *err)
+int mounts_add_all(struct stage *stage, const struct spec *spec, const struct landlock *landlock,
+		   struct error *err)
 {
-	/* Devices come second, since they must stay usable. */
-	if (fchdir(mounts->root_fd) < 0)
+	const bool is_root_empty = !spec->is_inner && !spec->root;
+	if (fchdir(stage->root_fd) < 0)
 		return error_set(err, errno, "cannot enter the new root");
-	if (add_plain_entries(mounts, ENTRY_HOST, TREE_READ_ONLY, err) < 0 ||
-	    add_plain_entries(mounts, ENTRY_DEVICE, TREE_DEVICE, err) < 0)
+	/* The devices come second, since the first change would make them unusable. */
+	if (is_root_empty && (add_system_mounts(stage, spec, MOUNT_BIND, TREE_READ_ONLY, err) < 0 ||
+			      add_system_mounts(stage, spec, MOUNT_DEVICE, TREE_DEVICE, err) < 0))
 		return -1;
-	VECTOR_EACH(entry, &mounts->plan->view.entries)
-		if (!is_plain(entry) && add_entry(mounts, entry, err) < 0)
+	VECTOR_EACH(item, &spec->mounts)
+		if (!(is_root_empty && item->is_system) &&
+		    add_mount(stage, spec, landlock, item, err) < 0)
 			return -1;
 
-	/* One rule for the devices and terminals. The mount keeps the rest of /dev read-only. */
-	AUTO_CLOSE int dev_fd = openat(mounts->root_fd, "dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	/* One rule serves all devices and terminals. The rest of /dev is on a read-only mount. */
+	AUTO_CLOSE int dev_fd = path_open_exact(stage->root_fd, "dev", O_PATH | O_DIRECTORY);
 	if (dev_fd < 0)
 		return error_set(err, errno, "cannot open /dev");
-	return landlock_allow_special(mounts->landlock, dev_fd, err);
+	return landlock_allow(landlock, dev_fd, RIGHTS_WRITE_FILES, err);
 }
 
-int mounts_allow_queues(struct mounts *mounts, struct error *err)
+int mounts_allow_queues(const struct stage *stage, const struct landlock *landlock,
+			struct error *err)
 {
-	AUTO_CLOSE int fd = tree_create("mqueue", (const char *const[]){ NULL }, 0, err);
+	/* mq_open() uses a file system that is mounted nowhere, but a rule needs a handle on it. */
+	AUTO_CLOSE int fd = tree_create("mqueue", (const char *const[]){ NULL }, 0, NULL, err);
 	if (fd < 0)
 		return err->code == ENODEV ? 0 : -1;
-	/* On the stage it goes with the host's mounts. Dropped alone, it would wait for RCU too. */
-	if (tree_attach(fd, mounts->stage_fd, MOUNTS_HIDDEN_DIR) < 0)
+	/* Dropping a mount makes the kernel wait. On the stage it is dropped with all the others.
+	 */
+	if (tree_attach(fd, stage->fd, STAGE_HIDDEN_DIR) < 0)
 		return error_set(err, errno, "cannot mount the message queues");
-	return landlock_allow_queues(mounts->landlock, fd, err);
+	return landlock_allow(landlock, fd, RIGHTS_USE_QUEUES, err);
 }
 
-int mounts_add_terminals(struct mounts *mounts, struct error *err)
+int mounts_add_terminals(const struct stage *stage, struct error *err)
 {
 	/* Ptys come from one pool for the whole host, so a jail gets a bounded share. */
 	const char *const options[] = { "ptmxmode", "666", "mode", "620", "max", "256", NULL };
 	AUTO_CLOSE int fd =
-		tree_create("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, err);
+		tree_create("devpts", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, NULL, err);
 	if (fd < 0)
 		return -1;
-	if (tree_attach(fd, mounts->root_fd, "dev/pts") < 0)
+	if (tree_attach(fd, stage->root_fd, "dev/pts") < 0)
 		return error_set(err, errno, "cannot mount /dev/pts");
 	return 0;
 }
 
-int mounts_enter(struct mounts *mounts, struct error *err)
+int mounts_enter_root(const struct stage *stage, const struct spec *spec, struct error *err)
 {
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
-	if (mount_setattr(mounts->root_fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
+	if (!(spec->root && spec->root->is_writable) && tree_make_read_only(stage->root_fd) < 0)
 		return error_set(err, errno, "cannot make the root read-only");
-	fd_close(&mounts->stage_fd);
-
-	/* This stacks the old root on the new one, where "." then names it. */
-	if (fchdir(mounts->root_fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+	/* This stacks the old root on top of the new one, where "." then names it. */
+	if (fchdir(stage->root_fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
 		return error_set(err, errno, "cannot change the root");
 	if (umount2(".", MNT_DETACH) < 0)
 		return error_set(err, errno, "cannot drop the host's mounts");

@@ -1,39 +1,30 @@
-/* Mounts the view, in init's mount namespace. The functions are steps, called in this order. */
+/*
+ * The first wall around the files: a new root that holds only what the spec mounts. No mount there
+ * honours set-id bits, and only the devices' mounts honour device nodes. Each mount that can be
+ * written also gets its Landlock rule here. Init calls these functions in this order.
+ */
 #pragma once
 
-#include "plan/plan.h"
 #include "sandbox/landlock.h"
+#include "sandbox/stage.h"
 
-struct mounts {
-	const struct plan *plan;
-	struct landlock *landlock;
-	const char *stage; /* the path of the next */
-	int stage_fd;	   /* one tmpfs: the root, every scratch folder and every stand-in */
-	int root_fd;
-	int overlay_fd;	 /* in a box, the context that made the task dir's overlay; else -1 */
-	unsigned staged; /* names the next thing made on the stage */
-};
+struct fd_list VECTOR(int);
 
-/* Only attached mounts can be copied. This is the one host folder that no grant can need. */
-#define MOUNTS_STAGE "/proc"
+/* The descriptors that the spec's mounts bring along. Mounting closes them. */
+struct fd_list mounts_list_fds(struct pool *pool, const struct spec *spec);
 
-/* What hidden paths look like: a file and a folder on the stage that nobody may open. */
-#define MOUNTS_HIDDEN_FILE "hidden-file"
-#define MOUNTS_HIDDEN_DIR "hidden-dir"
+int mounts_create_root(struct stage *stage, const struct spec *spec,
+		       const struct landlock *landlock, struct error *err);
 
-int mounts_begin(struct mounts *mounts, struct error *err);
-int mounts_add_entries(struct mounts *mounts, struct error *err);
-int mounts_add_guards(struct mounts *mounts, struct error *err);
-int mounts_add_terminals(struct mounts *mounts, struct error *err);
+int mounts_add_all(struct stage *stage, const struct spec *spec, const struct landlock *landlock,
+		   struct error *err);
 
-/* Lets the jail use POSIX message queues. After every use of MOUNTS_HIDDEN_DIR, which it covers. */
-int mounts_allow_queues(struct mounts *mounts, struct error *err);
+/* Lets the jail use POSIX message queues. It covers STAGE_HIDDEN_DIR, so it follows the masks. */
+int mounts_allow_queues(const struct stage *stage, const struct landlock *landlock,
+			struct error *err);
 
-/* Makes the root read-only and the process's own, and drops the host's mounts. */
-int mounts_enter(struct mounts *mounts, struct error *err);
+/* A /dev/pts of the jail's own, in which none of the host's terminals can be opened. */
+int mounts_add_terminals(const struct stage *stage, struct error *err);
 
-/* Makes an empty folder or a file with `text`, and the folders above it. Sets errno. */
-int mounts_make_node(int dir_fd, const char *name, bool is_dir, const char *text);
-
-/* Makes such a node on the stage, and returns a detached mount of it. Sets errno. */
-int mounts_stage(struct mounts *mounts, const char *text, uint64_t attributes);
+/* Makes the new root this process's own, and drops the host's mounts. */
+int mounts_enter_root(const struct stage *stage, const struct spec *spec, struct error *err);

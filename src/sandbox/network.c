@@ -15,12 +15,9 @@
 #include "base/cleanup.h"
 #include "base/cores.h"
 #include "base/file.h"
-#include "plan/system.h"
 
 enum {
 	LOOPBACK_INDEX = 1,
-	/* A thread counts against limits.pids until the kernel has quite finished with it. */
-	MIN_PIDS_FOR_THREAD = 8,
 	THREAD_STACK_BYTES = 256 << 10,
 };
 
@@ -34,7 +31,7 @@ static int loopback_raise(struct nl_sock *socket)
 	return result < 0 ? result : nl_wait_for_ack(socket);
 }
 
-static int loopback_add_address(struct nl_sock *socket)
+static int loopback_add_address(struct nl_sock *socket, const char *address)
 {
 	struct ifaddrmsg header = { .ifa_family = AF_INET,
 				    .ifa_prefixlen = 8,
@@ -44,7 +41,7 @@ static int loopback_add_address(struct nl_sock *socket)
 	if (!message)
 		return -NLE_NOMEM;
 	if (nlmsg_append(message, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
-	    nla_put_u32(message, IFA_LOCAL, inet_addr(SYSTEM_HOST_ADDRESS)) < 0) {
+	    nla_put_u32(message, IFA_LOCAL, inet_addr(address)) < 0) {
 		nlmsg_free(message);
 		return -NLE_NOMEM;
 	}
@@ -58,7 +55,7 @@ static int configure(struct network *network, struct nl_sock *socket)
 	if (result == 0)
 		result = loopback_raise(socket);
 	if (result == 0)
-		result = loopback_add_address(socket);
+		result = loopback_add_address(socket, network->spec->host_address);
 	if (result < 0)
 		return error_set(&network->error, 0, "cannot set up the loopback device: %s",
 				 nl_geterror(result));
@@ -71,7 +68,7 @@ static int configure(struct network *network, struct nl_sock *socket)
 
 static int create(struct network *network)
 {
-	struct stopwatch watch = trace_start(network->trace, "network");
+	struct stopwatch watch = trace_start(network->spec->trace, "network");
 	if (unshare(CLONE_NEWNET) < 0)
 		return error_set(&network->error, errno, "cannot make a network namespace");
 	trace_lap(&watch, "namespace");
@@ -94,7 +91,7 @@ static void *create_in_thread(void *argument)
 
 static bool start_thread(struct network *network, const struct cores *cores)
 {
-	/* libc would map a stack and give it back, and each step interrupts the other core. */
+	/* libc would map a stack and unmap it again, and each time interrupt the other core. */
 	static alignas(16) char stack[THREAD_STACK_BYTES];
 	pthread_attr_t attributes;
 	if (pthread_attr_init(&attributes) != 0)
@@ -110,14 +107,15 @@ static bool start_thread(struct network *network, const struct cores *cores)
 	return has_started;
 }
 
-void network_start(struct network *network, const struct policy *policy)
+void network_start(struct network *network, const struct spec *spec)
 {
 	struct cores cores;
-	network->namespace_fd = -1;
-	/* A heap of its own would cost the thread more than all that it does with one. */
+	*network = (struct network){ .spec = spec, .namespace_fd = -1 };
+	/* libc would give the thread a heap of its own, which takes longer than the thread's work.
+	 */
 	mallopt(M_ARENA_MAX, 1);
-	network->has_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD &&
-			      cores_find(&cores) && start_thread(network, &cores);
+	network->has_thread =
+		spec->may_use_thread && cores_find(&cores) && start_thread(network, &cores);
 }
 
 int network_join(struct network *network, int sys_fd, struct error *err)

@@ -1,18 +1,16 @@
 /*
- * The network namespace, with only a loopback device. The kernel takes about as long to make one as
- * to do all the mounts, so a thread makes it meanwhile.
+ * The network wall: a namespace that holds only a loopback device, so no packet has anywhere to go.
+ * Making one is the slowest step of a start, so a thread does it while init mounts.
  */
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
 
 #include "base/error.h"
-#include "base/trace.h"
-#include "policy/policy.h"
+#include "sandbox/spec.h"
 
 struct network {
-	struct trace *trace;
+	const struct spec *spec;
 	pthread_t thread;
 	bool has_thread;
 	int namespace_fd;
@@ -21,10 +19,10 @@ struct network {
 };
 
 /*
- * The work is left to network_join() if the policy has no room for a thread, or none can start, or
- * one would only add to the cost: on a single core, or an overloaded machine.
+ * The work is left to network_join() if the spec has no room for a thread, if none can start, or if
+ * one would only add to the cost, as on a single core or an overloaded machine.
  */
-void network_start(struct network *network, const struct policy *policy);
+void network_start(struct network *network, const struct spec *spec);
 
 /* Puts the calling thread in the namespace. `sys_fd` is a writable /proc/sys. */
 int network_join(struct network *network, int sys_fd, struct error *err);

@@ -11,9 +11,6 @@
 #include "base/cleanup.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "flow/write_monitor.h"
-#include "layers/rename.h"
-#include "sandbox/bpf.h"
 
 enum {
 	DENIED = -1
@@ -54,14 +51,15 @@ bool notify_read_path(int process_fd, uint64_t address, char *path)
 	return size > 0 && memchr(path, '\0', (size_t)size);
 }
 
-/* Opens what the caller's chmod would act on. Init shares its root and its rights. */
+/* Opens what the caller's chmod would act on. The monitor has the same root and rights. */
 static int open_subject(int process_fd, const struct chmod_call *call)
 {
 	char path[PATH_MAX] = "", base[32] = "cwd";
 	if (call->has_path && !notify_read_path(process_fd, call->path_address, path))
 		return -1;
 
-	/* libc changes the mode of an O_PATH descriptor this way; here "self" would be init. */
+	/* libc changes the mode of an O_PATH descriptor this way; here "self" would be the monitor.
+	 */
 	static const char own_fds[] = "/proc/self/fd/";
 	const char *const number = text_starts(path, own_fds) ? path + strlen(own_fds) : "";
 	if (number[0] && !number[strspn(number, "0123456789")])
@@ -85,8 +83,9 @@ static int open_caller(const struct seccomp_notif *request)
 }
 
 /*
- * A folder inside a setgid folder has the bit, and chmod -R and cp -a pass it back. The filter
- * cannot tell a folder from a program, and letting the call go on after a check would be a race.
+ * A new folder inside a setgid folder gets that bit, and chmod -R and cp -a ask for it again. On a
+ * folder it is harmless, but the filter cannot tell a folder from a program. The job could swap the
+ * path between a check and its own call, so the monitor opens the folder and changes it itself.
  * Returns 0, an errno, or DENIED.
  */
 static int chmod_folder(int listener_fd, const struct seccomp_notif *request)
@@ -126,26 +125,22 @@ void notify_finish(int listener_fd, uint64_t id, int code)
 	respond(listener_fd, &(struct seccomp_notif_resp){ .id = id, .error = -code });
 }
 
-bool notify_answer(int listener_fd, const struct plan *plan, bool has_write_monitor,
-		   struct denial_message *denial)
+bool notify_answer(const struct notifier *notifier, struct denial_message *denial)
 {
+	const struct hooks *const hooks = notifier->hooks;
+	const int listener_fd = notifier->listener_fd;
 	/* This fails if the caller was interrupted, and then there is nothing to answer. */
 	struct seccomp_notif request = { 0 };
 	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
 		return false;
 
-	/* The verdict rests on registers alone, so letting an allowed call go on is no race. */
-	const uint32_t verdict = bpf_run(plan->filter.code, plan->filter.length, &request.data);
-	if (verdict == FILTER_RENAME || (has_write_monitor && verdict == SECCOMP_RET_ALLOW)) {
+	/*
+	 * The kernel does not say which result sent the call here, so the filter is run again. It
+	 * reads only registers, which the job cannot change while its call waits.
+	 */
+	if (hooks->answer && filter_run(&notifier->filter, &request.data) == FILTER_WATCHED) {
 		AUTO_CLOSE int process_fd = open_caller(&request);
-		const bool is_attempt =
-			has_write_monitor &&
-			write_monitor_examine(&plan->zones, process_fd, &request.data, denial);
-		if (verdict == FILTER_RENAME)
-			rename_answer(listener_fd, &request, process_fd, plan);
-		else
-			notify_continue(listener_fd, request.id);
-		return is_attempt;
+		return hooks->answer(hooks->context, listener_fd, &request, process_fd, denial);
 	}
 
 	errno = 0;

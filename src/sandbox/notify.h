@@ -1,19 +1,21 @@
-/* Init's answer to each call that the seccomp filter sends it. */
+/* The monitor's answer to each system call that the command's filter sends it. */
 #pragma once
 
-#include <stdbool.h>
+#include "sandbox/filter.h"
+#include "sandbox/hooks.h"
 
-#include "plan/plan.h"
-#include "sandbox/channel.h"
+struct notifier {
+	int listener_fd; /* or -1 */
+	struct filter filter;
+	const struct hooks *hooks;
+};
 
 /*
- * Answers one waiting call. Returns true, and fills `denial`, if the answer was EPERM. Two kinds of
- * call are not denied: a chmod that gives a folder a set-id bit, which init does itself, and a
- * rename under an overlay (rename.h). In a subjail that has the write_monitor, an attempt on that
- * counts as denied.
+ * Answers one waiting call. Returns true, and fills in `denial`, if there is one to report. A
+ * watched call goes to hooks.answer. A denied one gets EPERM, but for a chmod that gives a set-id
+ * bit to a folder: the monitor does that itself.
  */
-bool notify_answer(int listener_fd, const struct plan *plan, bool has_write_monitor,
-		   struct denial_message *denial);
+bool notify_answer(const struct notifier *notifier, struct denial_message *denial);
 
 /* Lets the kernel make a waiting call. Only for one that is allowed whatever its paths are. */
 void notify_continue(int listener_fd, uint64_t id);

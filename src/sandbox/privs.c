@@ -33,13 +33,23 @@ static int drop_held(struct error *err)
 	return is_gone ? 0 : error_set(err, code, "cannot drop the capabilities");
 }
 
-int privs_drop(struct error *err)
+/* With this, no execve can give the process a capability or another user's rights. */
+static int forbid_new(struct error *err)
 {
-	if (drop_bounding_set(err) < 0 || drop_held(err) < 0)
-		return -1;
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_set(err, errno, "cannot set no_new_privs");
 	return 0;
+}
+
+int privs_drop(struct error *err)
+{
+	return drop_bounding_set(err) < 0 || drop_held(err) < 0 ? -1 : forbid_new(err);
+}
+
+int privs_set_aside(struct error *err)
+{
+	return privs_use(false) < 0 ? error_set(err, errno, "cannot set the capabilities aside")
+				    : forbid_new(err);
 }
 
 int privs_use(bool is_on)

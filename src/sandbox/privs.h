@@ -3,11 +3,14 @@
 
 #include "base/error.h"
 
-/* Puts the permitted capabilities into effect, or takes them all out of it. Sets errno. */
-int privs_use(bool is_on);
-
 /* Empties every capability set and sets no_new_privs. */
 int privs_drop(struct error *err);
+
+/* For an interpreter (hooks.h): the same, but the capabilities are only taken out of effect. */
+int privs_set_aside(struct error *err);
+
+/* Puts those capabilities into effect, or takes them out of it again. Sets errno. */
+int privs_use(bool is_on);
 
 /* Overwrites this process's arguments and environment, which /proc would show. */
 void privs_forget_caller(void);

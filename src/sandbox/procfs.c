@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
@@ -9,7 +10,7 @@
 #include "base/text.h"
 #include "sandbox/tree.h"
 
-/* Readable by anyone, and about the host's hardware, kernel, keys or other processes. */
+/* Anyone can read these, and they tell of the host's hardware, kernel, keys or other processes. */
 static const char *const masked_files[] = { "cmdline",	     "config.gz", "interrupts",
 					    "kallsyms",	     "key-users", "keys",
 					    "latency_stats", "modules",	  "sched_debug" };
@@ -18,7 +19,7 @@ static const char *const masked_dirs[] = { "acpi", "asound", "bus", "driver", "f
 int procfs_create(struct error *err)
 {
 	const char *const options[] = { NULL };
-	return tree_create("proc", options, TREE_WRITABLE | MOUNT_ATTR_NOEXEC, err);
+	return tree_create("proc", options, TREE_WRITABLE | MOUNT_ATTR_NOEXEC, NULL, err);
 }
 
 static int protect(int proc_fd, const char *name, struct error *err)
@@ -29,19 +30,19 @@ static int protect(int proc_fd, const char *name, struct error *err)
 	return 0;
 }
 
-/* In the new /proc, which is the current folder. The copy is read-only because the stage is. */
-static int mask(const struct mounts *mounts, const char *name, bool is_dir, struct error *err)
+/* The current folder is the stage. The copy is read-only because the stage is. */
+static int mask(const struct stage *stage, const char *name, bool is_dir, struct error *err)
 {
-	char stub[64];
-	snprintf(stub, sizeof(stub), "%s/%s", mounts->stage,
-		 is_dir ? MOUNTS_HIDDEN_DIR : MOUNTS_HIDDEN_FILE);
-	if (mount(stub, name, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+	char target[PATH_MAX];
+	snprintf(target, sizeof(target), "%s/proc/%s", stage->root_path, name);
+	if (mount(is_dir ? STAGE_HIDDEN_DIR : STAGE_HIDDEN_FILE, target, NULL, MS_BIND, NULL) < 0 &&
+	    errno != ENOENT)
 		return error_set(err, errno, "cannot mask /proc/%s", name);
 	return 0;
 }
 
-/* Host uid 0 owns every entry: it could read the private ones, and a chmod would reach the host. */
-static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct error *err)
+/* Host uid 0 owns every entry. It could read the private ones, and a chmod would reach the host. */
+static int guard_from_owner(const struct stage *stage, int proc_fd, struct error *err)
 {
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(proc_fd, ".");
 	if (!dir)
@@ -57,7 +58,7 @@ static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct err
 		if (fstatat(proc_fd, name, &info, 0) < 0)
 			return error_set(err, errno, "cannot examine /proc/%s", name);
 		if (!(info.st_mode & S_IROTH) || text_has_word("tty iomem ioports", name)) {
-			if (mask(mounts, name, S_ISDIR(info.st_mode), err) < 0)
+			if (mask(stage, name, S_ISDIR(info.st_mode), err) < 0)
 				return -1;
 		} else if (protect(proc_fd, name, err) < 0) {
 			return -1;
@@ -65,21 +66,18 @@ static int guard_from_owner(const struct mounts *mounts, int proc_fd, struct err
 	}
 }
 
-int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err)
+int procfs_attach(const struct stage *stage, int proc_fd, bool is_owner, struct error *err)
 {
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
-	if (tree_attach(proc_fd, mounts->root_fd, "proc") < 0 || fchdir(proc_fd) < 0 ||
-	    mount_setattr(mounts->stage_fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
+	if (tree_make_read_only(stage->fd) < 0 || fchdir(stage->fd) < 0 ||
+	    tree_attach(proc_fd, stage->root_fd, "proc") < 0)
 		return error_set(err, errno, "cannot mount /proc");
 	if (protect(proc_fd, "sys", err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_files); i++)
-		if (mask(mounts, masked_files[i], false, err) < 0)
+		if (mask(stage, masked_files[i], false, err) < 0)
 			return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_dirs); i++)
-		if (mask(mounts, masked_dirs[i], true, err) < 0)
+		if (mask(stage, masked_dirs[i], true, err) < 0)
 			return -1;
-	if (mounts->plan->identity.host_uid == 0 && guard_from_owner(mounts, proc_fd, err) < 0)
-		return -1;
-	return landlock_allow_special(mounts->landlock, proc_fd, err);
+	return is_owner ? guard_from_owner(stage, proc_fd, err) : 0;
 }

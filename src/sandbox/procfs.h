@@ -1,10 +1,12 @@
-/* The jail's own /proc, with the parts that are about the whole host masked. */
+/* The jail's own /proc. It shows only the jail's processes, and what is about the host is masked.
+ */
 #pragma once
 
-#include "sandbox/mounts.h"
+#include "sandbox/stage.h"
 
-/* A detached /proc for this pid namespace. The host's must still be in view. */
+/* Returns a detached /proc for this pid namespace. The host's must still be in view. */
 int procfs_create(struct error *err);
 
-/* Nothing can be made on the stage after this. */
-int procfs_attach(struct mounts *mounts, int proc_fd, struct error *err);
+/* `is_owner` says that the jail has the host's uid 0. Nothing can be made on the stage afterwards.
+ */
+int procfs_attach(const struct stage *stage, int proc_fd, bool is_owner, struct error *err);

@@ -9,92 +9,91 @@
 #include "base/cleanup.h"
 #include "base/cores.h"
 #include "base/process.h"
-#include "sandbox/channel.h"
+#include "sandbox/ids.h"
 #include "sandbox/init.h"
 
-static pid_t clone_init(int cgroup_fd)
+static pid_t clone_init(const struct spec *spec, int cgroup_fd)
 {
-	/* Init makes the network and cgroup namespaces itself. */
+	/* Init makes the other two namespaces itself: those of the network and of the cgroup. */
 	const struct clone_args args = {
-		.flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
-			 (cgroup_fd < 0 ? 0 : CLONE_INTO_CGROUP),
+		.flags = (spec->is_inner ? 0 : CLONE_NEWUSER) | CLONE_NEWNS | CLONE_NEWPID |
+			 CLONE_NEWIPC | CLONE_NEWUTS | (cgroup_fd < 0 ? 0 : CLONE_INTO_CGROUP),
 		.exit_signal = SIGCHLD,
 		.cgroup = cgroup_fd < 0 ? 0 : (unsigned)cgroup_fd,
 	};
 	return (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 }
 
-int jail_create(struct jail *jail, struct plan *plan, const struct call *call, int cgroup_fd,
-		struct error *err)
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct hooks *hooks,
+		   const struct call *call, int cgroup_fd, struct error *err)
 {
 	int ends[2];
 	if (packet_pair(ends, err) < 0)
 		return error_in_step(err, "channel");
-	jail->channel_fd = ends[0];
+	sandbox->channel_fd = ends[0];
 	AUTO_CLOSE int init_end = ends[1];
 
+	/* Init is a copy of this process, and must never run one of its signal handlers. */
 	sigset_t all, before;
 	sigfillset(&all);
 	if (sigprocmask(SIG_SETMASK, &all, &before) < 0) {
 		error_format(err, errno, "cannot block signals");
 		return error_in_step(err, "namespaces");
 	}
-	const pid_t pid = clone_init(cgroup_fd);
+	const pid_t pid = clone_init(spec, cgroup_fd);
 	if (pid == 0)
-		_exit(init_main(plan, call, init_end));
+		_exit(init_main(spec, hooks, call, init_end));
 	const int code = errno;
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	if (pid < 0) {
 		error_format(err, code, "cannot make the jail's namespaces");
 		return error_in_step(err, "namespaces");
 	}
-	jail->pid = pid;
+	sandbox->pid = pid;
 	return 0;
 }
 
-int jail_release(const struct jail *jail, const struct plan *plan, struct error *err)
+int sandbox_release(const struct sandbox *sandbox, const struct spec *spec, struct error *err)
 {
-	if (overlay_claim(&plan->overlay, jail->pid, err) < 0)
-		return error_in_step(err, "layers");
-
+	if (!spec->is_inner && ids_map(&spec->ids, sandbox->pid, err) < 0)
+		return error_in_step(err, "id-maps");
 	/* If init has already failed, its own message says more than EPIPE would. */
-	if (identity_map(&plan->identity, jail->pid, err) < 0 ||
-	    (channel_send(jail->channel_fd, &(struct message){ .kind = MESSAGE_GO }, NULL, err) <
-		     0 &&
-	     err->code != EPIPE && err->code != ECONNRESET))
+	if (channel_send_go(sandbox->channel_fd, err) < 0 && err->code != EPIPE &&
+	    err->code != ECONNRESET)
 		return error_in_step(err, "id-maps");
 
-	/* From here on a hung init must not hold up the supervisor. */
-	if (fcntl(jail->channel_fd, F_SETFL, O_NONBLOCK) < 0) {
+	/* From here on, an init that hangs must not hold up the supervisor. */
+	if (fcntl(sandbox->channel_fd, F_SETFL, O_NONBLOCK) < 0) {
 		error_format(err, errno, "cannot set up the channel");
 		return error_in_step(err, "channel");
 	}
 	return 0;
 }
 
-int jail_destroy(struct jail *jail)
+int sandbox_destroy(struct sandbox *sandbox)
 {
 	int status = -1;
-	if (jail->pid) {
-		/* A pid namespace's init ends only after every other process in it. */
-		kill(jail->pid, SIGKILL);
-		shutdown(jail->channel_fd, SHUT_WR);
-		status = process_reap(jail->pid);
+	if (sandbox->pid) {
+		/* The init of a pid namespace ends only after every other process in it. */
+		kill(sandbox->pid, SIGKILL);
+		shutdown(sandbox->channel_fd, SHUT_WR);
+		status = process_reap(sandbox->pid);
 	}
-	jail->pid = 0;
+	sandbox->pid = 0;
 	return status;
 }
 
-void jail_close(struct jail *jail)
+void sandbox_close(struct sandbox *sandbox)
 {
-	if (jail->pid && !process_may_leave_orphans())
-		jail_destroy(jail);
+	if (sandbox->pid && !process_may_leave_orphans())
+		sandbox_destroy(sandbox);
 
-	/* Closing wakes init to tear the namespaces down, which need not hold up our caller. */
+	/* Closing the channel wakes init to tear the namespaces down. Let another core do that. */
 	struct cores cores;
-	const bool is_sent = jail->pid && cores_find(&cores) && cores.may_send &&
-			     sched_setaffinity(jail->pid, sizeof(cores.others), &cores.others) == 0;
-	fd_close(&jail->channel_fd);
+	const bool is_sent =
+		sandbox->pid && cores_find(&cores) && cores.may_send &&
+		sched_setaffinity(sandbox->pid, sizeof(cores.others), &cores.others) == 0;
+	fd_close(&sandbox->channel_fd);
 	if (is_sent)
-		sched_setaffinity(jail->pid, sizeof(cores.allowed), &cores.allowed);
+		sched_setaffinity(sandbox->pid, sizeof(cores.allowed), &cores.allowed);
 }

@@ -1,26 +1,31 @@
-/* A jail, as its supervisor holds it. */
+/*
+ * The way in: starts a jail from a spec. These functions run in the supervisor, outside the jail.
+ * What happens inside begins in init.c.
+ */
 #pragma once
 
-#include "plan/plan.h"
-#include "sandbox/monitor.h"
+#include "sandbox/hooks.h"
+#include "sandbox/spec.h"
 
-struct jail {
+struct sandbox {
 	pid_t pid; /* init's; 0 before it starts and once it is reaped */
 	int channel_fd;
 };
 
-#define JAIL_NONE ((struct jail){ .channel_fd = -1 })
+#define SANDBOX_NONE ((struct sandbox){ .channel_fd = -1 })
 
-/* Starts init, inside the cgroup unless that is -1. It waits for jail_release(). With no call it is
- * a box's. */
-int jail_create(struct jail *jail, struct plan *plan, const struct call *call, int cgroup_fd,
-		struct error *err);
+/*
+ * Starts init in new namespaces, and in the cgroup unless that is -1. Init then waits for
+ * sandbox_release(). `call` is NULL if hooks->serve takes its place.
+ */
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct hooks *hooks,
+		   const struct call *call, int cgroup_fd, struct error *err);
 
-/* Lets init build the jail and run the call. */
-int jail_release(const struct jail *jail, const struct plan *plan, struct error *err);
+/* Maps the jail's user, and lets init build the walls and run the call. */
+int sandbox_release(const struct sandbox *sandbox, const struct spec *spec, struct error *err);
 
 /* Kills everything in the jail and waits until it is gone. Returns init's wait status, or -1. */
-int jail_destroy(struct jail *jail);
+int sandbox_destroy(struct sandbox *sandbox);
 
-/* Lets go of a jail where at most init is left, if it can without waiting for the teardown. */
-void jail_close(struct jail *jail);
+/* Lets go of a jail where at most init is left, if possible without waiting for the teardown. */
+void sandbox_close(struct sandbox *sandbox);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "base/path.h"
 
 int tree_copy(int dir_fd, const char *name, uint64_t attributes)
 {
@@ -16,51 +17,46 @@ int tree_copy(int dir_fd, const char *name, uint64_t attributes)
 	return fd_take(&fd);
 }
 
-int tree_of_host(const struct entry *entry, struct error *err)
+int tree_of_source(const struct host_path *source, uint64_t attributes, struct error *err)
 {
-	AUTO_CLOSE int source_fd = path_open_exact(AT_FDCWD, entry->source, O_PATH);
+	if (source->tree_fd >= 0)
+		return source->tree_fd;
+	AUTO_CLOSE int source_fd = path_open_exact(AT_FDCWD, source->path, O_PATH);
 	if (source_fd < 0)
-		return error_set(err, errno, "cannot open %s", entry->source);
+		return error_set(err, errno, "cannot open %s", source->path);
 
-	/* The guards were worked out for the folder that was there then. */
+	/* The masks were worked out for the folder that had this path at the time. */
 	struct stat info;
-	if (entry->rank >= RANK_READ_GRANT && S_ISDIR(entry->info.st_mode)) {
-		if (fstat(source_fd, &info) < 0)
-			return error_set(err, errno, "cannot examine %s", entry->source);
-		if (!path_same_file(&info, &entry->info))
-			return error_set(err, 0, "%s was replaced during set-up", entry->source);
-	}
+	if (source->expected && fstat(source_fd, &info) < 0)
+		return error_set(err, errno, "cannot examine %s", source->path);
+	if (source->expected && !path_same_file(&info, source->expected))
+		return error_set(err, 0, "%s was replaced during set-up", source->path);
 
-	const int fd = tree_copy(source_fd, "",
-				 entry->kind == ENTRY_DEVICE ? TREE_DEVICE
-				 : entry->writable	     ? TREE_WRITABLE
-							     : TREE_READ_ONLY);
-	return fd < 0 ? error_set(err, errno, "cannot bind %s", entry->source) : fd;
+	const int fd = tree_copy(source_fd, "", attributes);
+	return fd < 0 ? error_set(err, errno, "cannot bind %s", source->path) : fd;
 }
 
-int tree_create(const char *type, const char *const *options, unsigned attributes,
+static int set_option(int fd, const char *key, const char *value)
+{
+	if (!value)
+		return 0;
+	return value[0] ? fsconfig(fd, FSCONFIG_SET_STRING, key, value, 0)
+			: fsconfig(fd, FSCONFIG_SET_FLAG, key, NULL, 0);
+}
+
+int tree_create(const char *type, const char *const *options, unsigned attributes, int *context_fd,
 		struct error *err)
 {
-	return tree_create_open(type, options, attributes, NULL, err);
-}
-
-int tree_create_open(const char *type, const char *const *options, unsigned attributes,
-		     int *kept_fd, struct error *err)
-{
-	AUTO_CLOSE int context_fd = fsopen(type, FSOPEN_CLOEXEC);
-	int result =
-		context_fd < 0 ? -1 : fsconfig(context_fd, FSCONFIG_SET_STRING, "source", type, 0);
+	AUTO_CLOSE int fd = fsopen(type, FSOPEN_CLOEXEC);
+	int result = fd < 0 ? -1 : set_option(fd, "source", type);
 	for (; result == 0 && options[0]; options += 2)
-		result = options[1][0]
-				 ? fsconfig(context_fd, FSCONFIG_SET_STRING, options[0], options[1],
-					    0)
-				 : fsconfig(context_fd, FSCONFIG_SET_FLAG, options[0], NULL, 0);
+		result = set_option(fd, options[0], options[1]);
 	if (result == 0)
-		result = fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
+		result = fsconfig(fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
 	if (result == 0)
-		result = fsmount(context_fd, FSMOUNT_CLOEXEC, attributes);
-	if (result >= 0 && kept_fd)
-		*kept_fd = fd_take(&context_fd);
+		result = fsmount(fd, FSMOUNT_CLOEXEC, attributes);
+	if (result >= 0 && context_fd)
+		*context_fd = fd_take(&fd);
 	return result < 0 ? error_set(err, errno, "cannot mount a new %s", type) : result;
 }
 
@@ -74,4 +70,10 @@ int tree_attach_exact(int tree_fd, int root_fd, const char *target)
 {
 	AUTO_CLOSE int target_fd = path_open_exact(root_fd, target + 1, O_PATH | O_NOFOLLOW);
 	return target_fd < 0 ? -1 : tree_attach(tree_fd, target_fd, "");
+}
+
+int tree_make_read_only(int tree_fd)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	return mount_setattr(tree_fd, "", AT_EMPTY_PATH, &read_only, sizeof(read_only));
 }

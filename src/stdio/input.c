@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "sandbox/tree.h"
 #include "stdio/output.h"

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "sandbox/monitor.h"
+#include "sandbox/call.h"
 #include "stdio/relay.h"
 
 /* How the data reaches the jail. */

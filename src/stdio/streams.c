@@ -1,6 +1,7 @@
 #include "stdio/streams.h"
 
 #include "base/cleanup.h"
+#include "base/path.h"
 
 void streams_init(struct streams *streams, struct pool *pool, const struct signals *signals,
 		  uint64_t limit_bytes)
@@ -27,7 +28,7 @@ int streams_open(struct streams *streams, uid_t owner, struct call *call, struct
 
 	if (!is_terminal[STDIN_FILENO]) {
 		if (input_open(output->pool, &streams->input, output->signals, owner,
-			       !call->is_in_box, err) < 0)
+			       !call->shares_jail, err) < 0)
 			return -1;
 		call->stdio[STDIN_FILENO] = streams->input.jail_fd;
 		call->stdin_is_file = streams->input.kind == INPUT_FILE;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "sandbox/monitor.h"
+#include "sandbox/call.h"
 #include "stdio/relay.h"
 
 struct terminal {

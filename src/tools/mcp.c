@@ -26,12 +26,11 @@ struct mcp_call {
 	struct pool pool;
 	json_t *id; /* NULL for a free slot */
 	const struct mcp_tool *tool;
-	struct errand *errand;
+	struct tool_call *work;
 };
 
 struct server {
 	const struct box *box;
-	struct box_memo memo;
 	const struct policy *policy;
 	struct mcp_call calls[CALLS_MAX];
 	size_t call_count;
@@ -63,16 +62,23 @@ static void send_message(struct server *server, json_t *message)
 }
 
 /* A cancelled request gets no reply. */
-static void finish(struct server *server, struct mcp_call *call)
+static void finish(struct server *server, struct mcp_call *call, bool is_cancelled)
 {
-	if (!call->errand->is_cancelled)
-		send_message(server, mcp_message_reply(call->id,
-						       mcp_tools_result(call->tool, call->errand)));
-	errand_close(call->errand);
+	tool_call_finish(call->work);
+	if (!is_cancelled)
+		send_message(server,
+			     mcp_message_reply(call->id, mcp_tools_result(call->tool, call->work)));
+	tool_call_close(call->work);
 	json_decref(call->id);
 	pool_free(&call->pool);
 	call->id = NULL;
 	server->call_count--;
+}
+
+static void cancel(struct server *server, struct mcp_call *call)
+{
+	run_kill(call->work->run);
+	finish(server, call, true);
 }
 
 /* With NULL, a free slot. */
@@ -88,7 +94,7 @@ static struct mcp_call *find_call(struct server *server, const json_t *id)
 static void begin(struct server *server, struct pool *pool, struct mcp_action *action)
 {
 	struct mcp_call *const call = find_call(server, NULL);
-	struct errand_request *const request = &action->request;
+	struct tool_request *const request = &action->request;
 	if (!call) {
 		action->refusal = "too many calls are running; wait for one to end";
 		action->reply = mcp_message_reply(action->id, mcp_tools_refusal(action->refusal));
@@ -97,12 +103,12 @@ static void begin(struct server *server, struct pool *pool, struct mcp_action *a
 	*call = (struct mcp_call){ *pool, json_incref(action->id), action->tool, NULL };
 	*pool = (struct pool){ 0 };
 	server->call_count++;
-	request->box = &server->memo;
+	request->box = server->box->name;
 	request->cgroup_dir = server->box->cgroup_dir;
 	request->most = server->policy;
-	call->errand = pool_alloc(&call->pool, sizeof(*call->errand));
-	if (!errand_begin(&call->pool, call->errand, request))
-		finish(server, call);
+	call->work = pool_alloc(&call->pool, sizeof(*call->work));
+	if (!tool_call_begin(&call->pool, call->work, request))
+		finish(server, call, false);
 }
 
 static void obey(struct server *server, const char *line, size_t size)
@@ -112,10 +118,8 @@ static void obey(struct server *server, const char *line, size_t size)
 	struct mcp_action action = mcp_message_read(&pool, server->policy, line, size);
 	struct mcp_call *const cancelled =
 		action.id && !action.tool ? find_call(server, action.id) : NULL;
-	if (cancelled) {
-		errand_cancel(cancelled->errand);
-		finish(server, cancelled);
-	}
+	if (cancelled)
+		cancel(server, cancelled);
 	if (action.id && action.tool)
 		begin(server, &pool, &action);
 	if (action.refusal)
@@ -157,7 +161,7 @@ static void read_input(struct server *server)
 
 static void turn(struct server *server)
 {
-	struct pollfd fds[POLL_CALLS + CALLS_MAX * ERRAND_POLL_COUNT];
+	struct pollfd fds[POLL_CALLS + CALLS_MAX * RUN_POLL_COUNT];
 	struct mcp_call *polled[CALLS_MAX];
 	size_t count = 0;
 	uint64_t wake_us = CLOCK_NEVER;
@@ -166,15 +170,15 @@ static void turn(struct server *server)
 	for (struct mcp_call *call = server->calls; count < server->call_count; call++) {
 		if (!call->id)
 			continue;
-		wake_us = clock_earlier(
-			wake_us,
-			errand_poll(call->errand, fds + POLL_CALLS + count * ERRAND_POLL_COUNT));
+		wake_us =
+			clock_earlier(wake_us, run_poll(call->work->run,
+							fds + POLL_CALLS + count * RUN_POLL_COUNT));
 		polled[count++] = call;
 	}
-	poll(fds, POLL_CALLS + count * ERRAND_POLL_COUNT, clock_poll_timeout_ms(wake_us));
+	poll(fds, POLL_CALLS + count * RUN_POLL_COUNT, clock_poll_timeout_ms(wake_us));
 	for (size_t i = 0; i < count; i++)
-		if (!errand_step(polled[i]->errand, fds + POLL_CALLS + i * ERRAND_POLL_COUNT))
-			finish(server, polled[i]);
+		if (!run_step(polled[i]->work->run, fds + POLL_CALLS + i * RUN_POLL_COUNT))
+			finish(server, polled[i], false);
 	if (fds[POLL_INPUT].revents)
 		read_input(server);
 	server->is_over |=
@@ -185,7 +189,6 @@ int mcp_serve(const struct box *box, const struct policy *policy, struct error *
 {
 	struct server *const server = pool_alloc(box->pool, sizeof(*server));
 	server->box = box;
-	server->memo = box_remember(box);
 	server->policy = policy;
 	server->input = pool_alloc(box->pool, MCP_MESSAGE_BYTES_MAX + READ_BYTES);
 	sigset_t endings;
@@ -200,11 +203,8 @@ int mcp_serve(const struct box *box, const struct policy *policy, struct error *
 	server->signals_fd = signals_fd;
 	while (!server->is_over)
 		turn(server);
-	for (struct mcp_call *call = server->calls; server->call_count; call++) {
-		if (!call->id)
-			continue;
-		errand_cancel(call->errand);
-		finish(server, call);
-	}
+	for (struct mcp_call *call = server->calls; server->call_count; call++)
+		if (call->id)
+			cancel(server, call);
 	return 0;
 }

@@ -12,7 +12,7 @@ struct mcp_action {
 	json_t *reply;		     /* to send at once, or NULL */
 	json_t *id;		     /* of the call to start or to cancel, or NULL */
 	const struct mcp_tool *tool; /* NULL for a cancellation */
-	struct errand_request request;
+	struct tool_request request;
 	const char *refusal; /* why a tool was not called, for the audit log; or NULL */
 };
 

@@ -211,7 +211,7 @@ static int take_argument(struct preparing *work, const struct parameter *paramet
 }
 
 int mcp_tools_prepare(struct pool *pool, const struct mcp_tool *tool, json_t *arguments,
-		      struct errand_request *request, struct error *err)
+		      struct tool_request *request, struct error *err)
 {
 	struct preparing work = { .pool = pool,
 				  .time_ms = is_fetch(tool) ? UNLIMITED : DEFAULT_SECONDS * 1000 };
@@ -272,22 +272,22 @@ static const char *make_readable(struct pool *pool, const char *data, size_t siz
 
 /* What a model can do about it, where the limit's own message speaks of flags. */
 static const char *advise(struct pool *pool, const struct mcp_tool *tool,
-			  const struct errand *errand)
+			  const struct tool_call *call)
 {
-	const struct result *const result = &errand->result;
+	const struct result *const result = &call->result;
 	if (result->limit == LIMIT_TIME && !tool->words[0])
 		return pool_printf(
 			pool,
 			"stopped after %s; pass a longer timeout, up to %s, or run it in the "
 			"background with &",
-			units_format(pool, UNIT_MILLISECONDS, errand->policy.limits.time_ms.value),
+			units_format(pool, UNIT_MILLISECONDS, call->policy.limits.time_ms.value),
 			units_format(pool, UNIT_MILLISECONDS,
-				     errand->box.policy.limits.time_ms.value));
+				     call->box.policy.limits.time_ms.value));
 	if (result->limit == LIMIT_OUTPUT)
 		return pool_printf(
 			pool,
 			"stopped after %s of output; send it to a file, and read a part of that",
-			units_format(pool, UNIT_BYTES, errand->policy.limits.output_bytes.value));
+			units_format(pool, UNIT_BYTES, call->policy.limits.output_bytes.value));
 	return result->message ? text_escape(pool, result->message) : NULL;
 }
 
@@ -297,12 +297,12 @@ static json_t *make_result(const char *text, bool is_error, json_t *structured)
 			 is_error, "structuredContent", structured);
 }
 
-json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *errand)
+json_t *mcp_tools_result(const struct mcp_tool *tool, const struct tool_call *call)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct result *const result = &errand->result;
-	const char *const output = make_readable(&pool, errand->output.items, errand->output.count);
-	const char *const message = advise(&pool, tool, errand);
+	const struct result *const result = &call->result;
+	const char *const output = make_readable(&pool, call->output.items, call->output.count);
+	const char *const message = advise(&pool, tool, call);
 	const char *notes = output[0] && !text_ends(output, "\n") ? "\n" : "";
 	if (message)
 		notes = pool_printf(&pool, "%s[%s]\n%s", notes, message,

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "box/errand.h"
+#include "box/tool_call.h"
 
 struct mcp_tool;
 
@@ -15,8 +15,8 @@ const struct mcp_tool *mcp_tools_find(const struct policy *policy, const char *n
 
 /* Fills in all of the request but its box. An error says what is wrong with the arguments. */
 int mcp_tools_prepare(struct pool *pool, const struct mcp_tool *tool, json_t *arguments,
-		      struct errand_request *request, struct error *err);
+		      struct tool_request *request, struct error *err);
 
-/* The result of tools/call, for an errand that has ended, or for a call that never began. */
-json_t *mcp_tools_result(const struct mcp_tool *tool, const struct errand *errand);
+/* The result of tools/call, for a call that has ended, or for one that never began. */
+json_t *mcp_tools_result(const struct mcp_tool *tool, const struct tool_call *call);
 json_t *mcp_tools_refusal(const char *message);

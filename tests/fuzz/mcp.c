@@ -12,8 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	json_decref(action.reply);
 	json_decref(action.id);
 
-	const struct errand errand = { .output = { line.data, size, size } };
-	json_t *const result = mcp_tools_result(mcp_tools_find(&policy, "bash"), &errand);
+	const struct tool_call call = { .output = { line.data, size, size } };
+	json_t *const result = mcp_tools_result(mcp_tools_find(&policy, "bash"), &call);
 	require(json_object_get(result, "structuredContent"));
 	json_decref(result);
 	return 0;

@@ -13,7 +13,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "jail.h"
-#include "sandbox/bpf.h"
 #include "sandbox/filter.h"
 #include "sandbox/syscalls.h"
 #include "seeded.h"
@@ -33,32 +32,26 @@ enum {
 static uint32_t run_call(const struct filter *filter, struct seccomp_data call)
 {
 	call.arch = call.arch ? call.arch : seccomp_arch_native();
-	return bpf_run(filter->code, filter->length, &call);
+	return filter_run(filter, &call);
 }
 
-static struct policy_list list_of(struct pool *pool, const char *names)
+static struct strings list_of(struct pool *pool, const char *names)
 {
-	struct policy_list list = { 0 };
+	struct strings list = { 0 };
 	char *rest = pool_strdup(pool, names);
-	for (const char *name; (name = strsep(&rest, " ")) && name[0];)
-		VECTOR_PUSH(pool, &list, (__typeof__(*list.items)){ .text = name });
+	for (const char *name; (name = strsep(&rest, " "));)
+		if (name[0])
+			VECTOR_PUSH(pool, &list, name);
 	return list;
 }
 
 static struct filter compile(struct pool *pool, const char *allowed, const char *denied)
 {
-	const struct policy_list allow = list_of(pool, allowed), deny = list_of(pool, denied);
-	struct filter filter;
-	struct error err;
-	ck_assert_msg(filter_compile(pool, &allow, &deny, &filter, &err) == 0, "%s", err.text);
+	const struct syscall_lists lists = { .allow = list_of(pool, allowed),
+					     .deny = list_of(pool, denied) };
+	const struct filter filter = filter_for_command(pool, &lists);
+	ck_assert_uint_le(filter.count, BPF_MAXINSNS);
 	return filter;
-}
-
-static bool in_groups(const char *const *groups, const char *name)
-{
-	while (*groups && !text_has_word(*groups, name))
-		groups++;
-	return *groups;
 }
 
 /* "" if the number has none. */
@@ -75,12 +68,12 @@ static void assert_every_number(struct pool *pool, const struct filter *filter, 
 {
 	for (int number = 0; number < NUMBERS; number++) {
 		const char *const name = name_of(pool, number);
-		const uint32_t expected = !name[0]				? ABSENT
-					  : text_has_word(denied, name)		? DENY
-					  : text_has_word(allowed, name)	? ALLOW
-					  : in_groups(syscalls_dangerous, name) ? DENY
-					  : in_groups(syscalls_allowed, name)	? ALLOW
-										: ABSENT;
+		const uint32_t expected = !name[0]				    ? ABSENT
+					  : text_has_word(denied, name)		    ? DENY
+					  : text_has_word(allowed, name)	    ? ALLOW
+					  : text_has_word(syscalls_dangerous, name) ? DENY
+					  : text_has_word(syscalls_allowed, name)   ? ALLOW
+										    : ABSENT;
 		/* With no family at all, socketpair would meet its exception. */
 		const uint64_t first = text_equal(name, "socketpair") ? AF_UNIX : 0;
 		const uint32_t got =
@@ -93,16 +86,15 @@ static void assert_every_number(struct pool *pool, const struct filter *filter, 
 START_TEST(every_number_gets_the_verdict_of_its_list)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct filter fresh = compile(&pool, "", "");
-	assert_every_number(&pool, &filter_default, "", "");
-	ck_assert_uint_eq(fresh.length, filter_default.length);
-	ck_assert_mem_eq(fresh.code, filter_default.code, fresh.length * sizeof(*fresh.code));
+	const struct filter filter = compile(&pool, "", "");
+	assert_every_number(&pool, &filter, "", "");
 }
 END_TEST
 
 START_TEST(the_default_filter_is_short_and_so_quick_to_load)
 {
-	ck_assert_uint_le(filter_default.length, 160);
+	AUTO_POOL struct pool pool = { 0 };
+	ck_assert_uint_le(compile(&pool, "", "").count, 300);
 }
 END_TEST
 
@@ -127,16 +119,13 @@ START_TEST(every_listed_name_is_a_call_and_is_in_one_list)
 	/* Older releases of libseccomp have not heard of these. */
 	static const char recent[] = "futex_waitv map_shadow_stack mseal quotactl_fd";
 	AUTO_POOL struct pool pool = { 0 };
-	const char *const *const own = _i ? syscalls_dangerous : syscalls_allowed;
-	const char *const *const other = _i ? syscalls_allowed : syscalls_dangerous;
-	for (const char *const *group = own; *group; group++) {
-		const struct policy_list names = list_of(&pool, *group);
-		VECTOR_EACH(name, &names) {
-			ck_assert_msg(seccomp_syscall_resolve_name(name->text) != __NR_SCMP_ERROR ||
-					      text_has_word(recent, name->text),
-				      "%s is no system call", name->text);
-			ck_assert_msg(!in_groups(other, name->text), "%s is in both", name->text);
-		}
+	const struct strings names = list_of(&pool, _i ? syscalls_dangerous : syscalls_allowed);
+	VECTOR_EACH(name, &names) {
+		ck_assert_msg(seccomp_syscall_resolve_name(*name) != __NR_SCMP_ERROR ||
+				      text_has_word(recent, *name),
+			      "%s is no system call", *name);
+		ck_assert_msg(!text_has_word(_i ? syscalls_allowed : syscalls_dangerous, *name),
+			      "%s is in both", *name);
 	}
 }
 END_TEST
@@ -146,7 +135,8 @@ START_TEST(no_call_of_another_abi_gets_through)
 	static const uint32_t abis[] = { SCMP_ARCH_X86, SCMP_ARCH_X86_64, SCMP_ARCH_ARM,
 					 SCMP_ARCH_AARCH64, UINT32_MAX };
 	AUTO_POOL struct pool pool = { 0 };
-	const struct filter filter = _i ? compile(&pool, "mount ioctl", "read") : filter_default;
+	const struct filter filter =
+		_i ? compile(&pool, "mount ioctl", "read") : compile(&pool, "", "");
 	for (int number = 0; number < NUMBERS; number++) {
 		for (size_t i = 0; i < ARRAY_SIZE(abis); i++)
 			if (abis[i] != seccomp_arch_native() &&
@@ -188,6 +178,7 @@ static const struct {
 	{ "personality", { UINT32_MAX }, ALLOW, ALLOW },
 	{ "personality", { READ_IMPLIES_EXEC | HIGH }, DENY, ALLOW },
 	{ "personality", { MMAP_PAGE_ZERO }, DENY, ALLOW },
+	{ "personality", { READ_IMPLIES_EXEC | 0x80000000U }, DENY, ALLOW },
 	{ "socket", { AF_NETLINK, SOCK_RAW, NETLINK_AUDIT }, DENY, ALLOW },
 	{ "socket", { AF_NETLINK | HIGH, SOCK_RAW, NETLINK_NETFILTER }, DENY, ALLOW },
 	{ "socketpair", { AF_TIPC }, DENY, ALLOW },
@@ -214,6 +205,7 @@ START_TEST(arguments_decide_and_only_some_rules_can_be_lifted)
 	AUTO_POOL struct pool pool = { 0 };
 	struct seccomp_data call = { .nr = seccomp_syscall_resolve_name(cases[_i].name) };
 	memcpy(call.args, cases[_i].args, sizeof(cases[_i].args));
+	const struct filter filter_default = compile(&pool, "", "");
 	const struct filter allowing = compile(&pool, cases[_i].name, "");
 	const struct filter denying = compile(&pool, cases[_i].name, cases[_i].name);
 	ck_assert_uint_eq(run_call(&filter_default, call), cases[_i].by_default);
@@ -224,6 +216,8 @@ END_TEST
 
 START_TEST(four_socket_families_are_open_and_high_bits_open_no_more)
 {
+	AUTO_POOL struct pool pool = { 0 };
+	const struct filter filter_default = compile(&pool, "", "");
 	for (uint64_t family = 1; family < 300; family++) {
 		const bool is_open = family == AF_UNIX || family == AF_INET || family == AF_INET6 ||
 				     family == AF_NETLINK;
@@ -235,17 +229,69 @@ START_TEST(four_socket_families_are_open_and_high_bits_open_no_more)
 }
 END_TEST
 
-START_TEST(a_program_that_makes_no_sense_kills)
+static uint32_t run_named(const struct filter *filter, const char *name, uint64_t second,
+			  uint64_t third, uint64_t fourth)
 {
-	static const struct sock_filter programs[][2] = {
-		{ BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 64), BPF_STMT(BPF_RET, ALLOW) },
-		{ BPF_STMT(BPF_JMP | BPF_JA, 1), BPF_STMT(BPF_RET, ALLOW) },
-		{ BPF_STMT(BPF_ALU | BPF_NEG, 0), BPF_STMT(BPF_RET, ALLOW) },
+	return run_call(filter, (struct seccomp_data){ .nr = seccomp_syscall_resolve_name(name),
+						       .args = { 0, second, third, fourth } });
+}
+
+START_TEST(watching_a_call_never_lets_a_denied_use_of_it_go_on)
+{
+	static const struct syscall_rule rules[] = {
+		{ "openat", .tests = { { ARGUMENT_HAS_ANY, LOW_HALF(2), O_CREAT } } },
+		{ .name = "renameat" },
+		{ .name = "unlinkat" },
+		{ .name = "mount" },
+		{ .name = "openat2" },
+		{ .name = NULL },
 	};
-	const struct seccomp_data call = { 0 };
-	ck_assert_uint_eq(bpf_run(programs[0] + 1, 1, &call), ALLOW);
-	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		ck_assert_uint_eq(bpf_run(programs[i], 2, &call), KILL);
+	AUTO_POOL struct pool pool = { 0 };
+	struct syscall_lists lists = { .deny = list_of(&pool, "unlinkat") };
+	VECTOR_PUSH(&pool, &lists.watched, rules);
+	const struct filter filter = filter_for_command(&pool, &lists);
+	ck_assert_uint_eq(run_named(&filter, "renameat", 0, 0, 0), FILTER_WATCHED);
+	ck_assert_uint_eq(run_named(&filter, "openat", 0, O_CREAT, 0644), FILTER_WATCHED);
+	ck_assert_uint_eq(run_named(&filter, "openat", 0, O_RDONLY, 0), ALLOW);
+	ck_assert_uint_eq(run_named(&filter, "openat", 0, O_CREAT, 04755), DENY);
+	ck_assert_uint_eq(run_named(&filter, "unlinkat", 0, 0, 0), DENY);
+	ck_assert_uint_eq(run_named(&filter, "mount", 0, 0, 0), DENY);
+	ck_assert_uint_eq(run_named(&filter, "openat2", 0, 0, 0), ABSENT);
+}
+END_TEST
+
+START_TEST(a_monitor_can_start_nothing_and_reach_nothing)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	/* What the command is allowed does not widen it. */
+	const struct syscall_lists lists = { .allow = list_of(&pool, "mount bpf") };
+	const struct filter filter = filter_for_monitor(&pool, &lists);
+	const struct strings closed = list_of(
+		&pool,
+		"execve execveat clone clone3 socket connect ptrace mount bpf unshare prctl");
+	VECTOR_EACH(name, &closed)
+		ck_assert_uint_eq(run_named(&filter, *name, 0, 0, 0), ABSENT);
+	ck_assert_uint_eq(run_named(&filter, "ioctl", TIOCSTI, 0, 0), SECCOMP_RET_ERRNO | ENOTTY);
+	ck_assert_uint_eq(run_named(&filter, "ioctl", SECCOMP_IOCTL_NOTIF_RECV, 0, 0), ALLOW);
+	ck_assert_uint_eq(run_named(&filter, "wait4", 0, 0, 0), ALLOW);
+}
+END_TEST
+
+/* The kernel takes the result that ranks first among a process's filters, or of equals the newest.
+ */
+START_TEST(the_filter_of_init_never_overrules_a_command)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct syscall_lists lists = { .allow = list_of(&pool, "bpf io_uring_setup"),
+					     .deny = list_of(&pool, "socket clone3") };
+	const struct filter init = filter_for_init(&pool, &lists);
+	const struct filter command = filter_for_command(&pool, &lists);
+	for (int number = 0; number < NUMBERS; number++) {
+		const struct seccomp_data call = { .nr = number };
+		ck_assert_uint_ge(run_call(&init, call), run_call(&command, call));
+	}
+	ck_assert_uint_eq(run_named(&init, "keyctl", 0, 0, 0), DENY);
+	ck_assert_uint_eq(run_named(&init, "mount", 0, 0, 0), DENY);
 }
 END_TEST
 
@@ -259,5 +305,7 @@ void filter_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, arguments_decide_and_only_some_rules_can_be_lifted, 0,
 			    ARRAY_SIZE(cases));
 	tcase_add_test(tests, four_socket_families_are_open_and_high_bits_open_no_more);
-	tcase_add_test(tests, a_program_that_makes_no_sense_kills);
+	tcase_add_test(tests, watching_a_call_never_lets_a_denied_use_of_it_go_on);
+	tcase_add_test(tests, a_monitor_can_start_nothing_and_reach_nothing);
+	tcase_add_test(tests, the_filter_of_init_never_overrules_a_command);
 }

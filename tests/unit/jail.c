@@ -5,7 +5,6 @@ int main(void)
 {
 	TCase *const tests = tcase_create("jail");
 	tcase_set_timeout(tests, 60);
-	bpf_add_tests(tests);
 	channel_add_tests(tests);
 	filter_add_tests(tests);
 	layout_add_tests(tests);

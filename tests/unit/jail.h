@@ -3,7 +3,6 @@
 
 #include <check.h>
 
-void bpf_add_tests(TCase *tests);
 void channel_add_tests(TCase *tests);
 void filter_add_tests(TCase *tests);
 void layout_add_tests(TCase *tests);

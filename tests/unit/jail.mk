@@ -6,7 +6,6 @@ endif
 tests_unit_jail_SOURCES = \
 	tests/unit/jail.c \
 	tests/unit/jail.h \
-	tests/unit/jail-bpf.c \
 	tests/unit/jail-channel.c \
 	tests/unit/jail-filter.c \
 	tests/unit/jail-layout.c \
