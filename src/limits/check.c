@@ -51,7 +51,6 @@ static void schedule(struct limits *limits, uint64_t start_us)
 {
 	uint64_t wait_us = safe_wait_us(limits);
 	const uint64_t cost_us = clock_thread_us() - start_us;
-	limits->safe_until_us = clock_now_us() + wait_us;
 	if (needs_samples(limits))
 		wait_us = least(wait_us, most(LONGEST_SAMPLE_WAIT_US, cost_us * FAR_DUTY));
 	limits->next_check_us =
@@ -170,25 +169,6 @@ int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err)
 		return -1;
 	if (*hit == LIMIT_NONE)
 		schedule(limits, start_us + (limits->disk.long_surveys_us - surveys_us));
-	return 0;
-}
-
-int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err)
-{
-	const uint64_t now_us = clock_now_us();
-	if (now_us >= limits->safe_until_us)
-		return limits_check(limits, hit, err);
-	if (measure(limits, DISK_UNLISTED, hit, err) < 0)
-		return -1;
-	/* The jail is about to be killed, and its CPU time would go with it. */
-	if (*hit != LIMIT_NONE)
-		return needs_samples(limits)
-			       ? watchdog_sample_processes(&limits->watchdog, &limits->usage, err)
-			       : 0;
-	/* The memory may be nearer to its limit than the last sample found it. */
-	const uint64_t until_us = now_us + safe_wait_us(limits);
-	limits->safe_until_us = least(limits->safe_until_us, until_us);
-	limits->next_check_us = least(limits->next_check_us, until_us);
 	return 0;
 }
 

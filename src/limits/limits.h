@@ -31,7 +31,6 @@ struct limits {
 	uint64_t earlier_cpu_us; /* used by the box's earlier runs; less than the limit */
 	bool killed_by_host;
 	uint64_t next_check_us;
-	uint64_t safe_until_us; /* no limit is reached sooner, at the assumed rates of growth */
 };
 
 /* Makes the jail's cgroup below `dir`. If that is NULL, it looks for a place, and may find none. */
@@ -62,12 +61,6 @@ void limits_poll(const struct limits *limits, struct pollfd *fds);
 
 /* Measures the tree. `hit` is the limit that it has passed, if any. */
 int limits_check(struct limits *limits, enum limit_kind *hit, struct error *err);
-
-/*
- * The same, but until safe_until_us the watchdog measures only memory, of the stores and of the
- * processes that it knows. Its CPU time and task count then wait for the next limits_check().
- */
-int limits_check_known(struct limits *limits, enum limit_kind *hit, struct error *err);
 
 /* The last check, once the tree has ended and only counters and stored memory are left. */
 int limits_check_ended(struct limits *limits, enum limit_kind *hit, struct error *err);

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "jail.h"
 #include "limits/limits.h"
@@ -34,7 +33,6 @@ static void set_up(uint64_t memory_bytes)
 				  .mechanisms.memory = MECHANISM_WATCHDOG,
 				  .cgroup = CGROUP_NONE };
 	limits_watch(&limits, fd, memfd_create("segments", MFD_CLOEXEC));
-	limits.safe_until_us = CLOCK_NEVER;
 }
 
 /* Not remove_tree(), whose openat2 a jail lacks. */
@@ -45,22 +43,17 @@ static void tear_down(void)
 		ck_assert_int_eq(remove(pool_printf(&pool, "%s/%s", root, paths[i])), 0);
 }
 
-static enum limit_kind check_known(void)
+static enum limit_kind check(void)
 {
 	enum limit_kind hit;
-	ck_assert_msg(limits_check_known(&limits, &hit, &err) == 0, "%s", err.text);
+	ck_assert_msg(limits_check(&limits, &hit, &err) == 0, "%s", err.text);
 	return hit;
 }
 
-START_TEST(processes_are_listed_only_once_a_limit_could_be_near)
+START_TEST(a_check_counts_every_thread)
 {
 	set_up(UINT64_MAX / 2);
-	const uint64_t due_us = limits.next_check_us;
-	ck_assert_int_eq(check_known(), LIMIT_NONE);
-	ck_assert_uint_eq(limits.usage.tasks, 0);
-	ck_assert_uint_eq(limits.next_check_us, due_us);
-	limits.safe_until_us = 0;
-	ck_assert_int_eq(check_known(), LIMIT_NONE);
+	ck_assert_int_eq(check(), LIMIT_NONE);
 	ck_assert_uint_eq(limits.usage.tasks, 5);
 	tear_down();
 }
@@ -69,7 +62,7 @@ END_TEST
 START_TEST(stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time)
 {
 	set_up(1);
-	ck_assert_int_eq(check_known(), LIMIT_MEMORY);
+	ck_assert_int_eq(check(), LIMIT_MEMORY);
 	ck_assert_uint_eq(limits.usage.cpu_us, 300000000 / (uint64_t)sysconf(_SC_CLK_TCK));
 	tear_down();
 }
@@ -77,6 +70,6 @@ END_TEST
 
 void limits_add_tests(TCase *tests)
 {
-	tcase_add_test(tests, processes_are_listed_only_once_a_limit_could_be_near);
+	tcase_add_test(tests, a_check_counts_every_thread);
 	tcase_add_test(tests, stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time);
 }
