@@ -61,13 +61,16 @@ static int check(struct run *run, const struct pollfd *fds, bool is_last, struct
 static void stop(struct run *run)
 {
 	struct jail *const jail = run->jail.context;
-	if (run->state != RUN_EXITED)
-		jail_explain_loss(jail_kill(jail),
+	if (run->state != RUN_EXITED) {
+		const int init_status = jail_kill(jail);
+		run_hear_rest(run);
+		jail_explain_loss(init_status,
 				  run->result.has_started ? "" : " before the command started",
 				  &run->loss);
-	else if (jail->limits.cgroup.dir_fd >= 0)
+	} else if (jail->limits.cgroup.dir_fd >= 0) {
 		/* The cgroup can be removed only once init has left it. */
 		sandbox_destroy(&jail->sandbox);
+	}
 	if (run->result.has_started)
 		gate_client_flush(&jail->gate);
 	gate_broker_close(&jail->gate_broker);

@@ -76,24 +76,6 @@ void run_signal(struct run *run, int number)
 	run_tell(run, MESSAGE_SIGNAL, number);
 }
 
-void run_call_off(struct run *run)
-{
-	const uint64_t deadline_us = clock_after_ms(clock_now_us(), CALL_OFF_PATIENCE_MS);
-	struct pollfd channel = { run->channel_fd, POLLIN, 0 };
-	struct message message;
-	struct error gone;
-	if (!run_is_live(run) || shutdown(run->channel_fd, SHUT_WR) < 0)
-		return;
-	while (run_is_live(run) &&
-	       TEMP_FAILURE_RETRY(poll(&channel, 1, clock_poll_timeout_ms(deadline_us))) > 0 &&
-	       channel_receive(run->channel_fd, &message, NULL, &gone) > 0) {
-		if (message.kind == MESSAGE_EXITED) {
-			run->exited = message.exited;
-			run->state = RUN_EXITED;
-		}
-	}
-}
-
 static void on_started(struct run *run, const struct started_message *started)
 {
 	struct result *const result = &run->result;
@@ -164,6 +146,28 @@ static int read_channel(struct run *run, struct error *err)
 	return result;
 }
 
+/* Takes the monitor's last messages, as far as they come by the deadline. */
+static void drain_channel(struct run *run, uint64_t deadline_us)
+{
+	struct pollfd channel = { run->channel_fd, POLLIN, 0 };
+	struct error ignored;
+	while (run->state >= RUN_STARTING && run_is_live(run) &&
+	       TEMP_FAILURE_RETRY(poll(&channel, 1, clock_poll_timeout_ms(deadline_us))) > 0 &&
+	       read_channel(run, &ignored) == 0)
+		;
+}
+
+void run_call_off(struct run *run)
+{
+	if (run_is_live(run) && shutdown(run->channel_fd, SHUT_WR) == 0)
+		drain_channel(run, clock_after_ms(clock_now_us(), CALL_OFF_PATIENCE_MS));
+}
+
+void run_hear_rest(struct run *run)
+{
+	drain_channel(run, 0);
+}
+
 /* The limit that binds this call alone and that it has hit, if any. */
 static enum limit_kind find_own_limit(const struct run *run)
 {
@@ -193,12 +197,12 @@ static void name_command_ending(struct run *run)
 }
 
 /* An error comes first, then a limit, then what was lost, and only then the command's status. */
-static void name_ending(struct run *run)
+static void name_ending(struct run *run, bool was_lost)
 {
 	if (run->hit == LIMIT_NONE)
 		run->hit = find_own_limit(run);
 	if (!run->error.text[0] && run->hit == LIMIT_NONE)
-		run->error = run->state == RUN_LOST ? run->loss : run->output_error;
+		run->error = was_lost ? run->loss : run->output_error;
 
 	if (run->error.text[0])
 		result_set_diagnosis(run->pool, &run->result, &run->error);
@@ -216,13 +220,16 @@ static void name_ending(struct run *run)
 static bool end(struct run *run, const struct error *err)
 {
 	struct result *const result = &run->result;
+	/* Stopping the call ends the channel too, but that is no loss. */
+	const bool was_lost = run->state == RUN_LOST;
 	if (err)
 		run->error = *err;
-	if (run->started_us)
-		result->wall_us = clock_now_us() - run->started_us;
+	const uint64_t ended_us = clock_now_us();
 	error_format(&run->loss, 0,
 		     "the call's monitor was killed, so the command's status is lost");
 	run->jail.stop(run);
+	if (run->started_us && run->started_us < ended_us)
+		result->wall_us = ended_us - run->started_us;
 	if (run->stdio.close)
 		run->stdio.close(run);
 	result->cpu_us = run->exited.cpu_us;
@@ -231,7 +238,7 @@ static bool end(struct run *run, const struct error *err)
 	if (run->jail.account)
 		run->jail.account(run);
 	if (!run->is_named)
-		name_ending(run);
+		name_ending(run, was_lost);
 	return false;
 }
 

@@ -137,6 +137,9 @@ void run_signal(struct run *run, int number);
 /* A `stop` for a shared jail: has the monitor kill the call, and waits a while for its answer. */
 void run_call_off(struct run *run);
 
+/* After the monitor was killed: takes what it had sent by then. */
+void run_hear_rest(struct run *run);
+
 /* Whether the monitor may still have something to say. */
 static inline bool run_is_live(const struct run *run)
 {

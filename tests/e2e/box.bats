@@ -24,12 +24,6 @@ daemon_pid() {
 	done
 }
 
-# Sets SPARE to the monitor and the process that wait for the next call, once both do.
-find_spare() {
-	SPARE[0]=$(pgrep -nP "$(init_of "$(daemon_pid)")") && SPARE[1]=$(pgrep -xP "${SPARE[0]}" sbxrun) &&
-		grep -qx 'Seccomp:.2' "/proc/${SPARE[1]}/status" && has_state "${SPARE[1]}" S
-}
-
 @test "/tmp, home and a server last between calls, and each call starts in the task dir" {
 	start_server
 	in_box -c 'echo kept >/tmp/file; echo too >~/file; cd /tmp; export GONE=1'
@@ -251,55 +245,52 @@ find_spare() {
 	in_box -- true
 }
 
-@test "whatever is sent to the processes that wait for the next call, that call is a normal one" {
-	local target signal expected
+@test "a call starts with the signals, walls and descriptors of a lone run" {
+	local expected
 	local -r look='umask; grep -E "^(Sig(Pnd|Blk|Ign)|ShdPnd|Seccomp|NoNewPrivs|CapEff)" /proc/self/status
 		./probe call mount; ls /proc/self/fd'
 	in_box -- true
 	umask 027
 	expected=$(jail -c "$look" 2>&1)
-	for target in 0 1; do
-		for signal in 0 TERM STOP KILL; do
-			wait_until find_spare
-			kill "-$signal" "${SPARE[target]}"
-			[ "$signal" != KILL ] || wait_until has_ended "${SPARE[1]}"
-			run -0 in_box -c "$look"
-			assert_equal "$output" "$expected"
-			assert_report '[.denials[].what] == ["mount"]'
-		done
-	done
+	run -0 in_box -c "$look"
+	assert_equal "$output" "$expected"
+	assert_report '[.denials[].what] == ["mount"]'
 }
 
+# A daemon's lock covers as many bytes as its protocol's version, or the whole file if it has none.
 # bats test_tags=host-only
-@test "the next call is prepared only once the caller has hung up" {
-	local -ri size=$(($(getconf PAGESIZE) * 24))
-	local init reader
-	in_box -- true
-	wait_until find_spare
-	init=$(init_of "$(daemon_pid)")
+@test "a box that another release is running is left as it is, until it is stopped" {
+	local other
+	in_box --task review -c 'echo held >file'
+	for other in '0:an earlier' '99:a later'; do
+		"$SBXRUN" box stop b
+		rm -f "$WORK/locked"
+		start python3 -c 'if True:
+			import fcntl, sys, time
+			alive = open(sys.argv[1], "w")
+			fcntl.lockf(alive, fcntl.LOCK_EX, int(sys.argv[2]))
+			open(sys.argv[3], "w").close()
+			time.sleep(600)' "$BOXES/b/alive" "${other%:*}" "$WORK/locked"
+		wait_for_file "$WORK/locked"
+		run -125 in_box -- touch ran
+		assert_contains "$output" "running under ${other#*:} release" "sbxrun box stop b"
+		assert_report '.outcome == "refused"'
+		run ! has_ended "$PID"
 
-	# The report comes after the verdict. Then the caller stays: a pipe holds only 16 pages.
-	rm -f "$REPORT"
-	mkfifo "$WORK/pipe"
-	exec {reader}<>"$WORK/pipe"
-	start "$SBXRUN" --report "$REPORT" --box b -- head -c "$size" /dev/zero >"$WORK/pipe"
-	wait_until test -s "$REPORT"
-	sleep 0.3
-	run -1 pgrep -P "$init"
-
-	head -c "$size" <&"$reader" >/dev/null
-	finish 0
-	wait_until find_spare
+		"$SBXRUN" box stop b
+		finish 143
+		run -0 in_box -c 'cat file; ! test -e ran'
+		assert_equal "$output" held
+	done
 }
 
 # bats test_tags=host-only
 @test "a caller whose verdict cannot be sent is not left waiting for it" {
 	local daemon
 	in_box -- true
-	wait_until find_spare
 	daemon=$(daemon_pid)
-	# The first message is the admission.
-	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=2 -p "$daemon"
+	# The first two messages order a monitor and admit the call.
+	start strace -qq -o "$WORK/trace" -e inject=sendmsg:error=ENOBUFS:when=3 -p "$daemon"
 	wait_until grep -q '^TracerPid:.[1-9]' "/proc/$daemon/status"
 	run -125 timeout -s KILL "$PATIENCE" "$SBXRUN" --box b -- touch ran
 	assert_contains "$output" "could not send its verdict"
@@ -308,13 +299,13 @@ find_spare() {
 	in_box -- true
 }
 
-@test "nothing waits for the next call while a job runs, so the job has all of the box's pids" {
+@test "a job that outlives its call has all of the box's pids" {
 	in_box --pids 20 -c '{ sleep 0.5; for i in {1..18}; do "$TASK_DIR/probe" sleep 60 & done; : >full; wait; } &'
 	wait_for_file full
 	sleep 1
 	assert_equal "$(box_field .state) $(probe_pids | wc -l)" "running 18"
 	probe_pids | xargs kill
-	wait_until find_spare
+	wait_until no_probe_runs
 	in_box -- true
 }
 
