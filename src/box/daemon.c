@@ -14,7 +14,7 @@
 #include "base/process.h"
 #include "box/daemon_calls.h"
 #include "box/daemon_loop.h"
-#include "box/repository.h"
+#include "box/git_dir.h"
 #include "box/server.h"
 #include "flow/flow.h"
 #include "review/review.h"
@@ -214,7 +214,7 @@ static int daemon_main(struct box *box, bool stores_policy, int answer_fd)
 int daemon_start(struct box *box, bool stores_policy, struct error *err)
 {
 	int ends[2];
-	if (review_prepare(&box->policy, err) < 0 || repository_prepare(box, err) < 0)
+	if (review_prepare(&box->policy, err) < 0 || git_dir_prepare(box, err) < 0)
 		return error_refuse(err);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "cannot make a pipe");

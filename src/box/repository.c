@@ -1,4 +1,3 @@
-/* What src/git needs to know of a box: its state folder, its jail and its held changes. */
 #include "box/repository.h"
 
 #include <fcntl.h>
@@ -7,18 +6,14 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "box/daemon.h"
+#include "box/git_dir.h"
 #include "box/script.h"
 #include "git/files.h"
 #include "layers/layer.h"
-#include "plan/git.h"
-#include "plan/grants.h"
-#include "plan/seal.h"
 #include "review/review.h"
 
 #define UPPER LAYER_DIR "/" LAYER_UPPER
 
-/* It exists if the box has ever run with fs.task = write, or been applied. */
-#define NOTE_WROTE "git-wrote"
 /* A commit that has all of the held changes, then the description that they had at the time. */
 #define NOTE_COVERED "git-covered"
 
@@ -33,66 +28,11 @@ static bool has(const struct box *box, const char *name)
 	return faccessat(box->dir_fd, name, F_OK, 0) == 0;
 }
 
-/*
- * Finds the host's repository by the same rules as for a jail. Returns 1, or 0 if there is none or
- * the policy hides it; then `err` says which.
- */
-static int find_repository(struct box *box, struct git_summary *found, struct error *err)
-{
-	/* The repository is the same whatever a jail may do with the task dir. */
-	struct policy *const reading = pool_alloc(box->pool, sizeof(*reading));
-	*reading = box->policy;
-	reading->fs.task.value = TASK_READ;
-	reading->fs.ro = reading->fs.rw = reading->fs.device = (struct policy_list){ 0 };
-
-	struct view view = { 0 };
-	struct git_summary git;
-	if (grants_add(box->pool, reading, &view, err) < 0 ||
-	    seal_add(box->pool, reading, &view, err) < 0 ||
-	    git_add(box->pool, reading, &view, &git, err) < 0)
-		return -1;
-	if (view.failure)
-		return error_set(err, 0, "%s", view.failure);
-	if (!git.is_shown)
-		error_format(err, 0,
-			     "%s is not a git repository, so there is no branch to commit to",
-			     view.task_source);
-	else if (path_within_any(git.common_dir, &git.reach.hidden))
-		error_format(err, 0, "the box hides %s, so git cannot run on its work",
-			     git.common_dir);
-	else
-		*found = git;
-	return found->is_shown;
-}
-
-/* Returns what find_repository() does. A host without git can still run a box. */
 static int open_job(struct box *box, struct git_job *job, struct error *err)
 {
-	*job = (struct git_job){ .pool = box->pool,
-				 .name = box->name,
-				 .state_dir = box->dir,
-				 .state_fd = box->dir_fd,
-				 .run = box_run_git_script,
-				 .context = box };
-	git_find(box->pool, &box->policy, &job->git, err);
-	return find_repository(box, &job->host, err);
-}
-
-int repository_note_written(const struct box *box, struct error *err)
-{
-	if (mknodat(box->dir_fd, NOTE_WROTE, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
-		return error_set(err, errno, "cannot make %s/" NOTE_WROTE, box->dir);
-	return 0;
-}
-
-int repository_prepare(struct box *box, struct error *err)
-{
-	const uint64_t mode = box->policy.fs.task.value;
-	struct git_job job;
-	if (mode == TASK_WRITE && repository_note_written(box, err) < 0)
-		return -1;
-	const int found = mode < TASK_TEMP ? 0 : open_job(box, &job, err);
-	return found <= 0 ? found : gitjob_prepare(&job, err);
+	const int found = git_dir_open_job(box, job, err);
+	job->run = box_run_git_script;
+	return found;
 }
 
 /* Whether the box has replaced this folder of the task dir with a new one. */
@@ -169,7 +109,7 @@ int repository_commit(struct box *box, const char *message, struct error *err)
 	const bool is_temp = box->policy.fs.task.value == TASK_TEMP;
 	struct git_request request = { .message = message,
 				       .can_apply = can_apply,
-				       .scope = has(box, NOTE_WROTE) ? GIT_SCOPE_ALL
+				       .scope = has(box, GIT_DIR_NOTE_WROTE) ? GIT_SCOPE_ALL
 						: is_temp && !has(box, LAYER_DIR)
 							? GIT_SCOPE_NONE
 							: GIT_SCOPE_CHANGED };

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "box/daemon.h"
+#include "box/git_dir.h"
 #include "box/repository.h"
 #include "cli/box_verbs.h"
 #include "git/display.h"
@@ -107,7 +108,7 @@ int box_diff(struct box *box, const struct options *options, struct error *err)
 
 static int note_written(void *box, struct error *err)
 {
-	return repository_note_written(box, err);
+	return git_dir_note_written(box, err);
 }
 
 int box_apply(struct box *box, const struct options *options, uint64_t *count, struct error *err)
