@@ -10,8 +10,7 @@
 /* In the layer, beside the upper folder. */
 #define LINK_DRAFT "link.new"
 
-/* A hidden or protected path is a read-only mount. A name that the jail has removed does not count.
- */
+/* A hidden or protected path is a read-only mount. A name that the jail removed is fine. */
 static bool are_all_writable(int view_fd, const struct linked_file *file)
 {
 	VECTOR_EACH(name, &file->names) {

@@ -106,8 +106,7 @@ static struct base note_new(struct walk *walk, const struct pending *at, const s
 	return bases_infer(&at->above, at->path, host, upper);
 }
 
-/* As bases_enter(). If the jail is known to use the host's present folder, `base` gets its inode.
- */
+/* As bases_enter(). If the jail is known to use the host's folder, `base` gets its inode. */
 static struct base_folder enter(const struct walk *walk, const struct pending *at,
 				struct base *base, const struct stat *host)
 {

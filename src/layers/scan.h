@@ -4,10 +4,10 @@
 #include "layers/bases.h"
 
 struct scan {
-	int64_t since_ns; /* when the jail last had an up-to-date view; 0 for the stored time */
+	int64_t since_ns; /* when the jail last had a fresh view; 0 for the stored time */
 	bool is_start;	  /* a new jail is about to mount the layer */
 	int view_fd;	  /* the task dir as a running jail sees it, or -1 */
-	int inotify_fd;	  /* gets a watch on each folder where a new name would matter; or -1 */
+	int inotify_fd;	  /* gets a watch on each folder where new names matter; or -1 */
 
 	/* Results. */
 	size_t count;	       /* of all records */

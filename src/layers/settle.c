@@ -31,8 +31,7 @@ void settle_before(const struct apply *apply)
 {
 	struct base_list records = { 0 };
 	struct error ignored;
-	/* A conflict that gets no step keeps its base. The steps are in the order of the changes.
-	 */
+	/* A conflict with no step keeps its base. The steps are in the order of the changes. */
 	const struct step *next = apply->steps.items;
 	VECTOR_EACH(change, &apply->survey.changes) {
 		const bool is_step = next < apply->steps.items + apply->steps.count &&

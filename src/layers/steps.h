@@ -10,7 +10,7 @@ struct step {
 	struct change change;
 	const char *target;	   /* where it is written: its path, unless it is set aside */
 	const char *staged;	   /* where it waits, or where the host's file is moved to */
-	const char *moved_from;	   /* its old path on the host if the jail moved it, or NULL */
+	const char *moved_from;	   /* its old path if the jail moved it, or NULL */
 	const struct step *folder; /* the new folder that it is in and arrives with, or NULL */
 	const struct step *link;   /* an earlier step that it is a hard link to, or NULL */
 	bool is_touch;		   /* only its time or its hard links change */

@@ -127,8 +127,7 @@ static int add_repository(struct autorun *autorun, const char *work_tree, struct
 		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
 	add_settings(autorun, work_tree, text);
 
-	/* Status 1 means no match. A higher one means broken settings, with which git runs nothing.
-	 */
+	/* Status 1 means no match. A higher one means broken settings, so git runs nothing. */
 	struct git_settings settings;
 	if (status > 1)
 		return 0;

@@ -47,8 +47,7 @@ int job_prepare(struct job *job, struct worker_shared *shared)
 	struct scan scan = { .is_start = true, .view_fd = -1, .inotify_fd = -1 };
 	if (scan_layer(trees, &scan, err) == 0)
 		return 0;
-	/* Older bases only give more conflicts, so a box can start on a full disk, to be cleaned.
-	 */
+	/* Old bases only give more conflicts. So a box can start on a full disk, to be cleaned. */
 	if ((err->code == ENOSPC || err->code == EDQUOT) &&
 	    trees_stat(trees->layer_fd, BASES_FILE).st_mode)
 		return 0;

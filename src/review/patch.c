@@ -199,8 +199,7 @@ int patch_show(const struct trees *trees, const struct broker *broker,
 	const struct changes selected = changes_select(trees->pool, changes, &request->paths);
 	if (check_named(trees, &request->paths, err) < 0)
 		return -1;
-	/* A patch that cannot be recorded is not shown, since an apply could not be checked by it.
-	 */
+	/* A patch that cannot be recorded is not shown: no apply could be checked by it. */
 	if (write_patch(&work, &selected, err) < 0 ||
 	    shown_update(trees, &request->paths, &work.shown, err) < 0)
 		return ftruncate(request->out_fd, 0) < 0 ? error_fix(err, "the patch is not whole")

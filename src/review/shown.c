@@ -185,8 +185,7 @@ int shown_check(const struct trees *trees, const struct changes *selected,
 		if (!is_same)
 			VECTOR_PUSH(trees->pool, &unshown, change->path);
 	}
-	/* A change that the box has taken back counts too: the others may not be safe without it.
-	 */
+	/* A change that the box took back counts too: the others may be unsafe without it. */
 	for (size_t i = 0; !is_resumed && i < shown.count; i++)
 		if (!is_met[i] && trees_is_selected(named, shown.items[i].path))
 			VECTOR_PUSH(trees->pool, &unshown, shown.items[i].path);
