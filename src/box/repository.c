@@ -1,7 +1,6 @@
 #include "box/repository.h"
 
 #include <fcntl.h>
-#include <sys/xattr.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -11,8 +10,6 @@
 #include "git/files.h"
 #include "layers/layer.h"
 #include "review/review.h"
-
-#define UPPER LAYER_DIR "/" LAYER_UPPER
 
 /* A commit that has all of the held changes, then the description that they had at the time. */
 #define NOTE_COVERED "git-covered"
@@ -33,40 +30,6 @@ static int open_job(struct box *box, struct git_job *job, struct error *err)
 	const int found = git_dir_open_job(box, job, err);
 	job->run = box_run_git_script;
 	return found;
-}
-
-/* Whether the box has replaced this folder of the task dir with a new one. */
-static bool is_opaque(const struct box *box, const char *dir)
-{
-	char mark;
-	AUTO_CLOSE int fd = path_open_exact(box->dir_fd, dir, O_RDONLY | O_DIRECTORY);
-	return fd >= 0 && fgetxattr(fd, "user.overlay.opaque", &mark, 1) == 1 && mark == 'y';
-}
-
-/* Lists the held changes in `request`. Returns a text that changes whenever they do, or NULL. */
-static const char *describe_held(struct box *box, struct git_request *request, struct error *err)
-{
-	struct pool *const pool = box->pool;
-	struct strings lines = { 0 };
-	struct git_files files;
-	if (gitfile_list_tree(pool, box->dir_fd, UPPER, (struct strings){ 0 }, &files, err) < 0)
-		return NULL;
-	VECTOR_EACH(file, &files) {
-		const mode_t mode = file->info.st_mode;
-		if (file != files.items && (!S_ISDIR(mode) || is_opaque(box, file->path)))
-			VECTOR_PUSH(pool, &request->changed, file->path + strlen(UPPER "/"));
-		/* A character device stands for a removed path. */
-		if (!S_ISDIR(mode) && !S_ISCHR(mode))
-			VECTOR_PUSH(pool, &request->written, file->path + strlen(UPPER "/"));
-		/* A change time cannot be forged. A folder's is left out: a mount can alter it. */
-		const struct timespec changed =
-			S_ISDIR(mode) ? (struct timespec){ 0 } : file->info.st_ctim;
-		VECTOR_PUSH(pool, &lines,
-			    pool_printf(pool, "%ju %jd.%ld %o %s", (uintmax_t)file->info.st_ino,
-					(intmax_t)changed.tv_sec, changed.tv_nsec, mode,
-					text_escape(pool, file->path)));
-	}
-	return text_join(pool, &lines, "", '\n').data;
 }
 
 static int open_for_commit(struct box *box, struct git_job *job, struct error *err)
@@ -124,13 +87,19 @@ int repository_commit(struct box *box, const char *message, struct error *err)
 	VECTOR_EACH(entry, &box->policy.fs.autorun)
 		if (!strchr("/~", entry->text[0]) && !strstr(entry->text, ".."))
 			VECTOR_PUSH(box->pool, &request.autoruns, entry->text);
-	const char *const held = describe_held(box, &request, err), *complete;
-	if (!held || gitjob_commit(&job, &request, &complete, err) < 0)
+	struct held_files held;
+	const char *complete;
+	if (review_list(box->pool, &box->policy, &held, err) < 0)
+		return -1;
+	request.changed = held.changed;
+	request.written = held.written;
+	if (gitjob_commit(&job, &request, &complete, err) < 0)
 		return -1;
 	if (!complete || request.scope == GIT_SCOPE_NONE)
 		return 0;
-	return file_replace(box->pool, box->dir_fd, NOTE_COVERED,
-			    text_bytes(pool_printf(box->pool, "%s\n%s", complete, held)), err);
+	return file_replace(
+		box->pool, box->dir_fd, NOTE_COVERED,
+		text_bytes(pool_printf(box->pool, "%s\n%s", complete, held.fingerprint)), err);
 }
 
 int repository_list_unsaved(struct box *box, struct strings *unsaved, struct error *err)
@@ -150,7 +119,8 @@ bool repository_holds_changes(struct box *box)
 	if (gitfile_read(box->pool, box->dir_fd, NOTE_COVERED, MAX_NOTE_BYTES, &noted, &doubt) <= 0)
 		return false;
 	const char *const commit = strsep(&noted.data, "\n");
-	const char *const held = describe_held(box, &(struct git_request){ 0 }, &doubt);
-	return held && noted.data && text_equal(noted.data, held) &&
-	       open_job(box, &job, &doubt) > 0 && gitjob_is_on_host(&job, commit);
+	struct held_files held;
+	return noted.data && review_list(box->pool, &box->policy, &held, &doubt) == 0 &&
+	       text_equal(noted.data, held.fingerprint) && open_job(box, &job, &doubt) > 0 &&
+	       gitjob_is_on_host(&job, commit);
 }

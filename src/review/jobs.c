@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "git/files.h"
 #include "layers/apply.h"
 #include "layers/layer.h"
 #include "layers/scan.h"
@@ -69,6 +70,45 @@ int job_count(struct job *job, struct worker_shared *shared)
 	if (find_changes(job, &changes, &shared->error) < 0)
 		return -1;
 	shared->count = changes.count;
+	return 0;
+}
+
+/* No process can set a ctime. A folder's is left out, since a mount can move it. */
+static const char *fingerprint(struct pool *pool, const struct git_file *file)
+{
+	const struct stat *const info = &file->info;
+	const struct timespec time =
+		S_ISDIR(info->st_mode) ? (struct timespec){ 0 } : info->st_ctim;
+	return pool_printf(pool, "%c%ju %jd.%ld %o " LAYER_DIR "/%s", LISTED_FINGERPRINT,
+			   (uintmax_t)info->st_ino, (intmax_t)time.tv_sec, time.tv_nsec,
+			   info->st_mode, text_escape(pool, file->path));
+}
+
+int job_list(struct job *job, struct worker_shared *shared)
+{
+	struct pool *const pool = job->trees.pool;
+	struct strings records = { 0 };
+	struct git_files files;
+	if (gitfile_list_tree(pool, job->trees.layer_fd, LAYER_UPPER, (struct strings){ 0 }, &files,
+			      &shared->error) < 0)
+		return -1;
+	VECTOR_EACH(file, &files) {
+		VECTOR_PUSH(pool, &records, fingerprint(pool, file));
+		if (text_equal(file->path, LAYER_UPPER))
+			continue;
+		const char *const path = file->path + strlen(LAYER_UPPER "/");
+		const bool is_folder = S_ISDIR(file->info.st_mode);
+		if (!is_folder || trees_is_marked(&job->trees, path, "opaque"))
+			VECTOR_PUSH(pool, &records,
+				    pool_printf(pool, "%c%s", LISTED_CHANGED, path));
+		if (!is_folder && !trees_is_whiteout(&file->info))
+			VECTOR_PUSH(pool, &records,
+				    pool_printf(pool, "%c%s", LISTED_WRITTEN, path));
+	}
+	const struct bytes text = text_join(pool, &records, "", '\0');
+	if (file_write_all(job->out_fd, text.data, text.size) < 0 ||
+	    lseek(job->out_fd, 0, SEEK_SET) < 0)
+		return error_set(&shared->error, errno, "cannot list the held changes");
 	return 0;
 }
 

@@ -15,6 +15,7 @@ struct job {
 	/* What the worker may do, besides reading the layer and the task dir. */
 	bool writes_layer, writes_task_dir, sets_attributes, runs_git;
 
+	int out_fd;		   /* a file for its output, or 0 */
 	struct patch_request diff; /* for job_diff() */
 	struct strings paths;	   /* for job_check() and job_apply() */
 	bool overwrites;	   /* likewise */
@@ -31,6 +32,17 @@ int job_prepare(struct job *job, struct worker_shared *shared);
 
 /* Counts the changes. */
 int job_count(struct job *job, struct worker_shared *shared);
+
+/*
+ * Writes the parts of a struct held_files to `out_fd`, and rewinds that. Each record is one of
+ * these letters, a path or a line of the fingerprint, and a NUL.
+ */
+enum {
+	LISTED_CHANGED = 'c',
+	LISTED_WRITTEN = 'w',
+	LISTED_FINGERPRINT = 'f',
+};
+int job_list(struct job *job, struct worker_shared *shared);
 
 /* These run patch_show() and patch_convert_shown() on the changes. */
 int job_diff(struct job *job, struct worker_shared *shared);

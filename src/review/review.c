@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 
 #include "base/cleanup.h"
@@ -16,7 +17,8 @@
 #include "review/shown.h"
 
 enum {
-	UNUSED_PATIENCE_MS = 10000
+	UNUSED_PATIENCE_MS = 10000,
+	LIST_BYTES_MAX = 1 << 30,
 };
 
 static const char *layer_path(struct pool *pool, const struct policy *policy)
@@ -108,7 +110,7 @@ static int run_job(const struct policy *policy, struct job *job, int signals_fd,
 				 .task_dir = job->writes_task_dir ? policy->task_dir : NULL,
 				 .runs_programs = job->runs_git,
 				 .sets_attributes = job->sets_attributes },
-		.fds = { worker_fd, job->diff.out_fd },
+		.fds = { worker_fd, job->out_fd },
 	};
 	if (worker_start(&worker, err) < 0)
 		return -1;
@@ -142,11 +144,38 @@ int review_count(const struct policy *policy, uint64_t *count, struct error *err
 	return review_has_layer(policy) ? run_job(policy, &job, -1, count, err) : 0;
 }
 
+int review_list(struct pool *pool, const struct policy *policy, struct held_files *held,
+		struct error *err)
+{
+	AUTO_CLOSE int fd = memfd_create("files", MFD_CLOEXEC);
+	struct job job = { .run = job_list, .out_fd = fd };
+	struct strings lines = { 0 };
+	struct bytes text;
+	if (fd < 0)
+		return error_set(err, errno, "cannot list the held changes");
+	if ((review_has_layer(policy) && run_job(policy, &job, -1, NULL, err) < 0) ||
+	    file_read_fd(pool, fd, "the list of held changes", LIST_BYTES_MAX, &text, err) < 0)
+		return -1;
+	*held = (struct held_files){ 0 };
+	const struct strings records = text_split(pool, text);
+	VECTOR_EACH(record, &records)
+		if (**record == LISTED_CHANGED)
+			VECTOR_PUSH(pool, &held->changed, *record + 1);
+		else if (**record == LISTED_WRITTEN)
+			VECTOR_PUSH(pool, &held->written, *record + 1);
+		else if (**record == LISTED_FINGERPRINT)
+			VECTOR_PUSH(pool, &lines, *record + 1);
+	held->fingerprint = text_join(pool, &lines, "", '\n').data;
+	return 0;
+}
+
 int review_diff(const struct policy *policy, const struct patch_request *request, struct error *err)
 {
-	struct job job = {
-		.run = job_diff, .writes_layer = true, .runs_git = true, .diff = *request
-	};
+	struct job job = { .run = job_diff,
+			   .writes_layer = true,
+			   .runs_git = true,
+			   .diff = *request,
+			   .out_fd = request->out_fd };
 	return review_has_layer(policy) ? run_job(policy, &job, -1, NULL, err) : 0;
 }
 

@@ -20,6 +20,16 @@ bool review_has_layer(const struct policy *policy);
 /* Counts the changed paths. A box with no layer has none. */
 int review_count(const struct policy *policy, uint64_t *count, struct error *err);
 
+/* All that is in the layer, whether or not it differs from the task dir. */
+struct held_files {
+	struct strings changed;	 /* the paths that the box has written, removed or replaced */
+	struct strings written;	 /* the files among those */
+	const char *fingerprint; /* a text that changes whenever any of them does */
+};
+
+int review_list(struct pool *pool, const struct policy *policy, struct held_files *held,
+		struct error *err);
+
 struct patch_request;
 
 /* Runs patch_show() on the held changes. The box may be running. */

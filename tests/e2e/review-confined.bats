@@ -128,6 +128,23 @@ pty.spawn(sys.argv[1:])' "$SBXRUN" box diff b
 	assert_equal "$(ls -A "$BOXES")" ""
 }
 
+@test "after a commit too, show checks the layer in a confined process" {
+	git init -q && git config user.name n && git config user.email n@example.org
+	git add . && git commit -qm first
+	hold_changes
+	assert_equal "$(box_field .unsaved[0])" "3 changed paths"
+	"$SBXRUN" box commit b
+	assert_equal "$(box_field .unsaved[0])" null
+	traced "$SBXRUN" box show b
+	assert_equal "$(readers)" "$WALLS"
+
+	# The worker can list this folder, but git in the jail cannot, so no commit has its file.
+	in_box -c 'mkdir closed; echo new >closed/file; chmod 0 closed'
+	run "$SBXRUN" box commit b
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "unsaved work"
+}
+
 @test "a temporary layer on disk is removed by a confined process" {
 	# This is the answer of a kernel before 6.6, whose tmpfs cannot hold a layer.
 	traced -e inject=fgetxattr:error=EOPNOTSUPP "$SBXRUN" --task temp -c 'mkdir -p by-jail/d; chmod 0 by-jail'
