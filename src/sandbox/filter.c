@@ -1,8 +1,7 @@
 /*
  * libseccomp gives us the number for each name. The program is written out here, because libseccomp
  * cannot say "allow this call, except with these arguments" in a filter that denies by default, and
- * takes longer to compile one than a whole start does. The program goes through the numbers from 0
- * upwards, with one test for each run of numbers that have the same result.
+ * takes longer to compile one than a whole start does.
  */
 #include "sandbox/filter.h"
 
@@ -22,7 +21,8 @@
 #define ABSENT (SECCOMP_RET_ERRNO | ENOSYS)
 
 enum {
-	NUMBERS = 1024,	      /* more than any architecture has system calls */
+	NUMBERS = 512, /* more than any architecture has system calls */
+	BLOCK = 32,
 	X32_BIT = 0x40000000, /* marks the x32 ABI, which shares its `arch` with x86-64 */
 };
 
@@ -109,16 +109,47 @@ static void emit_rule(struct pool *pool, struct filter *filter, const struct num
 	RETURN(rule->result);
 }
 
-/* Decides every number up to `last` that has not been decided yet. Higher ones jump past it. */
-static void emit_run(struct pool *pool, struct filter *filter, const struct table *table, int last)
+/* Starts a part of the program that numbers above `last` jump past. Returns where it starts. */
+static size_t begin_part(struct pool *pool, struct filter *filter, int last)
 {
-	const size_t start = filter->count;
 	JUMP(BPF_JGT, (uint32_t)last, 0, 0);
+	return filter->count - 1;
+}
+
+static void end_part(struct filter *filter, size_t start)
+{
+	const size_t length = filter->count - start - 1;
+	/* No list can make a block so long. If one did, the jump would land inside it. */
+	if (length > UINT8_MAX)
+		abort();
+	filter->items[start].jt = (uint8_t)length;
+}
+
+static void emit_result(struct pool *pool, struct filter *filter, const struct table *table,
+			int number)
+{
 	VECTOR_EACH(rule, &table->rules)
-		if (rule->number == last)
+		if (rule->number == number)
 			emit_rule(pool, filter, rule);
-	RETURN(table->results[last]);
-	filter->items[start].jt = (uint8_t)(filter->count - start - 1);
+	RETURN(table->results[number]);
+}
+
+/* Goes through a block from the lowest number up. Neighbours with one result share one test. */
+static void emit_block(struct pool *pool, struct filter *filter, const struct table *table,
+		       int first)
+{
+	const int last = first + BLOCK - 1;
+	const size_t block = begin_part(pool, filter, last);
+	for (int number = first; number < last; number++) {
+		if (table->results[number] == table->results[number + 1] &&
+		    !table->has_rules[number] && !table->has_rules[number + 1])
+			continue;
+		const size_t part = begin_part(pool, filter, number);
+		emit_result(pool, filter, table, number);
+		end_part(filter, part);
+	}
+	emit_result(pool, filter, table, last);
+	end_part(filter, block);
 }
 
 static struct filter table_compile(const struct table *table, uint32_t otherwise)
@@ -129,10 +160,9 @@ static struct filter table_compile(const struct table *table, uint32_t otherwise
 	JUMP(BPF_JEQ, seccomp_arch_native(), 1, 0);
 	RETURN(SECCOMP_RET_KILL_PROCESS);
 	LOAD(offsetof(struct seccomp_data, nr));
-	for (int number = 0; number < NUMBERS; number++)
-		if (number == NUMBERS - 1 || table->results[number] != table->results[number + 1] ||
-		    table->has_rules[number] || table->has_rules[number + 1])
-			emit_run(pool, filter, table, number);
+	/* The kernel runs the program for every number as it loads it, so blocks save it time. */
+	for (int first = 0; first < NUMBERS; first += BLOCK)
+		emit_block(pool, filter, table, first);
 	/* A tracer cancels a call by giving it the number -1. */
 	JUMP(BPF_JEQ, UINT32_MAX, 2, 0);
 	JUMP(BPF_JSET, X32_BIT, 0, 1);

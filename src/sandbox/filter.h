@@ -19,8 +19,8 @@ struct filter filter_for_command(struct pool *pool, const struct syscall_lists *
 struct filter filter_for_monitor(struct pool *pool, const struct syscall_lists *lists);
 
 /*
- * Every command inherits init's filter, so that can be no narrower than theirs. It allows the same
- * calls, with any arguments, and the few that init and the hooks need.
+ * For an init with a `serve` or an `interpret` hook. The commands inherit its filter, so that can
+ * be no narrower than theirs. It allows the same calls with any arguments, and what the hooks need.
  */
 struct filter filter_for_init(struct pool *pool, const struct syscall_lists *lists);
 

@@ -207,10 +207,13 @@ static int landlock_enter(struct init *init, struct error *err)
 	return landlock_enforce(landlock, err);
 }
 
-/* An inner jail has inherited this filter. A monitor later adds a much narrower one. */
+/*
+ * This is for an init whose children run hooks. One that starts the command itself gets the
+ * monitor's much narrower filter instead (monitor.c).
+ */
 static int filter_enter(struct init *init, struct error *err)
 {
-	if (init->spec->is_inner)
+	if (!init->hooks->serve && !init->hooks->interpret)
 		return 0;
 	const struct filter filter = filter_for_init(&init->pool, &init->spec->syscalls);
 	return filter_load(&filter, err);

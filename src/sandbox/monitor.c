@@ -264,8 +264,9 @@ int monitor_watch_children(struct error *err)
 }
 
 /*
- * The command would inherit this filter, so it can go on only now. That is still before the monitor
- * reads anything that comes from the command.
+ * The command would inherit this filter, so it can go on only once the command has started. The
+ * job can do nothing with that moment: it cannot trace the monitor, and the monitor reads nothing
+ * that comes from the job until the filter is on.
  */
 static int confine_self(struct pool *pool, const struct spec *spec, struct error *err)
 {

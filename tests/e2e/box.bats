@@ -247,7 +247,7 @@ daemon_pid() {
 
 @test "a call starts with the signals, walls and descriptors of a lone run" {
 	local expected
-	local -r look='umask; grep -E "^(Sig(Pnd|Blk|Ign)|ShdPnd|Seccomp|NoNewPrivs|CapEff)" /proc/self/status
+	local -r look='umask; grep -E "^(Sig(Pnd|Blk|Ign)|ShdPnd|Seccomp|NoNewPrivs|CapEff):" /proc/self/status
 		./probe call mount; ls /proc/self/fd'
 	in_box -- true
 	umask 027
