@@ -25,7 +25,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = Makefile README.md .ci .clang-format .clang-tidy .ruff.toml .shellcheckrc \
+EXTRA_DIST = Makefile README.md src/README.md .ci .clang-format .clang-tidy .ruff.toml .shellcheckrc \
 	$(wildcard $(srcdir)/src/*/*.h $(srcdir)/src/*/*/*.h)
 
 dist_man_MANS = \

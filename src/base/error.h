@@ -17,6 +17,9 @@ struct error {
 	char text[1024];
 };
 
+/* For a call whose error nobody will read. */
+#define ERROR_IGNORED (&(struct error){ 0 })
+
 /* Replaces the error. A non-zero code adds ": " and its strerror text. */
 __attribute__((format(printf, 3, 4))) void error_format(struct error *err, int code,
 							const char *format, ...);

@@ -56,6 +56,16 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 	VECTOR_EACH(appended_, other)      \
 	VECTOR_PUSH(pool, vector, *appended_)
 
+/* Removes the elements for which `condition`, an expression about the pointer `item`, is false. */
+#define VECTOR_KEEP(item, vector, condition)                        \
+	do {                                                        \
+		size_t kept_ = 0;                                   \
+		VECTOR_EACH(item, vector)                           \
+			if (condition)                              \
+				(vector)->items[kept_++] = *(item); \
+		(vector)->count = kept_;                            \
+	} while (0)
+
 #define VECTOR_SORT(vector, compare)                                                      \
 	do {                                                                              \
 		if ((vector)->count)                                                      \

@@ -85,6 +85,15 @@ int process_close_others(int *keep, size_t count)
 	return (int)syscall(SYS_close_range, first, ~0U, 0);
 }
 
+sigset_t process_signal_set(const int *numbers)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	for (; *numbers; numbers++)
+		sigaddset(&set, *numbers);
+	return set;
+}
+
 int process_reset_signals(void)
 {
 	/*

@@ -1,6 +1,7 @@
 /* Child processes and descriptors. */
 #pragma once
 
+#include <signal.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -31,6 +32,10 @@ bool process_may_leave_orphans(void);
 
 /* Closes every descriptor but these. Sorts `keep`, and ignores negative entries. */
 int process_close_others(int *keep, size_t count);
+
+/* The set of these signals, as in SIGNAL_SET(SIGTERM, SIGHUP). */
+#define SIGNAL_SET(...) process_signal_set((const int[]){ __VA_ARGS__, 0 })
+sigset_t process_signal_set(const int *numbers);
 
 /* Leaves no signal ignored or blocked, which would survive execve. -1 with errno on failure. */
 int process_reset_signals(void);

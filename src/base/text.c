@@ -111,6 +111,24 @@ const char *text_list(struct pool *pool, const struct strings *list, const char 
 	return text;
 }
 
+struct strings text_words(struct pool *pool, const char *text, const char *separators)
+{
+	struct strings words = { 0 };
+	char *rest = pool_strdup(pool, text);
+	for (const char *word; (word = strsep(&rest, separators));)
+		if (word[0])
+			VECTOR_PUSH(pool, &words, word);
+	return words;
+}
+
+bool text_is_listed(const struct strings *list, const char *text)
+{
+	VECTOR_EACH(item, list)
+		if (text_equal(*item, text))
+			return true;
+	return false;
+}
+
 int text_compare(const void *a, const void *b)
 {
 	return strcmp(*(const char *const *)a, *(const char *const *)b);

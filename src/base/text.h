@@ -21,6 +21,12 @@ bool text_ends(const char *text, const char *suffix);
 /* Whether `word` is one of the words of `list`, which white space separates. */
 bool text_has_word(const char *list, const char *word);
 
+/* The parts of `text` between any of the `separators`, copied. Empty parts are left out. */
+struct strings text_words(struct pool *pool, const char *text, const char *separators);
+
+/* Whether one of the strings equals `text`. */
+bool text_is_listed(const struct strings *list, const char *text);
+
 /* The length of the printable UTF-8 character at `start`, or 0. */
 size_t text_printable_length(const char *start);
 

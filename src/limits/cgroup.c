@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "limits/amount.h"
 
 enum {
 	CPU_PERIOD_US = 100000,

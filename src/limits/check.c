@@ -1,8 +1,8 @@
 /* Checking a running tree against its limits, more often as it nears one. */
 #include <sys/sysinfo.h>
 
+#include "base/amount.h"
 #include "base/clock.h"
-#include "limits/amount.h"
 #include "limits/limits.h"
 
 enum {

@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "limits/amount.h"
 #include "limits/disk_survey.h"
 #include "limits/watchdog_files.h"
 

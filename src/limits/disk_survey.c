@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "limits/amount.h"
 
 enum {
 	MOST_DEPTH = 128, /* each level holds a descriptor */

@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "limits/amount.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {

@@ -2,10 +2,10 @@
 
 #include <sys/vfs.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "limits/amount.h"
 #include "policy/policy.h"
 
 enum {

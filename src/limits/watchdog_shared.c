@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/sysinfo.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "limits/amount.h"
 #include "limits/watchdog_files.h"
 
 enum {

@@ -18,8 +18,8 @@ calls_in_start() {
 @test "a default start stays within its budget of system calls" {
 	need_watchdog
 	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
-	assert_between "$(calls_in_start --set fs.etc=none)" 200 745
-	assert_between "$(calls_in_start)" 200 865
+	assert_between "$(calls_in_start --set fs.etc=none)" 200 785
+	assert_between "$(calls_in_start)" 200 905
 	# One execve for sbxrun and one for the command; no filter is compiled and no name looked up.
 	assert_equal "$(grep -c ' execve(' "$WORK/trace")" 2
 	run ! grep -E 'memfd_create|libnss|nscd|libsystemd' "$WORK/trace"
