@@ -14,12 +14,13 @@ endif
 
 # Programs that only the tests and measurements use.
 test_programs = tests/probe tests/measure tests/killer tests/traffic tests/mcp-calls \
-	tests/flow-check tests/walks
+	tests/flow-check tests/walks tests/spec-jail
 EXTRA_PROGRAMS += $(test_programs)
 CLEANFILES += $(test_programs) compile_flags.txt
 
 tests_probe_SOURCES = tests/e2e/probe.c
 tests_probe_LDADD =
+tests_spec_jail_SOURCES = tests/e2e/spec-jail.c
 tests_measure_SOURCES = tests/bench/measure.c tests/harness/launch.c tests/harness/launch.h
 tests_measure_LDADD =
 tests_traffic_SOURCES = tests/bench/traffic.c
