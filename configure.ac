@@ -41,7 +41,7 @@ AC_SUBST([HARDENING_LDFLAGS], ["-Wl,-z,relro,-z,now,-z,noexecstack"])
 dnl Fewer pages to map and relocate at each start.
 SBXRUN_TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,--gc-sections -Wl,-z,pack-relative-relocs])
 
-PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5 libcap libnl-3.0 inih jansson libmd], [],
+PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5.2 libcap libnl-3.0 inih jansson libmd], [],
 	[AC_MSG_ERROR([$DEPS_PKG_ERRORS
 "make quickstart" installs what the build needs, or lists it])])
 

@@ -189,8 +189,12 @@ static void stop(struct run *run)
 static void follow_ending(const struct step *step, struct run *run)
 {
 	const int status = run->exited.wait_status;
-	if (run->error.text[0])
+	if (run->error.text[0]) {
+		/* Earlier commands may have run, so whatever the cause, this is no refusal. */
+		run->error.is_refusal = false;
+		run->error.step[0] = '\0';
 		shell_fail(step->shell, &run->error);
+	}
 	if (run->exec_errno) {
 		const char *const name = run->call.words[0];
 		dprintf(step->shell->fds[STDERR_FILENO], "sbxrun: %s: %s\n",

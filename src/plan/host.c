@@ -59,7 +59,8 @@ const char *host_explain(const struct error *err)
 {
 	const bool is_forbidden = err->code == EPERM || err->code == EACCES;
 	if (is_forbidden &&
-	    text_has_word("namespaces id-maps session cgroup-namespace proc", err->step) &&
+	    text_has_word("namespaces id-maps session cgroup-namespace proc no-user-namespaces",
+			  err->step) &&
 	    host_restricts_user_namespaces())
 		return HOST_APPARMOR_FIX;
 	if (text_equal(err->step, "namespaces"))

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -65,9 +66,13 @@ static void stop(struct run *run)
 	if (*monitor_pid <= 0)
 		return;
 	run_call_off(run);
-	if (run->state != RUN_EXITED)
-		process_signal_descendants(SIGKILL);
-	process_reap(*monitor_pid);
+	if (run->state == RUN_EXITED) {
+		process_reap(*monitor_pid);
+		return;
+	}
+	/* A fork can race with the kill, so that is repeated until no child is left. */
+	while (process_signal_descendants(SIGKILL) == 0 && waitpid(-1, NULL, __WALL) > 0)
+		;
 }
 
 /* This call has applied no protection, so its report names none. */

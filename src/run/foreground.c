@@ -122,6 +122,16 @@ static void on_signal(struct run *run, int number, bool from_terminal)
 {
 	struct foreground *const own = run->stdio.context;
 	const bool is_interrupt = number == SIGINT || number == SIGQUIT;
+	/* A command in this process's own group has had the terminal's signals already. */
+	const bool has_had_it = from_terminal && run->call.keeps_group;
+	if (number == SIGTSTP && run->call.keeps_group) {
+		/* It may use the terminal itself, so it must get the chance to restore that. */
+		if (!has_had_it)
+			run_signal(run, number);
+		signals_raise(SIGTSTP, false);
+		resume(run);
+		return;
+	}
 	if (number == SIGTSTP) {
 		suspend(run, &own->streams.terminal, false);
 		return;
@@ -134,8 +144,7 @@ static void on_signal(struct run *run, int number, bool from_terminal)
 		run->interrupt_signal = number;
 		own->interrupt_origin = from_terminal ? INTERRUPT_TERMINAL : INTERRUPT_SENT;
 	}
-	/* A command in this process's own group has had the terminal's signal already. */
-	if (!(is_interrupt && from_terminal && run->call.keeps_group))
+	if (!(is_interrupt && has_had_it))
 		run_signal(run, number);
 	if (run->is_command_stopped)
 		resume(run);

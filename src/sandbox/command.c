@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/process.h"
 #include "sandbox/exec.h"
+#include "sandbox/privs.h"
 
 /* Until execve the child shares the monitor's memory and descriptors, so it answers in here. */
 struct launch {
@@ -154,8 +155,12 @@ static int start_interpreter(struct launch *launch, const struct hooks *hooks, s
 	struct command *const command = launch->command;
 	command->interpreter_fd = ends[0];
 	command->pid = fork();
-	if (command->pid != 0)
-		return command->pid < 0 ? error_set(err, errno, "cannot start the interpreter") : 0;
+	if (command->pid < 0)
+		return error_set(err, errno, "cannot start the interpreter");
+	/* Only the interpreter needs the capabilities that were set aside. */
+	if (command->pid > 0)
+		return privs_use(true) < 0 ? error_set(err, errno, "cannot drop the capabilities")
+					   : privs_drop(err);
 	if (group_enter(launch, err) < 0 || limits_set(launch, err) < 0 ||
 	    signals_reset(launch, err) < 0)
 		_exit(channel_fail(monitor_fd, err));

@@ -97,7 +97,12 @@ static int proc_create(struct init *init, struct error *err)
 	init->sys_fd = openat(init->proc_fd, "sys", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (init->sys_fd < 0)
 		return error_set(err, errno, "cannot open /proc/sys");
-	/* In a user namespace of its own, the command would have capabilities again. */
+	return 0;
+}
+
+/* In a user namespace of its own, the command would have capabilities again. */
+static int user_namespaces_forbid(struct init *init, struct error *err)
+{
 	return file_write_control(init->sys_fd, "user/max_user_namespaces", "0", err);
 }
 
@@ -211,7 +216,7 @@ static int landlock_enter(struct init *init, struct error *err)
  * This is for an init whose children run hooks. One that starts the command itself gets the
  * monitor's much narrower filter instead (monitor.c).
  */
-static int filter_enter(struct init *init, struct error *err)
+static int filter_for_hooks(struct init *init, struct error *err)
 {
 	if (!init->hooks->serve && !init->hooks->interpret)
 		return 0;
@@ -260,6 +265,7 @@ static const struct step {
 	{ "cgroup-namespace", cgroup_hide },
 	/* The kernel allows a new /proc only while an unmasked one is in view. */
 	{ "proc", proc_create },
+	{ "no-user-namespaces", user_namespaces_forbid },
 	{ "root", root_create },
 	{ "view", view_mount },
 	{ "masks", masks_mount },
@@ -276,7 +282,7 @@ static const struct step {
 	{ "workdir", workdir_enter },
 	/* The kernel takes these two only with no_new_privs, which "capabilities" has set. */
 	{ "landlock", landlock_enter },
-	{ "seccomp", filter_enter },
+	{ "seccomp", filter_for_hooks },
 	/* Late, because a change of credentials would undo these two. */
 	{ "privacy", memory_protect },
 	{ "lifetime", lifetime_bind },

@@ -1,7 +1,8 @@
 /*
  * Landlock: the second wall around the files. It repeats what the mounts allow, so a file outside
- * them stays out of reach even by a descriptor that has leaked in. It alone limits which programs
- * may run. From Linux 6.12 it also keeps signals and abstract sockets inside the jail.
+ * them cannot be opened even through a folder's descriptor that has leaked in. It alone limits
+ * which programs may run. From Linux 6.12 it also keeps signals and abstract sockets inside the
+ * jail.
  */
 #pragma once
 

@@ -23,10 +23,10 @@ static int attach_copy(int from_fd, const char *name, uint64_t attributes, int o
 }
 
 /*
- * Renaming a folder would move the masks inside it away from their paths. The kernel refuses that
- * while the folder is the root of a mount on which another is mounted, wherever that is. So copies
- * of such folders are stacked out of the way, each on the last. A mount in the folder's own place
- * would also pin it, but rename() and link() across it would then fail with EXDEV.
+ * Renaming a folder would move the masks inside it away from their paths, and a mount point cannot
+ * be renamed. But a mount in the folder's own place would make rename() and link() across it fail
+ * with EXDEV. So each pinned folder is copied to a place out of the way, where it becomes the mount
+ * point of the next. The kernel's rule goes by the folder, whichever mount it is seen through.
  */
 static int pin(const struct stage *stage, int dir_fd)
 {

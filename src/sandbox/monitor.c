@@ -288,11 +288,11 @@ static int start(struct pool *pool, struct monitor *monitor, struct error *err)
 		return -1;
 
 	const uint64_t began_us = clock_now_us();
+	monitor->has_children = true;
 	if (command_start(pool, monitor->spec, monitor->hooks, call, terminal_fd, command, err) < 0)
 		return error_in_step(err, "command");
 	descriptors_release(call);
 	command->started.began_us = began_us;
-	monitor->has_children = true;
 	monitor->deadline_us = clock_after_ms(clock_now_us(), call->time_ms);
 
 	const struct message started = { .kind = MESSAGE_STARTED, .started = command->started };

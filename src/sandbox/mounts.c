@@ -11,7 +11,7 @@
 #include "sandbox/overlay.h"
 #include "sandbox/tree.h"
 
-#define ROOT_NAME "root"
+#define ROOT_NAME "new-root"
 
 static void list_fds_of(struct pool *pool, const struct mount *item, struct fd_list *fds)
 {

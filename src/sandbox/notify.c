@@ -144,7 +144,11 @@ bool notify_answer(const struct notifier *notifier, struct denial_message *denia
 	}
 
 	errno = 0;
-	const int code = chmod_folder(listener_fd, &request);
+	/* If it is denied even with no arguments, the policy denies it and not its set-id bit. */
+	const struct seccomp_data bare = { .nr = request.data.nr, .arch = request.data.arch };
+	const int code = filter_run(&notifier->filter, &bare) == FILTER_DENIED
+				 ? DENIED
+				 : chmod_folder(listener_fd, &request);
 	notify_finish(listener_fd, request.id, code == DENIED ? EPERM : code);
 	denial->number = request.data.nr;
 	memcpy(denial->arguments, request.data.args, sizeof(denial->arguments));

@@ -6,7 +6,7 @@
 /* Empties every capability set and sets no_new_privs. */
 int privs_drop(struct error *err);
 
-/* For an interpreter (hooks.h): the same, but the capabilities are only taken out of effect. */
+/* For an interpreter (hooks.h): sets no_new_privs, and only takes them out of effect. */
 int privs_set_aside(struct error *err);
 
 /* Puts those capabilities into effect, or takes them out of it again. Sets errno. */

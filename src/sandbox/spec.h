@@ -118,8 +118,9 @@ struct spec {
 	/* The network has only a loopback device, which gets this address beside 127.0.0.1. */
 	const char *host_name, *host_address;
 
-	const struct mount *root; /* a MOUNT_STACK, or NULL for an empty, read-only folder */
-	struct mounts mounts;	  /* each folder comes before what is in it */
+	/* A MOUNT_STACK, or NULL for an empty, read-only folder. No policy key sets it. */
+	const struct mount *root;
+	struct mounts mounts;		       /* each folder comes before what is in it */
 	struct VECTOR(struct mask) masks;      /* the pins, then the others in that same order */
 	uint64_t scratch_bytes, scratch_files; /* of all scratch space together; 0 for no limit */
 	const char *workdir;		       /* or NULL to stay in the current folder */

@@ -8,7 +8,10 @@
 #include "base/error.h"
 #include "sandbox/spec.h"
 
-/* The kernel copies only attached mounts. This is the one host folder that no spec can need. */
+/*
+ * The kernel copies only attached mounts, so the stage covers the host's /proc until the pivot.
+ * That is the one folder of the host that no spec can need.
+ */
 #define STAGE_PATH "/proc"
 
 /* What hidden paths look like: a file and a folder on the stage that nobody may open. */

@@ -48,3 +48,12 @@ spec_jail() {
 	local -ri outer=$(sed -n 's/^Seccomp_filters:\s*//p' /proc/self/status)
 	assert_lines "$output" "Seccomp: 2 Seccomp: 2" "$((outer + 1)) $((outer + 2))"
 }
+
+@test "a flow that loses a command's jail after another has run is failed, not refused" {
+	# strace counts for each process, and only the interpreter makes three.
+	run -125 strace -fqq -o "$WORK/trace" -e trace=clone3 -e inject=clone3:error=ENOSPC:when=3 \
+		"$SBXRUN" --report "$REPORT" --profile flow -c 'touch first; touch second; touch third'
+	[ -e first ]
+	[ ! -e third ]
+	assert_report '.outcome == "failed"'
+}

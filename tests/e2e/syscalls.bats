@@ -126,3 +126,11 @@ assert_calls() {
 	run -0 ./probe host listener "$SBXRUN" -- ./probe modes 06755
 	assert_equal "$(find . -perm /6000)" ""
 }
+
+@test "a denied chmod is not made for the job just because it asks for a folder's set-id bit" {
+	mkdir folder
+	run -1 jail --set syscalls.deny=fchmodat -- chmod g+s folder
+	[ ! -g folder ]
+	jail -- chmod g+s folder
+	[ -g folder ]
+}
