@@ -18,11 +18,10 @@
 /* Sends the message and replaces it with the answer. Fails if no daemon of this version answers. */
 static int exchange(int fd, struct protocol_message *message, struct packet_fds *fds)
 {
-	struct error gone;
 	message->version = PROTOCOL_VERSION;
 	/* If this fails, the daemon may still have left its answer. */
-	packet_send(fd, message, sizeof(*message), NULL, &gone);
-	if (packet_receive(fd, message, sizeof(*message), fds, &gone) <= 0)
+	packet_send(fd, message, sizeof(*message), NULL, ERROR_IGNORED);
+	if (packet_receive(fd, message, sizeof(*message), fds, ERROR_IGNORED) <= 0)
 		return -1;
 	message->text[sizeof(message->text) - 1] = '\0';
 	return message->version == PROTOCOL_VERSION ? 0 : -1;
@@ -63,28 +62,11 @@ static void take_ending(struct pool *pool, const struct protocol_message *usage,
 	}
 }
 
-/* Restarting such a box would end its processes and drop its scratch folders, so the user decides.
- */
-static int refuse_other_release(const struct box *box, struct error *err)
-{
-	const int version = daemon_protocol(box);
-	if (version < 0 || version == PROTOCOL_VERSION)
-		return 0;
-	error_format(
-		err, 0,
-		"box %s is running under %s release of sbxrun, and was left as it is; go on "
-		"with that release, or run sbxrun box stop %s and call again: that ends the "
-		"box's processes and empties its /tmp and home, but keeps its changes, its git "
-		"work and its counters",
-		box->name, version < PROTOCOL_VERSION ? "an earlier" : "a later", box->name);
-	return error_refuse(err);
-}
-
 /* Returns 1, or 0 if a spent limit would keep the call out anyway. */
 static int start_box(struct box *box, bool is_counted, struct result *result, struct error *err)
 {
 	struct ledger ledger;
-	if (refuse_other_release(box, err) < 0 || box_stop(box, err) < 0 ||
+	if (daemon_check_release(box, err) < 0 || box_stop(box, err) < 0 ||
 	    ledger_read(box->dir_fd, &ledger, err) < 0)
 		return -1;
 	const enum limit_kind spent = ledger_find_spent(&ledger, &box->policy);
@@ -126,9 +108,7 @@ bool client_admit(struct box *box, const struct policy *policy, bool is_counted,
 	client->search_path = pool_strndup(box->pool, answer.search_path,
 					   strnlen(answer.search_path, sizeof(answer.search_path)));
 	client->enforcement = answer.enforcement;
-	char *rest = pool_strdup(box->pool, answer.text);
-	for (const char *line; (line = strsep(&rest, "\n")) && line[0];)
-		VECTOR_PUSH(box->pool, &client->weaker, line);
+	client->weaker = text_words(box->pool, answer.text, "\n");
 	return true;
 }
 
@@ -146,8 +126,7 @@ static int send_call(const struct run *run, const struct strings *variables, str
 	VECTOR_PUSH(run->pool, &all, start_dir ? start_dir : "");
 	for (; call->words[message.word_count]; message.word_count++)
 		VECTOR_PUSH(run->pool, &all, call->words[message.word_count]);
-	VECTOR_EACH(variable, variables)
-		VECTOR_PUSH(run->pool, &all, *variable);
+	VECTOR_APPEND(run->pool, &all, variables);
 
 	AUTO_CLOSE int text_fd = file_from_bytes("call", text_join(run->pool, &all, "", '\0'));
 	if (text_fd < 0)
@@ -211,12 +190,11 @@ static void add_usage(struct pool *pool, const struct protocol_message *usage,
 static void account(struct run *run)
 {
 	const struct client *const client = run->jail.context;
-	struct error gone;
 	/* Without a reader, a server that the call has left would die of its next line of output.
 	 */
 	if (run->exited.has_background)
 		channel_send(run->channel_fd, &(struct message){ .kind = MESSAGE_DRAIN },
-			     &run->left_output, &gone);
+			     &run->left_output, ERROR_IGNORED);
 	packet_close_fds(&run->left_output);
 	error_format(
 		&run->loss, 0,
@@ -259,7 +237,7 @@ int client_run(struct box *box, bool is_new, const struct request *request)
 	struct result refusal = { 0 };
 	if (!client_admit(box, request->policy, true, &client, &refusal)) {
 		if (is_new)
-			box_remove(box, &(struct error){ 0 });
+			box_remove(box, ERROR_IGNORED);
 		return request_conclude(box->pool, request, &refusal);
 	}
 	box_unlock(box);

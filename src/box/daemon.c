@@ -24,7 +24,8 @@
 /*
  * The daemon has a record lock on this file for its whole life. No child inherits such a lock, and
  * the kernel tells who has it. The number of bytes that it covers is the daemon's PROTOCOL_VERSION,
- * so that can never be stale.
+ * so that can never be stale. A release from before there was a version locks 0 bytes: the whole
+ * file.
  */
 #define ALIVE "alive"
 
@@ -47,10 +48,19 @@ static pid_t find_daemon(const struct box *box)
 	return find_lock(box, &lock) ? lock.l_pid : -1;
 }
 
-int daemon_protocol(const struct box *box)
+int daemon_check_release(const struct box *box, struct error *err)
 {
 	struct flock lock;
-	return find_lock(box, &lock) ? (int)lock.l_len : -1;
+	if (!find_lock(box, &lock) || lock.l_len == PROTOCOL_VERSION)
+		return 0;
+	error_format(
+		err, 0,
+		"box %s is running under %s release of sbxrun, and was left as it is; go on "
+		"with that release, or run sbxrun box stop %s and call again: that ends the "
+		"box's processes and empties its /tmp and home, but keeps its changes, its git "
+		"work and its counters",
+		box->name, lock.l_len < PROTOCOL_VERSION ? "an earlier" : "a later", box->name);
+	return error_refuse(err);
 }
 
 bool box_is_running(const struct box *box)
@@ -129,11 +139,7 @@ static int start_listening(struct daemon *daemon, struct error *err)
 {
 	const struct box *const box = daemon->box;
 	const struct sockaddr_un address = address_of(box);
-	sigset_t endings;
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
+	const sigset_t endings = SIGNAL_SET(SIGTERM, SIGINT, SIGHUP);
 	daemon->signals_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
 	daemon->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	unlinkat(box->dir_fd, PROTOCOL_SOCKET, 0);
@@ -231,7 +237,6 @@ int daemon_start(struct box *box, bool stores_policy, struct error *err)
 	error_sanitize(err);
 	if (!err->text[0])
 		return 0;
-	struct error ignored;
-	box_stop(box, &ignored);
+	box_stop(box, ERROR_IGNORED);
 	return -1;
 }

@@ -15,8 +15,11 @@ int daemon_start(struct box *box, bool stores_policy, struct error *err);
 /* A connection to the daemon, or -1 with errno. */
 int daemon_connect(const struct box *box);
 
-/* The PROTOCOL_VERSION of the running daemon, 0 for one that has none, or -1 if none runs. */
-int daemon_protocol(const struct box *box);
+/*
+ * Refuses a box whose daemon has another PROTOCOL_VERSION. Restarting it would end its processes
+ * and drop its scratch folders, so that is left to the user.
+ */
+int daemon_check_release(const struct box *box, struct error *err);
 
 bool box_is_running(const struct box *box);
 

@@ -63,7 +63,6 @@ struct gate_client_owner daemon_gate_owner(struct daemon *daemon)
 void daemon_dismiss(struct daemon *daemon, struct connection *connection,
 		    struct protocol_message usage)
 {
-	struct error gone;
 	const struct limits *const limits = &daemon->jail.limits;
 	daemon_count(daemon);
 	connection->is_counted = false;
@@ -77,7 +76,7 @@ void daemon_dismiss(struct daemon *daemon, struct connection *connection,
 	const char *const thrashing = limits_describe_thrashing(&pool, limits);
 	snprintf(usage.thrashing, sizeof(usage.thrashing), "%s", thrashing ? thrashing : "");
 	/* If it cannot be sent, the client at least finds the connection closed. */
-	packet_send(connection->fd, &usage, sizeof(usage), NULL, &gone);
+	packet_send(connection->fd, &usage, sizeof(usage), NULL, ERROR_IGNORED);
 	fd_close(&connection->fd);
 	daemon->idle_since_us = clock_now_us();
 }
@@ -195,10 +194,9 @@ static void end_call(struct daemon *daemon, struct connection *connection)
 void daemon_hear_client(struct daemon *daemon, struct connection *connection)
 {
 	struct protocol_message message;
-	struct error gone;
-	const bool has_spoken =
-		packet_receive(connection->fd, &message, sizeof(message), NULL, &gone) > 0 &&
-		message.version == PROTOCOL_VERSION;
+	const bool has_spoken = packet_receive(connection->fd, &message, sizeof(message), NULL,
+					       ERROR_IGNORED) > 0 &&
+				message.version == PROTOCOL_VERSION;
 	if (connection->is_admitted)
 		end_call(daemon, connection);
 	else if (has_spoken)

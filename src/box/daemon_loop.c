@@ -67,15 +67,6 @@ static uint64_t next_wake_us(const struct daemon *daemon, uint64_t jail_wake_us)
 					      : idle_deadline_us(daemon));
 }
 
-static void forget_gone(struct daemon *daemon)
-{
-	size_t kept = 0;
-	VECTOR_EACH(connection, &daemon->connections)
-		if (connection->fd >= 0)
-			daemon->connections.items[kept++] = *connection;
-	daemon->connections.count = kept;
-}
-
 static void keep_time(struct daemon *daemon, const struct pollfd *fds)
 {
 	const uint64_t now_us = clock_now_us();
@@ -128,7 +119,7 @@ static void turn(struct daemon *daemon)
 	for (size_t i = 0; i < count && !daemon->is_over; i++)
 		if (fds[POLL_CONNECTIONS + i].revents)
 			daemon_hear_client(daemon, &daemon->connections.items[i]);
-	forget_gone(daemon);
+	VECTOR_KEEP(connection, &daemon->connections, connection->fd >= 0);
 
 	const int fd = fds[POLL_LISTENER].revents ? accept4(daemon->listen_fd, NULL, NULL,
 							    SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -144,7 +135,6 @@ static void close_down(struct daemon *daemon)
 {
 	const struct protocol_message *const ending = &daemon->ending;
 	const bool is_limit = ending->ending == ENDING_LIMIT;
-	struct error ignored;
 	fd_close(&daemon->listen_fd);
 	jail_kill(&daemon->jail);
 	disk_finish(&daemon->jail.limits.disk);
@@ -152,7 +142,7 @@ static void close_down(struct daemon *daemon)
 	review_watch_end(&daemon->review);
 	fd_close(&daemon->overlay_fd);
 	audit_write(&daemon->box->audit, "stop", is_limit ? limit_name(ending->limit) : NULL,
-		    ending->ending == ENDING_STOPPED, ending->text, &ignored);
+		    ending->ending == ENDING_STOPPED, ending->text, ERROR_IGNORED);
 	VECTOR_EACH(connection, &daemon->connections)
 		if (connection->is_admitted)
 			daemon_dismiss(daemon, connection, *ending);

@@ -43,7 +43,6 @@ void daemon_fail(struct daemon *daemon, const struct error *err)
 
 void daemon_begin_stop(struct daemon *daemon, const char *why)
 {
-	struct error ignored;
 	if (daemon->ending.ending != ENDING_NONE)
 		return;
 	daemon->ending = daemon_ending(ENDING_STOPPED, why);
@@ -51,7 +50,7 @@ void daemon_begin_stop(struct daemon *daemon, const char *why)
 		clock_now_us(), daemon->box->policy.limits.grace_ms.value + INIT_PATIENCE_MS);
 	fd_close(&daemon->listen_fd);
 	const struct server_message stop = { .kind = SERVER_STOP };
-	packet_send(daemon->jail.sandbox.channel_fd, &stop, sizeof(stop), NULL, &ignored);
+	packet_send(daemon->jail.sandbox.channel_fd, &stop, sizeof(stop), NULL, ERROR_IGNORED);
 }
 
 uint64_t daemon_running_calls(const struct daemon *daemon)

@@ -77,16 +77,17 @@ int narrow_box(struct box *box, const struct policy *wanted, struct error *err)
 	struct policy narrower = *wanted;
 	if (!names)
 		return 0;
+	if (daemon_check_release(box, err) < 0)
+		return -1;
 	if (check_narrowing(box, &narrower, names, err) < 0)
 		return error_prefix(err, "box %s", box->name);
 
-	struct error ignored;
 	box->policy = narrower;
 	if (box_open_audit(box, err) == 0 && rehearse(box, err) == 0 &&
 	    audit_write(&box->audit, "narrow", names, true, NULL, err) == 0 &&
 	    box_stop(box, err) == 0 && daemon_start(box, true, err) == 0)
 		return 0;
 	box->policy = before;
-	box_open_audit(box, &ignored);
+	box_open_audit(box, ERROR_IGNORED);
 	return -1;
 }

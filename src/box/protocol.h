@@ -10,7 +10,7 @@
  * The daemon may send USAGE at any time instead, with the reason why the call must end.
  *
  * A box can outlive the release that started it, so all of this has one version. Each message to or
- * from the daemon starts with it, and daemon_protocol() tells it without any message.
+ * from the daemon starts with it, and daemon_check_release() finds it without any message.
  */
 #pragma once
 

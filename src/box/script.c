@@ -65,11 +65,10 @@ static int run_in_box(struct box *box, const struct git_script *script, struct e
 {
 	const bool was_running = box_is_running(box);
 	const int status = call_box(box, script, err);
-	struct error ignored;
 	if (status == EXIT_NOT_EXECUTABLE && box->policy.exec.restricted)
 		dprintf(script->fds[2], "exec.allow must let git run\n");
 	if (!was_running)
-		box_stop(box, &ignored);
+		box_stop(box, ERROR_IGNORED);
 	return status;
 }
 

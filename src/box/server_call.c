@@ -91,8 +91,8 @@ static void take_output(struct pollfd *fds)
 {
 	struct message message;
 	struct packet_fds ends = { .count = 0 };
-	struct error ignored;
-	const int received = channel_receive(fds[LINGER_CHANNEL].fd, &message, &ends, &ignored);
+	const int received =
+		channel_receive(fds[LINGER_CHANNEL].fd, &message, &ends, ERROR_IGNORED);
 	for (unsigned i = 0; i < ends.count; i++)
 		fds[LINGER_OUTPUT + i].fd = ends.fds[i];
 	if (received <= 0 || message.kind == MESSAGE_DRAIN)
@@ -113,12 +113,11 @@ static bool discard(int fd)
  */
 static int linger(int channel_fd, const struct notifier *notifier)
 {
-	struct error ignored;
 	struct denial_message denial;
 	struct pollfd fds[LINGER_COUNT];
 	for (size_t i = 0; i < LINGER_COUNT; i++)
 		fds[i] = (struct pollfd){ -1, POLLIN, 0 };
-	fds[LINGER_CHILDREN].fd = monitor_watch_children(&ignored);
+	fds[LINGER_CHILDREN].fd = monitor_watch_children(ERROR_IGNORED);
 	fds[LINGER_LISTENER].fd = notifier->listener_fd;
 	fds[LINGER_CHANNEL].fd = channel_fd;
 	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {

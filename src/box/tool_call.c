@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -40,7 +41,7 @@ static bool collect(struct run *run)
 	if (count <= 0)
 		return false;
 	const uint64_t left = call->policy.limits.output_bytes.value - call->output.count;
-	const size_t size = (uint64_t)count < left ? (size_t)count : (size_t)left;
+	const size_t size = least((uint64_t)count, left);
 	while (call->output.capacity < call->output.count + size)
 		call->output.items = pool_grow(run->pool, call->output.items, call->output.capacity,
 					       &call->output.capacity, 1);
@@ -76,8 +77,7 @@ static void close_streams(struct run *run)
 
 static void lower(struct policy_number *limit, uint64_t first, uint64_t second)
 {
-	limit->value = first < limit->value ? first : limit->value;
-	limit->value = second < limit->value ? second : limit->value;
+	limit->value = least(limit->value, least(first, second));
 }
 
 /* Returns whether the call may go on; if not, its result says why. */

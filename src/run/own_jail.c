@@ -1,4 +1,5 @@
 /* supervisor_run(): a call in a jail that is built for it, and ends with it. */
+#include "base/amount.h"
 #include "base/search.h"
 #include "run/foreground.h"
 #include "run/jail.h"
@@ -76,18 +77,13 @@ static void stop(struct run *run)
 	gate_broker_close(&jail->gate_broker);
 }
 
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
-
 /* The job can pass a limit, arm a file or lose a guard after the last check. */
 static void check_once_more(struct run *run, struct jail *jail)
 {
 	struct usage *const usage = &jail->limits.usage;
 	enum limit_kind hit = LIMIT_NONE;
 	struct error late = { 0 };
-	usage->cpu_us = larger(usage->cpu_us, run->exited.cpu_us);
+	usage->cpu_us = most(usage->cpu_us, run->exited.cpu_us);
 	if (run->state == RUN_EXITED)
 		usage->tasks = run->exited.leftovers;
 	if (limits_check_ended(&jail->limits, &hit, &late) < 0 && !run->error.text[0])
@@ -117,7 +113,7 @@ static void account(struct run *run)
 	const uint64_t peak_bytes = limits->usage.memory_peak_bytes;
 	result->memory_peak_bytes = limits->mechanisms.memory == MECHANISM_CGROUP && peak_bytes
 					    ? peak_bytes
-					    : larger(peak_bytes, result->memory_peak_bytes);
+					    : most(peak_bytes, result->memory_peak_bytes);
 	result->ai_spend = jail->owner.spent;
 	if (run->hit != LIMIT_NONE)
 		run->hit_message = limits_describe(run->pool, limits, run->hit);

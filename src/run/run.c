@@ -61,9 +61,8 @@ int run_open_stdio(struct run *run, struct error *err)
 
 void run_tell(const struct run *run, enum message_kind kind, int signal)
 {
-	struct error ignored;
 	channel_send(run->channel_fd, &(struct message){ .kind = kind, .signal = signal }, NULL,
-		     &ignored);
+		     ERROR_IGNORED);
 }
 
 void run_signal(struct run *run, int number)
@@ -150,10 +149,9 @@ static int read_channel(struct run *run, struct error *err)
 static void drain_channel(struct run *run, uint64_t deadline_us)
 {
 	struct pollfd channel = { run->channel_fd, POLLIN, 0 };
-	struct error ignored;
 	while (run->state >= RUN_STARTING && run_is_live(run) &&
 	       TEMP_FAILURE_RETRY(poll(&channel, 1, clock_poll_timeout_ms(deadline_us))) > 0 &&
-	       read_channel(run, &ignored) == 0)
+	       read_channel(run, ERROR_IGNORED) == 0)
 		;
 }
 

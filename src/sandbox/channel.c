@@ -38,7 +38,7 @@ int channel_await_go(int fd, struct error *err)
 
 int channel_fail(int fd, const struct error *err)
 {
-	struct error lost;
-	channel_send(fd, &(struct message){ .kind = MESSAGE_FAILED, .error = *err }, NULL, &lost);
+	channel_send(fd, &(struct message){ .kind = MESSAGE_FAILED, .error = *err }, NULL,
+		     ERROR_IGNORED);
 	return EXIT_REFUSED;
 }

@@ -37,8 +37,7 @@ static int descriptors_close(struct init *init, struct error *err)
 {
 	struct fd_list keep = mounts_list_fds(&init->pool, init->spec);
 	VECTOR_PUSH(&init->pool, &keep, init->channel_fd);
-	VECTOR_EACH(fd, &init->spec->kept_fds)
-		VECTOR_PUSH(&init->pool, &keep, *fd);
+	VECTOR_APPEND(&init->pool, &keep, &init->spec->kept_fds);
 	for (int i = 0; init->call && i < 3; i++)
 		VECTOR_PUSH(&init->pool, &keep, init->call->stdio[i]);
 	if (init->call && init->call->extra_fd > 3)

@@ -256,9 +256,7 @@ static void finish(struct monitor *monitor)
 
 int monitor_watch_children(struct error *err)
 {
-	sigset_t children;
-	sigemptyset(&children);
-	sigaddset(&children, SIGCHLD);
+	const sigset_t children = SIGNAL_SET(SIGCHLD);
 	const int fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
 	return fd < 0 ? error_set(err, errno, "cannot watch for the command's end") : fd;
 }

@@ -275,6 +275,8 @@ daemon_pid() {
 		run -125 in_box -- touch ran
 		assert_contains "$output" "running under ${other#*:} release" "sbxrun box stop b"
 		assert_report '.outcome == "refused"'
+		run -125 in_box --memory 1G -- touch ran
+		assert_contains "$output" "running under ${other#*:} release"
 		run ! has_ended "$PID"
 
 		"$SBXRUN" box stop b
