@@ -102,6 +102,15 @@ const struct dirent *file_next_entry(DIR *dir)
 	}
 }
 
+int file_list_dir(struct pool *pool, int dir_fd, const char *name, struct strings *names)
+{
+	*names = (struct strings){ 0 };
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(dir_fd, name);
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
+		VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
+	return errno ? -1 : 0;
+}
+
 int file_entry_type(DIR *dir, const struct dirent *item, mode_t *type)
 {
 	struct stat info = { .st_mode = (mode_t)DTTOIF(item->d_type) };

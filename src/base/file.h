@@ -32,6 +32,9 @@ DIR *file_open_dir(int dir_fd, const char *name);
 /* The next entry other than . and .., or NULL: with errno 0 at the end, and else with the cause. */
 const struct dirent *file_next_entry(DIR *dir);
 
+/* Gives the names in a folder, unsorted. Returns 0, or -1 with errno and the names read so far. */
+int file_list_dir(struct pool *pool, int dir_fd, const char *name, struct strings *names);
+
 /* The S_IFMT bits of an entry, looked up if the listing lacks them. Returns 0, or -1 with errno. */
 int file_entry_type(DIR *dir, const struct dirent *item, mode_t *type);
 

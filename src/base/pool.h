@@ -73,6 +73,12 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 			      compare);                                                   \
 	} while (0)
 
+/* Searches a vector that is sorted by `compare`. Gives a pointer to a match for `*key`, or NULL. */
+#define VECTOR_FIND(vector, key, compare)                                 \
+	((vector)->count ? bsearch(key, (vector)->items, (vector)->count, \
+				   sizeof(*(vector)->items), compare)     \
+			 : NULL)
+
 struct strings VECTOR(const char *);
 
 struct bytes {
