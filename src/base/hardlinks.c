@@ -33,9 +33,9 @@ static void search_folder(struct search *search, int top_fd, const char *folder)
 		if (S_ISDIR(type))
 			VECTOR_PUSH(pool, &search->folders,
 				    pool_printf(pool, "%s%s/", folder, item->d_name));
-		struct linked_file *const file = bsearch(
-			&(struct linked_file){ .info.st_ino = item->d_ino }, search->files->items,
-			search->files->count, sizeof(*file), compare_files);
+		struct linked_file *const file = VECTOR_FIND(
+			search->files, &(struct linked_file){ .info.st_ino = item->d_ino },
+			compare_files);
 		if (!file || fstatat(dirfd(dir), item->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
 		    !path_same_file(&info, &file->info))
 			continue;

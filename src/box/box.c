@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/statvfs.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -14,17 +15,21 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "box/ledger.h"
-#include "box/reserve.h"
 #include "layers/worker.h"
 #include "policy/store.h"
 
 #define RECORD "box.json"
 #define POLICY "policy"
+#define RESERVE "reserve"
 
 enum {
 	FORMAT_VERSION = 1,
 	NAME_LENGTH_MAX = 64,
 	FILE_BYTES_MAX = 64 << 20,
+	RESERVE_BYTES = 512 << 10,
+	/* It is given up in parts, in case a job that is still running takes the first at once. */
+	PART_BYTES = RESERVE_BYTES / 2,
+	PLENTY_BYTES = RESERVE_BYTES * 4,
 };
 
 /* A name is also that of a folder and, after "sbx/", of a branch. */
@@ -80,29 +85,33 @@ int box_list(struct pool *pool, struct strings *names, struct error *err)
 	const char *path;
 	*names = (struct strings){ 0 };
 	const int found = find_boxes(pool, false, &path, err);
-	AUTO_CLOSEDIR DIR *dir = found > 0 ? file_open_dir(AT_FDCWD, path) : NULL;
-	if (!dir)
-		return found <= 0 ? found : error_set(err, errno, "cannot list %s", path);
-	for (const struct dirent *item; (item = file_next_entry(dir));)
-		if (check_name(item->d_name, err) == 0)
-			VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
-	if (errno)
+	if (found <= 0)
+		return found;
+	if (file_list_dir(pool, AT_FDCWD, path, names) < 0)
 		return error_set(err, errno, "cannot list %s", path);
+	VECTOR_KEEP(name, names, check_name(*name, err) == 0);
 	VECTOR_SORT(names, text_compare);
 	return 0;
 }
 
-static int find(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
+/* Fills in the box's name and folder. Returns 1, or 0 if there is no folder of boxes. */
+static int locate(struct pool *pool, const char *name, bool makes, struct box *box,
+		  struct error *err)
 {
 	const char *boxes;
 	*box = BOX_NONE;
 	box->pool = pool;
 	box->name = pool_strdup(pool, name);
-	const int found = check_name(name, err) < 0 ? -1 : find_boxes(pool, false, &boxes, err);
+	const int found = check_name(name, err) < 0 ? -1 : find_boxes(pool, makes, &boxes, err);
+	box->dir = found < 0 ? NULL : path_join(pool, boxes, name);
+	return found;
+}
+
+static int find(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
+{
+	const int found = locate(pool, name, false, box, err);
 	if (found < 0)
 		return -1;
-	box->dir = path_join(pool, boxes, name);
-
 	/* It may be removed, and made again, during the wait for its lock. */
 	for (struct stat locked, named; found;) {
 		fd_close(&box->dir_fd);
@@ -139,6 +148,32 @@ static int parse_record(struct box *box, struct bytes text, struct error *err)
 			"its format, version %lld, is newer than this release; use a newer sbxrun",
 			version);
 	return version == FORMAT_VERSION && created ? 0 : error_set(err, 0, RECORD " is damaged");
+}
+
+/*
+ * A box sets disk space aside: enough to start it and remove files in it, to look at its changes,
+ * and to apply them. This gives it up if the disk is nearly full, and takes it once there is
+ * plenty.
+ */
+static void adjust_reserve(int box_fd)
+{
+	struct statvfs disk;
+	struct stat info;
+	if (fstatvfs(box_fd, &disk) < 0)
+		return;
+	const uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+	const off_t held = fstatat(box_fd, RESERVE, &info, 0) == 0 ? info.st_size : 0;
+	const bool gives = held > 0 && free_bytes < PART_BYTES / 2;
+	if (!gives && (held >= RESERVE_BYTES || free_bytes < PLENTY_BYTES))
+		return;
+	AUTO_CLOSE int fd =
+		openat(box_fd, RESERVE, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return;
+	/* A file system that cannot set room aside does without. */
+	if (gives ? ftruncate(fd, held > PART_BYTES ? held - PART_BYTES : 0) < 0
+		  : fallocate(fd, 0, 0, RESERVE_BYTES) < 0)
+		unlinkat(box_fd, RESERVE, 0);
 }
 
 int box_open_audit(struct box *box, struct error *err)
@@ -184,7 +219,7 @@ int box_open(struct pool *pool, const char *name, struct box *box, struct error 
 	const int found = load(pool, name, LOCK_EX, box, err);
 	if (found <= 0)
 		return found;
-	reserve_adjust(box->dir_fd);
+	adjust_reserve(box->dir_fd);
 	return box_open_audit(box, err) < 0 ? -1 : 1;
 }
 
@@ -198,7 +233,6 @@ int box_store_policy(const struct box *box, struct error *err)
 static void sweep(const char *boxes)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct error ignored;
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, boxes);
 	for (const struct dirent *item; dir && (item = readdir(dir));) {
 		if (!text_starts(item->d_name, ".aside-"))
@@ -206,7 +240,7 @@ static void sweep(const char *boxes)
 		AUTO_CLOSE int fd =
 			path_open_exact(dirfd(dir), item->d_name, O_RDONLY | O_DIRECTORY);
 		if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-			worker_remove_folder(path_join(&pool, boxes, item->d_name), &ignored);
+			worker_remove_folder(path_join(&pool, boxes, item->d_name), ERROR_IGNORED);
 	}
 }
 
@@ -217,9 +251,9 @@ static int make_draft(const char *boxes, const char *draft)
 	if (boxes_fd < 0 || flock(boxes_fd, LOCK_EX) < 0)
 		return -1;
 	sweep(boxes);
-	AUTO_CLOSE int fd = mkdir(draft, 0700) < 0
-				    ? -1
-				    : path_open_exact(AT_FDCWD, draft, O_RDONLY | O_DIRECTORY);
+	if (mkdir(draft, 0700) < 0)
+		return -1;
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, draft, O_RDONLY | O_DIRECTORY);
 	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -1 : fd_take(&fd);
 }
 
@@ -234,23 +268,20 @@ static int fill(struct box *box, struct error *err)
 	if (file_replace(box->pool, box->dir_fd, RECORD, text_bytes(record), err) < 0 ||
 	    box_store_policy(box, err) < 0)
 		return -1;
-	reserve_adjust(box->dir_fd);
+	adjust_reserve(box->dir_fd);
 	return ledger_create(box->dir_fd, err);
 }
 
 int box_create(struct pool *pool, const char *name, const struct policy *policy, struct box *box,
 	       struct error *err)
 {
-	const char *boxes;
-	*box = BOX_NONE;
-	box->pool = pool;
-	box->name = pool_strdup(pool, name);
 	/* By way of its stored form, so that the first call gets what every later one will. */
-	if (check_name(name, err) < 0 || find_boxes(pool, true, &boxes, err) <= 0 ||
+	if (locate(pool, name, true, box, err) <= 0 ||
 	    policy_restore(pool, policy_store(pool, policy), &box->policy, err) < 0)
 		return -1;
-	box->policy.box_dir = box->dir = path_join(pool, boxes, name);
+	box->policy.box_dir = box->dir;
 
+	const char *const boxes = path_parent(pool, box->dir);
 	const char *const draft = path_join(pool, boxes, box_new_name(pool, ".aside"));
 	box->dir_fd = make_draft(boxes, draft);
 	if (box->dir_fd < 0)
@@ -269,7 +300,7 @@ int box_remove(const struct box *box, struct error *err)
 {
 	const char *const aside = path_join(box->pool, path_parent(box->pool, box->dir),
 					    box_new_name(box->pool, ".aside"));
-	reserve_adjust(box->dir_fd);
+	adjust_reserve(box->dir_fd);
 	if (rename(box->dir, aside) < 0)
 		return error_set(err, errno, "cannot remove %s", box->dir);
 	return worker_remove_folder(aside, err);

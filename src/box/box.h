@@ -2,9 +2,9 @@
  * A box: a named jail with a state folder. Its daemon keeps it running between calls.
  *
  * The state folder holds "box.json" (the format's version), "policy" (policy/store.h), the ledger,
- * AUDIT_BOX_LOG, the daemon's lock and socket, "reserve" (reserve.h), "layer" (the held changes of
- * fs.task = review) and "git" (the box's own git dir). The jail can write to the last two. A box
- * appears and goes by a rename, so it is never half there.
+ * AUDIT_BOX_LOG, the daemon's lock and socket, "reserve" (spare disk space), "layer" (the held
+ * changes of fs.task = review) and "git" (the box's own git dir). The jail can write to the last
+ * two. A box appears and goes by a rename, so it is never half there.
  */
 #pragma once
 

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 
 #include "base/cleanup.h"
@@ -24,22 +22,20 @@ int ledger_open(int dir_fd, struct error *err)
 
 int ledger_write(int fd, const struct ledger *ledger, struct error *err)
 {
-	char text[LEDGER_BYTES];
-	const size_t length =
-		(size_t)snprintf(text, sizeof(text),
-				 "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
-				 ", \"cpu_us\": %" PRIu64 ", \"ai_nanodollars\": %" PRIu64
-				 ", \"disk_since_ns\": %" PRIu64 ", \"disk_bytes\": %" PRIu64 "}",
-				 ledger->calls, ledger->time_us, ledger->cpu_us, ledger->ai_spend,
-				 ledger->disk.since_ns, ledger->disk.bytes);
-	memset(text + length, ' ', sizeof(text) - length);
-	text[sizeof(text) - 1] = '\n';
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const json =
+		pool_printf(&pool,
+			    "{\"calls\": %" PRIu64 ", \"time_us\": %" PRIu64
+			    ", \"cpu_us\": %" PRIu64 ", \"ai_nanodollars\": %" PRIu64
+			    ", \"disk_since_ns\": %" PRIu64 ", \"disk_bytes\": %" PRIu64 "}",
+			    ledger->calls, ledger->time_us, ledger->cpu_us, ledger->ai_spend,
+			    ledger->disk.since_ns, ledger->disk.bytes);
+	const char *const text = pool_printf(&pool, "%-*s\n", LEDGER_BYTES - 1, json);
 
-	/* The lock keeps readers from a half-written line. A reader may be stopped, so give up
-	 * soon. */
+	/* The lock keeps readers from half a line. A reader may be stopped, so give up soon. */
 	for (int tries = 0; tries < 100 && flock(fd, LOCK_EX | LOCK_NB) < 0; tries++)
 		usleep(100);
-	const bool is_written = pwrite(fd, text, sizeof(text), 0) == sizeof(text);
+	const bool is_written = pwrite(fd, text, LEDGER_BYTES, 0) == LEDGER_BYTES;
 	const int code = errno;
 	flock(fd, LOCK_UN);
 	return is_written ? 0 : error_set(err, code, "cannot write the box's " LEDGER);

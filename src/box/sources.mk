@@ -9,8 +9,6 @@ libsbxrun_a_SOURCES += \
 	src/box/ledger.c \
 	src/box/narrow.c \
 	src/box/records.c \
-	src/box/repository.c \
-	src/box/reserve.c \
 	src/box/script.c \
 	src/box/server.c \
 	src/box/server_call.c \

@@ -5,7 +5,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "box/daemon.h"
-#include "box/repository.h"
 #include "box/unsaved.h"
 #include "cli/box_verbs.h"
 #include "cli/commands.h"
@@ -43,7 +42,7 @@ static int commit(struct box *box, const struct options *options, struct error *
 	if (audit_write(&box->audit, "commit", pool_printf(box->pool, "sbx/%s", box->name), true,
 			NULL, err) < 0)
 		return -1;
-	return repository_commit(box, options->message, err) < 0 ? -1 : command_finish_output();
+	return unsaved_commit(box, options->message, err) < 0 ? -1 : command_finish_output();
 }
 
 static int apply(struct box *box, const struct options *options, struct error *err)

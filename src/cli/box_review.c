@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "box/daemon.h"
 #include "box/git_dir.h"
-#include "box/repository.h"
 #include "cli/box_verbs.h"
 #include "git/display.h"
 #include "review/patch.h"

@@ -3,9 +3,9 @@
  * host's path has moved on from its base, the change is a conflict.
  *
  * The task dir is never scanned or copied, so a base has no content. It has the inode and mode that
- * the host had at the path when the change was first seen (scan.h), and a time: the last one before
- * the change at which the jail had an up-to-date view of the task dir. The jail may have missed
- * whatever the host did after that time.
+ * the host had at the path when the change was first seen by a scan, and a time: the last one
+ * before the change at which the jail had an up-to-date view of the task dir. The jail may have
+ * missed whatever the host did after that time.
  *
  * BASES_FILE in the layer holds records that each end with a NUL. The first is the time, in
  * nanoseconds, for changes that have no record yet. Each of the others is "TIME INODE MODE PATH".
@@ -52,8 +52,22 @@ struct base_folder {
 	bool is_replaced, is_unsure;
 };
 
+struct scan {
+	int64_t since_ns; /* when the jail last had a fresh view; 0 for the stored time */
+	bool is_start;	  /* a new jail is about to mount the layer */
+	int view_fd;	  /* the task dir as a running jail sees it, or -1 */
+	int inotify_fd;	  /* gets a watch on each folder where new names matter; or -1 */
+
+	/* Results. */
+	size_t count;	       /* of all records */
+	bool lacks_watch;      /* some folder could not be watched */
+	struct strings linked; /* new copies of host files that have more than one hard link */
+};
+
+/* Walks the layer, and records a base for each path in it that has none yet. */
+int bases_scan(const struct trees *trees, struct scan *scan, struct error *err);
+
 int bases_read(const struct trees *trees, struct bases *bases, struct error *err);
-int bases_write(const struct trees *trees, const struct bases *bases, struct error *err);
 
 /* Adds records, or replaces those of the same paths, and writes the file. */
 int bases_amend(const struct trees *trees, struct base_list records, struct error *err);

@@ -18,42 +18,36 @@ struct search {
 	struct survey *survey;
 };
 
-/* Returns 1 if the two files differ. They have the same size. */
-static int compare_files(const struct trees *trees, const char *path, struct error *err)
+int change_read_sides(struct pool *pool, const struct trees *trees, const struct change *change,
+		      struct bytes sides[2], struct error *err)
 {
-	AUTO_CLOSE int old_fd = trees_open_file(trees->host_fd, path, err);
-	AUTO_CLOSE int new_fd = old_fd < 0 ? -1 : trees_open_file(trees->upper_fd, path, err);
-	return new_fd < 0 ? -1 : trees_compare(old_fd, new_fd, path, err);
-}
-
-static int compare_links(const struct trees *trees, const struct change *change, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct bytes old, new;
-	if (trees_read(&pool, trees->host_fd, change->path, &change->old, &old, err) < 0 ||
-	    trees_read(&pool, trees->upper_fd, change->path, &change->new, &new, err) < 0)
+	if (trees_read(pool, trees->host_fd, change->path, &change->old, &sides[0], err) < 0)
 		return -1;
-	return !text_equal(old.data, new.data);
+	return trees_read(pool, trees->upper_fd, change->path, &change->new, &sides[1], err);
 }
 
 /* Returns 1 if there is a change. */
 static int differs(const struct trees *trees, const struct change *change, struct error *err)
 {
-	const mode_t old = change->old.st_mode, new = change->new.st_mode;
-	if ((old & S_IFMT) != (new &S_IFMT))
-		return 1;
-	if (S_ISDIR(new)) {
-		/* A folder above a change is copied too. If it has its base's mode, it is no
-		 * change. */
-		const unsigned base = change->base.mode;
-		const bool is_untouched = S_ISDIR(base) && !((base ^ new) & ACCESSPERMS);
-		return ((old ^ new) & ACCESSPERMS) && !is_untouched;
-	}
+	AUTO_POOL struct pool pool = { 0 };
+	const mode_t old = change->old.st_mode, new = change->new.st_mode, base = change->base.mode;
+	struct bytes sides[2];
+	if (((old ^ new) & S_IFMT) || !new)
+		return old != new;
+	/* A folder above a change is copied too. If it has its base's mode, it is no change. */
+	if (S_ISDIR(new))
+		return ((old ^ new) & ACCESSPERMS) &&
+		       (!S_ISDIR(base) || ((base ^ new) & ACCESSPERMS));
 	if (S_ISLNK(new))
-		return compare_links(trees, change, err);
+		return change_read_sides(&pool, trees, change, sides, err) < 0
+			       ? -1
+			       : !text_equal(sides[0].data, sides[1].data);
 	if (((old ^ new) & ACCESSPERMS) || change->old.st_size != change->new.st_size)
 		return 1;
-	return new ? compare_files(trees, change->path, err) : 0;
+	AUTO_CLOSE int old_fd = trees_open_file(trees->host_fd, change->path, err);
+	AUTO_CLOSE int new_fd =
+		old_fd < 0 ? -1 : trees_open_file(trees->upper_fd, change->path, err);
+	return new_fd < 0 ? -1 : trees_compare(old_fd, new_fd, change->path, err);
 }
 
 static bool has_host_changed(const struct change *change)
@@ -78,21 +72,18 @@ static int descend(struct search *search, struct pending at, const struct change
 	at.is_displaced = S_ISDIR(change->old.st_mode) && !(change->base.mode & BASE_REPLACED) &&
 			  change->base.inode != change->old.st_ino;
 
-	struct strings names = { 0 }, host_names = { 0 };
-	if ((is_kept && trees_list(trees->pool, trees->upper_fd, change->path, &names, err) < 0) ||
-	    (at.hides_host &&
-	     trees_list(trees->pool, trees->host_fd, change->path, &host_names, err) < 0))
+	struct strings paths = { 0 };
+	if (at.hides_host && trees_list(trees->pool, trees->host_fd, at.path, &paths, err) < 0)
 		return -1;
-	VECTOR_EACH(name, &host_names)
-		if (!text_starts(*name, CHANGES_STAGE_PREFIX))
-			VECTOR_PUSH(trees->pool, &names, *name);
-	VECTOR_SORT(&names, text_compare);
-	/* Backwards, so that the first name comes off the stack first. */
-	for (size_t i = names.count; i-- > 0;) {
-		if (i > 0 && text_equal(names.items[i], names.items[i - 1]))
-			continue;
-		at.path = trees_join(trees->pool, change->path, names.items[i]);
-		VECTOR_PUSH(trees->pool, &search->stack, at);
+	VECTOR_KEEP(path, &paths, !text_starts(path_name(*path), CHANGES_STAGE_PREFIX));
+	if (is_kept && trees_list(trees->pool, trees->upper_fd, at.path, &paths, err) < 0)
+		return -1;
+	VECTOR_SORT(&paths, text_compare);
+	/* Backwards, so that the first path comes off the stack first. */
+	for (size_t i = paths.count; i-- > 0;) {
+		at.path = paths.items[i];
+		if (i == 0 || !text_equal(at.path, paths.items[i - 1]))
+			VECTOR_PUSH(trees->pool, &search->stack, at);
 	}
 	return 0;
 }
@@ -132,12 +123,10 @@ static int visit(struct search *search, struct pending at, struct error *err)
 	const int is_changed = differs(trees, &change, err);
 	if (is_changed < 0)
 		return -1;
-	if (is_changed) {
+	if (is_changed)
 		VECTOR_PUSH(trees->pool, &survey->changes, change);
-	} else if (is_touched(&change)) {
-		change.is_conflict = false;
+	else if (is_touched(&change))
 		VECTOR_PUSH(trees->pool, &survey->touched, change);
-	}
 	const bool is_folder = S_ISDIR(change.old.st_mode) || S_ISDIR(change.new.st_mode);
 	return is_folder && change.treatment != TREAT_LEAVE_OUT ? descend(search, at, &change, err)
 								: 0;
@@ -160,10 +149,8 @@ struct changes changes_select(struct pool *pool, const struct changes *changes,
 			      const struct strings *named)
 {
 	/* Backwards, since whether a folder is needed depends on the changes that follow it. */
-	struct change *const end =
-		(struct change *)pool_alloc(pool, (changes->count + 1) * sizeof(*end)) +
-		changes->count;
-	struct change *first = end;
+	struct change *const room = pool_alloc(pool, (changes->count + 1) * sizeof(*room));
+	struct change *const end = room + changes->count, *first = end;
 	for (size_t i = changes->count; i-- > 0;) {
 		const struct change *const change = &changes->items[i];
 		if (trees_is_selected(named, change->path) ||
@@ -184,6 +171,5 @@ static int compare_with_folder(const void *folder, const void *change)
 
 bool changes_any_within(const struct changes *changes, const char *path)
 {
-	return changes->count && bsearch(path, changes->items, changes->count,
-					 sizeof(struct change), compare_with_folder);
+	return VECTOR_FIND(changes, path, compare_with_folder);
 }

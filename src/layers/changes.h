@@ -46,6 +46,10 @@ struct changes changes_select(struct pool *pool, const struct changes *changes,
 /* Whether any of the changes is at or below `path`. */
 bool changes_any_within(const struct changes *changes, const char *path);
 
+/* Reads the old and the new side of a change with trees_read(). */
+int change_read_sides(struct pool *pool, const struct trees *trees, const struct change *change,
+		      struct bytes sides[2], struct error *err);
+
 static inline bool change_makes_folder(const struct change *change)
 {
 	return S_ISDIR(change->new.st_mode) && !S_ISDIR(change->old.st_mode);

@@ -1,24 +1,17 @@
 #include "layers/confine.h"
 
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <sched.h>
 #include <seccomp.h>
-#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "sandbox/landlock.h"
 
-/* Newer than the oldest kernel headers that sbxrun builds with. */
-#define ACCESS_REFER (UINT64_C(1) << 13)	       /* ABI 2 */
-#define ACCESS_TRUNCATE (UINT64_C(1) << 14)	       /* ABI 3 */
-#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS UINT64_C(3) /* ABI 6 */
-
-#define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 /* No symlinks: sbxrun goes on to use this folder unconfined, and must not be led out of it. */
 #define ACCESS_STATE                                                                    \
 	(ACCESS_READ | ACCESS_REFER | ACCESS_TRUNCATE | LANDLOCK_ACCESS_FS_WRITE_FILE | \
@@ -53,12 +46,11 @@ static void enter_user_namespace(struct pool *pool)
 {
 	const char *const users = pool_printf(pool, "%u %u 1", geteuid(), geteuid());
 	const char *const groups = pool_printf(pool, "%u %u 1", getegid(), getegid());
-	struct error ignored;
 	if (geteuid() == 0 || unshare(CLONE_NEWUSER) < 0)
 		return;
-	file_write_control(AT_FDCWD, "/proc/self/setgroups", "deny", &ignored);
-	file_write_control(AT_FDCWD, "/proc/self/uid_map", users, &ignored);
-	file_write_control(AT_FDCWD, "/proc/self/gid_map", groups, &ignored);
+	file_write_control(AT_FDCWD, "/proc/self/setgroups", "deny", ERROR_IGNORED);
+	file_write_control(AT_FDCWD, "/proc/self/uid_map", users, ERROR_IGNORED);
+	file_write_control(AT_FDCWD, "/proc/self/gid_map", groups, ERROR_IGNORED);
 }
 
 static int drop_privileges(void)
@@ -73,52 +65,45 @@ static int drop_privileges(void)
 }
 
 /* A path that cannot be opened gets no rule, which only leaves the process with less. */
-static int allow_path(int ruleset_fd, const char *path, uint64_t access)
+static int allow_path(const struct landlock *landlock, const char *path, uint64_t access,
+		      struct error *err)
 {
 	struct stat info;
 	AUTO_CLOSE int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 	if (fd < 0 || fstat(fd, &info) < 0)
 		return 0;
-	const struct landlock_path_beneath_attr rule = {
-		S_ISDIR(info.st_mode) ? access : access & ~LANDLOCK_ACCESS_FS_READ_DIR, fd
-	};
-	return (int)syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule,
-			    0);
+	if (!S_ISDIR(info.st_mode))
+		access &= ~LANDLOCK_ACCESS_FS_READ_DIR;
+	return landlock_allow_access(landlock, fd, access, err);
 }
 
-static int limit_paths(const struct confinement *confinement)
+static int limit_paths(const struct confinement *confinement, struct error *err)
 {
-	const long abi =
-		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-	/* ABI 1 forbids every rename between two folders, so jails do without it too. */
-	if (abi < 2)
+	struct landlock landlock;
+	const struct spec spec = { .landlock_abi = landlock_probe(err) };
+	if (spec.landlock_abi < 0)
 		return 0;
-	const uint64_t all = ((abi >= 3 ? ACCESS_TRUNCATE : ACCESS_REFER) << 1) - 1;
-	const struct {
-		uint64_t handled_access_fs, handled_access_net, scoped;
-	} ruleset = { all, 0, abi >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0 };
-	AUTO_CLOSE int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);
-	if (fd < 0)
+	if (landlock_begin(&landlock, &spec, err) < 0)
 		return -1;
-
 	const uint64_t execute = confinement->runs_programs ? LANDLOCK_ACCESS_FS_EXECUTE : 0;
 	VECTOR_EACH(path, &confinement->readable)
-		if (allow_path(fd, *path, ACCESS_READ | execute) < 0)
+		if (allow_path(&landlock, *path, ACCESS_READ | execute, err) < 0)
 			return -1;
-	if (allow_path(fd, "/dev/null", ACCESS_READ | LANDLOCK_ACCESS_FS_WRITE_FILE) < 0 ||
-	    allow_path(fd, confinement->state_dir, all & ACCESS_STATE) < 0 ||
-	    allow_path(fd, confinement->task_dir, all & ~LANDLOCK_ACCESS_FS_EXECUTE) < 0)
+	if (allow_path(&landlock, "/dev/null", ACCESS_READ | LANDLOCK_ACCESS_FS_WRITE_FILE, err) <
+		    0 ||
+	    allow_path(&landlock, confinement->state_dir, ACCESS_STATE, err) < 0 ||
+	    allow_path(&landlock, confinement->task_dir, ~LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
 		return -1;
-	return (int)syscall(SYS_landlock_restrict_self, fd, 0);
+	return landlock_enforce(&landlock, err);
 }
 
-/* Returns 0 or a negative errno, as libseccomp does. Skips a name that this architecture lacks. */
+/* These three return 0 or a negative errno. This one skips a name that the architecture lacks. */
 static int allow_calls(struct pool *pool, scmp_filter_ctx filter, const char *names)
 {
 	int result = 0;
-	char *rest = pool_strdup(pool, names);
-	for (const char *name; !result && (name = strsep(&rest, " "));) {
-		const int number = seccomp_syscall_resolve_name(name);
+	const struct strings words = text_words(pool, names, " ");
+	for (size_t i = 0; !result && i < words.count; i++) {
+		const int number = seccomp_syscall_resolve_name(words.items[i]);
 		if (number >= 0)
 			result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
 	}
@@ -149,8 +134,7 @@ static int limit_calls(struct pool *pool, const struct confinement *confinement)
 	if (!result)
 		result = seccomp_load(filter);
 	seccomp_release(filter);
-	errno = -result;
-	return result ? -1 : 0;
+	return result;
 }
 
 int confine_self(const struct confinement *confinement, struct error *err)
@@ -159,9 +143,8 @@ int confine_self(const struct confinement *confinement, struct error *err)
 	enter_user_namespace(&pool);
 	if (drop_privileges() < 0)
 		return error_set(err, errno, "cannot drop privileges to read a jail's files");
-	if (limit_paths(confinement) < 0)
-		return error_set(err, errno, "cannot set up Landlock to read a jail's files");
-	if (limit_calls(&pool, confinement) < 0)
-		return error_set(err, errno, "cannot set up seccomp to read a jail's files");
-	return 0;
+	if (limit_paths(confinement, err) < 0)
+		return error_set(err, err->code, "cannot set up Landlock to read a jail's files");
+	const int code = -limit_calls(&pool, confinement);
+	return code ? error_set(err, code, "cannot set up seccomp to read a jail's files") : 0;
 }

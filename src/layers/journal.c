@@ -59,33 +59,31 @@ const char *journal_stage_name(struct pool *pool, const struct journal *journal)
  * An apply can be killed after it has moved a host file into the stage, and before it has seen that
  * the host wrote to it. Moves such files out of the stage, and returns false if one is left.
  */
-static bool rescue(const struct trees *trees, const struct journal *journal, int dir_fd,
-		   const char *stage)
+static bool rescue(struct pool *pool, int dir_fd, const char *folder, const struct journal *journal)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings names;
-	struct error unknown;
-	if (trees_list(&pool, trees->host_fd, stage, &names, &unknown) < 0)
+	const char *const stage = journal_stage_name(pool, journal);
+	struct strings paths = { 0 };
+	if (trees_list(pool, dir_fd, stage, &paths, ERROR_IGNORED) < 0)
 		return false;
-	const int64_t now_ns = names.count ? bases_now_ns() : 0;
-	VECTOR_EACH(name, &names) {
-		const char *const inner = path_join(&pool, path_name(stage), *name);
-		const struct stat info = trees_stat(dir_fd, inner);
-		const bool is_written = !S_ISDIR(info.st_mode) &&
-					trees_ns(info.st_mtim) > journal->began_ns &&
-					trees_ns(info.st_mtim) <= now_ns;
-		if (text_equal(*name, JOURNAL_DRAFT) ||
-		    (!is_written && !text_starts(*name, JOURNAL_TAKEN)))
+	const int64_t now_ns = paths.count ? bases_now_ns() : 0;
+	VECTOR_EACH(path, &paths) {
+		const char *const name = path_name(*path);
+		const struct stat info = trees_stat(dir_fd, *path);
+		const int64_t time_ns = trees_ns(info.st_mtim);
+		const bool is_written =
+			!S_ISDIR(info.st_mode) && time_ns > journal->began_ns && time_ns <= now_ns;
+		if (text_equal(name, JOURNAL_DRAFT) ||
+		    (!is_written && !text_starts(name, JOURNAL_TAKEN)))
 			continue;
-		const char *const kept = pool_printf(&pool, "sbxrun-rescued-%" PRId64 "-%s",
-						     journal->began_ns, *name);
-		AUTO_CLOSE int from_fd = trees_open_parent(dir_fd, inner);
-		if (renameat2(from_fd, *name, dir_fd, kept, RENAME_NOREPLACE) < 0)
+		const char *const kept =
+			pool_printf(pool, "sbxrun-rescued-%" PRId64 "-%s", journal->began_ns, name);
+		AUTO_CLOSE int stage_fd = trees_open_parent(dir_fd, *path);
+		if (renameat2(stage_fd, name, dir_fd, kept, RENAME_NOREPLACE) < 0)
 			return false;
 		fprintf(stderr,
 			"sbxrun: kept %s, which may be a file that the host wrote during the "
 			"apply\n",
-			text_escape(&pool, trees_join(&pool, path_parent(&pool, stage), kept)));
+			text_escape(pool, trees_join(pool, folder, kept)));
 	}
 	return true;
 }
@@ -100,21 +98,12 @@ size_t journal_clear_stages(const struct trees *trees, const struct journal *jou
 	/* A stage is always in a folder that both sides have. */
 	for (size_t i = 0; journal->began_ns && i < folders.count; i++) {
 		const char *const folder = folders.items[i];
-		AUTO_CLOSE int host_fd =
-			path_open_exact(trees->host_fd, folder, O_PATH | O_DIRECTORY);
-		if (host_fd < 0)
+		AUTO_CLOSE int fd = path_open_exact(trees->host_fd, folder, O_PATH | O_DIRECTORY);
+		if (fd < 0)
 			continue;
-		if (faccessat(host_fd, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0 &&
-		    rescue(trees, journal, host_fd, trees_join(&pool, folder, name)))
-			count += remove_tree(host_fd, name) == 0;
-
-		AUTO_CLOSE int fd = path_open_exact(trees->upper_fd, folder, O_PATH | O_DIRECTORY);
-		AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
-		mode_t type;
-		for (const struct dirent *item; dir && (item = file_next_entry(dir));)
-			if (file_entry_type(dir, item, &type) == 0 && S_ISDIR(type))
-				VECTOR_PUSH(&pool, &folders,
-					    path_join(&pool, folder, item->d_name));
+		if (trees_stat(fd, name).st_mode && rescue(&pool, fd, folder, journal))
+			count += remove_tree(fd, name) == 0;
+		trees_list(&pool, trees->upper_fd, folder, &folders, ERROR_IGNORED);
 	}
 	return count;
 }

@@ -29,8 +29,8 @@ int layer_note_user(const char *layer_path, pid_t init_pid, struct error *err);
 int layer_wait_unused(int layer_fd, int timeout_ms, struct error *err);
 
 /*
- * Makes a layer on disk for one jail. A process of its own removes it once `*lease_fd` is closed
- * and the jail that layer_note_user() named has ended.
+ * Makes a layer on disk for one jail. A detached process, the remover, deletes it once
+ * `*lease_fd` is closed and the jail that layer_note_user() named has ended.
  */
 int layer_lease(struct pool *pool, const struct stat *task, const char **layer_path, int *lease_fd,
 		struct error *err);

@@ -25,12 +25,12 @@ static bool are_all_writable(int view_fd, const struct linked_file *file)
 static bool copy_to_layer(const struct trees *trees, int view_fd, const char *path,
 			  struct stat *copy)
 {
-	struct error unknown;
-	if (trees_examine(trees->upper_fd, path, copy, &unknown) < 0 || copy->st_mode)
+	if (trees_examine(trees->upper_fd, path, copy, ERROR_IGNORED) < 0 || copy->st_mode)
 		return false;
 	AUTO_CLOSE int fd = path_open_exact(view_fd, path, O_PATH);
 	return fd >= 0 && fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH) == 0 &&
-	       trees_examine(trees->upper_fd, path, copy, &unknown) == 0 && S_ISREG(copy->st_mode);
+	       trees_examine(trees->upper_fd, path, copy, ERROR_IGNORED) == 0 &&
+	       S_ISREG(copy->st_mode);
 }
 
 static const char *find_written(const struct strings *linked, const struct linked_file *file)
@@ -42,30 +42,30 @@ static const char *find_written(const struct strings *linked, const struct linke
 }
 
 void links_prepare(const struct trees *trees, int view_fd, const struct strings *linked,
-		   struct pool *pool, struct link_pairs *pairs)
+		   struct links *links)
 {
 	struct linked_files files = { 0 };
 	struct stat info;
-	struct error unknown;
 	VECTOR_SORT(linked, text_compare);
 	VECTOR_EACH(path, linked)
-		if (trees_examine(trees->host_fd, *path, &info, &unknown) == 0 && info.st_nlink > 1)
+		if (trees_examine(trees->host_fd, *path, &info, ERROR_IGNORED) == 0 &&
+		    info.st_nlink > 1)
 			VECTOR_PUSH(trees->pool, &files, (struct linked_file){ .info = info });
 	hardlinks_find(trees->pool, trees->host_fd, &files);
 
 	VECTOR_EACH(file, &files) {
 		const char *const written = find_written(linked, file);
 		if (!written || !are_all_writable(view_fd, file) ||
-		    trees_examine(trees->upper_fd, written, &info, &unknown) < 0)
+		    trees_examine(trees->upper_fd, written, &info, ERROR_IGNORED) < 0)
 			continue;
-		struct link_pair pair = { .written = pool_strdup(pool, written),
+		struct link_pair pair = { .written = pool_strdup(&links->pool, written),
 					  .written_inode = info.st_ino,
 					  .host_time = file->info.st_mtim };
 		VECTOR_EACH(name, &file->names) {
 			if (!copy_to_layer(trees, view_fd, *name, &pair.other_copy))
 				continue;
-			pair.other = pool_strdup(pool, *name);
-			VECTOR_PUSH(pool, pairs, pair);
+			pair.other = pool_strdup(&links->pool, *name);
+			VECTOR_PUSH(&links->pool, &links->pairs, pair);
 		}
 	}
 }
@@ -80,9 +80,9 @@ static bool is_as_prepared(const struct trees *trees, const struct link_pair *pa
 	       trees_same_time(other.st_mtim, pair->host_time);
 }
 
-void links_join(const struct trees *trees, const struct link_pairs *pairs)
+void links_join(const struct trees *trees, const struct links *links)
 {
-	VECTOR_EACH(pair, pairs) {
+	VECTOR_EACH(pair, &links->pairs) {
 		AUTO_CLOSE int from_fd = trees_open_parent(trees->upper_fd, pair->written);
 		AUTO_CLOSE int to_fd = trees_open_parent(trees->upper_fd, pair->other);
 		unlinkat(trees->layer_fd, LINK_DRAFT, 0);

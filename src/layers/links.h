@@ -12,18 +12,20 @@ struct link_pair {
 	const char *written, *other;
 	ino_t written_inode;
 	struct stat other_copy;
-	struct timespec
-		host_time; /* the host file's mtime, which a copy keeps until it is written */
+	struct timespec host_time; /* the host's mtime, which a copy keeps until it is written */
 };
 
-struct link_pairs VECTOR(struct link_pair);
+struct links {
+	struct pool pool;
+	struct VECTOR(struct link_pair) pairs;
+};
 
 /*
  * Step 1, while the jail runs: makes the overlay at `view_fd` copy up the other names of each of
- * the `linked` paths. Adds a pair for each copy, in `pool`.
+ * the `linked` paths. Adds a pair for each copy.
  */
 void links_prepare(const struct trees *trees, int view_fd, const struct strings *linked,
-		   struct pool *pool, struct link_pairs *pairs);
+		   struct links *links);
 
 /* Step 2, when no job can have those copies open: replaces each unchanged copy by a link. */
-void links_join(const struct trees *trees, const struct link_pairs *pairs);
+void links_join(const struct trees *trees, const struct links *links);

@@ -1,24 +1,32 @@
 #include "layers/rename.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <linux/openat2.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 
+#include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "layers/rename_lift.h"
 #include "sandbox/notify.h"
 
 enum {
 	/* A job can leave a thread behind with each process that it kills. */
 	MAX_THREADS = 256,
+	/* Each level holds a descriptor. */
+	MAX_DEPTH = 256,
+	/* How often a folder is emptied while another process keeps adding to it. */
+	MAX_ROUNDS = 8,
+	SPARE_NAME_SIZE = 40,
 };
 
 const struct syscall_rule rename_rules[] = {
@@ -37,13 +45,13 @@ struct side {
 };
 
 struct renaming {
-	struct lift_caller caller;
+	int listener_fd;
+	uint64_t id; /* of the seccomp notification */
 	struct side from, to;
 	unsigned flags;
 };
 
-/* Opens the folder that holds the last part of one of the caller's paths, and looks that part up.
- */
+/* Opens the folder that holds one of the caller's paths, and looks its last part up. */
 static int side_open(int process_fd, int base, uint64_t address, struct side *side)
 {
 	char path[PATH_MAX], base_name[32] = "cwd";
@@ -61,8 +69,7 @@ static int side_open(int process_fd, int base, uint64_t address, struct side *si
 	if (base != AT_FDCWD && path[0] != '/')
 		snprintf(base_name, sizeof(base_name), "fd/%d", base);
 	AUTO_CLOSE int base_fd = openat(process_fd, base_name, O_PATH | O_CLOEXEC);
-	/* A link such as /proc/self/cwd would lead to the monitor's folder and not to the caller's.
-	 */
+	/* A link such as /proc/self/cwd would lead to the monitor's folder, not the caller's. */
 	const struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
 				      .resolve = RESOLVE_NO_MAGICLINKS };
 	side->dir_fd = (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
@@ -153,35 +160,204 @@ static bool is_worth_lifting(const struct renaming *call, const char *task_dir)
 	       dir.st_dev == task.st_dev && may_leave(from, to) && may_leave(to, from);
 }
 
-static bool has_entries(const struct side *side)
+/* The work stops soon after the call is cancelled. */
+static bool may_go_on(const struct renaming *call, unsigned depth)
 {
-	AUTO_CLOSEDIR DIR *dir =
-		S_ISDIR(side->info.st_mode) ? file_open_dir(side->dir_fd, side->name) : NULL;
-	return dir && file_next_entry(dir);
+	errno = ELOOP;
+	return depth <= MAX_DEPTH &&
+	       ioctl(call->listener_fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
 }
 
-static int lift(const struct lift_caller *caller, const struct side *side)
+/* Follows no symlink and enters no mount, so hidden and protected paths are never reached. */
+static int open_entry(int dir_fd, const char *name, struct stat *info)
 {
-	if (!S_ISDIR(side->info.st_mode))
+	const struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+				      .resolve = RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS };
+	AUTO_CLOSE int fd = (int)syscall(SYS_openat2, dir_fd, name, &how, sizeof(how));
+	return fd < 0 || fstat(fd, info) < 0 ? -1 : fd_take(&fd);
+}
+
+/*
+ * Unlike a rename, remaking a folder needs access to it, which its owner can get with a chmod. This
+ * gives a closed folder its own mode and the `added` bits: S_IRWXU to open it, and 0 to undo that.
+ */
+static int add_rights(int fd, const struct stat *info, mode_t added)
+{
+	if (!S_ISDIR(info->st_mode) || (info->st_mode & S_IRWXU) == S_IRWXU)
 		return 0;
-	const int is_needed = lift_is_needed(side->dir_fd, side->name);
+	return chmod(path_of_fd(fd).text, (info->st_mode & ALLPERMS) | added);
+}
+
+/* Makes an empty folder with a temporary name, and opens it. */
+static int make_spare(int parent_fd, char name[SPARE_NAME_SIZE])
+{
+	uint64_t number;
+	struct stat info;
+	if (getrandom(&number, sizeof(number), 0) < 0)
+		return -1;
+	snprintf(name, SPARE_NAME_SIZE, ".sbxrun-rename-%016" PRIx64, number);
+	if (mkdirat(parent_fd, name, S_IRWXU) < 0)
+		return -1;
+	/* The umask or a default ACL may have taken some of that mode. */
+	AUTO_CLOSE int fd = open_entry(parent_fd, name, &info);
+	if (fd >= 0 && add_rights(fd, &info, S_IRWXU) == 0)
+		return fd_take(&fd);
+	unlinkat(parent_fd, name, AT_REMOVEDIR);
+	return -1;
+}
+
+/*
+ * Returns 1 if this is a folder that the overlay refuses to rename. Nothing that the overlay shows
+ * tells which layers a folder is in. So this asks for a rename that cannot succeed, onto a folder
+ * that is not empty, and looks at which reason comes first.
+ */
+static int needs_lifting(int parent_fd, const char *name, struct stat *info)
+{
+	char spare[SPARE_NAME_SIZE];
+	if (fstatat(parent_fd, name, info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(info->st_mode))
+		return 0;
+	AUTO_CLOSE int fd = make_spare(parent_fd, spare);
+	if (fd < 0)
+		return -1;
+	int code = 0;
+	if (symlinkat(".", fd, "filler") < 0 || renameat(parent_fd, name, parent_fd, spare) < 0)
+		code = errno;
+	else /* Another process has removed the filler. */
+		renameat2(parent_fd, spare, parent_fd, name, RENAME_NOREPLACE);
+	unlinkat(fd, "filler", 0);
+	unlinkat(parent_fd, spare, AT_REMOVEDIR);
+	errno = code;
+	if (!code || code == ENOTEMPTY || code == EEXIST)
+		return 0;
+	return code == EXDEV ? 1 : -1;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH. */
+static int copy_up(const struct renaming *call, int dir_fd, const char *name, unsigned depth)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	struct stat info;
+	AUTO_CLOSE int fd = open_entry(dir_fd, name, &info);
+	/* This step changes no mode. What it cannot reach is copied later, when it is moved. */
+	if (fd < 0)
+		return errno == ENOENT || errno == EACCES ? 0 : -1;
+	/* Any change makes the overlay copy a file up, even setting the time that it has. */
+	const struct timespec same[] = { info.st_atim, { .tv_nsec = UTIME_OMIT } };
+	if (!may_go_on(call, depth) || utimensat(AT_FDCWD, path_of_fd(fd).text, same, 0) < 0)
+		return -1;
+	if (S_ISDIR(info.st_mode) && file_list_dir(&pool, fd, ".", &names) < 0)
+		return errno == EACCES ? 0 : -1;
+	VECTOR_EACH(inner, &names)
+		if (copy_up(call, fd, *inner, depth + 1) < 0)
+			return -1;
+	return 0;
+}
+
+static int move_entry(int from_fd, int to_fd, const char *name)
+{
+	struct stat info;
+	if (renameat2(from_fd, name, to_fd, name, RENAME_NOREPLACE) == 0 || errno == ENOENT)
+		return 0;
+	/* A folder must be writable to get another parent. */
+	AUTO_CLOSE int fd = errno == EACCES ? open_entry(from_fd, name, &info) : -1;
+	if (fd < 0 || add_rights(fd, &info, S_IRWXU) < 0)
+		return -1;
+	const int result = renameat2(from_fd, name, to_fd, name, RENAME_NOREPLACE);
+	add_rights(fd, &info, 0);
+	return result;
+}
+
+/*
+ * Moves the entries of the folder `*fd` to a spare one, which then takes its name and its place in
+ * `*fd`. After a failure they go back. Whatever cannot stays in the spare folder, which stays too.
+ */
+static int replace(int parent_fd, const char *name, int *fd, mode_t mode)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names;
+	char spare[SPARE_NAME_SIZE];
+	AUTO_CLOSE int spare_fd = make_spare(parent_fd, spare);
+	if (spare_fd < 0)
+		return -1;
+	bool is_sound =
+		attributes_copy(*fd, spare_fd) > 0 && chmod(path_of_fd(spare_fd).text, mode) == 0;
+	for (int round = 0; is_sound && round < MAX_ROUNDS; round++) {
+		is_sound = file_list_dir(&pool, *fd, ".", &names) == 0;
+		for (size_t i = 0; is_sound && i < names.count; i++)
+			is_sound = move_entry(*fd, spare_fd, names.items[i]) == 0;
+		/* The kernel replaces only an empty folder, so this can lose nothing. */
+		if (is_sound && renameat(parent_fd, spare, parent_fd, name) == 0) {
+			fd_close(fd);
+			*fd = fd_take(&spare_fd);
+			return 0;
+		}
+		is_sound = is_sound && errno == ENOTEMPTY;
+	}
+	const int code = errno;
+	file_list_dir(&pool, spare_fd, ".", &names);
+	VECTOR_EACH(inner, &names)
+		move_entry(spare_fd, *fd, *inner);
+	unlinkat(parent_fd, spare, AT_REMOVEDIR);
+	errno = code;
+	return -1;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH. */
+static int remake(const struct renaming *call, int parent_fd, const char *name, unsigned depth)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names;
+	struct stat info;
+	const int is_needed = may_go_on(call, depth) ? needs_lifting(parent_fd, name, &info) : -1;
+	if (is_needed <= 0)
+		return is_needed;
+	AUTO_CLOSE int fd = open_entry(parent_fd, name, &info);
+	if (fd < 0 || add_rights(fd, &info, S_IRWXU) < 0)
+		return -1;
+	int result = file_list_dir(&pool, fd, ".", &names);
+	for (size_t i = 0; result == 0 && i < names.count; i++)
+		result = remake(call, fd, names.items[i], depth + 1);
+	if (result == 0)
+		result = may_go_on(call, depth) ? replace(parent_fd, name, &fd,
+							  (info.st_mode & ALLPERMS) | S_IRWXU)
+						: -1;
+	const int code = errno;
+	add_rights(fd, &info, 0);
+	utimensat(AT_FDCWD, path_of_fd(fd).text, (struct timespec[]){ info.st_atim, info.st_mtim },
+		  0);
+	errno = code;
+	return result;
+}
+
+/*
+ * First has each file copied up; most failures come there, before anything moves. Then replaces
+ * each folder, deepest first, by a new one with the same entries. Returns -1 with errno on failure.
+ */
+static int lift(const struct renaming *call, const struct side *side)
+{
+	struct stat info;
+	const int is_needed =
+		may_go_on(call, 0) ? needs_lifting(side->dir_fd, side->name, &info) : -1;
 	if (is_needed <= 0)
 		return is_needed;
 
 	/* The slow part can be cut off at any point, so rename_settle() need not wait for it. */
 	pthread_mutex_unlock(&remaking);
-	const int result = lift_copy_files(caller, side->dir_fd, side->name);
-	const int code = errno;
+	const int result = copy_up(call, side->dir_fd, side->name, 0);
 	pthread_mutex_lock(&remaking);
-	errno = code;
-	return result < 0 ? -1 : lift_remake_folders(caller, side->dir_fd, side->name);
+	return result < 0 ? -1 : remake(call, side->dir_fd, side->name, 0);
 }
 
 /* Returns the errno for the caller, or 0 to let its call go on. */
 static int prepare(const struct renaming *call)
 {
+	const struct side *const to = &call->to;
+	const bool is_exchange = call->flags == RENAME_EXCHANGE;
+	AUTO_CLOSEDIR DIR *dir =
+		S_ISDIR(to->info.st_mode) ? file_open_dir(to->dir_fd, to->name) : NULL;
 	/* The overlay would say EXDEV before it looked at this. */
-	if (call->flags != RENAME_EXCHANGE && has_entries(&call->to))
+	if (!is_exchange && dir && file_next_entry(dir))
 		return ENOTEMPTY;
 
 	/* One at a time, among all of a box's calls. They share the jail's root and no process. */
@@ -189,10 +365,8 @@ static int prepare(const struct renaming *call)
 	if (lock_fd < 0 || flock(lock_fd, LOCK_EX) < 0)
 		return 0;
 	pthread_mutex_lock(&remaking);
-	const bool has_failed =
-		!lift_is_awaited(&call->caller) || lift(&call->caller, &call->from) < 0 ||
-		(call->flags == RENAME_EXCHANGE && lift(&call->caller, &call->to) < 0);
-	const int code = has_failed ? errno : 0;
+	const int code =
+		lift(call, &call->from) < 0 || (is_exchange && lift(call, to) < 0) ? errno : 0;
 	pthread_mutex_unlock(&remaking);
 	/* After any other failure the kernel says EXDEV, upon which mv and the like try a copy. */
 	return code == ENOSPC || code == EDQUOT ? code : 0;
@@ -200,7 +374,7 @@ static int prepare(const struct renaming *call)
 
 static void renaming_free(struct renaming *call)
 {
-	fd_close(&call->caller.listener_fd);
+	fd_close(&call->listener_fd);
 	fd_close(&call->from.dir_fd);
 	fd_close(&call->to.dir_fd);
 	free(call);
@@ -211,9 +385,9 @@ static void *answer_in_thread(void *argument)
 	struct renaming *const call = argument;
 	const int code = prepare(call);
 	if (code)
-		notify_finish(call->caller.listener_fd, call->caller.id, code);
+		notify_finish(call->listener_fd, call->id, code);
 	else
-		notify_continue(call->caller.listener_fd, call->caller.id);
+		notify_continue(call->listener_fd, call->id);
 	renaming_free(call);
 	thread_count--;
 	return NULL;
@@ -223,8 +397,8 @@ static void *answer_in_thread(void *argument)
 static bool start_thread(int listener_fd, struct renaming *call)
 {
 	pthread_t thread;
-	call->caller.listener_fd = fcntl(listener_fd, F_DUPFD_CLOEXEC, 3);
-	if (thread_count++ < MAX_THREADS && call->caller.listener_fd >= 0 &&
+	call->listener_fd = fcntl(listener_fd, F_DUPFD_CLOEXEC, 3);
+	if (thread_count++ < MAX_THREADS && call->listener_fd >= 0 &&
 	    pthread_create(&thread, NULL, answer_in_thread, call) == 0) {
 		pthread_detach(thread);
 		return true;
@@ -238,9 +412,9 @@ void rename_answer(int listener_fd, const struct seccomp_notif *request, int pro
 {
 	struct renaming *const call = malloc(sizeof(*call));
 	if (call) {
-		*call = (struct renaming){ .caller = { -1, request->id },
-					   .from.dir_fd = -1,
-					   .to.dir_fd = -1 };
+		*call = (struct renaming){
+			.listener_fd = -1, .id = request->id, .from.dir_fd = -1, .to.dir_fd = -1
+		};
 		if (decode(&request->data, process_fd, call) && is_worth_lifting(call, task_dir) &&
 		    start_thread(listener_fd, call))
 			return;

@@ -3,9 +3,10 @@
  *
  * An overlay in a user namespace refuses that with EXDEV if a lower layer has a part of the folder.
  * So in such a jail the filter shows the monitor every rename. Where one would fail in this way,
- * the monitor first remakes the folder under its own name, wholly in the upper layer
- * (rename_lift.h). Then it lets the real call go on, so the kernel judges and does the rename, with
- * the caller's own rights.
+ * the monitor first lifts the folder: it remakes it under its own name, wholly in the upper layer.
+ * That is done through the overlay, with the job's rights. Names, contents, modes, times and
+ * attributes stay as they are, also after a failure. Then the monitor lets the real call go on, so
+ * the kernel judges and does the rename, with the caller's own rights.
  */
 #pragma once
 

@@ -5,13 +5,8 @@ libsbxrun_a_SOURCES += \
 	src/layers/confine.c \
 	src/layers/journal.c \
 	src/layers/layer.c \
-	src/layers/lease.c \
 	src/layers/links.c \
-	src/layers/moves.c \
 	src/layers/rename.c \
-	src/layers/rename_lift.c \
-	src/layers/scan.c \
-	src/layers/settle.c \
 	src/layers/stage.c \
 	src/layers/swap.c \
 	src/layers/trees.c \

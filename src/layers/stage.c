@@ -5,7 +5,7 @@
 #include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "layers/steps.h"
+#include "layers/apply.h"
 
 /* Holes stay holes: a jail can make a huge sparse file for nothing. */
 static int copy_data(int from_fd, int to_fd, off_t size)
@@ -23,9 +23,9 @@ static int copy_data(int from_fd, int to_fd, off_t size)
 /* For root, the layer has the owners that the same files would have got in the task dir. */
 static int give_owner(int dir_fd, const char *name, const struct stat *info)
 {
-	return geteuid() != 0
-		       ? 0
-		       : fchownat(dir_fd, name, info->st_uid, info->st_gid, AT_SYMLINK_NOFOLLOW);
+	if (geteuid() != 0)
+		return 0;
+	return fchownat(dir_fd, name, info->st_uid, info->st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
 static int give_time(int dir_fd, const char *name, const struct stat *info)
@@ -56,33 +56,16 @@ static int keep_attributes(const struct apply *apply, const struct step *step, i
 	return apply->copy_attributes(apply->context, old_fd, new_fd);
 }
 
-static int write_file(const struct apply *apply, const struct step *step, int dir_fd,
-		      const char *name, struct error *err)
+static int write_file(const struct apply *apply, const struct step *step, int from_fd, int dir_fd,
+		      const char *name)
 {
-	const struct change *const change = &step->change;
-	AUTO_CLOSE int from_fd = trees_open_file(apply->trees->upper_fd, change->path, err);
-	if (from_fd < 0)
+	const struct stat *const new = &step->change.new;
+	AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || copy_data(from_fd, fd, new->st_size) < 0 ||
+	    keep_attributes(apply, step, fd) < 0 ||
+	    fchmod(fd, ACCESSPERMS & attributes_mode_for(from_fd, fd, new->st_mode)) < 0)
 		return -1;
-	AUTO_CLOSE int to_fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (to_fd < 0 || copy_data(from_fd, to_fd, change->new.st_size) < 0 ||
-	    keep_attributes(apply, step, to_fd) < 0 ||
-	    fchmod(to_fd, ACCESSPERMS & attributes_mode_for(from_fd, to_fd, change->new.st_mode)) <
-		    0 ||
-	    close(fd_take(&to_fd)) < 0)
-		return error_set(err, errno, "cannot write %s", change->path);
-	return 0;
-}
-
-static int write_symlink(const struct trees *trees, const struct change *change, int dir_fd,
-			 const char *name, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct bytes text;
-	if (trees_read(&pool, trees->upper_fd, change->path, &change->new, &text, err) < 0)
-		return -1;
-	return symlinkat(text.data, dir_fd, name) < 0
-		       ? error_set(err, errno, "cannot write %s", change->path)
-		       : 0;
+	return close(fd_take(&fd));
 }
 
 static bool make_hard_link(const struct trees *trees, const struct step *step, int dir_fd)
@@ -108,12 +91,19 @@ static int stage_one(const struct apply *apply, const struct step *step, struct 
 	if (make_hard_link(apply->trees, step, dir_fd))
 		return 0;
 
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_CLOSE int from_fd = -1;
+	struct bytes target;
+	const int upper_fd = apply->trees->upper_fd;
+	const bool is_link = S_ISLNK(change->new.st_mode);
+	if (is_link ? trees_read(&pool, upper_fd, change->path, &change->new, &target, err) < 0
+		    : (from_fd = trees_open_file(upper_fd, change->path, err)) < 0)
+		return -1;
 	/* Until it has the jail's time, it could be taken for a file that the host has written. */
 	const char *const draft = step->folder ? name : JOURNAL_DRAFT;
-	if ((S_ISLNK(change->new.st_mode) ? write_symlink(apply->trees, change, dir_fd, draft, err)
-					  : write_file(apply, step, dir_fd, draft, err)) < 0)
-		return -1;
-	if ((!has_original(step) && give_owner(dir_fd, draft, &change->new) < 0) ||
+	if ((is_link ? symlinkat(target.data, dir_fd, draft)
+		     : write_file(apply, step, from_fd, dir_fd, draft)) < 0 ||
+	    (!has_original(step) && give_owner(dir_fd, draft, &change->new) < 0) ||
 	    give_time(dir_fd, draft, &change->new) < 0 ||
 	    (!step->folder && renameat(dir_fd, draft, dir_fd, name) < 0))
 		return error_set(err, errno, "cannot write %s", change->path);
@@ -133,84 +123,171 @@ static int finish_folder(const struct apply *apply, const struct step *step, str
 	return 0;
 }
 
-struct stage {
-	const char *name;   /* the same for every stage of an apply */
-	const char *path;   /* of the last stage that was found */
-	const char *folder; /* the folder that it was found for */
-};
-
 /*
- * A stage is in the nearest folder that stays. For a new file that is its own folder, so it gets
- * the group and the default ACL that it would have got there.
+ * Chooses where a step waits. A stage is in the nearest folder that stays. For a new file that is
+ * its own folder, so it gets the group and the default ACL that it would have got there.
  */
-static int find_stage(const struct trees *trees, const char *path, struct stage *stage,
-		      struct error *err)
+static int choose_stage(const struct apply *apply, struct step *step, struct error *err)
 {
-	const char *folder = path_parent(trees->pool, path);
-	if (stage->folder && text_equal(folder, stage->folder))
+	const struct trees *const trees = apply->trees;
+	if (step->folder) {
+		step->staged =
+			path_join(trees->pool, step->folder->staged, path_name(step->target));
 		return 0;
-	stage->folder = folder;
-	for (struct stat upper;; folder = path_parent(trees->pool, folder)) {
+	}
+	const char *const name = journal_stage_name(trees->pool, &apply->journal);
+	const char *folder = step->change.path;
+	struct stat upper;
+	do {
+		folder = path_parent(trees->pool, folder);
 		if (trees_examine(trees->upper_fd, folder, &upper, err) < 0)
 			return -1;
-		if (S_ISDIR(upper.st_mode) || text_equal(folder, "."))
-			break;
-	}
-	stage->path = trees_join(trees->pool, folder, stage->name);
+	} while (!S_ISDIR(upper.st_mode) && !text_equal(folder, "."));
 	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, folder, O_PATH | O_DIRECTORY);
-	if (fd < 0 || (mkdirat(fd, stage->name, 0700) < 0 && errno != EEXIST))
-		return error_set(err, errno, "cannot write in the folder of %s", path);
+	if (fd < 0 || (mkdirat(fd, name, 0700) < 0 && errno != EEXIST))
+		return error_set(err, errno, "cannot write in the folder of %s", step->change.path);
+	step->staged = pool_printf(trees->pool, "%s/%td", trees_join(trees->pool, folder, name),
+				   step - apply->steps.items);
 	return 0;
 }
 
-struct linked {
-	ino_t inode;
-	struct step *step;
-};
-
-static int compare_linked(const void *a, const void *b)
+static int compare_inodes(const void *a, const void *b)
 {
-	const struct linked *const first = a, *const second = b;
-	if (first->inode != second->inode)
-		return first->inode < second->inode ? -1 : 1;
-	return (first->step > second->step) - (first->step < second->step);
+	const struct step *const first = *(struct step *const *)a;
+	const struct step *const second = *(struct step *const *)b;
+	if (first->change.new.st_ino != second->change.new.st_ino)
+		return first->change.new.st_ino < second->change.new.st_ino ? -1 : 1;
+	return (first > second) - (first < second);
 }
 
 static void find_hard_links(struct apply *apply)
 {
-	struct VECTOR(struct linked) files = { 0 };
+	struct VECTOR(struct step *) files = { 0 };
 	VECTOR_EACH(step, &apply->steps)
 		if (S_ISREG(step->change.new.st_mode) && step->change.new.st_nlink > 1)
-			VECTOR_PUSH(apply->trees->pool, &files,
-				    (struct linked){ step->change.new.st_ino, step });
-	VECTOR_SORT(&files, compare_linked);
+			VECTOR_PUSH(apply->trees->pool, &files, step);
+	VECTOR_SORT(&files, compare_inodes);
 	for (size_t i = 1; i < files.count; i++)
-		if (files.items[i].inode == files.items[i - 1].inode)
-			files.items[i].step->link = files.items[i - 1].step;
+		if (files.items[i]->change.new.st_ino == files.items[i - 1]->change.new.st_ino)
+			files.items[i]->link = files.items[i - 1];
+}
+
+/* A file that the jail has removed, or a new one to look for among those. */
+struct file {
+	int64_t time_ns;
+	off_t size;
+	const char *path;
+};
+
+struct files VECTOR(struct file);
+
+static int compare_stamps(const void *a, const void *b)
+{
+	const struct file *const first = a, *const second = b;
+	if (first->time_ns != second->time_ns)
+		return first->time_ns < second->time_ns ? -1 : 1;
+	return (first->size > second->size) - (first->size < second->size);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(path_name(((const struct file *)a)->path),
+		      path_name(((const struct file *)b)->path));
+}
+
+static int compare_stamps_and_names(const void *a, const void *b)
+{
+	const int order = compare_stamps(a, b);
+	return order ? order : compare_names(a, b);
+}
+
+/* Returns the path of the removed file that matches, or NULL if none or several do. */
+static const char *find_only(const struct files *removed, const struct file *wanted,
+			     comparison_fn_t compare)
+{
+	const struct file *const found = VECTOR_FIND(removed, wanted, compare);
+	if (!found || (found > removed->items && compare(found - 1, wanted) == 0) ||
+	    (found + 1 < removed->items + removed->count && compare(found + 1, wanted) == 0))
+		return NULL;
+	return found->path;
+}
+
+/* The new folders above a moved file were moved too, as far as the old ones are gone. */
+static void follow_folders(const struct trees *trees, struct step *folder, const char *origin)
+{
+	for (; origin && folder && !folder->moved_from; folder = folder->folder) {
+		origin = path_parent(trees->pool, origin);
+		const struct stat host = trees_stat(trees->host_fd, origin);
+		if (S_ISDIR(trees_stat(trees->upper_fd, origin).st_mode) ||
+		    ((host.st_mode ^ folder->change.new.st_mode) & ACCESSPERMS))
+			return;
+		folder->moved_from = origin;
+	}
+}
+
+static void find_edited(struct apply *apply, struct files *removed)
+{
+	VECTOR_SORT(removed, compare_names);
+	VECTOR_EACH(step, &apply->steps) {
+		const struct file wanted = { .path = step->change.path };
+		if (!step->moved_from)
+			follow_folders(apply->trees, step->folder,
+				       find_only(removed, &wanted, compare_names));
+	}
+	VECTOR_EACH(step, &apply->steps) {
+		if (step->moved_from || !step->folder || !step->folder->moved_from)
+			continue;
+		const char *const origin = path_join(apply->trees->pool, step->folder->moved_from,
+						     path_name(step->change.path));
+		const mode_t type = trees_stat(apply->trees->host_fd, origin).st_mode & S_IFMT;
+		if (type != S_IFLNK && type == (S_IFMT & step->change.new.st_mode))
+			step->moved_from = origin;
+	}
+}
+
+/*
+ * Finds the files and folders that the jail has moved, so that they can keep their attributes. The
+ * layer shows a move as a removal and a new file. The two belong together if they have the same
+ * time and size, and no other removed file has those (or those and the name). A file that was also
+ * edited is matched by its name, if its old folder has gone.
+ */
+static void find_moves(struct apply *apply)
+{
+	struct files removed = { 0 };
+	VECTOR_EACH(step, &apply->steps) {
+		const struct change *const change = &step->change;
+		if (S_ISREG(change->old.st_mode) && !change->new.st_mode)
+			VECTOR_PUSH(apply->trees->pool, &removed,
+				    (struct file){ trees_ns(change->old.st_mtim),
+						   change->old.st_size, change->path });
+	}
+	VECTOR_SORT(&removed, compare_stamps_and_names);
+	VECTOR_EACH(step, &apply->steps) {
+		const struct change *const change = &step->change;
+		const struct file wanted = { trees_ns(change->new.st_mtim), change->new.st_size,
+					     change->path };
+		if (change->old.st_mode || !S_ISREG(change->new.st_mode))
+			continue;
+		step->moved_from = find_only(&removed, &wanted, compare_stamps_and_names);
+		if (!step->moved_from)
+			step->moved_from = find_only(&removed, &wanted, compare_stamps);
+		follow_folders(apply->trees, step->folder, step->moved_from);
+	}
+	find_edited(apply, &removed);
 }
 
 int stage_all(struct apply *apply, struct error *err)
 {
-	const struct trees *const trees = apply->trees;
-	struct stage stage = { .name = journal_stage_name(trees->pool, &apply->journal) };
 	find_hard_links(apply);
-	moves_find(apply);
+	find_moves(apply);
 	VECTOR_EACH(step, &apply->steps) {
-		const struct change *const change = &step->change;
+		const mode_t old = step->change.old.st_mode, new = step->change.new.st_mode;
 		if (*apply->is_cancelled)
 			return error_set(err, 0, "it was cancelled");
 		/* A folder that stays or is removed needs no stage. */
-		if (step_sets_time(step) ||
-		    (S_ISDIR(change->old.st_mode) &&
-		     (S_ISDIR(change->new.st_mode) || !change->new.st_mode)))
+		if (step_sets_time(step) || (S_ISDIR(old) && (S_ISDIR(new) || !new)))
 			continue;
-		if (!step->folder && find_stage(trees, change->path, &stage, err) < 0)
-			return -1;
-		step->staged = step->folder ? path_join(trees->pool, step->folder->staged,
-							path_name(step->target))
-					    : pool_printf(trees->pool, "%s/%td", stage.path,
-							  step - apply->steps.items);
-		if (change->new.st_mode && stage_one(apply, step, err) < 0)
+		if (choose_stage(apply, step, err) < 0 || (new &&stage_one(apply, step, err) < 0))
 			return -1;
 	}
 	for (size_t i = apply->steps.count; i-- > 0;)

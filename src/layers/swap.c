@@ -9,12 +9,11 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
-#include "layers/steps.h"
+#include "layers/apply.h"
 
 struct swap {
 	bool overwrites;
-	const struct change *change;
+	const struct stat *old;
 	int dir_fd, stage_fd;
 	const char *name, *staged;
 };
@@ -33,21 +32,18 @@ static bool is_same(const struct stat *old, const struct stat *now, bool is_move
 static bool is_unchanged(const struct apply *apply, const struct step *step)
 {
 	struct stat now;
-	struct error unknown;
 	return apply->overwrites ||
-	       (trees_examine(apply->trees->host_fd, step->target, &now, &unknown) == 0 &&
+	       (trees_examine(apply->trees->host_fd, step->target, &now, ERROR_IGNORED) == 0 &&
 		is_same(&step->change.old, &now, false));
 }
 
 void swap_check_all(struct apply *apply)
 {
 	VECTOR_EACH(step, &apply->steps)
-		step->change.is_conflict =
-			!step->folder && !step->is_touch && !is_unchanged(apply, step);
+		step->change.is_conflict = !step->folder && !is_unchanged(apply, step);
 }
 
-/* A writer's later data would be lost with the file. The kernel refuses a read lease if there is
- * one. */
+/* A writer's later data would be lost. The kernel refuses a read lease if the file has a writer. */
 static bool is_open_for_writing(int dir_fd, const char *name)
 {
 	AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -57,7 +53,7 @@ static bool is_open_for_writing(int dir_fd, const char *name)
 /* Removes the host's file from the stage, unless the host has changed it or is about to. */
 static bool discard(const struct swap *swap)
 {
-	const struct stat *const old = &swap->change->old;
+	const struct stat *const old = swap->old;
 	struct stat now;
 	if (!swap->overwrites &&
 	    ((S_ISREG(old->st_mode) && is_open_for_writing(swap->stage_fd, swap->staged)) ||
@@ -68,12 +64,12 @@ static bool discard(const struct swap *swap)
 	       0;
 }
 
-static int conflict_or_error(void)
+/* Turns the result of a system call into that of a step. */
+static int outcome(int result)
 {
-	return errno == EEXIST || errno == ENOTEMPTY || errno == ENOENT || errno == ENOTDIR ||
-			       errno == ELOOP
-		       ? 0
-		       : -1;
+	if (result >= 0)
+		return 1;
+	return errno == EEXIST || errno == ENOTEMPTY || trees_is_missing(errno) ? 0 : -1;
 }
 
 /* NFS and some others lack RENAME_NOREPLACE. There the name is checked just before the rename. */
@@ -96,22 +92,20 @@ static void mark_for_rescue(const struct swap *swap)
 	renameat(swap->stage_fd, swap->staged, swap->stage_fd, kept);
 }
 
+static int put_in(const struct swap *swap)
+{
+	return outcome(move_unless_taken(swap->stage_fd, swap->staged, swap->dir_fd, swap->name));
+}
+
 static int take_out(const struct swap *swap)
 {
 	if (renameat(swap->dir_fd, swap->name, swap->stage_fd, swap->staged) < 0)
-		return conflict_or_error();
+		return outcome(-1);
 	if (discard(swap))
 		return 1;
-	if (move_unless_taken(swap->stage_fd, swap->staged, swap->dir_fd, swap->name) < 0)
+	if (put_in(swap) <= 0)
 		mark_for_rescue(swap);
 	return 0;
-}
-
-static int put_in(const struct swap *swap)
-{
-	return move_unless_taken(swap->stage_fd, swap->staged, swap->dir_fd, swap->name) < 0
-		       ? conflict_or_error()
-		       : 1;
 }
 
 /* For a file system that cannot exchange two names. */
@@ -128,7 +122,7 @@ static int replace_in_two_steps(const struct swap *swap)
 static int replace(const struct swap *swap)
 {
 	if (renameat2(swap->stage_fd, swap->staged, swap->dir_fd, swap->name, RENAME_EXCHANGE) < 0)
-		return errno == EINVAL ? replace_in_two_steps(swap) : conflict_or_error();
+		return errno == EINVAL ? replace_in_two_steps(swap) : outcome(-1);
 	if (discard(swap))
 		return 1;
 	if (renameat2(swap->stage_fd, swap->staged, swap->dir_fd, swap->name, RENAME_EXCHANGE) < 0)
@@ -140,7 +134,7 @@ static int set_mode(const struct trees *trees, const struct change *change)
 {
 	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, change->path, O_PATH | O_DIRECTORY);
 	if (fd < 0)
-		return conflict_or_error();
+		return outcome(-1);
 	const mode_t mode =
 		(change->old.st_mode & S_ISGID) | (change->new.st_mode &(ACCESSPERMS | S_ISVTX));
 	return chmod(path_of_fd(fd).text, mode) < 0 ? -1 : 1;
@@ -169,20 +163,20 @@ static int swap_one(const struct apply *apply, const struct step *step)
 
 	AUTO_CLOSE int dir_fd = trees_open_parent(host_fd, step->target);
 	if (dir_fd < 0)
-		return conflict_or_error();
+		return outcome(-1);
 	/* Only an empty folder can go, so nothing that the host has put there is lost. */
 	if (S_ISDIR(old) && !new)
-		return unlinkat(dir_fd, path_name(step->target), AT_REMOVEDIR) < 0
-			       ? conflict_or_error()
-			       : 1;
+		return outcome(unlinkat(dir_fd, path_name(step->target), AT_REMOVEDIR));
 	AUTO_CLOSE int stage_fd = trees_open_parent(host_fd, step->staged);
 	if (stage_fd < 0)
-		return conflict_or_error();
+		return outcome(-1);
 	const struct swap swap = {
-		apply->overwrites, &step->change,	    dir_fd,
+		apply->overwrites, &step->change.old,	    dir_fd,
 		stage_fd,	   path_name(step->target), path_name(step->staged)
 	};
-	return !old ? put_in(&swap) : new ? replace(&swap) : take_out(&swap);
+	if (!old)
+		return put_in(&swap);
+	return new ? replace(&swap) : take_out(&swap);
 }
 
 static int run(const struct apply *apply, struct step *step, struct error *err)
@@ -194,7 +188,7 @@ static int run(const struct apply *apply, struct step *step, struct error *err)
 		return error_set(err, errno, "cannot %s %s",
 				 step->change.new.st_mode ? "write" : "remove", step->target);
 	step->is_done = result > 0;
-	step->change.is_conflict = !step->is_done && !step->is_touch;
+	step->change.is_conflict = !step->is_done;
 	return 0;
 }
 

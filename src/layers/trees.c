@@ -52,7 +52,7 @@ int trees_examine(int top_fd, const char *path, struct stat *info, struct error 
 {
 	*info = (struct stat){ 0 };
 	AUTO_CLOSE int fd = open_path(top_fd, path);
-	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+	if (fd < 0 && trees_is_missing(errno))
 		return 0;
 	if (fd < 0 && errno == ENAMETOOLONG)
 		return error_set(err, 0,
@@ -67,24 +67,19 @@ int trees_examine(int top_fd, const char *path, struct stat *info, struct error 
 struct stat trees_stat(int top_fd, const char *path)
 {
 	struct stat info;
-	struct error ignored;
-	trees_examine(top_fd, path, &info, &ignored);
+	trees_examine(top_fd, path, &info, ERROR_IGNORED);
 	return info;
 }
 
-int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *names,
+int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *paths,
 	       struct error *err)
 {
-	*names = (struct strings){ 0 };
+	struct strings names;
 	AUTO_CLOSE int fd = path_open_exact(top_fd, path, O_PATH | O_DIRECTORY);
-	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-		return 0;
-	AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : file_open_dir(fd, ".");
-	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
-		VECTOR_PUSH(pool, names, pool_strdup(pool, item->d_name));
-	if (errno)
-		return error_set(err, errno, "cannot list %s", path);
-	VECTOR_SORT(names, text_compare);
+	if (fd < 0 || file_list_dir(pool, fd, ".", &names) < 0)
+		return trees_is_missing(errno) ? 0 : error_set(err, errno, "cannot list %s", path);
+	VECTOR_EACH(name, &names)
+		VECTOR_PUSH(pool, paths, trees_join(pool, path, *name));
 	return 0;
 }
 
@@ -117,6 +112,9 @@ int trees_compare(int old_fd, int new_fd, const char *path, struct error *err)
 int trees_read(struct pool *pool, int top_fd, const char *path, const struct stat *info,
 	       struct bytes *content, struct error *err)
 {
+	*content = text_bytes("");
+	if (!trees_has_content(info))
+		return 0;
 	const bool is_link = S_ISLNK(info->st_mode);
 	AUTO_CLOSE int fd = is_link ? open_path(top_fd, path) : trees_open_file(top_fd, path, err);
 	if (fd < 0 && !is_link)
@@ -149,7 +147,7 @@ bool trees_within(const char *path, const char *dir)
 
 bool trees_is_listed(const struct strings *list, const char *path)
 {
-	return list->count && bsearch(&path, list->items, list->count, sizeof(path), text_compare);
+	return VECTOR_FIND(list, &path, text_compare);
 }
 
 bool trees_is_selected(const struct strings *named, const char *path)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "base/file.h"
 #include "base/path.h"
 
@@ -27,8 +29,8 @@ int trees_examine(int top_fd, const char *path, struct stat *info, struct error 
 /* The same, for a caller to whom a path that cannot be examined is as good as missing. */
 struct stat trees_stat(int top_fd, const char *path);
 
-/* Gives the names in a folder, sorted. A missing folder has none. */
-int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *names,
+/* Adds the path of each entry of a folder, in no order. A missing folder has none. */
+int trees_list(struct pool *pool, int top_fd, const char *path, struct strings *paths,
 	       struct error *err);
 
 /* Opens a regular file for reading. */
@@ -40,7 +42,7 @@ int trees_open_parent(int top_fd, const char *path);
 /* Returns 1 if two open files differ. */
 int trees_compare(int old_fd, int new_fd, const char *path, struct error *err);
 
-/* Reads a regular file's content or a symlink's target, whichever `info` says that it is. */
+/* Reads a regular file's content or a symlink's target, as `info` says. Anything else is empty. */
 int trees_read(struct pool *pool, int top_fd, const char *path, const struct stat *info,
 	       struct bytes *content, struct error *err);
 
@@ -60,6 +62,12 @@ bool trees_is_selected(const struct strings *named, const char *path);
 
 /* Returns "a, b and 3 more", for a message. A folder stands for the paths in it that follow it. */
 const char *trees_name_some(struct pool *pool, const struct strings *paths);
+
+/* Whether a look-up's errno means that the tree has nothing at the path. */
+static inline bool trees_is_missing(int code)
+{
+	return code == ENOENT || code == ENOTDIR || code == ELOOP;
+}
 
 /* A whiteout is the overlay's mark for a removed path. */
 static inline bool trees_is_whiteout(const struct stat *info)

@@ -68,63 +68,45 @@ static void add_hooks(struct autorun *autorun, const char *folder)
 static void add_settings(struct autorun *autorun, const char *work_tree, struct bytes text)
 {
 	struct pool *const pool = autorun->pool;
-	for (const char *origin = text.data; origin < text.data + text.size;) {
-		const char *const key = origin + strlen(origin) + 1;
-		const char *const value = key < text.data + text.size ? strchr(key, '\n') : NULL;
-		if (value && text_starts(key, "core."))
+	const struct strings parts = text_split(pool, text);
+	for (size_t i = 0; i + 1 < parts.count; i += 2) {
+		const char *const origin = parts.items[i], *const key = parts.items[i + 1];
+		const char *const value = strchr(key, '\n');
+		if (value && text_starts(key, "core.")) {
 			add_hooks(autorun, path_join(pool, work_tree, value + 1));
-		else if (value && text_starts(origin, "file:"))
-			add(autorun,
-			    path_join(pool,
-				      path_parent(pool, path_join(pool, work_tree, origin + 5)),
-				      value + 1));
-		origin = key < text.data + text.size ? key + strlen(key) + 1 : key;
-	}
-}
-
-static void add_scripts(struct autorun *autorun, const char *work_tree,
-			const struct git_settings *settings)
-{
-	struct pool *const pool = autorun->pool;
-	VECTOR_EACH(setting, settings) {
-		const struct named_scripts scripts = scripts_of(pool, setting);
-		VECTOR_EACH(script, &scripts)
-			if (scripts_is_needed(setting, script))
-				add(autorun, path_join(pool, work_tree, script->path));
+		} else if (value && text_starts(origin, "file:")) {
+			const char *const file =
+				path_join(pool, work_tree, origin + strlen("file:"));
+			add(autorun, path_join(pool, path_parent(pool, file), value + 1));
+		}
 	}
 }
 
 static int add_repository(struct autorun *autorun, const char *work_tree, struct error *err)
 {
-	static const char *const list[] = {
-		"config",      "-z",	       "--show-origin",
-		"--type=path", "--get-regexp", "^(core\\.hookspath|include(if\\..*)?\\.path)$",
-		NULL
-	};
 	struct pool *const pool = autorun->pool;
 	const char *const git_dir = path_join(pool, work_tree, ".git");
 	struct git_program git;
 	struct bytes text;
 	int status;
 	if (access(git_dir, F_OK) < 0)
-		return errno == EACCES
-			       ? error_set(err, errno, "cannot tell where the hooks of %s are",
-					   work_tree)
-			       : 0;
+		return errno == EACCES ? error_set(err, errno, ASIDE_UNKNOWN, work_tree) : 0;
 	add_hooks(autorun, path_join(pool, git_dir, "hooks"));
 	if (git_find(pool, autorun->policy, &git, err) < 0)
 		return 0;
 
 	/* Without GIT_DIR, git would silently pass over a repository of another user's. */
-	const char *const variables[] = { pool_printf(pool, "GIT_DIR=%s", git_dir), NULL };
-	const struct git_command command = { .words = list,
-					     .variables = variables,
-					     .dir = work_tree,
-					     .as_user = true,
-					     .max_seconds = 30,
-					     .status = &status };
+	const struct git_command command = {
+		.words = WORDS("config", "-z", "--show-origin", "--type=path", "--get-regexp",
+			       "^(core\\.hookspath|include(if\\..*)?\\.path)$"),
+		.variables = WORDS(pool_printf(pool, "GIT_DIR=%s", git_dir)),
+		.dir = work_tree,
+		.as_user = true,
+		.max_seconds = 30,
+		.status = &status
+	};
 	if (git_read(pool, &git, &command, &text, err) < 0)
-		return error_prefix(err, "cannot tell where the hooks of %s are", work_tree);
+		return error_prefix(err, ASIDE_UNKNOWN, work_tree);
 	add_settings(autorun, work_tree, text);
 
 	/* Status 1 means no match. A higher one means broken settings, so git runs nothing. */
@@ -133,7 +115,12 @@ static int add_repository(struct autorun *autorun, const char *work_tree, struct
 		return 0;
 	if (git_list_settings_of(pool, &git, git_dir, &settings, err) < 0)
 		return error_prefix(err, "cannot tell which scripts git runs in %s", work_tree);
-	add_scripts(autorun, work_tree, &settings);
+	VECTOR_EACH(setting, &settings) {
+		const struct named_scripts scripts = scripts_of(pool, setting);
+		VECTOR_EACH(script, &scripts)
+			if (scripts_is_needed(setting, script))
+				add(autorun, path_join(pool, work_tree, script->path));
+	}
 	return 0;
 }
 
@@ -175,10 +162,10 @@ static int choose_name(const struct trees *trees, struct step *step, struct erro
 {
 	for (unsigned number = 1;; number++) {
 		struct stat host, upper;
-		step->target = number == 1 ? pool_printf(trees->pool, "%s" AUTORUN_ASIDE,
-							 step->change.path)
-					   : pool_printf(trees->pool, "%s.%u" AUTORUN_ASIDE,
-							 step->change.path, number);
+		const char *const suffix =
+			number == 1 ? "" : pool_printf(trees->pool, ".%u", number);
+		step->target =
+			pool_printf(trees->pool, "%s%s" AUTORUN_ASIDE, step->change.path, suffix);
 		if (trees_examine(trees->host_fd, step->target, &host, err) < 0 ||
 		    trees_examine(trees->upper_fd, step->target, &upper, err) < 0)
 			return -1;

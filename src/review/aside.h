@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "layers/steps.h"
+#include "layers/apply.h"
 #include "policy/policy.h"
+
+#define ASIDE_UNKNOWN "cannot tell where the hooks of %s are"
 
 /*
  * In the broker: lists the paths that the host would run, relative to the task dir. They are those

@@ -9,9 +9,8 @@ static bool may_have(const struct trees *trees, const char *dir, const char *nam
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const path = trees_join(&pool, dir, name);
 	struct stat upper, host;
-	struct error unknown;
-	return trees_examine(trees->upper_fd, path, &upper, &unknown) < 0 ||
-	       trees_examine(trees->host_fd, path, &host, &unknown) < 0 || host.st_mode ||
+	return trees_examine(trees->upper_fd, path, &upper, ERROR_IGNORED) < 0 ||
+	       trees_examine(trees->host_fd, path, &host, ERROR_IGNORED) < 0 || host.st_mode ||
 	       (upper.st_mode && !trees_is_whiteout(&upper));
 }
 
@@ -36,7 +35,7 @@ static bool is_dot_git(const struct change *change)
 		 is_empty_file_or_missing(&change->new));
 }
 
-enum treatment gitdata_classify(void *context, const struct change *change)
+static enum treatment classify(void *context, const struct change *change)
 {
 	struct gitdata *const data = context;
 	const bool is_folder = S_ISDIR(change->old.st_mode) || S_ISDIR(change->new.st_mode);
@@ -51,4 +50,11 @@ enum treatment gitdata_classify(void *context, const struct change *change)
 	else if (S_ISDIR(change->new.st_mode) && may_have(data->trees, change->path, ".git"))
 		VECTOR_PUSH(data->trees->pool, &data->work_trees, change->path);
 	return TREAT_APPLY;
+}
+
+struct survey gitdata_survey(const struct trees *trees)
+{
+	struct gitdata *const data = pool_alloc(trees->pool, sizeof(*data));
+	data->trees = trees;
+	return (struct survey){ .classify = classify, .context = data };
 }

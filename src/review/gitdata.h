@@ -13,7 +13,7 @@ struct gitdata {
 };
 
 /*
- * The `classify` of a struct survey, whose context is a struct gitdata. A ".git" that the host
- * lacks is left out. Any other path that is in a git dir, or would help to make one, is refused.
+ * Returns a survey to run, whose context is a struct gitdata. It leaves out a ".git" that the host
+ * lacks, and refuses any other path that is in a git dir or would help to make one.
  */
-enum treatment gitdata_classify(void *context, const struct change *change);
+struct survey gitdata_survey(const struct trees *trees);

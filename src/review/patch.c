@@ -1,13 +1,19 @@
 #include "review/patch.h"
 
 #include <fcntl.h>
+#include <stdarg.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "git/patch.h"
 #include "layers/layer.h"
+#include "review/gitdata.h"
 #include "review/patch_ignored.h"
 #include "review/shown.h"
+
+#define RESET "\033[m"
+#define HEADER "diff --git "
 
 /* Git compares three pairs of trees, each before and after. It finds renames only in the first. */
 enum {
@@ -20,10 +26,11 @@ enum {
 
 struct patching {
 	const struct trees *trees;
-	const struct broker *broker;
 	const struct patch_request *request;
-	bool shows_ignored;
-	struct patch_text text;
+	/* The patch of LAYER_SHOWN's old format: one pair for all safe files, and nothing summed
+	 * up. */
+	bool is_old_format;
+	FILE *out;
 	struct git_patch patch;
 	const char *git_dir;  /* the last one that was left out */
 	const char *replaced; /* the last folder whose place a file takes */
@@ -31,19 +38,134 @@ struct patching {
 	size_t too_large;
 };
 
+/* Whether the content is UTF-8 with no code that a terminal could act on. */
+static bool is_safe(struct bytes content)
+{
+	for (size_t at = 0, length; at < content.size; at += length)
+		if (!(length = text_harmless_length(content.data + at)))
+			return false;
+	return true;
+}
+
+/* A line that starts with "#". Names in it must have been through text_escape(). */
+__attribute__((format(printf, 2, 3))) static void note(const struct patching *work,
+						       const char *format, ...)
+{
+	const char *const colour = work->request->display.colours[GIT_COLOUR_NOTE];
+	va_list arguments;
+	va_start(arguments, format);
+	fprintf(work->out, "%s# ", colour ? colour : "");
+	vfprintf(work->out, format, arguments);
+	fputs(colour ? RESET "\n" : "\n", work->out);
+	va_end(arguments);
+}
+
+/* Whatever git prints, nothing unsafe gets past this. `colour` may be NULL. */
+static void put(FILE *out, const char *colour, const char *start, size_t size)
+{
+	if (colour && size)
+		fputs(colour, out);
+	for (size_t at = 0; at < size;) {
+		const size_t length = text_harmless_length(start + at);
+		if (length)
+			fwrite_unlocked(start + at, 1, length, out);
+		else
+			fprintf(out, "\\x%02x", (unsigned char)start[at]);
+		at += length ? length : 1;
+	}
+	if (colour && size)
+		fputs(RESET, out);
+}
+
+/* Colours the signs at the end of a line such as "NAME | 3 ++-". */
+static void put_stat_line(const struct patching *work, const char *line, size_t size)
+{
+	size_t minus = size;
+	while (minus > 0 && line[minus - 1] == '-')
+		minus--;
+	size_t plus = minus;
+	while (plus > 0 && line[plus - 1] == '+')
+		plus--;
+	const char *const *const colours = work->request->display.colours;
+	put(work->out, NULL, line, plus);
+	put(work->out, colours[GIT_COLOUR_NEW], line + plus, minus - plus);
+	put(work->out, colours[GIT_COLOUR_OLD], line + minus, size - minus);
+}
+
+/*
+ * Git cannot read back its own header for a path in a folder whose name ends with a space, unless
+ * the two names are quoted. Returns the line with those quotes, or NULL if it needs none.
+ */
+static const char *quote_header(struct pool *pool, const char *line, size_t size)
+{
+	if (!text_starts(line, HEADER "a/") || !strstr(line, " /"))
+		return NULL;
+	const int length = (int)(size - strlen(HEADER "a/ b/")) / 2;
+	const char *const old = line + strlen(HEADER "a/"), *const new = line + size - length;
+	/* The names of a rename differ, but git reads those from the lines that follow. */
+	if (!text_starts(old + length, " b/") || memcmp(old, new, (size_t)length) != 0)
+		return NULL;
+	return pool_printf(pool, HEADER "\"a/%.*s\" \"b/%.*s\"", length, old, length, new);
+}
+
+static void put_patch_line(const struct patching *work, const char *line, size_t size,
+			   bool *is_in_hunk)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *const *const colours = work->request->display.colours;
+	const char *const quoted = quote_header(&pool, line, size);
+	*is_in_hunk = line[0] == '@' || (*is_in_hunk && !text_starts(line, HEADER));
+	const char *const colour = !*is_in_hunk	    ? colours[GIT_COLOUR_META]
+				   : line[0] == '@' ? colours[GIT_COLOUR_HUNK]
+				   : line[0] == '-' ? colours[GIT_COLOUR_OLD]
+				   : line[0] == '+' ? colours[GIT_COLOUR_NEW]
+						    : NULL;
+	put(work->out, colour, quoted ? quoted : line, quoted ? strlen(quoted) : size);
+}
+
+/* Has git compare a pair of trees, and copies what it prints, with `prefix` before each line. */
+static int print_pair(const struct patching *work, unsigned pair, enum git_patch_form form,
+		      const char *prefix, struct error *err)
+{
+	if (git_patch_is_empty(&work->patch, pair))
+		return 0;
+	const bool finds_renames = pair == PAIR_PLAIN && !work->is_old_format;
+	AUTO_CLOSE int fd = git_patch_make(&work->patch, pair, form, finds_renames, err);
+	FILE *const input = fd < 0 ? NULL : fdopen(fd, "r");
+	if (!input)
+		return fd < 0 ? -1 : error_set(err, errno, "cannot read git's output");
+	fd_take(&fd);
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+	bool is_in_hunk = false;
+	for (ssize_t whole; (whole = getline(&line, &capacity, input)) > 0;) {
+		size_t size = (size_t)whole - (line[whole - 1] == '\n');
+		size -= size > 0 && line[size - 1] == '\r';
+		fputs(prefix, work->out);
+		if (form == GIT_PATCH_STAT)
+			put_stat_line(work, line, size);
+		else
+			put_patch_line(work, line, size, &is_in_hunk);
+		put(work->out, NULL, line + size, (size_t)whole - size);
+	}
+	const bool is_whole = feof(input);
+	fclose(input);
+	return is_whole ? 0 : error_set(err, errno, "cannot read git's output");
+}
+
 static int add_contents(struct patching *work, const struct change *change, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const struct stat *const infos[] = { &change->old, &change->new };
 	const bool is_stat = work->request->is_stat;
 	struct bytes sides[2];
-	if (shown_read_sides(&pool, work->trees, change, sides, err) < 0)
+	if (change_read_sides(&pool, work->trees, change, sides, err) < 0)
 		return -1;
-	const bool is_safe = patch_text_is_safe(sides[0]) && patch_text_is_safe(sides[1]);
+	const bool has_link = S_ISLNK(change->old.st_mode) || S_ISLNK(change->new.st_mode);
 	unsigned pair = PAIR_PLAIN;
-	if (!is_stat && !is_safe)
+	if (!is_stat && !(is_safe(sides[0]) && is_safe(sides[1])))
 		pair = PAIR_UNSAFE;
-	else if (!is_stat && (S_ISLNK(change->old.st_mode) || S_ISLNK(change->new.st_mode)))
+	else if (!is_stat && has_link && !work->is_old_format)
 		pair = PAIR_LINKS;
 	for (size_t i = 0; i < 2; i++)
 		if (trees_has_content(infos[i]))
@@ -58,26 +180,24 @@ static int add_contents(struct patching *work, const struct change *change, stru
 static void print_notes(const struct patching *work, const struct change *change, bool is_leaf)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct patch_text *const text = &work->text;
 	const char *const path = text_escape(&pool, change->path);
 	const mode_t old = change->old.st_mode, new = change->new.st_mode;
 	const mode_t wanted = ACCESSPERMS & new, usual = S_IXUSR &wanted ? 0755 : 0644;
 	const bool keeps_type = (S_IFMT & old) == (S_IFMT & new);
 	if (change->is_conflict)
-		patch_text_note(text, "conflict, changed on the host too: %s", path);
+		note(work, "conflict, changed on the host too: %s", path);
 	if (S_ISDIR(old) != S_ISDIR(new) && is_leaf)
-		patch_text_note(text, "%s empty folder: %s", S_ISDIR(new) ? "new" : "removed",
-				path);
+		note(work, "%s empty folder: %s", S_ISDIR(new) ? "new" : "removed", path);
 	if (old && !S_ISDIR(old) && !trees_has_content(&change->old))
-		patch_text_note(text, "removed special file: %s", path);
+		note(work, "removed special file: %s", path);
 	if (new && !S_ISLNK(new) && (keeps_type ? (ACCESSPERMS & old) != wanted : wanted != usual))
-		patch_text_note(text, "mode %03o: %s", wanted, path);
+		note(work, "mode %03o: %s", wanted, path);
 }
 
 /* git apply cannot put a file in a folder's place while an empty folder is left in that one. */
 static void clear_way(struct patching *work, const struct change *change, bool is_leaf)
 {
-	if (!S_ISDIR(change->old.st_mode) || work->request->is_stat)
+	if (!S_ISDIR(change->old.st_mode) || work->request->is_stat || work->is_old_format)
 		return;
 	if (trees_has_content(&change->new))
 		work->replaced = change->path;
@@ -93,39 +213,36 @@ static int add_change(struct patching *work, const struct change *change, bool i
 	struct pool *const pool = work->trees->pool;
 	if (change->treatment != TREAT_APPLY) {
 		if (!work->git_dir || !trees_within(change->path, work->git_dir))
-			patch_text_note(&work->text, "left out, as git data: %s",
-					text_escape(pool, work->git_dir = change->path));
+			note(work, "left out, as git data: %s",
+			     text_escape(pool, work->git_dir = change->path));
 		return 0;
 	}
 	print_notes(work, change, is_leaf);
 	clear_way(work, change, is_leaf);
 	if (!shown_is_too_large(change))
 		return add_contents(work, change, err);
-	patch_text_note(&work->text, "left out, as too large: %s", text_escape(pool, change->path));
+	note(work, "left out, as too large: %s", text_escape(pool, change->path));
 	VECTOR_PUSH(pool, &work->shown, shown_make(change, !work->request->is_stat, NULL));
 	work->too_large++;
 	return 0;
 }
 
-static int print_pair(const struct patching *work, unsigned pair, enum git_patch_form form,
-		      const char *prefix, struct error *err)
+static int print_changes(struct patching *work, const struct job *job,
+			 const struct changes *changes, struct error *err)
 {
-	if (git_patch_is_empty(&work->patch, pair))
-		return 0;
-	const int fd = git_patch_make(&work->patch, pair, form, pair == PAIR_PLAIN, err);
-	return fd < 0 ? -1 : patch_text_copy(&work->text, fd, form, prefix, err);
-}
-
-static int print_changes(struct patching *work, const struct changes *changes,
-			 const bool *is_summed, struct error *err)
-{
+	struct pool *const pool = work->trees->pool;
+	bool *const is_summed = pool_alloc(pool, changes->count * sizeof(bool));
+	struct strings sums = { 0 };
+	if (!work->is_old_format)
+		sums = patch_sum_ignored(job, changes, &work->request->paths, is_summed);
+	VECTOR_EACH(line, &sums)
+		note(work, "%s", *line);
 	for (size_t i = 0; i < changes->count; i++) {
 		const struct change *const change = &changes->items[i];
 		const bool is_leaf =
 			i + 1 == changes->count || !trees_within(change[1].path, change->path);
 		if (is_summed[i])
-			VECTOR_PUSH(work->trees->pool, &work->shown,
-				    shown_make(change, false, NULL));
+			VECTOR_PUSH(pool, &work->shown, shown_make(change, false, NULL));
 		else if (add_change(work, change, is_leaf, err) < 0)
 			return -1;
 	}
@@ -142,66 +259,37 @@ static int print_changes(struct patching *work, const struct changes *changes,
 		       : print_pair(work, PAIR_UNSAFE, GIT_PATCH_BINARY, "", err);
 }
 
-static int print_with_git(struct patching *work, const struct changes *changes, struct error *err)
+static int write_patch(struct patching *work, const struct job *job, struct error *err)
 {
 	const struct trees *const trees = work->trees;
-	struct pool *const pool = trees->pool;
-	const struct broker *const broker = work->broker;
-	bool *const is_summed = pool_alloc(pool, changes->count * sizeof(bool));
-	if (!work->shows_ignored)
-		patch_sum_ignored(trees, broker, changes, &work->request->paths, &work->text,
-				  is_summed);
-	int result = git_patch_begin(&work->patch, pool, broker->git, trees->layer_fd,
-				     broker->task && broker->task->is_sha256, err);
+	struct survey survey = gitdata_survey(trees);
+	if (changes_find(trees, &survey, err) < 0 ||
+	    shown_check_named(trees, &work->request->paths, err) < 0)
+		return -1;
+	const struct changes changes =
+		changes_select(trees->pool, &survey.changes, &work->request->paths);
+	if (!changes.count)
+		return 0;
+	work->out = fdopen(fcntl(work->request->out_fd, F_DUPFD_CLOEXEC, 3), "w");
+	if (!work->out)
+		return error_set(err, errno, "cannot write the patch");
+	int result = git_patch_begin(&work->patch, trees->pool, &job->git, trees->layer_fd,
+				     job->task.is_sha256 && !work->is_old_format, err);
 	if (result == 0)
-		result = print_changes(work, changes, is_summed, err);
+		result = print_changes(work, job, &changes, err);
 	git_patch_end(&work->patch);
-	return result;
-}
-
-static int write_patch(struct patching *work, const struct changes *changes, struct error *err)
-{
-	FILE *const out = fdopen(fcntl(work->request->out_fd, F_DUPFD_CLOEXEC, 3), "w");
-	if (!out)
-		return error_set(err, errno, "cannot write the patch");
-	work->text = (struct patch_text){ out, &work->request->display };
-	const int result = changes->count ? print_with_git(work, changes, err) : 0;
-	if ((ferror(out) | fclose(out)) && result == 0)
+	if ((ferror(work->out) | fclose(work->out)) && result == 0)
 		return error_set(err, errno, "cannot write the patch");
 	return result;
 }
 
-/* A mistyped path must not give an empty diff, which would read as "unchanged". */
-static int check_named(const struct trees *trees, const struct strings *named, struct error *err)
+int patch_show(struct job *job, struct error *err)
 {
-	struct shown shown;
-	if (named->count && shown_load(trees, &shown, err) < 0)
-		return -1;
-	VECTOR_EACH(path, named) {
-		struct stat old, new;
-		if (trees_examine(trees->host_fd, *path, &old, err) < 0 ||
-		    trees_examine(trees->upper_fd, *path, &new, err) < 0)
-			return -1;
-		if (!old.st_mode && !new.st_mode && !shown_find(&shown, *path))
-			return error_set(err, 0,
-					 "neither the task dir nor the box has %s; sbxrun box diff "
-					 "--stat lists the changes",
-					 *path);
-	}
-	return 0;
-}
-
-int patch_show(const struct trees *trees, const struct broker *broker,
-	       const struct changes *changes, const struct patch_request *request,
-	       struct error *err)
-{
-	struct patching work = { .trees = trees, .broker = broker, .request = request };
-	const struct changes selected = changes_select(trees->pool, changes, &request->paths);
-	if (check_named(trees, &request->paths, err) < 0)
-		return -1;
+	const struct patch_request *const request = job->request;
+	struct patching work = { .trees = &job->trees, .request = request };
 	/* A patch that cannot be recorded is not shown: no apply could be checked by it. */
-	if (write_patch(&work, &selected, err) < 0 ||
-	    shown_update(trees, &request->paths, &work.shown, err) < 0)
+	if (write_patch(&work, job, err) < 0 ||
+	    shown_update(work.trees, &request->paths, &work.shown, err) < 0)
 		return ftruncate(request->out_fd, 0) < 0 ? error_fix(err, "the patch is not whole")
 							 : -1;
 	if (!work.too_large || request->is_stat)
@@ -212,20 +300,17 @@ int patch_show(const struct trees *trees, const struct broker *broker,
 			 SHOWN_FILE_MIB_MAX);
 }
 
-int patch_convert_shown(const struct trees *trees, const struct broker *broker,
-			const struct changes *changes, struct error *err)
+int patch_convert_shown(struct job *job, struct error *err)
 {
 	AUTO_CLOSE int now_fd = memfd_create("patch", MFD_CLOEXEC);
 	const struct patch_request request = { .out_fd = now_fd };
-	struct patching work = {
-		.trees = trees, .broker = broker, .request = &request, .shows_ignored = true
-	};
-	AUTO_CLOSE int shown_fd = trees_open_file(trees->layer_fd, LAYER_SHOWN, err);
-	if (shown_fd < 0 || write_patch(&work, changes, err) < 0)
+	struct patching work = { .trees = &job->trees, .request = &request, .is_old_format = true };
+	AUTO_CLOSE int shown_fd = trees_open_file(job->trees.layer_fd, LAYER_SHOWN, err);
+	if (shown_fd < 0 || write_patch(&work, job, err) < 0)
 		return -1;
 	lseek(now_fd, 0, SEEK_SET);
 	const int differs = trees_compare(shown_fd, now_fd, "the patch", err);
 	if (differs < 0)
 		return -1;
-	return differs ? 0 : shown_update(trees, &request.paths, &work.shown, err);
+	return differs ? 0 : shown_update(work.trees, &request.paths, &work.shown, err);
 }

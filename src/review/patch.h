@@ -6,7 +6,6 @@
 #pragma once
 
 #include "git/display.h"
-#include "layers/changes.h"
 #include "review/broker.h"
 
 struct patch_request {
@@ -18,16 +17,13 @@ struct patch_request {
 };
 
 /*
- * Writes the patch, and records it as shown (shown.h). After an error the file is empty, unless the
- * patch is still worth reading.
+ * The job for a struct patch_request. It writes the patch, and records it as shown (shown.h). After
+ * an error the file is empty, unless the patch is still worth reading.
  */
-int patch_show(const struct trees *trees, const struct broker *broker,
-	       const struct changes *changes, const struct patch_request *request,
-	       struct error *err);
+int patch_show(struct job *job, struct error *err);
 
 /*
  * For a LAYER_SHOWN of the old format. If the changes still give the patch that it holds, replaces
  * it by a record for each change. Otherwise leaves it, and no change counts as shown.
  */
-int patch_convert_shown(const struct trees *trees, const struct broker *broker,
-			const struct changes *changes, struct error *err);
+int patch_convert_shown(struct job *job, struct error *err);

@@ -2,11 +2,6 @@
 
 #include "base/text.h"
 
-struct tally {
-	size_t added, changed, removed;
-	bool is_used;
-};
-
 /* A changed path, or a folder above one. */
 struct node {
 	const char *path;
@@ -18,21 +13,16 @@ struct node {
 	bool is_revealed; /* the user has named it, or an ignored folder above it */
 	bool is_retyped;  /* it, or one above it, is a folder on one side and a file on the other */
 	struct node *ignored_top; /* the highest ignored folder at or above it, or NULL */
-	struct tally whole;	  /* of an ignored_top: all that is below it */
-	struct tally loose;	  /* of any other folder: its own ignored files */
-	struct strings loose_names;
+	/* The sum of all that is below an ignored_top, or of any other folder's own ignored files.
+	 */
+	bool has_sum;
+	size_t added, changed, removed;
+	struct strings names;
 };
 
-struct summing {
-	const struct trees *trees;
-	const struct patch_text *text;
-	struct nodes nodes; /* a folder comes before what is in it */
-};
-
-static struct node *add_node(struct summing *work, struct node *parent, const char *path,
-			     const struct change *change)
+static struct node *add_node(const struct trees *trees, struct nodes *nodes, struct node *parent,
+			     const char *path, const struct change *change)
 {
-	const struct trees *const trees = work->trees;
 	const mode_t old = change ? change->old.st_mode : trees_stat(trees->host_fd, path).st_mode;
 	const mode_t new = change ? change->new.st_mode : S_IFDIR;
 	struct node *const node = pool_alloc(trees->pool, sizeof(*node));
@@ -47,7 +37,7 @@ static struct node *add_node(struct summing *work, struct node *parent, const ch
 		.is_folder = S_ISDIR(old) || S_ISDIR(new),
 		.is_retyped = parent->is_retyped || (old && new &&S_ISDIR(old) != S_ISDIR(new)),
 	};
-	VECTOR_PUSH(trees->pool, &work->nodes, node);
+	VECTOR_PUSH(trees->pool, nodes, node);
 	/* Git would judge a retyped path by what the host has there. */
 	if (!node->is_retyped)
 		VECTOR_PUSH(trees->pool, &parent->work_tree->members, node);
@@ -60,12 +50,13 @@ static const char *below(const struct node *node, const char *path)
 	return node->parent ? path + strlen(node->path) + 1 : path;
 }
 
-static void add_nodes(struct summing *work, const struct changes *changes)
+/* In `nodes`, a folder comes before what is in it. */
+static void add_nodes(const struct trees *trees, const struct changes *changes, struct nodes *nodes)
 {
-	struct pool *const pool = work->trees->pool;
+	struct pool *const pool = trees->pool;
 	struct node *last = pool_alloc(pool, sizeof(*last));
 	*last = (struct node){ .path = ".", .work_tree = last, .is_folder = true };
-	VECTOR_PUSH(pool, &work->nodes, last);
+	VECTOR_PUSH(pool, nodes, last);
 	VECTOR_EACH(change, changes) {
 		const char *const path = change->path;
 		if (change->treatment != TREAT_APPLY || text_equal(path, "."))
@@ -73,88 +64,78 @@ static void add_nodes(struct summing *work, const struct changes *changes)
 		while (last->parent && !trees_within(path, last->path))
 			last = last->parent;
 		for (const char *slash; (slash = strchr(below(last, path), '/'));)
-			last = add_node(work, last,
+			last = add_node(trees, nodes, last,
 					pool_strndup(pool, path, (size_t)(slash - path)), NULL);
-		last = add_node(work, last, path, change);
+		last = add_node(trees, nodes, last, path, change);
 	}
 }
 
 /* Sets `is_ignored` for the members of a work tree. If git fails, none is ignored. */
-static void ask_git(const struct summing *work, const struct broker *broker,
-		    const struct node *work_tree)
+static void ask_git(const struct job *job, const struct node *work_tree, struct strings *lines)
 {
-	AUTO_POOL struct pool pool = { 0 };
+	struct pool *const pool = job->trees.pool;
 	struct strings paths = { 0 }, ignored = { 0 };
 	struct error err;
-	VECTOR_PUSH(&pool, &paths, work_tree->path);
+	VECTOR_PUSH(pool, &paths, work_tree->path);
 	VECTOR_EACH(node, &work_tree->members)
-		VECTOR_PUSH(&pool, &paths,
-			    pool_printf(&pool, "%s%s", below(work_tree, (*node)->path),
+		VECTOR_PUSH(pool, &paths,
+			    pool_printf(pool, "%s%s", below(work_tree, (*node)->path),
 					(*node)->is_folder ? "/" : ""));
-	if (broker_list_ignored(broker, &pool, &paths, &ignored, &err) < 0)
-		patch_text_note(work->text, "ignored files are shown too in %s/: %s",
-				text_escape(&pool, work_tree->path), text_escape(&pool, err.text));
+	if (broker_list(job, BROKER_LIST_IGNORED, &paths, &ignored, &err) < 0)
+		VECTOR_PUSH(pool, lines,
+			    pool_printf(pool, "ignored files are shown too in %s/: %s",
+					text_escape(pool, work_tree->path),
+					text_escape(pool, err.text)));
 	for (size_t i = 0; i < work_tree->members.count; i++)
 		work_tree->members.items[i]->is_ignored =
 			trees_is_listed(&ignored, paths.items[i + 1]);
 }
 
-static void count(struct pool *pool, struct node *node)
+static void count(struct pool *pool, const struct node *node)
 {
-	const struct change *const change = node->change;
-	struct tally *const tally =
-		node->ignored_top ? &node->ignored_top->whole : &node->parent->loose;
-	tally->is_used = true;
-	if (!node->is_folder)
-		++*(!change->old.st_mode   ? &tally->added
-		    : !change->new.st_mode ? &tally->removed
-					   : &tally->changed);
+	const mode_t old = node->change->old.st_mode, new = node->change->new.st_mode;
+	struct node *const folder = node->ignored_top ? node->ignored_top : node->parent;
+	folder->has_sum = true;
+	if (!node->is_folder) {
+		folder->added += !old;
+		folder->changed += old && new;
+		folder->removed += !new;
+	}
 	if (!node->ignored_top)
-		VECTOR_PUSH(pool, &node->parent->loose_names,
-			    text_escape(pool, below(node->parent, node->path)));
+		VECTOR_PUSH(pool, &folder->names, text_escape(pool, path_name(node->path)));
 }
 
-static const char *describe(struct pool *pool, const struct tally *tally)
+static const char *describe(struct pool *pool, const struct node *folder)
 {
-	const size_t counts[] = { tally->added, tally->changed, tally->removed };
 	static const char *const words[] = { "added", "changed", "removed" };
+	const size_t counts[] = { folder->added, folder->changed, folder->removed };
 	struct strings parts = { 0 };
 	for (size_t i = 0; i < 3; i++)
 		if (counts[i])
 			VECTOR_PUSH(pool, &parts,
 				    pool_printf(pool, "%zu file%s %s", counts[i],
 						counts[i] == 1 ? "" : "s", words[i]));
-	return parts.count ? text_list(pool, &parts, ", ") : "only folders";
+	const char *const sum = parts.count ? text_list(pool, &parts, ", ") : "only folders";
+	const char *const path = text_escape(pool, folder->path);
+	if (folder->ignored_top)
+		return pool_printf(pool, "ignored folder %s/: %s", path, sum);
+	/* These are named: one may be .env, and the user needs its name to ask for it. */
+	return pool_printf(pool, "ignored in %s/: %s (%s)", path, sum,
+			   text_list(pool, &folder->names, ", "));
 }
 
-static void print_lines(const struct summing *work)
+struct strings patch_sum_ignored(const struct job *job, const struct changes *changes,
+				 const struct strings *named, bool *is_summed)
 {
-	struct pool *const pool = work->trees->pool;
-	VECTOR_EACH(item, &work->nodes) {
-		const struct node *const node = *item;
-		if (node->whole.is_used)
-			patch_text_note(work->text, "ignored folder %s/: %s",
-					text_escape(pool, node->path),
-					describe(pool, &node->whole));
-		/* These are named: one may be .env, and the user needs its name to ask for it. */
-		if (node->loose.is_used)
-			patch_text_note(work->text, "ignored in %s/: %s (%s)",
-					text_escape(pool, node->path), describe(pool, &node->loose),
-					text_list(pool, &node->loose_names, ", "));
-	}
-}
-
-void patch_sum_ignored(const struct trees *trees, const struct broker *broker,
-		       const struct changes *changes, const struct strings *named,
-		       const struct patch_text *text, bool *is_summed)
-{
-	struct summing work = { .trees = trees, .text = text };
-	add_nodes(&work, changes);
-	VECTOR_EACH(node, &work.nodes)
-		if ((*node)->members.count && ((*node)->parent || broker->task))
-			ask_git(&work, broker, *node);
-	for (size_t i = 1; i < work.nodes.count; i++) {
-		struct node *const node = work.nodes.items[i];
+	struct pool *const pool = job->trees.pool;
+	struct strings lines = { 0 };
+	struct nodes nodes = { 0 };
+	add_nodes(&job->trees, changes, &nodes);
+	VECTOR_EACH(node, &nodes)
+		if ((*node)->members.count && ((*node)->parent || job->task.path))
+			ask_git(job, *node, &lines);
+	for (size_t i = 1; i < nodes.count; i++) {
+		struct node *const node = nodes.items[i];
 		node->ignored_top = node->parent->ignored_top;
 		node->is_revealed = node->parent->is_revealed;
 		if (!node->is_ignored)
@@ -165,7 +146,10 @@ void patch_sum_ignored(const struct trees *trees, const struct broker *broker,
 		if (!node->change || node->change->is_conflict || node->is_revealed)
 			continue;
 		is_summed[node->change - changes->items] = true;
-		count(trees->pool, node);
+		count(pool, node);
 	}
-	print_lines(&work);
+	VECTOR_EACH(node, &nodes)
+		if ((*node)->has_sum)
+			VECTOR_PUSH(pool, &lines, describe(pool, *node));
+	return lines;
 }

@@ -7,13 +7,11 @@
 
 #include "layers/changes.h"
 #include "review/broker.h"
-#include "review/patch_text.h"
 
 /*
- * Sets `is_summed` for each of `changes` that is ignored, and prints a line for each folder of
+ * Sets `is_summed` for each of `changes` that is ignored, and returns a line for each folder of
  * those. A conflict is not summed up, nor is what lies at or below an ignored path in `named`,
  * which is sorted.
  */
-void patch_sum_ignored(const struct trees *trees, const struct broker *broker,
-		       const struct changes *changes, const struct strings *named,
-		       const struct patch_text *text, bool *is_summed);
+struct strings patch_sum_ignored(const struct job *job, const struct changes *changes,
+				 const struct strings *named, bool *is_summed);

@@ -1,19 +1,18 @@
+/* Each static function that takes a struct job runs in the confined worker. */
 #include "review/review.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/signalfd.h>
 
 #include "base/cleanup.h"
-#include "base/packet.h"
 #include "base/text.h"
-#include "layers/journal.h"
+#include "git/files.h"
 #include "layers/layer.h"
-#include "policy/place.h"
-#include "review/jobs.h"
+#include "review/aside.h"
+#include "review/gitdata.h"
+#include "review/patch.h"
 #include "review/shown.h"
 
 enum {
@@ -21,103 +20,15 @@ enum {
 	LIST_BYTES_MAX = 1 << 30,
 };
 
-static const char *layer_path(struct pool *pool, const struct policy *policy)
+static const char *in_layer(struct pool *pool, const struct policy *policy, const char *name)
 {
-	return path_join(pool, policy->box_dir, LAYER_DIR);
+	return pool_printf(pool, "%s/" LAYER_DIR "/%s", policy->box_dir, name);
 }
 
 static bool has_in_layer(const struct policy *policy, const char *name)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	return access(path_join(&pool, layer_path(&pool, policy), name), F_OK) == 0 ||
-	       errno != ENOENT;
-}
-
-/* Waits until no earlier jail has the layer mounted. */
-static int wait_unused(const struct policy *policy, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	const char *const path = layer_path(&pool, policy);
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_PATH | O_DIRECTORY);
-	return fd < 0 ? error_set(err, errno, "cannot open %s", path)
-		      : layer_wait_unused(fd, UNUSED_PATIENCE_MS, err);
-}
-
-/*
- * Finds git for a job, and lets the worker read what git needs to start. A git that is not the
- * system's may have its libraries anywhere in its installation, such as /nix or ~/miniconda3. That
- * is taken to be the highest folder above it that does not hold the home folder.
- */
-static int add_git(struct pool *pool, struct broker *broker, struct strings *readable,
-		   struct error *err)
-{
-	static const char *const system[] = { "/usr",	     "/bin", "/lib",
-					      "/lib64",	     "/opt", "/etc/ld.so.cache",
-					      "/dev/urandom" };
-	struct git_program *const git = pool_alloc(pool, sizeof(*git));
-	struct git_folder *const task = pool_alloc(pool, sizeof(*task));
-	struct resolved program;
-	if (git_find(pool, broker->policy, git, err) < 0 ||
-	    path_resolve(pool, git->path, &program, err) < 0)
-		return -1;
-	broker->git = git;
-	broker->task =
-		git_folder_open(pool, git, broker->policy->task_dir, task, err) < 0 ? NULL : task;
-
-	const char *installation = program.path;
-	while (!place_holds_home(pool, path_parent(pool, installation)))
-		installation = path_parent(pool, installation);
-	VECTOR_PUSH(pool, readable, installation);
-	for (size_t i = 0; i < ARRAY_SIZE(system); i++)
-		VECTOR_PUSH(pool, readable, system[i]);
-	return 0;
-}
-
-/* Answers the worker's requests until it ends. A signal on `signals_fd` asks it to stop. */
-static void serve(const struct broker *broker, int socket_fd, int signals_fd, struct worker *worker)
-{
-	struct pollfd fds[] = { { socket_fd, POLLIN, 0 }, { signals_fd, POLLIN, 0 } };
-	struct signalfd_siginfo pending;
-	while (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0) {
-		if (fds[1].revents && read(signals_fd, &pending, sizeof(pending)) > 0)
-			worker->shared->is_cancelled = true;
-		if (fds[0].revents && !broker_serve(broker, socket_fd))
-			return;
-	}
-}
-
-/* Runs a job in a worker with the rights that the job names. `signals_fd` may be -1. */
-static int run_job(const struct policy *policy, struct job *job, int signals_fd, uint64_t *count,
-		   struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings readable = { 0 };
-	int ends[2];
-	job->broker.policy = policy;
-	VECTOR_PUSH(&pool, &readable, layer_path(&pool, policy));
-	VECTOR_PUSH(&pool, &readable, policy->task_dir);
-	if ((job->runs_git && add_git(&pool, &job->broker, &readable, err) < 0) ||
-	    packet_pair(ends, err) < 0)
-		return -1;
-	AUTO_CLOSE int socket_fd = ends[0];
-	AUTO_CLOSE int worker_fd = job->broker.worker_fd = ends[1];
-
-	struct worker worker = {
-		.run = job_main,
-		.context = job,
-		.confinement = { .readable = readable,
-				 .state_dir = job->writes_layer ? layer_path(&pool, policy) : NULL,
-				 .task_dir = job->writes_task_dir ? policy->task_dir : NULL,
-				 .runs_programs = job->runs_git,
-				 .sets_attributes = job->sets_attributes },
-		.fds = { worker_fd, job->out_fd },
-	};
-	if (worker_start(&worker, err) < 0)
-		return -1;
-	fd_close(&worker_fd);
-	serve(&job->broker, socket_fd, signals_fd, &worker);
-	fd_close(&socket_fd);
-	return worker_wait(&worker, count, err);
+	return access(in_layer(&pool, policy, name), F_OK) == 0 || errno != ENOENT;
 }
 
 bool review_has_layer(const struct policy *policy)
@@ -125,35 +36,124 @@ bool review_has_layer(const struct policy *policy)
 	return has_in_layer(policy, LAYER_UPPER);
 }
 
-int review_prepare(const struct policy *policy, struct error *err)
+/* Makes the layer's folder if it is missing, and waits until no earlier jail has it mounted. */
+static int claim_layer(const struct policy *policy, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct job job = { .run = job_prepare, .writes_layer = true, .sets_attributes = true };
-	if (policy->fs.task.value != TASK_REVIEW && !review_has_layer(policy))
-		return 0;
-	const char *const path = layer_path(&pool, policy);
+	const char *const path = path_join(&pool, policy->box_dir, LAYER_DIR);
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)
 		return error_set(err, errno, "cannot make %s", path);
-	return wait_unused(policy, err) < 0 ? -1 : run_job(policy, &job, -1, NULL, err);
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+	return fd < 0 ? error_set(err, errno, "cannot open %s", path)
+		      : layer_wait_unused(fd, UNUSED_PATIENCE_MS, err);
+}
+
+/* Makes the layer ready for a jail to mount, and records the time from which that jail sees it. */
+static int prepare(struct job *job, struct error *err)
+{
+	struct trees *const trees = &job->trees;
+	struct stat task;
+	if (stat(trees->task_dir, &task) < 0)
+		return error_set(err, errno, "cannot use the task dir %s", trees->task_dir);
+	if ((trees->upper_fd < 0 && apply_settle_all(trees, err) < 0) ||
+	    layer_make(trees->layer_fd, trees->layer_path, &task, err) < 0)
+		return -1;
+	/* The upper folder may be new. */
+	trees_close(trees);
+	if (trees_open(trees, trees->pool, trees->layer_path, trees->task_dir, err) < 0 ||
+	    journal_note_start(trees, err) < 0)
+		return -1;
+
+	struct scan scan = { .is_start = true, .view_fd = -1, .inotify_fd = -1 };
+	if (bases_scan(trees, &scan, err) == 0)
+		return 0;
+	/* Old bases only give more conflicts. So a box can start on a full disk, to be cleaned. */
+	if ((err->code == ENOSPC || err->code == EDQUOT) &&
+	    trees_stat(trees->layer_fd, BASES_FILE).st_mode)
+		return 0;
+	return error_prefix(err, "%s", trees->layer_path);
+}
+
+int review_prepare(const struct policy *policy, struct error *err)
+{
+	struct job job = { policy, prepare, .writes_layer = true, .sets_attributes = true };
+	if (policy->fs.task.value != TASK_REVIEW && !review_has_layer(policy))
+		return 0;
+	return claim_layer(policy, err) < 0 ? -1 : broker_run(&job, err);
+}
+
+static int count_changes(struct job *job, struct error *err)
+{
+	struct survey survey = gitdata_survey(&job->trees);
+	const int result = changes_find(&job->trees, &survey, err);
+	job->count = survey.changes.count;
+	return result;
 }
 
 int review_count(const struct policy *policy, uint64_t *count, struct error *err)
 {
-	struct job job = { .run = job_count };
-	*count = 0;
-	return review_has_layer(policy) ? run_job(policy, &job, -1, count, err) : 0;
+	struct job job = { policy, .run = count_changes };
+	const int result = review_has_layer(policy) ? broker_run(&job, err) : 0;
+	*count = job.count;
+	return result;
+}
+
+/* The worker sends a struct held_files as records: one of these letters, a text, and a NUL. */
+enum {
+	LISTED_CHANGED = 'c',
+	LISTED_WRITTEN = 'w',
+	LISTED_FINGERPRINT = 'f',
+};
+
+/* No process can set a ctime. A folder's is left out, since a mount can move it. */
+static const char *fingerprint(struct pool *pool, const struct git_file *file)
+{
+	const struct stat *const info = &file->info;
+	const struct timespec time =
+		S_ISDIR(info->st_mode) ? (struct timespec){ 0 } : info->st_ctim;
+	return pool_printf(pool, "%c%ju %jd.%ld %o " LAYER_DIR "/%s", LISTED_FINGERPRINT,
+			   (uintmax_t)info->st_ino, (intmax_t)time.tv_sec, time.tv_nsec,
+			   info->st_mode, text_escape(pool, file->path));
+}
+
+static int list_files(struct job *job, struct error *err)
+{
+	struct pool *const pool = job->trees.pool;
+	struct strings records = { 0 };
+	struct git_files files;
+	if (gitfile_list_tree(pool, job->trees.layer_fd, LAYER_UPPER, (struct strings){ 0 }, &files,
+			      err) < 0)
+		return -1;
+	VECTOR_EACH(file, &files) {
+		VECTOR_PUSH(pool, &records, fingerprint(pool, file));
+		if (text_equal(file->path, LAYER_UPPER))
+			continue;
+		const char *const path = file->path + strlen(LAYER_UPPER "/");
+		const bool is_folder = S_ISDIR(file->info.st_mode);
+		if (!is_folder || trees_is_marked(&job->trees, path, "opaque"))
+			VECTOR_PUSH(pool, &records,
+				    pool_printf(pool, "%c%s", LISTED_CHANGED, path));
+		if (!is_folder && !trees_is_whiteout(&file->info))
+			VECTOR_PUSH(pool, &records,
+				    pool_printf(pool, "%c%s", LISTED_WRITTEN, path));
+	}
+	const struct bytes text = text_join(pool, &records, "", '\0');
+	if (file_write_all(job->out_fd, text.data, text.size) < 0 ||
+	    lseek(job->out_fd, 0, SEEK_SET) < 0)
+		return error_set(err, errno, "cannot list the held changes");
+	return 0;
 }
 
 int review_list(struct pool *pool, const struct policy *policy, struct held_files *held,
 		struct error *err)
 {
 	AUTO_CLOSE int fd = memfd_create("files", MFD_CLOEXEC);
-	struct job job = { .run = job_list, .out_fd = fd };
+	struct job job = { policy, list_files, .out_fd = fd };
 	struct strings lines = { 0 };
 	struct bytes text;
 	if (fd < 0)
 		return error_set(err, errno, "cannot list the held changes");
-	if ((review_has_layer(policy) && run_job(policy, &job, -1, NULL, err) < 0) ||
+	if ((review_has_layer(policy) && broker_run(&job, err) < 0) ||
 	    file_read_fd(pool, fd, "the list of held changes", LIST_BYTES_MAX, &text, err) < 0)
 		return -1;
 	*held = (struct held_files){ 0 };
@@ -171,75 +171,128 @@ int review_list(struct pool *pool, const struct policy *policy, struct held_file
 
 int review_diff(const struct policy *policy, const struct patch_request *request, struct error *err)
 {
-	struct job job = { .run = job_diff,
-			   .writes_layer = true,
-			   .runs_git = true,
-			   .diff = *request,
-			   .out_fd = request->out_fd };
-	return review_has_layer(policy) ? run_job(policy, &job, -1, NULL, err) : 0;
+	struct job job = { policy,	    patch_show,		  request,
+			   request->out_fd, .writes_layer = true, .runs_git = true };
+	return review_has_layer(policy) ? broker_run(&job, err) : 0;
 }
 
 /* A job of its own, so that the worker of an apply never has to run git. */
 static int convert_shown(const struct policy *policy, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct job job = { .run = job_convert_shown, .writes_layer = true, .runs_git = true };
-	return shown_is_old_format(AT_FDCWD,
-				   path_join(&pool, layer_path(&pool, policy), LAYER_SHOWN))
-		       ? run_job(policy, &job, -1, NULL, err)
+	struct job job = { policy, patch_convert_shown, .writes_layer = true, .runs_git = true };
+	return shown_is_old_format(AT_FDCWD, in_layer(&pool, policy, LAYER_SHOWN))
+		       ? broker_run(&job, err)
 		       : 0;
+}
+
+/* Makes the steps of an apply, and fails if anything stands in its way. It writes nothing. */
+static int plan(const struct job *job, struct apply *apply, struct error *err)
+{
+	const struct apply_request *const request = job->request;
+	struct strings autorun;
+	*apply = (struct apply){ .trees = &job->trees,
+				 .paths = request->paths,
+				 .overwrites = request->overwrites,
+				 .survey = gitdata_survey(&job->trees),
+				 .is_cancelled = job->is_cancelled,
+				 .copy_attributes = broker_copy_attributes,
+				 .before_writing = broker_before_writing,
+				 .context = job };
+	if (apply_plan(apply, err) < 0)
+		return -1;
+	if (apply->refused.count)
+		return error_set(
+			err, 0,
+			"%s: this is or would make a git dir, whose hooks and config would "
+			"run on the host; remove it in the box or, if it is the host's, "
+			"move it out of the task dir",
+			trees_name_some(job->trees.pool, &apply->refused));
+	const struct gitdata *const gitdata = apply->survey.context;
+	if (apply_refuse_conflicts(apply, err) < 0 ||
+	    broker_list(job, BROKER_LIST_AUTORUN, &gitdata->work_trees, &autorun, err) < 0 ||
+	    shown_check(apply, err) < 0)
+		return -1;
+	return aside_choose(apply, &autorun, err);
+}
+
+static int check(struct job *job, struct error *err)
+{
+	struct apply apply;
+	return plan(job, &apply, err) < 0 ? error_prefix(err, "nothing was applied") : 0;
 }
 
 int review_check(const struct policy *policy, const struct apply_request *request,
 		 struct error *err)
 {
-	struct job job = { .run = job_check,
-			   .paths = request->paths,
-			   .overwrites = request->overwrites };
+	struct job job = { policy, check, .request = request };
 	if (!review_has_layer(policy))
 		return 0;
-	return convert_shown(policy, err) < 0 ? -1 : run_job(policy, &job, -1, NULL, err);
+	return convert_shown(policy, err) < 0 ? -1 : broker_run(&job, err);
 }
 
-/*
- * Blocks the signals that would end the command, and returns a signalfd for them. An apply that is
- * cancelled can then stop between two files, remove its stages, and say how far it got.
- */
-static int catch_signals(sigset_t *before)
+static int write_changes(struct job *job, struct error *err)
 {
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
-	struct sigaction action;
-	sigset_t caught;
-	sigemptyset(&caught);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-			sigaddset(&caught, numbers[i]);
-	sigprocmask(SIG_BLOCK, &caught, before);
-	return signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
+	struct pool *const pool = job->trees.pool;
+	struct apply apply;
+	if (plan(job, &apply, err) < 0 || apply_stage(&apply, err) < 0)
+		return error_prefix(err, "nothing was applied");
+
+	const int result = apply_swap(&apply, &job->count, err);
+	aside_tell(&apply);
+	if (result < 0) {
+		error_add_context(err, "the apply was cut off after %" PRIu64 " changes",
+				  job->count);
+		return error_fix(err,
+				 "the box still holds all of them, and box apply writes the rest");
+	}
+	VECTOR_EACH(path, &apply.left_out)
+		fprintf(stderr,
+			"sbxrun: left out %s, a git dir that the box made, whose hooks and config "
+			"would run on the host; run git init there if you want one\n",
+			text_escape(pool, *path));
+
+	const struct strings conflicts = apply_list_conflicts(&apply);
+	if (!conflicts.count && !apply.paths.count)
+		return apply_settle_all(&job->trees, err);
+	/* Some changes stay held. What was shown of those still counts. */
+	if (apply_settle_some(&apply, err) < 0 || shown_forget(&apply, err) < 0 ||
+	    journal_end(&job->trees, err) < 0)
+		return -1;
+	if (!conflicts.count)
+		return 0;
+	return error_set(
+		err, 0,
+		"conflict: %s changed on the host during the apply, or is open for writing "
+		"there, and stays held; the other %" PRIu64 " changes were applied",
+		trees_name_some(pool, &conflicts), job->count);
+}
+
+/* Finishes an apply that had written everything, and was cut off as it emptied the layer. */
+static int clear_layer(struct job *job, struct error *err)
+{
+	return apply_settle_all(&job->trees, err);
 }
 
 int review_apply(const struct policy *policy, const struct apply_request *request, uint64_t *count,
 		 struct error *err)
 {
-	struct job job = { .run = job_clear_layer, .writes_layer = true, .sets_attributes = true };
+	struct job job = { policy, clear_layer, request, .writes_layer = true,
+			   .sets_attributes = true };
 	*count = 0;
 	if (!review_has_layer(policy) && has_in_layer(policy, JOURNAL_FILE))
-		return run_job(policy, &job, -1, NULL, err);
+		return broker_run(&job, err);
 	if (!review_has_layer(policy))
 		return request->paths.count ? error_set(err, 0, "the box holds no changes") : 0;
-	if (wait_unused(policy, err) < 0 || convert_shown(policy, err) < 0)
+	if (claim_layer(policy, err) < 0 || convert_shown(policy, err) < 0)
 		return -1;
 
-	job.run = job_apply;
+	job.run = write_changes;
 	job.writes_task_dir = true;
-	job.paths = request->paths;
-	job.overwrites = request->overwrites;
-	job.broker.before_writing = request->before_writing;
-	job.broker.context = request->context;
-	sigset_t before;
-	AUTO_CLOSE int signals_fd = catch_signals(&before);
-	const int result = run_job(policy, &job, signals_fd, count, err);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	job.before_writing = request->before_writing;
+	job.context = request->context;
+	const int result = broker_run(&job, err);
+	*count = job.count;
 	return result;
 }
 
@@ -248,18 +301,23 @@ bool review_is_cut_off(const struct policy *policy)
 	return policy->box_dir && has_in_layer(policy, JOURNAL_FILE) && review_has_layer(policy);
 }
 
+static int clear_stages(struct job *job, struct error *err)
+{
+	(void)err;
+	const struct journal journal = journal_read(&job->trees);
+	job->count = journal_clear_stages(&job->trees, &journal);
+	return 0;
+}
+
 void review_abandon(const struct policy *policy)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct job job = { .run = job_clear_stages,
-			   .writes_task_dir = true,
-			   .sets_attributes = true };
-	uint64_t count = 0;
-	struct error ignored;
+	struct job job = { policy, clear_stages, .writes_task_dir = true, .sets_attributes = true };
 	if (!review_is_cut_off(policy))
 		return;
-	run_job(policy, &job, -1, &count, &ignored);
+	broker_run(&job, ERROR_IGNORED);
 	fprintf(stderr, "sbxrun: an apply of this box was cut off; what it wrote to %s stays%s\n",
 		text_escape(&pool, policy->task_dir),
-		count ? ", but its temporary " CHANGES_STAGE_PREFIX "* folders were removed" : "");
+		job.count ? ", but its temporary " CHANGES_STAGE_PREFIX "* folders were removed"
+			  : "");
 }

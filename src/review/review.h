@@ -2,7 +2,7 @@
  * The changes that a box holds for review. `policy` is the box's: anchored, with box_dir set.
  *
  * The calling process reads nothing that the jail wrote. Each function has a confined worker do
- * that (jobs.h), and serves as its broker (broker.h) until it ends.
+ * that, and serves as its broker (broker.h) until it ends.
  */
 #pragma once
 

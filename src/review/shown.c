@@ -22,18 +22,6 @@ bool shown_is_too_large(const struct change *change)
 	       (trees_has_content(&change->new) && change->new.st_size > most);
 }
 
-int shown_read_sides(struct pool *pool, const struct trees *trees, const struct change *change,
-		     struct bytes sides[2], struct error *err)
-{
-	sides[0] = sides[1] = text_bytes("");
-	if (trees_has_content(&change->old) &&
-	    trees_read(pool, trees->host_fd, change->path, &change->old, &sides[0], err) < 0)
-		return -1;
-	return trees_has_content(&change->new) ? trees_read(pool, trees->upper_fd, change->path,
-							    &change->new, &sides[1], err)
-					       : 0;
-}
-
 struct shown_change shown_make(const struct change *change, bool is_in_patch,
 			       const struct bytes *sides)
 {
@@ -64,11 +52,9 @@ static int compare_paths(const void *a, const void *b)
 		      ((const struct shown_change *)b)->path);
 }
 
-const struct shown_change *shown_find(const struct shown *shown, const char *path)
+static struct shown_change *find(const struct shown *shown, const char *path)
 {
-	return shown->count ? bsearch(&(struct shown_change){ .path = path }, shown->items,
-				      shown->count, sizeof(*shown->items), compare_paths)
-			    : NULL;
+	return VECTOR_FIND(shown, &(struct shown_change){ .path = path }, compare_paths);
 }
 
 bool shown_is_old_format(int dir_fd, const char *path)
@@ -79,7 +65,8 @@ bool shown_is_old_format(int dir_fd, const char *path)
 	return size >= 0 && (size != sizeof(start) || memcmp(start, FORMAT, sizeof(start)) != 0);
 }
 
-int shown_load(const struct trees *trees, struct shown *shown, struct error *err)
+/* Returns 1, or 0 if no diff has been shown. A file of the old format has no records. */
+static int load(const struct trees *trees, struct shown *shown, struct error *err)
 {
 	struct bytes text;
 	*shown = (struct shown){ 0 };
@@ -115,36 +102,57 @@ static int save(const struct trees *trees, const struct shown *shown, struct err
 			    err);
 }
 
-int shown_update(const struct trees *trees, const struct strings *named, const struct shown *fresh,
+int shown_update(const struct trees *trees, const struct strings *named, struct shown *fresh,
 		 struct error *err)
 {
-	struct shown old, all = { 0 };
-	if (shown_load(trees, &old, err) < 0)
+	struct shown old;
+	if (load(trees, &old, err) < 0)
 		return -1;
-	bool *const is_met = pool_alloc(trees->pool, old.count + 1);
 	VECTOR_EACH(record, fresh) {
-		const struct shown_change *const earlier = shown_find(&old, record->path);
+		struct shown_change *const earlier = find(&old, record->path);
+		if (earlier && earlier->is_in_patch && !record->is_in_patch)
+			*record = *earlier;
 		if (earlier)
-			is_met[earlier - old.items] = true;
-		VECTOR_PUSH(trees->pool, &all,
-			    earlier && earlier->is_in_patch && !record->is_in_patch ? *earlier
-										    : *record);
+			earlier->is_met = true;
 	}
-	for (size_t i = 0; i < old.count; i++)
-		if (!is_met[i] && !trees_is_selected(named, old.items[i].path))
-			VECTOR_PUSH(trees->pool, &all, old.items[i]);
-	return save(trees, &all, err);
+	VECTOR_KEEP(record, &old, !record->is_met && !trees_is_selected(named, record->path));
+	VECTOR_APPEND(trees->pool, fresh, &old);
+	return save(trees, fresh, err);
 }
 
-int shown_forget(const struct trees *trees, const struct strings *applied, struct error *err)
+int shown_forget(const struct apply *apply, struct error *err)
 {
-	struct shown old, rest = { 0 };
-	if (shown_load(trees, &old, err) < 0)
+	struct shown shown;
+	if (load(apply->trees, &shown, err) < 0)
 		return -1;
-	VECTOR_EACH(record, &old)
-		if (!trees_is_listed(applied, record->path))
-			VECTOR_PUSH(trees->pool, &rest, *record);
-	return old.count ? save(trees, &rest, err) : 0;
+	if (!shown.count)
+		return 0;
+	VECTOR_EACH(step, &apply->steps) {
+		struct shown_change *const record = find(&shown, step->change.path);
+		if (record)
+			record->is_met = step->is_done;
+	}
+	VECTOR_KEEP(record, &shown, !record->is_met);
+	return save(apply->trees, &shown, err);
+}
+
+int shown_check_named(const struct trees *trees, const struct strings *named, struct error *err)
+{
+	struct shown shown;
+	if (named->count && load(trees, &shown, err) < 0)
+		return -1;
+	VECTOR_EACH(path, named) {
+		struct stat old, new;
+		if (trees_examine(trees->host_fd, *path, &old, err) < 0 ||
+		    trees_examine(trees->upper_fd, *path, &new, err) < 0)
+			return -1;
+		if (!old.st_mode && !new.st_mode && !find(&shown, *path))
+			return error_set(err, 0,
+					 "neither the task dir nor the box has %s; sbxrun box diff "
+					 "--stat lists the changes",
+					 *path);
+	}
+	return 0;
 }
 
 /* Returns 1 if the change is still the one that was shown. */
@@ -154,41 +162,42 @@ static int matches(const struct trees *trees, const struct change *change,
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes sides[2];
 	const bool was_read = record->is_in_patch && !shown_is_too_large(change);
-	if (was_read && shown_read_sides(&pool, trees, change, sides, err) < 0)
+	if (was_read && change_read_sides(&pool, trees, change, sides, err) < 0)
 		return -1;
 	const struct shown_change now = shown_make(change, true, was_read ? sides : NULL);
 	return text_equal(now.digest, record->digest);
 }
 
-int shown_check(const struct trees *trees, const struct changes *selected,
-		const struct strings *named, bool is_resumed, struct error *err)
+int shown_check(const struct apply *apply, struct error *err)
 {
+	const struct trees *const trees = apply->trees;
+	const bool is_resumed = apply->journal.is_confirmed;
 	struct shown shown;
 	struct strings unshown = { 0 };
 	/* The apply that was cut off has compared its changes with that whole patch. */
 	if (is_resumed && shown_is_old_format(trees->layer_fd, LAYER_SHOWN))
 		return 0;
-	const int was_shown = shown_load(trees, &shown, err);
+	const int was_shown = load(trees, &shown, err);
 	if (was_shown <= 0)
 		return was_shown;
 
-	bool *const is_met = pool_alloc(trees->pool, shown.count + 1);
-	VECTOR_EACH(change, selected) {
-		if (change->treatment != TREAT_APPLY)
+	VECTOR_EACH(step, &apply->steps) {
+		if (step->is_touch)
 			continue;
-		const struct shown_change *const record = shown_find(&shown, change->path);
-		const int is_same = record ? matches(trees, change, record, err) : 0;
+		struct shown_change *const record = find(&shown, step->change.path);
+		const int is_same = record ? matches(trees, &step->change, record, err) : 0;
 		if (is_same < 0)
 			return -1;
 		if (record)
-			is_met[record - shown.items] = true;
+			record->is_met = true;
 		if (!is_same)
-			VECTOR_PUSH(trees->pool, &unshown, change->path);
+			VECTOR_PUSH(trees->pool, &unshown, step->change.path);
 	}
 	/* A change that the box took back counts too: the others may be unsafe without it. */
-	for (size_t i = 0; !is_resumed && i < shown.count; i++)
-		if (!is_met[i] && trees_is_selected(named, shown.items[i].path))
-			VECTOR_PUSH(trees->pool, &unshown, shown.items[i].path);
+	VECTOR_EACH(record, &shown)
+		if (!is_resumed && !record->is_met &&
+		    trees_is_selected(&apply->paths, record->path))
+			VECTOR_PUSH(trees->pool, &unshown, record->path);
 	if (!unshown.count)
 		return 0;
 	return error_set(

@@ -11,7 +11,7 @@
 
 #include <sha2.h>
 
-#include "layers/changes.h"
+#include "layers/apply.h"
 
 enum {
 	SHOWN_FILE_MIB_MAX = 256
@@ -20,6 +20,7 @@ enum {
 struct shown_change {
 	const char *path;
 	bool is_in_patch;
+	bool is_met; /* a mark for comparing it with a list; not stored */
 	char digest[SHA256_DIGEST_STRING_LENGTH];
 };
 
@@ -28,10 +29,6 @@ struct shown VECTOR(struct shown_change);
 /* Whether either side of a change is too large to be put in a patch. */
 bool shown_is_too_large(const struct change *change);
 
-/* Reads the old and the new side of a change. A side that has no content is left empty. */
-int shown_read_sides(struct pool *pool, const struct trees *trees, const struct change *change,
-		     struct bytes sides[2], struct error *err);
-
 /* `sides` is the content that was shown. If it is NULL, any later write spoils the record. */
 struct shown_change shown_make(const struct change *change, bool is_in_patch,
 			       const struct bytes *sides);
@@ -39,25 +36,21 @@ struct shown_change shown_make(const struct change *change, bool is_in_patch,
 /* Whether the file LAYER_SHOWN, which is at `path`, exists and has the old format. */
 bool shown_is_old_format(int dir_fd, const char *path);
 
-/* Returns 1, or 0 if no diff has been shown. A file of the old format has no records. */
-int shown_load(const struct trees *trees, struct shown *shown, struct error *err);
-
-/* Looks in the result of shown_load(). Returns NULL if the path has no record. */
-const struct shown_change *shown_find(const struct shown *shown, const char *path);
+/* Fails for a path that is unknown. A mistyped one must not give an empty diff. */
+int shown_check_named(const struct trees *trees, const struct strings *named, struct error *err);
 
 /*
  * Records a diff of the sorted paths `named`. A count does not replace the record of a patch: a
  * file that the user has read, and that has changed since, must be read again.
  */
-int shown_update(const struct trees *trees, const struct strings *named, const struct shown *fresh,
+int shown_update(const struct trees *trees, const struct strings *named, struct shown *fresh,
 		 struct error *err);
 
-/* Drops the records of exactly these sorted paths. */
-int shown_forget(const struct trees *trees, const struct strings *applied, struct error *err);
+/* Drops the records of the steps that are done. */
+int shown_forget(const struct apply *apply, struct error *err);
 
 /*
- * Fails if a diff was shown, and the `selected` changes are not exactly those that it showed at the
- * sorted paths `named`. With `is_resumed` some may be missing: an earlier apply has written them.
+ * Fails if a diff was shown, and the steps are not exactly the changes that it showed at the
+ * apply's paths. After an apply that was cut off some may be missing, since that has written them.
  */
-int shown_check(const struct trees *trees, const struct changes *selected,
-		const struct strings *named, bool is_resumed, struct error *err);
+int shown_check(const struct apply *apply, struct error *err);

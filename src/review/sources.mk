@@ -2,10 +2,8 @@ libsbxrun_a_SOURCES += \
 	src/review/aside.c \
 	src/review/broker.c \
 	src/review/gitdata.c \
-	src/review/jobs.c \
 	src/review/patch.c \
 	src/review/patch_ignored.c \
-	src/review/patch_text.c \
 	src/review/review.c \
 	src/review/shown.c \
 	src/review/watch.c

@@ -8,8 +8,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "layers/bases.h"
 #include "layers/layer.h"
-#include "layers/scan.h"
 
 /* In the flags of /proc/PID/stat: the process has run no program since its fork. */
 #define FLAG_NO_EXEC 0x40
@@ -64,15 +64,13 @@ void review_watch_read(struct review_watch *watch)
 
 static bool open_trees(const struct policy *policy, struct pool *pool, struct trees *trees)
 {
-	struct error ignored;
 	return trees_open(trees, pool, path_join(pool, policy->box_dir, LAYER_DIR),
-			  policy->task_dir, &ignored) > 0;
+			  policy->task_dir, ERROR_IGNORED) > 0;
 }
 
 void review_watch_note(struct review_watch *watch)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct error ignored;
 	review_watch_read(watch);
 	if (!watch->has_news)
 		return;
@@ -80,14 +78,14 @@ void review_watch_note(struct review_watch *watch)
 			     .view_fd = watch->view_fd,
 			     .inotify_fd = watch->inotify_fd };
 	AUTO_TREES struct trees trees;
-	if (!open_trees(watch->policy, &pool, &trees) || scan_layer(&trees, &scan, &ignored) < 0)
+	if (!open_trees(watch->policy, &pool, &trees) ||
+	    bases_scan(&trees, &scan, ERROR_IGNORED) < 0)
 		return;
 	watch->has_news = false;
 	watch->is_large = scan.count > LARGE_COUNT;
 	watch->lacks_watch = scan.lacks_watch;
 	if (watch->root_fd >= 0)
-		links_prepare(&trees, watch->view_fd, &scan.linked, &watch->links_pool,
-			      &watch->links);
+		links_prepare(&trees, watch->view_fd, &scan.linked, &watch->links);
 }
 
 /* Whether a process has run no program since its fork. Also gives its name. */
@@ -148,8 +146,8 @@ static void join_links(struct review_watch *watch)
 	AUTO_TREES struct trees trees;
 	if (open_trees(watch->policy, &pool, &trees))
 		links_join(&trees, &watch->links);
-	pool_free(&watch->links_pool);
-	watch->links = (struct link_pairs){ 0 };
+	pool_free(&watch->links.pool);
+	watch->links = (struct links){ 0 };
 }
 
 void review_watch_settle(struct review_watch *watch)
@@ -158,7 +156,7 @@ void review_watch_settle(struct review_watch *watch)
 		review_watch_read(watch);
 	else
 		review_watch_note(watch);
-	if (!watch->links.count || !is_idle(watch) || !forget_names(watch))
+	if (!watch->links.pairs.count || !is_idle(watch) || !forget_names(watch))
 		return;
 	join_links(watch);
 	review_watch_note(watch);
@@ -181,7 +179,7 @@ void review_watch_end(struct review_watch *watch)
 	/* The box's mounts have come apart, so its view no longer says what is writable. */
 	watch->root_fd = -1;
 	review_watch_note(watch);
-	if (watch->links.count)
+	if (watch->links.pairs.count)
 		join_links(watch);
 	fd_close(&watch->view_fd);
 	fd_close(&watch->inotify_fd);

@@ -33,8 +33,7 @@ struct review_watch {
 	bool lacks_watch; /* inotify does not cover the whole layer */
 	bool is_large;	  /* a scan takes too long for a call to wait for it */
 	struct VECTOR(struct anchor) anchors;
-	struct pool links_pool;
-	struct link_pairs links;
+	struct links links;
 };
 
 /* Borrows both descriptors. */

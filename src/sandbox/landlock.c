@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/landlock.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -11,16 +10,10 @@
 #include "base/text.h"
 #include "sandbox/call.h"
 
-/* Newer than the oldest kernel headers that sbxrun builds with. */
-#define ACCESS_REFER (UINT64_C(1) << 13)	       /* ABI 2 */
-#define ACCESS_TRUNCATE (UINT64_C(1) << 14)	       /* ABI 3 */
-#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS UINT64_C(3) /* ABI 6 */
-
 struct ruleset {
 	uint64_t handled_access_fs, handled_access_net, scoped;
 };
 
-#define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_WRITE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
 #define ACCESS_NEVER (LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_CHAR)
 
@@ -64,7 +57,8 @@ int landlock_begin(struct landlock *landlock, const struct spec *spec, struct er
 					: 0;
 }
 
-static int allow(const struct landlock *landlock, int fd, uint64_t access, struct error *err)
+int landlock_allow_access(const struct landlock *landlock, int fd, uint64_t access,
+			  struct error *err)
 {
 	const struct landlock_path_beneath_attr rule = { access & landlock->handled, fd };
 	if (landlock->ruleset_fd >= 0 && syscall(SYS_landlock_add_rule, landlock->ruleset_fd,
@@ -81,13 +75,14 @@ int landlock_allow(const struct landlock *landlock, int fd, enum rights rights, 
 		[RIGHTS_CHANGE_FOLDER] = ~(ACCESS_NEVER | LANDLOCK_ACCESS_FS_EXECUTE),
 		[RIGHTS_USE_QUEUES] = ACCESS_READ | ACCESS_WRITE,
 	};
-	return allow(landlock, fd, access[rights], err);
+	return landlock_allow_access(landlock, fd, access[rights], err);
 }
 
 int landlock_allow_stdin(const struct landlock *landlock, int fd, struct error *err)
 {
 	/* EBADFD is for a file that no folder holds, such as a memfd. That needs no rule. */
-	return allow(landlock, fd, LANDLOCK_ACCESS_FS_READ_FILE, err) < 0 && err->code != EBADFD
+	return landlock_allow_access(landlock, fd, LANDLOCK_ACCESS_FS_READ_FILE, err) < 0 &&
+			       err->code != EBADFD
 		       ? -1
 		       : 0;
 }
@@ -124,7 +119,7 @@ static int allow_loader(const struct landlock *landlock, const char *path, struc
 	AUTO_CLOSE int fd = find_loader(path, loader) ? open(loader, O_PATH | O_CLOEXEC) : -1;
 	if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
 		return 0;
-	return allow(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err);
+	return landlock_allow_access(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err);
 }
 
 static int allow_program(const struct landlock *landlock, const char *path, struct error *err)
@@ -132,7 +127,7 @@ static int allow_program(const struct landlock *landlock, const char *path, stru
 	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 	if (fd < 0)
 		return error_set(err, errno, "cannot find %s in the jail", path);
-	if (allow(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
+	if (landlock_allow_access(landlock, fd, LANDLOCK_ACCESS_FS_EXECUTE, err) < 0)
 		return -1;
 	return allow_loader(landlock, path, err);
 }

@@ -6,10 +6,18 @@
  */
 #pragma once
 
+#include <linux/landlock.h>
 #include <stdint.h>
 
 #include "base/error.h"
 #include "sandbox/spec.h"
+
+/* Newer than the oldest kernel headers that sbxrun builds with. */
+#define ACCESS_REFER (UINT64_C(1) << 13)	       /* ABI 2 */
+#define ACCESS_TRUNCATE (UINT64_C(1) << 14)	       /* ABI 3 */
+#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS UINT64_C(3) /* ABI 6 */
+
+#define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 
 /* With no ruleset (ABI 0), every function below does nothing. */
 struct landlock {
@@ -33,6 +41,10 @@ int landlock_probe(struct error *err);
 int landlock_begin(struct landlock *landlock, const struct spec *spec, struct error *err);
 
 int landlock_allow(const struct landlock *landlock, int fd, enum rights rights, struct error *err);
+
+/* The same with the kernel's bits. Those that this kernel cannot withhold are left out. */
+int landlock_allow_access(const struct landlock *landlock, int fd, uint64_t access,
+			  struct error *err);
 
 /* Lets /dev/stdin open the file again, wherever it lies. */
 int landlock_allow_stdin(const struct landlock *landlock, int fd, struct error *err);

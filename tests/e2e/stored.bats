@@ -153,3 +153,12 @@ HELD=(./edited:f644 ./remade/new:f755 ./remade:d755 ./to-edited:l777 .:d755 old 
 	assert_equal "$(box_field '.usage.calls, .policy."limits.calls".amount' | xargs)" "2 20"
 	assert_continued "$STORED/box-1/audit.log.in" "$BOXES/b/audit.log"
 }
+
+@test "a review box of c740511 applies a new symlink that its last diff showed before other files" {
+	open_box review
+	ln -s edited "$BOXES/b/layer/upper/a-link"
+	sed -n '/^diff.*to-edited/,$ { s/to-edited/a-link/g; p }' "$OLD/box-review.diff" |
+		cat - "$OLD/box-review.diff" >"$BOXES/b/layer/shown"
+	"$SBXRUN" box apply b
+	assert_equal "$(readlink a-link)" edited
+}
