@@ -1,27 +1,17 @@
-/* All builtins except read. */
+/* The builtins. */
 #include <ctype.h>
-#include <errno.h>
+#include <poll.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/text.h"
+#include "base/amount.h"
+#include "base/cleanup.h"
 #include "flow/shell.h"
 
-struct buffer VECTOR(char);
-
-/* As in bash, a subshell ends when its reader has gone. start_drain() spares one with a sink. */
-static int print(const struct shell *shell, const char *data, size_t size)
-{
-	if (!shell_write(shell, shell->fds[STDOUT_FILENO], data, size))
-		_exit(128 + SIGPIPE);
-	return 0;
-}
-
-static unsigned take_digits(const char **text, int base, size_t most)
+static unsigned take_digits(const char **text, int base, size_t limit)
 {
 	char digits[9] = "";
 	const size_t count = strspn(*text, base == 8 ? "01234567" : "0123456789abcdefABCDEF");
-	memcpy(digits, *text, count < most ? count : most);
+	memcpy(digits, *text, least(count, limit));
 	*text += strlen(digits);
 	return (unsigned)strtoul(digits, NULL, base);
 }
@@ -36,11 +26,11 @@ static void add_character(struct pool *pool, struct buffer *out, unsigned code)
 }
 
 /* Returns false at \c, which ends the output. */
-static bool add_unescaped(struct pool *pool, struct buffer *out, const char *text)
+static bool add_word(struct pool *pool, struct buffer *out, const char *text, bool unescapes)
 {
 	static const char letters[] = "abeEfnrtv\\", bytes[] = "\a\b\033\033\f\n\r\t\v\\";
 	while (*text) {
-		const char letter = (char)(*text == '\\' ? text[1] : '\0');
+		const char letter = (char)(unescapes && *text == '\\' ? text[1] : '\0');
 		const bool is_hex =
 			letter && strchr("xuU", letter) && isxdigit((unsigned char)text[2]);
 		if (letter == 'c')
@@ -61,7 +51,7 @@ static bool add_unescaped(struct pool *pool, struct buffer *out, const char *tex
 	return true;
 }
 
-static int echo(struct pool *pool, const struct shell *shell, const struct strings *fields)
+static int echo(const struct shell *shell, const struct strings *fields)
 {
 	struct buffer out = { 0 };
 	bool ends_line = true, unescapes = false;
@@ -75,29 +65,29 @@ static int echo(struct pool *pool, const struct shell *shell, const struct strin
 			unescapes = *letter == 'n' ? unescapes : *letter == 'e';
 		}
 	}
-	for (size_t i = first; i < fields->count; i++) {
+	bool goes_on = true;
+	for (size_t i = first; goes_on && i < fields->count; i++) {
 		if (i > first)
-			VECTOR_PUSH(pool, &out, ' ');
-		for (const char *next = fields->items[i]; !unescapes && *next; next++)
-			VECTOR_PUSH(pool, &out, *next);
-		if (unescapes && !add_unescaped(pool, &out, fields->items[i]))
-			return print(shell, out.items, out.count);
+			VECTOR_PUSH(shell->pool, &out, ' ');
+		goes_on = add_word(shell->pool, &out, fields->items[i], unescapes);
 	}
-	if (ends_line)
-		VECTOR_PUSH(pool, &out, '\n');
-	return print(shell, out.items, out.count);
+	if (goes_on && ends_line)
+		VECTOR_PUSH(shell->pool, &out, '\n');
+	/* As in bash, a subshell ends if its reader has gone. start_drain() spares one with a sink.
+	 */
+	if (!shell_write(shell, shell->fds[STDOUT_FILENO], out.items, out.count))
+		_exit(128 + SIGPIPE);
+	return 0;
 }
 
-/* It resolves ".." by the path's text and not through symlinks, as the checker has assumed. */
-static int change_folder(struct pool *pool, struct shell *shell, const struct simple *simple,
+static int change_folder(struct shell *shell, const struct simple *simple,
 			 const struct strings *fields)
 {
 	const char *const home = shell->variables[VARIABLE_HOME].value;
 	if (fields->count > 2 || (fields->count == 1 && (simple->words->next || !home)))
 		shell_stop(shell, "cd needs one folder; quote its name");
 	const char *const name = fields->count == 2 ? fields->items[1] : home;
-	const char *const path =
-		path_normalize(pool, path_join(pool, shell->variables[VARIABLE_PWD].value, name));
+	const char *const path = expand_path(shell, name);
 	if (subjail_enter_folder(path) < 0)
 		shell_stop(shell, "cannot enter %s: %s", name, strerror(errno));
 	variables_set(shell, VARIABLE_PWD, path, false);
@@ -114,39 +104,89 @@ static _Noreturn void exit_run(const struct shell *shell, const struct strings *
 	shell_end(shell, W_EXITCODE((int)(status & 0xff), 0));
 }
 
-/* As in bash, all the values are expanded before any is assigned. */
-static int export(struct pool *pool, struct shell *shell, const struct simple *simple)
+struct character {
+	char byte;
+	bool is_separator, is_blank; /* a blank is a separator too */
+};
+
+struct line VECTOR(struct character);
+
+/* One byte at a time, so that the rest stays for the next command. */
+static bool read_byte(int fd, char *byte)
 {
-	struct strings values = { 0 };
-	LINKED_EACH(target, simple->targets)
-		VECTOR_PUSH(pool, &values,
-			    target->value ? expand_text(pool, shell, target->value) : NULL);
-	const struct assignment *target = simple->targets;
-	VECTOR_EACH(value, &values) {
-		variables_set(shell, target->variable,
-			      *value ? *value : shell->variables[target->variable].value, true);
-		target = target->next;
-	}
-	return 0;
+	ssize_t count;
+	while ((count = read(fd, byte, 1)) < 0 && (errno == EAGAIN || errno == EINTR))
+		poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, -1);
+	return count == 1;
 }
 
-int builtins_run(struct pool *pool, struct shell *shell, const struct simple *simple,
-		 const struct strings *fields)
+/* Returns whether the line was complete. */
+static bool read_line(const struct shell *shell, const struct simple *simple, struct line *line)
 {
+	const char *const separators = simple->separators ? simple->separators : " \t\n";
+	bool is_escaped = false;
+	for (char byte; read_byte(shell->fds[STDIN_FILENO], &byte);) {
+		const bool escapes = byte == '\\' && !simple->is_raw && !is_escaped;
+		if (byte == '\n' && !is_escaped)
+			return true;
+		const bool is_separator = byte && !is_escaped && strchr(separators, byte);
+		const bool is_blank = is_separator && (byte == ' ' || byte == '\t');
+		if (byte && byte != '\n' && !escapes)
+			VECTOR_PUSH(shell->pool, line,
+				    (struct character){ byte, is_separator, is_blank });
+		is_escaped = escapes;
+		if (line->count > SHELL_OUTPUT_BYTES_MAX)
+			shell_fail(shell, &(struct error){ .text = "read got a line of more than 1 "
+								   "MiB; let a program read it" });
+	}
+	return false;
+}
+
+static size_t skip_blanks(const struct line *line, size_t at)
+{
+	while (at < line->count && line->items[at].is_blank)
+		at++;
+	return at;
+}
+
+static int read_variables(struct shell *shell, const struct simple *simple)
+{
+	struct line line = { 0 };
+	const bool is_complete = read_line(shell, simple, &line);
+	while (line.count && line.items[line.count - 1].is_blank)
+		line.count--;
+	size_t at = skip_blanks(&line, 0);
+	LINKED_EACH(target, simple->targets) {
+		size_t end = at;
+		while (end < line.count && !line.items[end].is_separator)
+			end++;
+		size_t next = skip_blanks(&line, end);
+		if (next < line.count && line.items[next].is_separator)
+			next = skip_blanks(&line, next + 1);
+		/* The last variable takes the rest, unless that is one field and its separator. */
+		if (!target->next && next < line.count)
+			end = line.count;
+		char *const value = pool_alloc(shell->pool, end - at + 1);
+		for (size_t i = at; i < end; i++)
+			value[i - at] = line.items[i].byte;
+		variables_set(shell, target->variable, value, false);
+		at = next;
+	}
+	return !is_complete;
+}
+
+int builtins_run(struct shell *shell, const struct simple *simple, const struct strings *fields)
+{
+	const char *const folder = shell->variables[VARIABLE_PWD].value;
 	switch (simple->builtin) {
 	case BUILTIN_CD:
-		return change_folder(pool, shell, simple, fields);
-	case BUILTIN_PWD: {
-		const char *const line =
-			pool_printf(pool, "%s\n", shell->variables[VARIABLE_PWD].value);
-		return print(shell, line, strlen(line));
-	}
-	case BUILTIN_EXPORT:
-		return export(pool, shell, simple);
+		return change_folder(shell, simple, fields);
+	case BUILTIN_PWD:
+		return echo(shell, &(struct strings){ (const char *[]){ "echo", folder }, 2, 2 });
 	case BUILTIN_READ:
-		return builtins_read(pool, shell, simple);
+		return read_variables(shell, simple);
 	case BUILTIN_ECHO:
-		return echo(pool, shell, fields);
+		return echo(shell, fields);
 	case BUILTIN_SET:
 		shell->options = (shell->options | simple->turns_on) & ~simple->turns_off;
 		return 0;

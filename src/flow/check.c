@@ -1,7 +1,6 @@
 /* Control flow: lists, chains, pipelines, branches and loops. */
 #include "flow/check.h"
 
-#include "base/text.h"
 #include "flow/checker.h"
 #include "plan/environment.h"
 
@@ -15,25 +14,20 @@ struct rejection *checker_reject(struct checker *checker, const char *code, stru
 	return rejection;
 }
 
-static struct label extend(struct checker *checker, unsigned bits, struct origin origin)
+struct label checker_trace(struct checker *checker, struct label label, uint32_t at,
+			   const char *prefix, const char *what)
 {
+	if (!label_is_tainted(label))
+		return label;
 	struct origin *const added = pool_alloc(checker->pool, sizeof(*added));
-	*added = origin;
-	return (struct label){ bits, added };
+	*added = (struct origin){ at, prefix, what, label.origin };
+	return (struct label){ label.bits, added };
 }
 
 struct label checker_source(struct checker *checker, uint32_t at, const char *prefix,
 			    const char *what)
 {
-	return extend(checker, LABEL_TAINTED, (struct origin){ at, prefix, what, NULL });
-}
-
-struct label checker_trace(struct checker *checker, struct label label, uint32_t at,
-			   const char *prefix, const char *what)
-{
-	return label.origin ? extend(checker, label.bits,
-				     (struct origin){ at, prefix, what, label.origin })
-			    : label;
+	return checker_trace(checker, (struct label){ LABEL_TAINTED, NULL }, at, prefix, what);
 }
 
 /* Rule 2. */
@@ -185,53 +179,41 @@ static void check_if(struct checker *checker, struct node *node)
 	checker->status = label_join(status, guard);
 }
 
-struct loop {
-	struct label guard;
-	struct label entry; /* of $? as a round starts */
-	struct label status;
-};
-
 /*
- * Checks one round of a loop, and returns whether the next would start from another state. Each
- * starts from the join of all earlier ones, so the grants that the last one writes hold for all.
+ * Checks round after round, until the next would start from the same state. Each starts from the
+ * join of all earlier ones, so the grants that the last one writes hold for all.
  */
-static bool check_round(struct checker *checker, struct node *node, struct loop *loop)
-{
-	const struct loop before = *loop;
-	const unsigned skipped = checker->skipped.bits;
-	const size_t mark = state_mark(&checker->state);
-	struct outcomes outcomes = { 0 };
-	checker->status = loop->entry;
-	if (node->kind == NODE_FOR) {
-		checker_assign(checker, node->variable, node->span.at, loop->guard, false);
-		state_collect(&checker->state, mark, loop->guard, false, &outcomes);
-	} else {
-		check_guarded(checker, node->first, loop->guard, false, &outcomes);
-		loop->guard = label_join(loop->guard, checker_trace(checker, checker->status,
-								    node->span.at, "", "a loop"));
-	}
-	check_guarded(checker, node->body, loop->guard, false, &outcomes);
-	loop->status = label_join(checker->status, loop->guard);
-	loop->entry = label_join(loop->entry, loop->status);
-	return state_merge(&checker->state, mark, &outcomes, SIZE_MAX) ||
-	       checker->skipped.bits != skipped ||
-	       label_is_tainted(loop->guard) != label_is_tainted(before.guard) ||
-	       label_is_tainted(loop->entry) != label_is_tainted(before.entry);
-}
-
 static void check_loop(struct checker *checker, struct node *node)
 {
-	struct loop loop = { 0 };
+	struct label guard = { 0 };
 	if (node->kind == NODE_FOR)
 		checker_refuse_secret(checker, node, node->variable);
 	LINKED_EACH(word, node->words)
-		loop.guard = label_join(loop.guard, check_word(checker, word, true, NULL));
-	loop.guard = checker_trace(checker, loop.guard, node->span.at, "", "a loop");
-	loop.entry = checker->status;
-	while (check_round(checker, node, &loop) && !checker->rejection->code)
-		;
-	checker->status = loop.status;
-	see(checker, loop.guard);
+		guard = label_join(guard, check_word(checker, word, true, NULL));
+	guard = checker_trace(checker, guard, node->span.at, "", "a loop");
+	struct label entry = checker->status; /* of $? as a round starts */
+	for (bool has_changed = true; has_changed && !checker->rejection->code;) {
+		const struct label old_guard = guard, old_entry = entry, skipped = checker->skipped;
+		const size_t mark = state_mark(&checker->state);
+		struct outcomes outcomes = { 0 };
+		checker->status = entry;
+		if (node->kind == NODE_FOR) {
+			checker_assign(checker, node->variable, node->span.at, guard, false);
+			state_collect(&checker->state, mark, guard, false, &outcomes);
+		} else {
+			check_guarded(checker, node->first, guard, false, &outcomes);
+			guard = label_join(guard, checker_trace(checker, checker->status,
+								node->span.at, "", "a loop"));
+		}
+		check_guarded(checker, node->body, guard, false, &outcomes);
+		checker->status = label_join(checker->status, guard);
+		entry = label_join(entry, checker->status);
+		has_changed = state_merge(&checker->state, mark, &outcomes, SIZE_MAX) ||
+			      checker->skipped.bits != skipped.bits ||
+			      label_is_tainted(guard) != label_is_tainted(old_guard) ||
+			      label_is_tainted(entry) != label_is_tainted(old_entry);
+	}
+	see(checker, guard);
 }
 
 static void check_compound(struct checker *checker, struct node *node)
@@ -251,16 +233,13 @@ static void check_compound(struct checker *checker, struct node *node)
 	case NODE_IF:
 		check_if(checker, node);
 		break;
-	case NODE_WHILE:
-	case NODE_UNTIL:
-	case NODE_FOR:
-		check_loop(checker, node);
+	case NODE_SUBSHELL:
+		check_node(checker, node->body, NULL);
+		state_undo(&checker->state, mark);
 		break;
 	default:
-		check_node(checker, node->body, NULL);
+		check_loop(checker, node);
 	}
-	if (node->kind == NODE_SUBSHELL)
-		state_undo(&checker->state, mark);
 }
 
 void check_node(struct checker *checker, struct node *node, const struct label *piped)
@@ -303,8 +282,7 @@ static void add_variables(struct checker *checker, const struct facts *facts)
 		const char *const name = checker->program->variables.items[i];
 		struct variable variable = { .label = LABEL_OF_LITERAL };
 		checker->traits[i].is_secret = destination_is_secret(facts->policy, name);
-		VECTOR_EACH(known, &names)
-			checker->traits[i].is_in_environment |= text_equal(*known, name);
+		checker->traits[i].is_in_environment = text_is_listed(&names, name);
 		if (i != VARIABLE_PWD && check_is_passed(facts->policy, name))
 			variable.label = checker_source(checker, 0, "the caller's $", name);
 		else if (i < VARIABLE_PIPEFAIL)
@@ -326,11 +304,11 @@ bool check_program(struct pool *pool, const struct facts *facts, struct program 
 				   .program = program,
 				   .rejection = rejection,
 				   .destinations = destinations_of(pool, facts->policy),
-				   .state = { .pool = pool },
+				   .state = { pool, .slots = pool_alloc(
+							    pool, count * sizeof(struct slot)) },
 				   .traits = pool_alloc(pool, count * sizeof(struct trait)),
 				   .status = LABEL_OF_LITERAL };
 	*rejection = (struct rejection){ 0 };
-	checker.state.slots = pool_alloc(pool, count * sizeof(struct slot));
 	add_variables(&checker, facts);
 	check_node(&checker, program->root, NULL);
 	return !rejection->code;

@@ -1,17 +1,16 @@
-/* The label of a word, and where it leads if it is a path. */
+/* Words and redirections: their labels, where their paths lead, and protected writes. */
 #include <limits.h>
 
-#include "base/text.h"
+#include "base/cleanup.h"
 #include "flow/checker.h"
 
 struct label checker_current_folder(struct checker *checker, uint32_t at)
 {
 	const struct variable *const folder = state_get(&checker->state, VARIABLE_PWD);
-	return folder->constant
-		       ? folder->label
-		       : label_join(folder->label,
-				    checker_source(checker, at, "",
-						   "a current folder that is not constant"));
+	const char *const what = "a current folder that is not constant";
+	if (folder->constant)
+		return folder->label;
+	return label_join(folder->label, checker_source(checker, at, "", what));
 }
 
 static struct rejection *reject_secret(struct checker *checker, struct span span, const char *name,
@@ -36,14 +35,12 @@ static void check_secret(struct checker *checker, const struct word *word, const
 	const struct destination *const destination = secrets ? secrets->destination : NULL;
 	if (secrets)
 		secrets->is_used = true;
-	for (size_t i = 0; destination && i < destination->secrets.count; i++)
-		if (text_equal(destination->secrets.items[i], name))
-			return;
+	if (destination && text_is_listed(&destination->secrets, name))
+		return;
 	struct strings owners = { 0 };
 	VECTOR_EACH(other, &checker->destinations.named)
-		VECTOR_EACH(secret, &other->secrets)
-			if (text_equal(*secret, name))
-				VECTOR_PUSH(checker->pool, &owners, other->name);
+		if (text_is_listed(&other->secrets, name))
+			VECTOR_PUSH(checker->pool, &owners, other->name);
 	const char *const hint =
 		pool_printf(checker->pool, "use it only in the words of a command that talks to %s",
 			    text_list(checker->pool, &owners, " or "));
@@ -66,19 +63,15 @@ static struct label check_variable(struct checker *checker, const struct part *p
 
 static struct label check_part(struct checker *checker, const struct part *part)
 {
-	switch (part->kind) {
-	case PART_TEXT:
-		return LABEL_OF_LITERAL;
-	case PART_VARIABLE:
+	if (part->kind == PART_VARIABLE)
 		return check_variable(checker, part);
-	case PART_STATUS:
+	if (part->kind == PART_OUTPUT)
+		return checker->status = check_subshell(checker, part->list, NULL);
+	if (part->kind == PART_TEXT)
+		return LABEL_OF_LITERAL;
+	if (part->index == '?')
 		return checker_trace(checker, checker->status, part->at, "", "$?");
-	case PART_OUTPUT:
-		checker->status = check_subshell(checker, part->list, NULL);
-		return checker->status;
-	default:
-		return checker_source(checker, part->at, "", "the caller's arguments");
-	}
+	return checker_source(checker, part->at, "", "the caller's arguments");
 }
 
 /* Rule 1. */
@@ -106,10 +99,9 @@ static bool find_known_start(struct pool *pool, const struct checker *checker,
 	struct strings texts = { 0 };
 	const struct part *part = word->parts;
 	for (; part; part = part->next) {
-		const char *const text = part->kind == PART_TEXT ? part->text
-					 : part->kind == PART_VARIABLE
+		const char *const text = part->kind == PART_VARIABLE
 						 ? state_get(&checker->state, part->index)->constant
-						 : NULL;
+						 : part->text;
 		if (!text || (!part->is_quoted && strpbrk(text, " \t\n")))
 			break;
 		const size_t length = part->kind == PART_TEXT && !part->is_quoted && word->has_glob
@@ -141,4 +133,99 @@ struct known_path checker_find_path(struct checker *checker, const struct word *
 	known.path = path_normalize(checker->pool, path_join(&pool, folder, start));
 	known.zone = zones_find(checker->zones, known.path);
 	return known;
+}
+
+/* A path in no zone is the system's, but /dev and /proc lead to streams and to other processes. */
+static bool is_trusted_file(const struct known_path *known)
+{
+	if (known->zone)
+		return known->zone->kind != ZONE_SCRATCH;
+	return text_equal(known->path, "/dev/null") ||
+	       (!path_within(known->path, "/dev") && !path_within(known->path, "/proc"));
+}
+
+/* Rule 5. */
+static void check_input(struct checker *checker, struct redirection *redirection,
+			struct redirected *redirected)
+{
+	const struct word *const word = redirection->word;
+	const struct known_path known = checker_find_path(checker, word, 0);
+	const struct label path = check_word(checker, word, true, NULL);
+	const bool is_trusted = known.is_whole && is_trusted_file(&known);
+	redirection->view = is_trusted ? SUBJAIL_CLEAN : SUBJAIL_FILES;
+	redirected->input = label_join(
+		path, is_trusted ? LABEL_OF_LITERAL
+				 : checker_source(checker, word->span.at, "", "a file in scratch"));
+}
+
+enum subjail_view check_output(struct checker *checker, const struct word *word, size_t skip,
+			       struct redirected *redirected)
+{
+	const struct known_path known = checker_find_path(checker, word, skip);
+	const struct label path = check_word(checker, word, true, NULL);
+	/* The path may turn out to be /dev/stdout, so it can decide what is printed. */
+	redirected->paths = label_join(redirected->paths, label_taint_of(path));
+	if (known.is_whole && !(known.zone && known.zone->is_writable) &&
+	    !text_has_word("/dev/null /dev/stdout /dev/stderr", known.path))
+		checker_reject(checker, "path", word->span,
+			       pool_printf(checker->pool,
+					   "a write to %.300s, which is in no writable mount",
+					   known.path),
+			       "write into the task dir or /tmp, or grant the place with --rw");
+	if (!known.zone || known.zone->kind != ZONE_PROTECTED)
+		return SUBJAIL_FILES;
+	if (!redirected->protected || !label_is_tainted(redirected->protected_path)) {
+		redirected->protected = word;
+		redirected->protected_path = path;
+	}
+	return SUBJAIL_WRITE;
+}
+
+void check_redirections(struct checker *checker, struct redirection *first,
+			struct redirected *redirected)
+{
+	LINKED_EACH(redirection, first) {
+		if (redirection->kind == REDIRECT_READ)
+			check_input(checker, redirection, redirected);
+		else if (redirection->fd == 0)
+			redirected->input =
+				label_join(LABEL_OF_LITERAL,
+					   check_word(checker, redirection->word, false, NULL));
+		else if (redirection->kind != REDIRECT_COPY)
+			redirection->view = check_output(checker, redirection->word, 0, redirected);
+		if (redirection->fd == 0) {
+			redirected->has_input = true;
+			redirected->is_input_a_file = redirection->kind == REDIRECT_READ;
+		}
+	}
+}
+
+void check_written(struct checker *checker, const struct node *node,
+		   const struct redirected *redirected, struct label data)
+{
+	if (!redirected->protected)
+		return;
+	const struct {
+		struct tainted_input input;
+		const char *hint;
+	} parts[] = {
+		{ { "path", "the path", redirected->protected_path },
+		  "write the path out, or write to the task dir or /tmp" },
+		{ { "data", "the data", data },
+		  "write it to the task dir or /tmp; only trusted data may go there" },
+		{ { "control", "control", label_join(checker->guards, checker->skipped) },
+		  CHECKER_ONLY_STOP },
+	};
+	checker->sinks++;
+	checker->strict_sinks++;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		if (!label_is_tainted(parts[i].input.label))
+			continue;
+		const char *const path = rejection_quote(checker->pool, checker->program->text,
+							 redirected->protected->span);
+		const char *const sink =
+			pool_printf(checker->pool, "a write to the protected path %s", path);
+		checker_reject(checker, "write", node->span, sink, parts[i].hint)->input =
+			parts[i].input;
+	}
 }

@@ -72,7 +72,6 @@ struct known_path {
 /* Where the word leads, after its first `skip` bytes. */
 struct known_path checker_find_path(struct checker *checker, const struct word *word, size_t skip);
 
-/* check_redirection.c */
 struct redirected {
 	bool has_input, is_input_a_file;
 	struct label input;
@@ -92,19 +91,3 @@ void check_written(struct checker *checker, const struct node *node,
 
 /* check_command.c */
 void check_simple(struct checker *checker, struct node *node, const struct label *piped);
-
-/* check_sink.c */
-struct inputs {
-	struct label of[INPUT_KIND_COUNT];
-	const char *tainted_argument; /* names the first one */
-};
-/* The label of all that decides whether the current node runs. */
-struct label checker_control(const struct checker *checker);
-/* Finds the command's one destination, which has no id if it is not known. */
-struct destination check_destination(struct checker *checker, const struct node *node,
-				     const struct destination *listed);
-void check_sinks(struct checker *checker, const struct node *node,
-		 const struct destination *destination, const struct inputs *inputs);
-/* Rejects tainted text for a shell. `word` is the one after -c, or NULL if the text is stdin. */
-void check_shell(struct checker *checker, const struct node *node, const struct word *word,
-		 struct label text);

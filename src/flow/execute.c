@@ -1,10 +1,206 @@
-/* Control flow: lists, chains, pipelines, subshells, branches and loops. */
-#include <string.h>
+/* Runs a node: its expansions and redirections, in the order that the checker has assumed. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "flow/shell.h"
+
+/* Expands a word that must name exactly one path. */
+static const char *expand_target(struct shell *shell, const struct word *word)
+{
+	struct strings fields = { 0 };
+	expand_fields(shell, word, true, &fields);
+	if (fields.count != 1)
+		shell_stop(shell, "%.*s: ambiguous redirect", (int)(word->span.end - word->span.at),
+			   shell->program->text.data + word->span.at);
+	return fields.items[0];
+}
+
+/* All are expanded before any is applied, so that no substitution runs with redirected streams. */
+static struct strings expand_redirections(struct shell *shell, const struct node *node)
+{
+	struct strings texts = { 0 };
+	LINKED_EACH(redirection, node->redirections) {
+		const char *text = NULL;
+		if (redirection->kind == REDIRECT_DOCUMENT)
+			text = expand_text(shell, redirection->word);
+		else if (redirection->kind == REDIRECT_STRING)
+			text = pool_printf(shell->pool, "%s\n",
+					   expand_text(shell, redirection->word));
+		else if (redirection->kind != REDIRECT_COPY)
+			text = expand_target(shell, redirection->word);
+		VECTOR_PUSH(shell->pool, &texts, text);
+	}
+	return texts;
+}
+
+/* Files of /proc would show the interpreter, which holds the secrets. */
+static bool is_plain(int fd)
+{
+	struct stat info;
+	struct statfs fs;
+	return fstat(fd, &info) == 0 && fstatfs(fd, &fs) == 0 &&
+	       (S_ISREG(info.st_mode) ? fs.f_type != PROC_SUPER_MAGIC
+				      : S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3));
+}
+
+static int open_file(struct shell *shell, const char *path, enum subjail_view view, int flags)
+{
+	static const char *const streams[] = { "/dev/stdin", "/dev/stdout", "/dev/stderr" };
+	const char *const normal = expand_path(shell, path);
+	/* Only an absolute path names a stream: tainted data may have chosen the folder. */
+	for (size_t i = 0; *path == '/' && i < ARRAY_SIZE(streams); i++)
+		if (text_equal(normal, streams[i]) && (i == STDIN_FILENO) == (flags == O_RDONLY))
+			return shell->fds[i];
+	const bool is_null = text_equal(normal, "/dev/null");
+	const int fd =
+		subjail_open(shell->plan, is_null ? SUBJAIL_FILES : view,
+			     view == SUBJAIL_FILES && !is_null ? path : normal, flags | O_NONBLOCK);
+	if (fd < 0)
+		shell_stop(shell, "cannot open %s: %s%s", path, strerror(errno),
+			   errno == EROFS && view == SUBJAIL_FILES
+				   ? "; a protected path must be written out, up to its folder"
+				   : "");
+	if (!is_plain(fd) || fcntl(fd, F_SETFL, flags & O_APPEND) < 0)
+		shell_stop(shell, "cannot open %s: it is not a regular file", path);
+	VECTOR_PUSH(shell->pool, &shell->opened, fd);
+	return fd;
+}
+
+static int open_one(struct shell *shell, const struct redirection *redirection, const char *text)
+{
+	static const int flags[] = { [REDIRECT_READ] = O_RDONLY,
+				     [REDIRECT_WRITE] = O_WRONLY | O_CREAT | O_TRUNC,
+				     [REDIRECT_APPEND] = O_WRONLY | O_CREAT | O_APPEND };
+	if (redirection->kind == REDIRECT_COPY)
+		return shell->fds[redirection->fd == STDOUT_FILENO ? STDERR_FILENO : STDOUT_FILENO];
+	if (redirection->kind < ARRAY_SIZE(flags))
+		return open_file(shell, text, redirection->view, flags[redirection->kind]);
+	const int fd = file_from_bytes("document", text_bytes(text));
+	if (fd < 0)
+		shell_stop(shell, "cannot make a here-document: %s", strerror(errno));
+	VECTOR_PUSH(shell->pool, &shell->opened, fd);
+	return fd;
+}
+
+/* Changes the shell's streams until the node ends. A failure ends the run. */
+static void redirect(struct shell *shell, const struct node *node, struct strings texts)
+{
+	const struct redirection *redirection = node->redirections;
+	shell_exit_if_ended(shell);
+	VECTOR_EACH(text, &texts) {
+		shell->fds[redirection->fd] = open_one(shell, redirection, *text);
+		if (redirection->has_both)
+			shell->fds[STDERR_FILENO] = shell->fds[STDOUT_FILENO];
+		redirection = redirection->next;
+	}
+}
+
+/* set -x prints to the run's own stderr, and does not expand a command that holds a secret. */
+static void trace(const struct shell *shell, const struct node *node, struct strings fields)
+{
+	struct strings quoted = { 0 };
+	if (!(shell->options & OPTION_XTRACE))
+		return;
+	VECTOR_EACH(field, &fields)
+		VECTOR_PUSH(shell->pool, &quoted, text_shell_quote(shell->pool, *field));
+	const bool is_as_written =
+		!fields.count || node->simple->grant.has_secret || node->simple->targets;
+	dprintf(STDERR_FILENO, "+ %s\n",
+		is_as_written ? pool_strndup(shell->pool, shell->program->text.data + node->span.at,
+					     node->span.end - node->span.at)
+			      : text_list(shell->pool, &quoted, " "));
+}
+
+/* As in bash, all the values are expanded before any is assigned. */
+static void export(struct shell *shell, const struct simple *simple)
+{
+	struct strings values = { 0 };
+	LINKED_EACH(target, simple->targets)
+		VECTOR_PUSH(shell->pool, &values,
+			    target->value ? expand_text(shell, target->value) : NULL);
+	const struct assignment *target = simple->targets;
+	VECTOR_EACH(value, &values) {
+		variables_set(shell, target->variable,
+			      *value ? *value : shell->variables[target->variable].value, true);
+		target = target->next;
+	}
+}
+
+static int assign_only(struct shell *shell, const struct node *node)
+{
+	int status = 0;
+	trace(shell, node, (struct strings){ 0 });
+	LINKED_EACH(assignment, node->simple->assignments) {
+		variables_set(shell, assignment->variable, expand_text(shell, assignment->value),
+			      false);
+		status = assignment->value->has_substitution ? shell->status : status;
+	}
+	redirect(shell, node, expand_redirections(shell, node));
+	return status;
+}
+
+struct saved {
+	struct shell_variable *place, old;
+};
+
+/* The assignments in front of a command are exported, and hold only until this returns. */
+static const char *const *make_environment(struct shell *shell, const struct simple *simple)
+{
+	struct VECTOR(struct saved) saves = { 0 };
+	LINKED_EACH(assignment, simple->assignments) {
+		const char *const value = expand_text(shell, assignment->value);
+		struct shell_variable *const variable = &shell->variables[assignment->variable];
+		VECTOR_PUSH(shell->pool, &saves, (struct saved){ variable, *variable });
+		variable->value = NULL;
+		variables_set(shell, assignment->variable, value, true);
+	}
+	const char *const *const all =
+		simple->builtin ? NULL : variables_export(shell, &simple->grant);
+	for (size_t i = saves.count; i-- > 0;) {
+		free(saves.items[i].place->value);
+		*saves.items[i].place = saves.items[i].old;
+	}
+	return all;
+}
+
+static int execute_simple(struct shell *shell, const struct node *node)
+{
+	const struct simple *const simple = node->simple;
+	const struct grant *const grant = &simple->grant;
+	struct strings fields = { 0 };
+	const char *output = NULL; /* curl's or wget's file, which it gets as /dev/fd/3 */
+	LINKED_EACH(word, simple->words) {
+		if (word != grant->output) {
+			expand_fields(shell, word, simple->builtin || grant->expands_globs,
+				      &fields);
+			continue;
+		}
+		output = expand_target(shell, word);
+		output += strnlen(output, grant->output_skip);
+		VECTOR_PUSH(shell->pool, &fields,
+			    pool_printf(shell->pool, "%.*s/dev/fd/3", (int)grant->output_skip,
+					word->start));
+	}
+	/* The values of export are words of the command, so they expand before redirections do. */
+	if (simple->builtin == BUILTIN_EXPORT)
+		export(shell, simple);
+	const struct strings texts = expand_redirections(shell, node);
+	const char *const *const environment = make_environment(shell, simple);
+	trace(shell, node, fields);
+	redirect(shell, node, texts);
+	if (simple->builtin)
+		return builtins_run(shell, simple, &fields);
+	const int flags = O_WRONLY | O_CREAT | O_TRUNC;
+	const int output_fd = output ? open_file(shell, output, grant->output_view, flags) : -1;
+	VECTOR_PUSH(shell->pool, &fields, NULL);
+	return step_run(shell, grant, fields.items, environment, output_fd);
+}
 
 /* Runs a node without letting set -e act on its own status. */
 static int execute_unchecked(struct shell *shell, const struct node *node);
@@ -17,39 +213,6 @@ static int execute_tested(struct shell *shell, const struct node *node)
 	const int status = execute(shell, node);
 	shell->is_tested = was_tested;
 	return status;
-}
-
-const char *execute_for_output(struct pool *pool, struct shell *shell, const struct node *list)
-{
-	int ends[2];
-	shell_pipe(shell, ends);
-	AUTO_CLOSE int read_fd = ends[0];
-	const pid_t pid = shell_fork(shell);
-	if (pid == 0) {
-		fd_close(&read_fd);
-		shell->fds[STDOUT_FILENO] = ends[1];
-		shell->options &= ~(unsigned)OPTION_ERREXIT;
-		_exit(execute(shell, list));
-	}
-	fd_close(&ends[1]);
-	struct bytes output;
-	struct error err;
-	if (file_read_fd(pool, read_fd, "the output of $(...)", SHELL_OUTPUT_BYTES_MAX, &output,
-			 &err) < 0) {
-		error_add_fix(&err, "send it to a file instead");
-		shell_fail(shell, &err);
-	}
-	shell->status = shell_reap(shell, pid);
-	shell_resume(shell);
-
-	size_t size = 0;
-	for (size_t i = 0; i < output.size; i++)
-		if (output.data[i])
-			output.data[size++] = output.data[i];
-	while (size && output.data[size - 1] == '\n')
-		size--;
-	output.data[size] = '\0';
-	return output.data;
 }
 
 /*
@@ -97,15 +260,15 @@ static pid_t start_stage(struct shell *shell, const struct node *stage, int *inp
 	return pid;
 }
 
+/* Runs `first` and each node after it in a subshell, with pipes between them. */
 static int execute_stages(struct shell *shell, const struct node *first)
 {
-	AUTO_POOL struct pool pool = { 0 };
 	struct VECTOR(pid_t) stages = { 0 }, drains = { 0 };
 	int input_fd = -1, status = 0;
 	LINKED_EACH(stage, first) {
-		VECTOR_PUSH(&pool, &stages, start_stage(shell, stage, &input_fd));
+		VECTOR_PUSH(shell->pool, &stages, start_stage(shell, stage, &input_fd));
 		if (stage->has_sink && stage->next)
-			VECTOR_PUSH(&pool, &drains, start_drain(shell, &input_fd));
+			VECTOR_PUSH(shell->pool, &drains, start_drain(shell, &input_fd));
 	}
 	VECTOR_EACH(pid, &stages) {
 		const int own = shell_reap(shell, *pid);
@@ -117,41 +280,12 @@ static int execute_stages(struct shell *shell, const struct node *first)
 	return status;
 }
 
-static int execute_pipeline(struct shell *shell, const struct node *node)
-{
-	const bool was_tested = shell->is_tested;
-	shell->is_tested |= node->is_negated;
-	const int status = node->first->next ? execute_stages(shell, node->first)
-					     : execute(shell, node->first);
-	shell->is_tested = was_tested;
-	return node->is_negated ? !status : status;
-}
-
-static int execute_subshell(struct shell *shell, const struct node *node)
-{
-	const pid_t pid = shell_fork(shell);
-	if (pid == 0)
-		_exit(execute(shell, node->body));
-	const int status = shell_reap(shell, pid);
-	shell_resume(shell);
-	return status;
-}
-
-static int execute_if(struct shell *shell, const struct node *node)
-{
-	LINKED_EACH(arm, node->first)
-		if (execute_tested(shell, arm->first) == 0)
-			return execute(shell, arm->body);
-	return node->body ? execute(shell, node->body) : 0;
-}
-
 static int execute_for(struct shell *shell, const struct node *node)
 {
-	AUTO_POOL struct pool pool = { 0 };
 	struct strings fields = { 0 };
 	int status = 0;
 	LINKED_EACH(word, node->words)
-		expand_fields(&pool, shell, word, true, &fields);
+		expand_fields(shell, word, true, &fields);
 	VECTOR_EACH(field, &fields) {
 		variables_set(shell, node->variable, *field, false);
 		status = execute(shell, node->body);
@@ -159,9 +293,12 @@ static int execute_for(struct shell *shell, const struct node *node)
 	return status;
 }
 
-static int execute_compound(struct shell *shell, const struct node *node)
+static int execute_by_kind(struct shell *shell, const struct node *node)
 {
 	int status = 0;
+	if (node->kind == NODE_SIMPLE)
+		return node->simple->words ? execute_simple(shell, node) : assign_only(shell, node);
+	redirect(shell, node, expand_redirections(shell, node));
 	switch (node->kind) {
 	case NODE_LIST:
 		LINKED_EACH(item, node->first)
@@ -174,34 +311,41 @@ static int execute_compound(struct shell *shell, const struct node *node)
 						    : execute(shell, link);
 		return status;
 	case NODE_PIPELINE:
-		return execute_pipeline(shell, node);
+		shell->is_tested |= node->is_negated;
+		status = node->first->next ? execute_stages(shell, node->first)
+					   : execute(shell, node->first);
+		return node->is_negated ? !status : status;
 	case NODE_SUBSHELL:
-		return execute_subshell(shell, node);
+		return execute_stages(shell, node->body);
 	case NODE_IF:
-		return execute_if(shell, node);
+		LINKED_EACH(arm, node->first)
+			if (execute_tested(shell, arm->first) == 0)
+				return execute(shell, arm->body);
+		return node->body ? execute(shell, node->body) : 0;
 	case NODE_WHILE:
 	case NODE_UNTIL:
 		while ((execute_tested(shell, node->first) == 0) == (node->kind == NODE_WHILE))
 			status = execute(shell, node->body);
 		return status;
-	case NODE_FOR:
-		return execute_for(shell, node);
 	default:
-		return execute(shell, node->body);
+		return execute_for(shell, node);
 	}
 }
 
 static int execute_unchecked(struct shell *shell, const struct node *node)
 {
 	AUTO_POOL struct pool pool = { 0 };
+	const struct shell outer = *shell;
+	shell->pool = &pool;
+	shell->opened = (struct descriptors){ 0 };
 	shell->last_signal = 0;
-	if (node->kind == NODE_SIMPLE)
-		return execute_simple(shell, node);
-	const struct strings texts = redirect_expand_all(&pool, shell, node->redirections);
-	const struct streams_opened opened =
-		redirect_apply(&pool, shell, node->redirections, &texts);
-	const int status = execute_compound(shell, node);
-	redirect_undo(shell, &opened);
+	const int status = execute_by_kind(shell, node);
+	VECTOR_EACH(fd, &shell->opened)
+		close(*fd);
+	shell->pool = outer.pool;
+	shell->opened = outer.opened;
+	shell->is_tested = outer.is_tested;
+	memcpy(shell->fds, outer.fds, sizeof(shell->fds));
 	return status;
 }
 

@@ -4,7 +4,6 @@
 #include <sha2.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "flow/check.h"
 #include "flow/parse.h"
 
@@ -43,11 +42,12 @@ static const char *hash(struct pool *pool, struct bytes text)
 			  pool_alloc(pool, SHA256_DIGEST_STRING_LENGTH));
 }
 
-static struct strings name_rights(struct pool *pool, const struct grant *grant)
+/* Calls the right to the network `net`, so that the caller can add the destination to that. */
+static struct strings name_rights(struct pool *pool, const struct grant *grant, const char *net)
 {
 	const char *const names[] = { grant->view == SUBJAIL_FILES ? "files" : NULL,
 				      grant->has_stdin ? "stdin" : NULL,
-				      grant->has_net ? "net" : NULL,
+				      grant->has_net ? net : NULL,
 				      grant->view == SUBJAIL_WRITE ? "write" : NULL,
 				      grant->has_env ? "env" : NULL };
 	struct strings rights = { 0 };
@@ -57,64 +57,43 @@ static struct strings name_rights(struct pool *pool, const struct grant *grant)
 	return rights;
 }
 
-/* A command that gets a jail, and its grant, ready to be shown. */
-struct listed {
-	struct position position;
-	const char *text, *destination; /* escaped; the destination may be NULL */
-	struct strings rights;
-};
-
-struct listing VECTOR(struct listed);
-
-static struct listing list_commands(struct pool *pool, const struct program *program)
-{
-	struct listing listing = { 0 };
-	struct position position = POSITION_FIRST;
-	VECTOR_EACH(command, &program->commands) {
-		const struct span span = (*command)->span;
-		const struct simple *const simple = (*command)->simple;
-		const char *const destination = simple->grant.destination_name;
-		if (!simple->words || simple->builtin)
-			continue;
-		position = rejection_locate(program->text, position, span.at);
-		VECTOR_PUSH(pool, &listing,
-			    (struct listed){ position, rejection_quote(pool, program->text, span),
-					     destination ? text_escape(pool, destination) : NULL,
-					     name_rights(pool, &simple->grant) });
-	}
-	return listing;
-}
-
 struct strings flow_list_grants(struct pool *pool, const struct program *program)
 {
-	const struct listing listing = list_commands(pool, program);
 	struct strings lines = { 0 };
-	VECTOR_EACH(command, &listing) {
-		VECTOR_EACH(right, &command->rights)
-			if (text_equal(*right, "net") && command->destination)
-				*right = pool_printf(pool, "net=%s", command->destination);
-		const char *const place = pool_printf(pool, "%u:%u", command->position.line,
-						      command->position.column);
-		const char *const rights =
-			command->rights.count ? text_list(pool, &command->rights, ",") : "none";
+	struct position at = POSITION_FIRST;
+	VECTOR_EACH(command, &program->commands) {
+		const struct grant *const grant = &(*command)->simple->grant;
+		const char *const dest = grant->destination_name;
+		const struct strings rights = name_rights(
+			pool, grant,
+			dest ? pool_printf(pool, "net=%s", text_escape(pool, dest)) : "net");
+		at = rejection_locate(program->text, at, (*command)->span.at);
 		VECTOR_PUSH(pool, &lines,
-			    pool_printf(pool, "%-6s %-24s %s", place, rights, command->text));
+			    pool_printf(pool, "%-6s %-24s %s",
+					pool_printf(pool, "%u:%u", at.line, at.column),
+					rights.count ? text_list(pool, &rights, ",") : "none",
+					rejection_quote(pool, program->text, (*command)->span)));
 	}
 	return lines;
 }
 
 static json_t *describe_commands(struct pool *pool, const struct program *program)
 {
-	const struct listing listing = list_commands(pool, program);
 	json_t *const commands = json_array();
-	VECTOR_EACH(command, &listing) {
+	struct position at = POSITION_FIRST;
+	VECTOR_EACH(command, &program->commands) {
+		const struct grant *const grant = &(*command)->simple->grant;
+		const char *const dest = grant->destination_name;
+		const char *const text = rejection_quote(pool, program->text, (*command)->span);
+		const struct strings names = name_rights(pool, grant, "net");
 		json_t *const rights = json_array();
-		VECTOR_EACH(name, &command->rights)
+		VECTOR_EACH(name, &names)
 			json_array_append_new(rights, json_string(*name));
-		json_array_append_new(
-			commands, json_pack("{si si ss so ss?}", "line", command->position.line,
-					    "col", command->position.column, "text", command->text,
-					    "rights", rights, "dest", command->destination));
+		at = rejection_locate(program->text, at, (*command)->span.at);
+		json_array_append_new(commands,
+				      json_pack("{si si ss so ss?}", "line", at.line, "col",
+						at.column, "text", text, "rights", rights, "dest",
+						dest ? text_escape(pool, dest) : NULL));
 	}
 	return commands;
 }
@@ -135,14 +114,12 @@ void flow_set_result(struct pool *pool, const struct analysis *analysis, struct 
 {
 	struct error err;
 	json_auto_t *verdict = flow_json(pool, analysis);
-	const size_t size = json_dumpb(verdict, NULL, 0, 0);
-	char *const text = pool_alloc(pool, size + 1);
-	json_dumpb(verdict, text, size, 0);
+	AUTO_FREE char *text = json_dumps(verdict, 0);
 	error_format(&err, 0, "E_FLOW(%s): program rejected; nothing was run",
 		     analysis->rejection.code);
 	result_set_error(pool, result, OUTCOME_REFUSED, &err);
 	result->details = rejection_describe(pool, analysis->program.text, &analysis->rejection);
-	result->verdict_json = text;
+	result->verdict_json = text ? pool_strdup(pool, text) : NULL;
 }
 
 static int record(struct pool *pool, const struct analysis *analysis, const struct audit *audit,

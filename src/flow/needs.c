@@ -1,12 +1,6 @@
 #include "flow/needs.h"
 
-#include "base/text.h"
 #include "plan/inside.h"
-
-static bool is_one_of(const struct word *word, const char *choices)
-{
-	return word && word->is_literal && text_has_word(choices, word->start);
-}
 
 /* The options of curl and of wget, as far as they decide what it needs. */
 struct client {
@@ -107,45 +101,43 @@ static bool starts_with(const struct word *word, const char *command)
 	return false;
 }
 
+#define WRAPPERS "timeout env nice nohup xargs"
+#define FILE_OPERATORS "-b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x -ef -nt -ot"
+
+static bool has_file_operator(const struct word *word)
+{
+	while (word && !word_is(word, FILE_OPERATORS))
+		word = word->next;
+	return word;
+}
+
 static bool talks_to_remote(const struct word *git)
 {
 	const struct word *word = git->next;
 	while (word && word->start[0] == '-')
-		word = is_one_of(word, "-C -c") && word->next ? word->next->next : word->next;
-	return is_one_of(word, "clone fetch pull push ls-remote");
+		word = word_is(word, "-C -c") && word->next ? word->next->next : word->next;
+	return word_is(word, "clone fetch pull push ls-remote");
 }
-
-static bool has_file_operator(const struct word *words)
-{
-	LINKED_EACH(word, words)
-		if (is_one_of(
-			    word,
-			    "-b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x -ef -nt -ot"))
-			return true;
-	return false;
-}
-
-#define WRAPPERS "timeout env nice nohup xargs"
 
 /* The name of the command that the wrapper runs, or NULL. */
 static const struct word *find_wrapped(const struct word *wrapper)
 {
-	const char *const valued = is_one_of(wrapper, "timeout") ? "-s -k"
-				   : is_one_of(wrapper, "env")	 ? "-u -C"
-								 : "-n -I -P -L -d -E -s";
+	const char *const valued = word_is(wrapper, "timeout") ? "-s -k"
+				   : word_is(wrapper, "env")   ? "-u -C"
+							       : "-n -I -P -L -d -E -s";
 	const struct word *word = wrapper->next;
 	while (word && (word->start[0] == '-' || strchr(word->start, '=')))
-		word = is_one_of(word, valued) && word->next ? word->next->next : word->next;
-	return word && is_one_of(wrapper, "timeout") ? word->next : word;
+		word = word_is(word, valued) && word->next ? word->next->next : word->next;
+	return word && word_is(wrapper, "timeout") ? word->next : word;
 }
 
 static struct needs needs_of_wrapper(const struct destinations *destinations,
 				     const struct word *word)
 {
 	bool has_xargs = false;
-	for (; is_one_of(word, WRAPPERS); word = find_wrapped(word))
-		has_xargs |= is_one_of(word, "xargs");
-	if (!is_one_of(word, "curl wget git npm pip"))
+	for (; word_is(word, WRAPPERS); word = find_wrapped(word))
+		has_xargs |= word_is(word, "xargs");
+	if (!word_is(word, "curl wget git npm pip"))
 		return (struct needs){ .files = true, .input = true };
 	struct needs needs = needs_of(destinations, word);
 	needs.input_becomes_arguments = has_xargs;
@@ -163,25 +155,25 @@ struct needs needs_of(const struct destinations *destinations, const struct word
 						       .input = true,
 						       .net = true,
 						       .destination = destination };
-	if (is_one_of(words, "echo printf date seq basename dirname expr uname sleep true false"))
+	if (word_is(words, "echo printf date seq basename dirname expr uname sleep true false"))
 		return (struct needs){ 0 };
-	if (is_one_of(words, "test ["))
+	if (word_is(words, "test ["))
 		return (struct needs){ .files = has_file_operator(words) };
-	if (is_one_of(words, "tr") || (is_one_of(words, "cat") && !words->next))
+	if (word_is(words, "tr") || (word_is(words, "cat") && !words->next))
 		return (struct needs){ .input = true };
-	if (is_one_of(words, "printenv") || (is_one_of(words, "env") && !words->next))
+	if (word_is(words, "printenv") || (word_is(words, "env") && !words->next))
 		return (struct needs){ .env = true };
-	if (is_one_of(words, "curl wget"))
-		return needs_of_client(is_one_of(words, "curl") ? &curl : &wget, words->next);
-	if (is_one_of(words, "sbxrun " INSIDE_PROGRAM) && is_one_of(words->next, "fetch"))
+	if (word_is(words, "curl wget"))
+		return needs_of_client(word_is(words, "curl") ? &curl : &wget, words->next);
+	if (word_is(words, "sbxrun " INSIDE_PROGRAM) && word_is(words->next, "fetch"))
 		return (struct needs){ .net = true };
-	if (is_one_of(words, WRAPPERS))
+	if (word_is(words, WRAPPERS))
 		return needs_of_wrapper(destinations, words);
-	needs.net = is_one_of(words, "ssh scp sftp nc") ||
-		    (is_one_of(words, "git") && talks_to_remote(words));
-	if (is_one_of(words, "tee touch mkdir rm"))
+	needs.net = word_is(words, "ssh scp sftp nc") ||
+		    (word_is(words, "git") && talks_to_remote(words));
+	if (word_is(words, "tee touch mkdir rm"))
 		needs.written = words->next;
-	if (is_one_of(words, "cp mv install ln"))
+	if (word_is(words, "cp mv install ln"))
 		LINKED_EACH(word, words->next)
 			needs.written = word;
 	return needs;

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "run/gate_lease.h"
 
 int net_monitor_ask(const struct shell *shell, struct net_monitor *tap, const char *destination,
@@ -48,7 +47,7 @@ static void report(const struct shell *shell, const char *what)
 {
 	struct message message = { .kind = MESSAGE_DENIAL, .denial.number = DENIAL_NETWORK };
 	snprintf(message.denial.what, sizeof(message.denial.what), "%.255s", what);
-	channel_send(shell->monitor_fd, &message, NULL, &(struct error){ 0 });
+	channel_send(shell->monitor_fd, &message, NULL, ERROR_IGNORED);
 }
 
 void net_monitor_answer(const struct shell *shell, const struct net_monitor *tap)

@@ -15,8 +15,7 @@ struct net_monitor {
 int net_monitor_ask(const struct shell *shell, struct net_monitor *tap, const char *destination,
 		    struct error *err);
 
-/* Takes over the descriptors of the subjail's MESSAGE_READY. With a gate, it returns once that
- * listens. */
+/* Takes over the descriptors of the subjail's MESSAGE_READY, and waits until any gate listens. */
 int net_monitor_connect(struct net_monitor *tap, struct packet_fds *fds, struct error *err);
 
 /* When `resolver_fd` is readable: says that there is no such name, and reports it. */

@@ -1,12 +1,10 @@
 /* Lists, chains, pipelines and compound commands. */
 #include "flow/parse.h"
 
-#include <string.h>
-
 #include "base/cleanup.h"
 #include "flow/parser.h"
 
-struct node *parser_make_node(struct parser *parser, enum node_kind kind)
+static struct node *make_node(struct parser *parser, enum node_kind kind)
 {
 	struct node *const node = pool_alloc(parser->pool, sizeof(*node));
 	node->kind = kind;
@@ -41,8 +39,9 @@ static void parse_loop_body(struct parser *parser, struct node *node)
 static void parse_if(struct parser *parser, struct node *node)
 {
 	struct node **tail = &node->first;
+	node->kind = NODE_IF;
 	do {
-		struct node *const arm = *tail = parser_make_node(parser, NODE_ARM);
+		struct node *const arm = *tail = make_node(parser, NODE_ARM);
 		tail = &arm->next;
 		arm->first = parse_body(parser);
 		expect(parser, node, "then");
@@ -61,6 +60,7 @@ static void parse_for(struct parser *parser, struct node *node)
 	if (!name || !parser_take_keyword(parser, "in"))
 		parser_fail(parser, node->span.at, "only for NAME in WORD... is in the grammar",
 			    "write for x in \"$@\", or for i in $(seq 10)");
+	node->kind = NODE_FOR;
 	node->variable = name ? parser_intern(parser, name, node->span.at, true) : 0;
 	struct word **tail = &node->words;
 	for (parser_skip_blanks(parser); parser_is_at_word(parser); parser_skip_blanks(parser)) {
@@ -77,63 +77,42 @@ static void parse_subshell(struct parser *parser, struct node *node)
 	if (parser_peek(parser) == '(')
 		parser_fail(parser, node->span.at, "arithmetic is not in the grammar",
 			    "use test or expr, or write ( ( for two subshells");
+	node->kind = NODE_SUBSHELL;
 	node->body = parse_body(parser);
 	parser_leave_subshell(parser, node->span.at);
 	if (!parser_take(parser, ")"))
 		parser_fail(parser, node->span.at, "this ( is not closed", "add )");
 }
 
-static void parse_group(struct parser *parser, struct node *node)
+static void parse_while(struct parser *parser, struct node *node, enum node_kind kind)
 {
-	node->body = parse_body(parser);
-	expect(parser, node, "}");
-}
-
-static void parse_while(struct parser *parser, struct node *node)
-{
+	node->kind = kind;
 	node->first = parse_body(parser);
 	parse_loop_body(parser, node);
 }
 
-/* A compound command starts with its opener, and `parse` reads the rest of it. */
-static const struct compound {
-	const char *opener;
-	enum node_kind kind;
-	void (*parse)(struct parser *parser, struct node *node);
-} compounds[] = {
-	{ "(", NODE_SUBSHELL, parse_subshell },
-	{ "{", NODE_GROUP, parse_group },
-	{ "if", NODE_IF, parse_if },
-	{ "for", NODE_FOR, parse_for },
-	{ "while", NODE_WHILE, parse_while },
-	{ "until", NODE_UNTIL, parse_while },
-};
-
-static const struct compound *take_opener(struct parser *parser)
-{
-	for (const struct compound *row = compounds; row < compounds + ARRAY_SIZE(compounds); row++)
-		if (row->kind == NODE_SUBSHELL ? parser_take(parser, row->opener)
-					       : parser_take_keyword(parser, row->opener))
-			return row;
-	return NULL;
-}
-
 static struct node *parse_command(struct parser *parser)
 {
-	const uint32_t at = parser->at;
-	const struct compound *const compound = take_opener(parser);
-	if (!compound)
-		return parse_simple(parser);
-
-	struct node *const node = parser_make_node(parser, compound->kind);
-	parser_descend(parser);
-	node->span.at = at;
-	compound->parse(parser, node);
-	parser->depth--;
-	parser_skip_blanks(parser);
-	for (struct redirection **tail = &node->redirections; (*tail = parse_redirection(parser));
-	     tail = &(*tail)->next)
-		parser_skip_blanks(parser);
+	struct node *const node = make_node(parser, NODE_SIMPLE);
+	if (parser_take(parser, "(")) {
+		parse_subshell(parser, node);
+	} else if (parser_take_keyword(parser, "{")) {
+		node->kind = NODE_LIST;
+		node->first = parse_body(parser);
+		expect(parser, node, "}");
+	} else if (parser_take_keyword(parser, "if")) {
+		parse_if(parser, node);
+	} else if (parser_take_keyword(parser, "for")) {
+		parse_for(parser, node);
+	} else if (parser_take_keyword(parser, "while")) {
+		parse_while(parser, node, NODE_WHILE);
+	} else if (parser_take_keyword(parser, "until")) {
+		parse_while(parser, node, NODE_UNTIL);
+	} else {
+		return parse_simple(parser, node);
+	}
+	for (struct redirection **tail = &node->redirections; (*tail = parse_redirection(parser));)
+		tail = &(*tail)->next;
 	node->span.end = parser->last_end;
 	return node;
 }
@@ -144,61 +123,52 @@ static bool take_pipe(struct parser *parser)
 	return !parser_take(&ahead, "||") && parser_take(parser, "|");
 }
 
-static struct node *wrap(struct parser *parser, enum node_kind kind, struct node *first,
-			 uint32_t at)
-{
-	struct node *const node = parser_make_node(parser, kind);
-	node->span = (struct span){ at, parser->last_end };
-	node->first = first;
-	return node;
-}
-
 static struct node *parse_pipeline(struct parser *parser)
 {
-	const uint32_t at = parser->at;
-	const bool is_negated = parser_take_keyword(parser, "!");
+	struct node *const node = make_node(parser, NODE_PIPELINE);
+	node->is_negated = parser_take_keyword(parser, "!");
 	parser_skip_blanks(parser);
-	struct node *const first = parse_command(parser);
-	for (struct node *last = first; take_pipe(parser); last = last->next) {
+	node->first = parse_command(parser);
+	for (struct node *last = node->first; take_pipe(parser); last = last->next) {
 		parser_skip_lines(parser);
 		last->next = parse_command(parser);
-		parser_leave_subshell(parser, at);
+		parser_leave_subshell(parser, node->span.at);
 	}
-	if (!first->next && !is_negated)
-		return first;
-	struct node *const node = wrap(parser, NODE_PIPELINE, first, at);
-	node->is_negated = is_negated;
-	return node;
+	node->span.end = parser->last_end;
+	return node->first->next || node->is_negated ? node : node->first;
 }
 
 static struct node *parse_chain(struct parser *parser)
 {
-	struct node *const first = parse_pipeline(parser);
-	for (struct node *last = first;; last = last->next) {
-		const bool is_alternative = parser_take(parser, "||");
-		if (!is_alternative && !parser_take(parser, "&&"))
-			return first->next ? wrap(parser, NODE_CHAIN, first, first->span.at)
-					   : first;
+	struct node *const node = make_node(parser, NODE_CHAIN);
+	struct node *last = node->first = parse_pipeline(parser);
+	for (bool is_or; (is_or = parser_take(parser, "||")) || parser_take(parser, "&&");) {
 		parser_skip_lines(parser);
-		last->next = parse_pipeline(parser);
-		last->next->is_alternative = is_alternative;
+		last = last->next = parse_pipeline(parser);
+		last->is_alternative = is_or;
 	}
+	node->span.end = parser->last_end;
+	return node->first->next ? node : node->first;
 }
 
 static bool is_at_list_end(struct parser *parser)
 {
 	static const char *const closers[] = { "then", "elif", "else", "fi", "do", "done", "}" };
-	const char next = parser_peek(parser);
+	struct parser ahead = *parser;
 	for (size_t i = 0; i < ARRAY_SIZE(closers); i++)
-		if (closers[i][0] == next && parser_is_at_keyword(parser, closers[i]))
+		if (parser_take_keyword(&ahead, closers[i]))
 			return true;
-	return !next || next == ')';
+	return !parser_peek(parser) || parser_peek(parser) == ')';
 }
 
 struct node *parse_list(struct parser *parser)
 {
-	struct node *const list = parser_make_node(parser, NODE_LIST);
+	struct node *const list = make_node(parser, NODE_LIST);
 	struct node **tail = &list->first;
+	/* All nesting passes through here. The program's own list does not count. */
+	if (parser->depth++ > PROGRAM_DEPTH_MAX)
+		parser_fail(parser, parser->at, "the program nests more than 32 deep",
+			    "split it into several");
 	for (parser_skip_lines(parser); !is_at_list_end(parser); parser_skip_lines(parser)) {
 		*tail = parse_chain(parser);
 		tail = &(*tail)->next;
@@ -211,19 +181,17 @@ struct node *parse_list(struct parser *parser)
 			parser_fail(parser, parser->at, "this cannot follow the command before it",
 				    "put a ; or a new line between them");
 	}
+	parser->depth--;
 	return list;
 }
 
 bool parse_program(struct pool *pool, struct bytes text, struct program *program,
 		   struct rejection *rejection)
 {
-	static const char *const names[] = { [VARIABLE_HOME] = "HOME",
-					     [VARIABLE_TASK_DIR] = "TASK_DIR",
-					     [VARIABLE_PWD] = "PWD",
-					     [VARIABLE_PIPEFAIL] = "pipefail " };
-	struct parser parser = {
-		.pool = pool, .program = program, .rejection = rejection, .indexes = json_object()
-	};
+	/* In the order of VARIABLE_HOME and those after it. */
+	static const char *const names[] = { "HOME", "TASK_DIR", "PWD", "pipefail " };
+	json_auto_t *indexes = json_object();
+	struct parser parser = { pool, program, rejection, .indexes = indexes };
 	*program = (struct program){ .text = text };
 	*rejection = (struct rejection){ 0 };
 	if (text.size > PROGRAM_BYTES_MAX)
@@ -242,6 +210,6 @@ bool parse_program(struct pool *pool, struct bytes text, struct program *program
 		parser_fail(&parser, parser.at, "this closes nothing",
 			    "remove it, or check the lines above it");
 	parse_documents(&parser);
-	json_decref(parser.indexes);
+	VECTOR_KEEP(node, &program->commands, (*node)->simple->words && !(*node)->simple->builtin);
 	return !rejection->code;
 }

@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "flow/parser.h"
 
 #define BASH_ONLY                                                                                  \
@@ -46,6 +45,7 @@ static void read_delimiter(struct parser *parser, struct redirection *redirectio
 
 struct redirection *parse_redirection(struct parser *parser)
 {
+	parser_skip_blanks(parser);
 	const uint32_t at = parser->at;
 	const char first = parser_peek(parser);
 	if (!first || !strchr("<>&0123456789", first))
@@ -116,6 +116,7 @@ static bool parse_assignment(struct parser *parser, struct simple *simple, bool 
 
 static void parse_rights(struct parser *parser, struct rights *rights)
 {
+	rights->is_given = true;
 	parser_skip_blanks(parser);
 	const struct word *const word = parse_word(parser, false);
 	char *rest = pool_strdup(parser->pool, word->is_literal ? word->start : "");
@@ -133,20 +134,29 @@ static void parse_rights(struct parser *parser, struct rights *rights)
 	}
 }
 
-static enum builtin find_builtin(const char *name)
+static const struct {
+	const char *names;
+	const char *usage; /* NULL for one that takes any words, and assignments in front of it */
+} builtins[] = {
+	[BUILTIN_CD] = { "cd", "cd [DIR]" },
+	[BUILTIN_PWD] = { "pwd", "pwd" },
+	[BUILTIN_EXPORT] = { "export", "export NAME[=VALUE]..." },
+	[BUILTIN_READ] = { "read", "read [-r] NAME..." },
+	[BUILTIN_ECHO] = { "echo", NULL },
+	[BUILTIN_TRUE] = { "true :", NULL },
+	[BUILTIN_FALSE] = { "false", NULL },
+	[BUILTIN_SET] = { "set", "set -e, -u, -x or -o pipefail, or the same with +" },
+	[BUILTIN_EXIT] = { "exit", "exit [STATUS]" },
+};
+
+static void refuse_name(struct parser *parser, const struct word *name, const char *why,
+			const char *hint)
 {
-	static const char *const names[] = {
-		[BUILTIN_CD] = "cd",	   [BUILTIN_PWD] = "pwd",   [BUILTIN_EXPORT] = "export",
-		[BUILTIN_READ] = "read",   [BUILTIN_ECHO] = "echo", [BUILTIN_TRUE] = "true",
-		[BUILTIN_FALSE] = "false", [BUILTIN_SET] = "set",   [BUILTIN_EXIT] = "exit",
-	};
-	for (enum builtin builtin = BUILTIN_CD; builtin < ARRAY_SIZE(names); builtin++)
-		if (text_equal(name, names[builtin]))
-			return builtin;
-	return text_equal(name, ":") ? BUILTIN_TRUE : BUILTIN_NONE;
+	parser_fail(parser, name->span.at, pool_printf(parser->pool, "%s %s", name->start, why),
+		    hint);
 }
 
-static void read_name(struct parser *parser, struct simple *simple, bool has_rights)
+static void read_name(struct parser *parser, struct simple *simple)
 {
 	const struct word *const word = simple->words = parse_word(parser, false);
 	const char *const name = word->start;
@@ -155,37 +165,27 @@ static void read_name(struct parser *parser, struct simple *simple, bool has_rig
 		parser_fail(
 			parser, at, "a command's name must be written out",
 			"write the name, or a path without ~ or a variable; or " PARSER_USE_BASH);
-	else if (text_has_word(BASH_ONLY, name))
-		parser_fail(
-			parser, at,
-			pool_printf(parser->pool,
-				    "%s is not in the grammar, so the program cannot be analysed",
-				    name),
-			PARSER_USE_BASH);
-	else if (text_has_word("! { } if then elif else fi for in while until do done", name))
-		parser_fail(parser, at, pool_printf(parser->pool, "%s is out of place", name),
-			    "check the lines above it");
-	simple->builtin = find_builtin(name);
-	if (has_rights && simple->builtin && !text_has_word("echo true false pwd", name))
-		parser_fail(parser, at,
-			    pool_printf(parser->pool, "%s is a builtin, which gets no jail", name),
-			    "remove the with");
-	if (has_rights)
-		simple->builtin = BUILTIN_NONE;
+	if (word_is(word, BASH_ONLY))
+		refuse_name(parser, word,
+			    "is not in the grammar, so the program cannot be analysed",
+			    PARSER_USE_BASH);
+	if (word_is(word, "! { } if then elif else fi for in while until do done"))
+		refuse_name(parser, word, "is out of place", "check the lines above it");
+	if (simple->rights.is_given && word_is(word, "cd export read set exit :"))
+		refuse_name(parser, word, "is a builtin, which gets no jail", "remove the with");
+	for (enum builtin row = BUILTIN_CD; row < ARRAY_SIZE(builtins); row++)
+		if (!simple->rights.is_given && word_is(word, builtins[row].names))
+			simple->builtin = row;
 }
 
 static unsigned find_option(char letter, const struct word *name)
 {
-	if (letter == 'o' && name && name->is_literal)
-		return text_equal(name->start, "pipefail")  ? OPTION_PIPEFAIL
-		       : text_equal(name->start, "errexit") ? OPTION_ERREXIT
-		       : text_equal(name->start, "nounset") ? OPTION_NOUNSET
-		       : text_equal(name->start, "xtrace")  ? OPTION_XTRACE
-							    : 0;
-	return letter == 'e'   ? OPTION_ERREXIT
-	       : letter == 'u' ? OPTION_NOUNSET
-	       : letter == 'x' ? OPTION_XTRACE
-			       : 0;
+	/* In the order of enum shell_option. The last has no letter. */
+	static const char *const names[] = { "errexit", "nounset", "xtrace", "pipefail" };
+	for (unsigned i = 0; i < ARRAY_SIZE(names); i++)
+		if (letter == 'o' ? word_is(name, names[i]) : letter == "eux"[i])
+			return 1U << i;
+	return 0;
 }
 
 static bool read_set_options(struct simple *simple)
@@ -208,72 +208,63 @@ static bool read_set_options(struct simple *simple)
 	return simple->words->next;
 }
 
-/* Returns the builtin's usage if the command does not follow it, and else NULL. */
-static const char *find_misuse(struct simple *simple)
+static bool follows_usage(struct simple *simple)
 {
 	const struct word *const first = simple->words->next;
+	LINKED_EACH(target, simple->targets)
+		if (target->value && simple->builtin == BUILTIN_READ)
+			return false;
 	switch (simple->builtin) {
 	case BUILTIN_CD:
-		return first && (first->next || first->start[0] == '-') ? "cd [DIR]" : NULL;
+		return !first || (!first->next && first->start[0] != '-');
 	case BUILTIN_PWD:
-		return first ? "pwd" : NULL;
-	case BUILTIN_EXPORT:
-		return first || !simple->targets ? "export NAME[=VALUE]..." : NULL;
-	case BUILTIN_READ:
-		LINKED_EACH(target, simple->targets)
-			if (target->value)
-				return "read [-r] NAME...";
-		return first || !simple->targets ? "read [-r] NAME..." : NULL;
+		return !first;
 	case BUILTIN_SET:
-		return read_set_options(simple)
-			       ? NULL
-			       : "set -e, -u, -x or -o pipefail, or the same with +";
+		return read_set_options(simple);
 	case BUILTIN_EXIT:
-		return first && first->next ? "exit [STATUS]" : NULL;
+		return !first || !first->next;
 	default:
-		return NULL;
+		return !first && simple->targets;
 	}
 }
 
-static void finish(struct parser *parser, struct node *node, bool has_rights)
+static void finish(struct parser *parser, struct node *node)
 {
 	struct simple *const simple = node->simple;
 	const enum builtin builtin = simple->builtin;
 	const uint32_t at = node->span.at;
-	const char *const usage = simple->words ? find_misuse(simple) : NULL;
+	const char *const usage = simple->words ? builtins[builtin].usage : NULL;
 	node->span.end = parser->last_end > at ? parser->last_end : at;
 	if (!simple->words &&
-	    (has_rights || (!simple->assignments && !node->redirections && !simple->separators)))
+	    (simple->rights.is_given ||
+	     (!simple->assignments && !node->redirections && !simple->separators)))
 		parser_fail(parser, parser->at, "a command is missing here",
 			    "write one, or remove the operator");
 	if (parser_peek(parser) == '(')
 		parser_fail(parser, at,
 			    "functions are not in the grammar, and ( cannot stand in a word",
 			    "quote it, or " PARSER_USE_BASH);
-	if (usage)
+	if (usage && !follows_usage(simple))
 		parser_fail(parser, at, "this form of the builtin is not in the grammar",
 			    pool_printf(parser->pool, "write %s", usage));
 	if (simple->separators && builtin != BUILTIN_READ)
 		parser_fail(parser, at, "IFS can be set only for read", "write IFS=, read ...");
-	if (simple->assignments && builtin && builtin != BUILTIN_ECHO && builtin != BUILTIN_TRUE &&
-	    builtin != BUILTIN_FALSE)
+	if (simple->assignments && usage)
 		parser_fail(parser, at, "this builtin takes no assignment in front of it",
 			    "put a ; between them");
 	if (builtin == BUILTIN_SET || builtin == BUILTIN_EXIT)
 		parser->last_set_or_exit = node;
 }
 
-struct node *parse_simple(struct parser *parser)
+struct node *parse_simple(struct parser *parser, struct node *node)
 {
-	struct node *const node = parser_make_node(parser, NODE_SIMPLE);
 	struct simple *const simple = node->simple = pool_alloc(parser->pool, sizeof(*simple));
 	struct redirection **redirections = &node->redirections;
 	struct assignment **assignments = &simple->assignments, **targets = &simple->targets;
 	struct word *last = NULL;
-	bool has_rights = false;
 	VECTOR_PUSH(parser->pool, &parser->program->commands, node);
-	for (;; parser_skip_blanks(parser)) {
-		const bool is_at_start = !last && !has_rights;
+	for (;;) {
+		const bool is_at_start = !last && !simple->rights.is_given;
 		const bool takes_names =
 			simple->builtin == BUILTIN_EXPORT || simple->builtin == BUILTIN_READ;
 		if ((*redirections = parse_redirection(parser))) {
@@ -285,9 +276,8 @@ struct node *parse_simple(struct parser *parser)
 			continue;
 		} else if (is_at_start && parser_take_keyword(parser, "with")) {
 			parse_rights(parser, &simple->rights);
-			has_rights = true;
 		} else if (!last) {
-			read_name(parser, simple, has_rights);
+			read_name(parser, simple);
 			last = simple->words;
 		} else if (simple->builtin == BUILTIN_READ && !simple->targets &&
 			   parser_take_keyword(parser, "-r")) {
@@ -296,6 +286,6 @@ struct node *parse_simple(struct parser *parser)
 			last = last->next = parse_word(parser, false);
 		}
 	}
-	finish(parser, node, has_rights);
+	finish(parser, node);
 	return node;
 }

@@ -1,59 +1,34 @@
 /* Words and here-documents: quoting, expansions and globs. */
 #include <ctype.h>
 
-#include "base/text.h"
 #include "flow/parser.h"
 
 struct builder {
 	struct parser *parser;
 	struct word *word;
-	struct part **tail;
-	struct VECTOR(char) text; /* read, but not yet made into a part */
-	bool has_text, is_quoted, has_bracket;
-	/* How much of a brace expansion, {a,b} or {a..b}, has been seen. */
-	enum {
-		BRACE_NONE,
-		BRACE_OPEN,
-		BRACE_LIST
-	} brace;
+	struct part *last;
+	struct buffer text; /* of the last part */
+	bool has_bracket;
+	bool has_brace, has_brace_list; /* the start of {a,b} or {a..b}, and its comma or dots */
 };
 
 static void push_part(struct builder *builder, struct part part)
 {
 	struct part *const added = pool_alloc(builder->parser->pool, sizeof(*added));
 	*added = part;
-	*builder->tail = added;
-	builder->tail = &added->next;
-}
-
-static void flush(struct builder *builder)
-{
-	if (!builder->has_text)
-		return;
-	struct pool *const pool = builder->parser->pool;
-	VECTOR_PUSH(pool, &builder->text, '\0');
-	push_part(builder, (struct part){ .kind = PART_TEXT,
-					  .is_quoted = builder->is_quoted,
-					  .text = pool_strdup(pool, builder->text.items) });
-	builder->has_text = false;
-	builder->text.count = 0;
-}
-
-static void add_expansion(struct builder *builder, struct part part)
-{
-	flush(builder);
-	push_part(builder, part);
+	*(builder->last ? &builder->last->next : &builder->word->parts) = added;
+	builder->last = added;
+	builder->text = (struct buffer){ 0 };
 }
 
 /* A NUL only starts a part, because even empty quotes make a field. */
 static void add_byte(struct builder *builder, char byte, bool is_quoted)
 {
-	if (builder->is_quoted != is_quoted)
-		flush(builder);
-	builder->has_text = true;
-	builder->is_quoted = is_quoted;
+	const struct part *const last = builder->last;
+	if (!last || last->kind != PART_TEXT || last->is_quoted != is_quoted)
+		push_part(builder, (struct part){ PART_TEXT, is_quoted, .text = "" });
 	if (byte)
-		VECTOR_PUSH(builder->parser->pool, &builder->text, byte);
+		builder->last->text = buffer_add(builder->parser->pool, &builder->text, byte);
 }
 
 static void read_output(struct parser *parser, struct part *part)
@@ -63,10 +38,8 @@ static void read_output(struct parser *parser, struct part *part)
 		parser_fail(parser, part->at, "arithmetic is not in the grammar",
 			    "use $(expr ...), or " PARSER_USE_BASH);
 	parser->documents = (struct here_documents){ 0 };
-	parser_descend(parser);
 	part->kind = PART_OUTPUT;
 	part->list = parse_list(parser);
-	parser->depth--;
 	parser_leave_subshell(parser, part->at);
 	if (parser->documents.count || !parser_take(parser, ")"))
 		parser_fail(parser, part->at, "this $( is not closed",
@@ -77,23 +50,23 @@ static void read_output(struct parser *parser, struct part *part)
 static void read_braced(struct parser *parser, struct part *part)
 {
 	const char *const name = parser_take_name(parser);
-	struct VECTOR(char) text = { 0 };
-	if (name && parser_take(parser, ":-")) {
-		for (; !strchr("}{$`\\'\"~", parser_peek(parser)); parser->at++)
-			VECTOR_PUSH(parser->pool, &text, parser_peek(parser));
-		VECTOR_PUSH(parser->pool, &text, '\0');
-	}
+	struct buffer text = { 0 };
+	if (name && parser_take(parser, ":-"))
+		for (part->text = ""; !strchr("}{$`\\'\"~", parser_peek(parser)); parser->at++)
+			part->text = buffer_add(parser->pool, &text, parser_peek(parser));
 	if (!name || !parser_take(parser, "}"))
 		parser_fail(parser, part->at,
 			    "only ${NAME} and ${NAME:-plain text} are in the grammar",
 			    "use sed, tr or basename, or " PARSER_USE_BASH);
 	part->index = name ? parser_intern(parser, name, part->at, false) : 0;
-	part->text = text.items;
 }
 
-static void read_dollar(struct builder *builder, bool is_quoted)
+/* Reads what starts with a dollar sign, and refuses what starts with a backtick. */
+static void read_expansion(struct builder *builder, bool is_quoted)
 {
 	struct parser *const parser = builder->parser;
+	if (parser_peek(parser) == '`')
+		parser_fail(parser, parser->at, "backticks are not in the grammar", "write $(...)");
 	struct part part = { .kind = PART_VARIABLE, .is_quoted = is_quoted, .at = parser->at++ };
 	const char next = parser_peek(parser);
 	const char *const name = parser_take_name(parser);
@@ -101,14 +74,12 @@ static void read_dollar(struct builder *builder, bool is_quoted)
 		part.index = parser_intern(parser, name, part.at, false);
 	} else if (parser_take(parser, "(")) {
 		read_output(parser, &part);
+		builder->word->has_substitution = true;
 	} else if (parser_take(parser, "{")) {
 		read_braced(parser, &part);
 	} else if (next && strchr("123456789#@?", next)) {
-		part.kind = next == '#'	  ? PART_COUNT
-			    : next == '@' ? PART_ALL
-			    : next == '?' ? PART_STATUS
-					  : PART_ARGUMENT;
-		part.index = (uint32_t)(next - '0');
+		part.kind = PART_SPECIAL;
+		part.index = (uint32_t)next;
 		parser->at++;
 	} else {
 		if (next && (strchr("0$!*-[", next) || (!is_quoted && strchr("'\"", next))))
@@ -118,12 +89,7 @@ static void read_dollar(struct builder *builder, bool is_quoted)
 		add_byte(builder, '$', is_quoted);
 		return;
 	}
-	add_expansion(builder, part);
-}
-
-static void refuse_backtick(struct parser *parser)
-{
-	parser_fail(parser, parser->at, "backticks are not in the grammar", "write $(...)");
+	push_part(builder, part);
 }
 
 /* The byte after a backslash, which is never a line feed; 0 at the end. */
@@ -140,15 +106,13 @@ static void read_expanding(struct builder *builder, bool is_document)
 	if (is_document || parser_peek(parser) == '"')
 		add_byte(builder, '\0', true);
 	for (char next; (next = parser_peek(parser)) && (is_document || next != '"');) {
-		if (next == '$') {
-			read_dollar(builder, true);
+		if (next == '$' || next == '`') {
+			read_expansion(builder, true);
 			continue;
 		}
 		const char after = escaped_byte(parser);
 		const bool is_escape =
 			next == '\\' && after && strchr(is_document ? "$`\\" : "$`\\\"", after);
-		if (next == '`')
-			refuse_backtick(parser);
 		add_byte(builder, (char)(is_escape ? after : next), true);
 		parser->at += 1U + is_escape;
 	}
@@ -178,10 +142,7 @@ static void read_tilde(struct builder *builder, bool is_value)
 	if (parser_is_at_word(parser) && next != '/' && !(is_value && next == ':'))
 		parser_fail(parser, at, "only ~ and ~/ expand",
 			    "write the full path, or \\~ for the sign itself");
-	add_expansion(builder, (struct part){ .kind = PART_VARIABLE,
-					      .is_quoted = true,
-					      .at = at,
-					      .index = VARIABLE_HOME });
+	push_part(builder, (struct part){ PART_VARIABLE, true, at, .index = VARIABLE_HOME });
 }
 
 static void read_bare(struct builder *builder, char byte)
@@ -192,12 +153,10 @@ static void read_bare(struct builder *builder, char byte)
 	builder->has_bracket |= byte == '[';
 	add_byte(builder, byte, false);
 	parser->at++;
-	if (byte == '{' && builder->brace == BRACE_NONE)
-		builder->brace = BRACE_OPEN;
-	else if (builder->brace == BRACE_OPEN &&
-		 (byte == ',' || (byte == '.' && parser_peek(parser) == '.')))
-		builder->brace = BRACE_LIST;
-	else if (byte == '}' && builder->brace == BRACE_LIST)
+	builder->has_brace_list |=
+		builder->has_brace && (byte == ',' || (byte == '.' && parser_peek(parser) == '.'));
+	builder->has_brace |= byte == '{';
+	if (byte == '}' && builder->has_brace_list)
 		parser_fail(parser, builder->word->span.at, "brace expansion is not in the grammar",
 			    "write each word out, or quote the braces");
 }
@@ -206,14 +165,13 @@ static struct builder begin(struct parser *parser)
 {
 	struct word *const word = pool_alloc(parser->pool, sizeof(*word));
 	word->span.at = parser->at;
-	return (struct builder){ .parser = parser, .word = word, .tail = &word->parts };
+	return (struct builder){ .parser = parser, .word = word };
 }
 
 static struct word *finish(struct builder *builder)
 {
 	struct word *const word = builder->word;
 	struct strings texts = { 0 };
-	flush(builder);
 	const struct part *part = word->parts;
 	for (; part && part->kind == PART_TEXT; part = part->next)
 		VECTOR_PUSH(builder->parser->pool, &texts, part->text);
@@ -235,10 +193,8 @@ struct word *parse_word(struct parser *parser, bool is_value)
 			read_tilde(&builder, is_value);
 		} else if (next == '\'' || next == '"') {
 			read_quoted(&builder, next);
-		} else if (next == '$') {
-			read_dollar(&builder, false);
-		} else if (next == '`') {
-			refuse_backtick(parser);
+		} else if (next == '$' || next == '`') {
+			read_expansion(&builder, false);
 		} else if (next == '\\' && escaped_byte(parser)) {
 			add_byte(&builder, escaped_byte(parser), true);
 			parser->at += 2;

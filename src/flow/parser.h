@@ -36,14 +36,11 @@ char parser_peek(struct parser *parser);
 bool parser_take(struct parser *parser, const char *text);
 /* Like parser_take(), it moves past the text if that is next, but only if it is a whole word. */
 bool parser_take_keyword(struct parser *parser, const char *keyword);
-bool parser_is_at_keyword(struct parser *parser, const char *keyword);
 bool parser_is_at_word(struct parser *parser);
 /* Skips blanks and a comment. */
 void parser_skip_blanks(struct parser *parser);
 /* Skips line feeds too, and reads the here-documents that follow them. */
 void parser_skip_lines(struct parser *parser);
-/* Counts one more level of nesting. The caller counts it down again. */
-void parser_descend(struct parser *parser);
 /* Refuses a set or an exit in the subshell that began at `at`. */
 void parser_leave_subshell(struct parser *parser, uint32_t at);
 /* A variable's name if one is next, else NULL. */
@@ -58,8 +55,7 @@ void parse_documents(struct parser *parser);
 /* parse_simple.c */
 /* Returns NULL if no redirection is next. */
 struct redirection *parse_redirection(struct parser *parser);
-struct node *parse_simple(struct parser *parser);
+struct node *parse_simple(struct parser *parser, struct node *node);
 
 /* parse.c */
 struct node *parse_list(struct parser *parser);
-struct node *parser_make_node(struct parser *parser, enum node_kind kind);

@@ -1,8 +1,13 @@
 /* The parser's view of the text: bytes, operators, keywords and names. */
 #include <ctype.h>
 
-#include "base/text.h"
 #include "flow/parser.h"
+
+static const char special_variables[] =
+	"_ BASH BASHOPTS BASHPID CDPATH DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID EXECIGNORE "
+	"FUNCNAME GLOBIGNORE GROUPS HISTCMD HOSTNAME HOSTTYPE IFS LINENO MACHTYPE OLDPWD OPTARG "
+	"OPTERR OPTIND OSTYPE PIPESTATUS POSIXLY_CORRECT PPID PS4 RANDOM SECONDS SHELLOPTS SHLVL "
+	"SRANDOM TMOUT UID";
 
 void parser_fail(struct parser *parser, uint32_t at, const char *what, const char *hint)
 {
@@ -43,18 +48,9 @@ bool parser_is_at_word(struct parser *parser)
 
 bool parser_take_keyword(struct parser *parser, const char *keyword)
 {
-	const uint32_t start = parser->at, last_end = parser->last_end;
-	if (parser_take(parser, keyword) && !parser_is_at_word(parser))
-		return true;
-	parser->at = start;
-	parser->last_end = last_end;
-	return false;
-}
-
-bool parser_is_at_keyword(struct parser *parser, const char *keyword)
-{
 	struct parser ahead = *parser;
-	return parser_take_keyword(&ahead, keyword);
+	return parser_take(&ahead, keyword) && !parser_is_at_word(&ahead) &&
+	       parser_take(parser, keyword);
 }
 
 void parser_skip_blanks(struct parser *parser)
@@ -74,13 +70,6 @@ void parser_skip_lines(struct parser *parser)
 	}
 }
 
-void parser_descend(struct parser *parser)
-{
-	if (++parser->depth > PROGRAM_DEPTH_MAX)
-		parser_fail(parser, parser->at, "the program nests more than 32 deep",
-			    "split it into several");
-}
-
 void parser_leave_subshell(struct parser *parser, uint32_t at)
 {
 	if (parser->last_set_or_exit && parser->last_set_or_exit->span.at >= at)
@@ -92,24 +81,13 @@ void parser_leave_subshell(struct parser *parser, uint32_t at)
 
 const char *parser_take_name(struct parser *parser)
 {
-	struct VECTOR(char) name = { 0 };
-	if (!isalpha((unsigned char)parser_peek(parser)) && parser_peek(parser) != '_')
+	struct buffer name = { 0 };
+	if (isdigit((unsigned char)parser_peek(parser)))
 		return NULL;
-	for (char next; isalnum((unsigned char)(next = parser_peek(parser))) || next == '_';
+	for (; isalnum((unsigned char)parser_peek(parser)) || parser_peek(parser) == '_';
 	     parser->at++)
-		VECTOR_PUSH(parser->pool, &name, next);
-	VECTOR_PUSH(parser->pool, &name, '\0');
+		buffer_add(parser->pool, &name, parser_peek(parser));
 	return name.items;
-}
-
-static bool is_special(const char *name)
-{
-	static const char names[] =
-		"_ BASH BASHOPTS BASHPID CDPATH DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID "
-		"EXECIGNORE FUNCNAME GLOBIGNORE GROUPS HISTCMD HOSTNAME HOSTTYPE IFS LINENO "
-		"MACHTYPE OLDPWD OPTARG OPTERR OPTIND OSTYPE PIPESTATUS POSIXLY_CORRECT PPID PS4 "
-		"RANDOM SECONDS SHELLOPTS SHLVL SRANDOM TMOUT UID";
-	return text_starts(name, "BASH_") || text_has_word(names, name);
 }
 
 uint32_t parser_intern(struct parser *parser, const char *name, uint32_t at, bool is_assigned)
@@ -119,7 +97,7 @@ uint32_t parser_intern(struct parser *parser, const char *name, uint32_t at, boo
 	const json_t *const known = json_object_get(parser->indexes, name);
 	if (known)
 		return (uint32_t)json_integer_value(known);
-	if (is_special(name))
+	if (text_starts(name, "BASH_") || text_has_word(special_variables, name))
 		parser_fail(
 			parser, at,
 			pool_printf(parser->pool, "%.80s is one of bash's special variables", name),

@@ -40,15 +40,18 @@ struct shell {
 	struct shell_variable *variables;
 	size_t variable_count;
 	struct strings arguments;
-	int fds[3]; /* borrowed: the current stdin, stdout and stderr */
 	int status;
 	int last_signal;  /* the signal that ended the last command, or 0 */
 	unsigned options; /* enum shell_option */
-	bool is_tested;	  /* set -e does not apply here */
+
+	/* These hold for the node that runs, and are restored when it ends. */
+	struct pool *pool;
+	int fds[3]; /* borrowed: stdin, stdout and stderr */
+	struct descriptors VECTOR(int) opened;
+	bool is_tested; /* set -e does not apply here */
 };
 
-/* process.c: the run's processes, and how it ends. */
-int shell_open(struct shell *shell, struct error *err);
+/* interpret.c */
 /* Ends the whole run with a wait status, before another command can see this one's pipes close. */
 _Noreturn void shell_end(const struct shell *shell, int wait_status);
 /* Ends it with status 1, after a line on the run's own stderr. */
@@ -71,40 +74,19 @@ void shell_resume(const struct shell *shell);
 /* Returns false if the reader has gone. Any other failure ends the run. */
 bool shell_write(const struct shell *shell, int fd, const void *data, size_t size);
 
-/* variables.c */
-void variables_load(struct pool *pool, struct shell *shell, const char *const *environment);
-void variables_set(struct shell *shell, uint32_t index, const char *value, bool exports);
-const char *const *variables_export(struct pool *pool, const struct shell *shell,
-				    const struct grant *grant);
-
 /* expand.c */
-void expand_fields(struct pool *pool, struct shell *shell, const struct word *word,
-		   bool expands_globs, struct strings *fields);
+void variables_load(struct shell *shell, const char *const *environment);
+void variables_set(struct shell *shell, uint32_t index, const char *value, bool exports);
+const char *const *variables_export(const struct shell *shell, const struct grant *grant);
+void expand_fields(struct shell *shell, const struct word *word, bool expands_globs,
+		   struct strings *fields);
 /* Expands a word without splitting it and without globs. */
-const char *expand_text(struct pool *pool, struct shell *shell, const struct word *word);
+const char *expand_text(struct shell *shell, const struct word *word);
+/* Makes a path absolute. It resolves ".." by the text alone, as the checker has assumed. */
+const char *expand_path(const struct shell *shell, const char *path);
 
-/* redirect.c */
-struct streams_opened {
-	int before[3];		/* the streams to go back to */
-	struct VECTOR(int) fds; /* to close then */
-};
-/* Expands a word that must name exactly one path. */
-const char *redirect_expand(struct pool *pool, struct shell *shell, const struct word *word);
-struct strings redirect_expand_all(struct pool *pool, struct shell *shell,
-				   const struct redirection *first);
-/* Changes the shell's streams, until redirect_undo(). A failure ends the run. */
-struct streams_opened redirect_apply(struct pool *pool, struct shell *shell,
-				     const struct redirection *first, const struct strings *texts);
-int redirect_open(struct pool *pool, struct shell *shell, const char *path, enum subjail_view view,
-		  int flags, struct streams_opened *opened);
-void redirect_undo(struct shell *shell, const struct streams_opened *opened);
-
-/* builtins.c */
-int builtins_run(struct pool *pool, struct shell *shell, const struct simple *simple,
-		 const struct strings *fields);
-
-/* builtins_read.c */
-int builtins_read(struct pool *pool, struct shell *shell, const struct simple *simple);
+/* builtins.c: all but export, whose values expand with the command's words. */
+int builtins_run(struct shell *shell, const struct simple *simple, const struct strings *fields);
 
 /* step.c: runs one command in a subjail, and returns its status. `output_fd` may be -1. */
 int step_run(struct shell *shell, const struct grant *grant, const char *const *words,
@@ -112,8 +94,3 @@ int step_run(struct shell *shell, const struct grant *grant, const char *const *
 
 /* execute.c */
 int execute(struct shell *shell, const struct node *node);
-/* What a list prints, without NUL bytes and the line feeds at its end. */
-const char *execute_for_output(struct pool *pool, struct shell *shell, const struct node *list);
-
-/* execute_simple.c */
-int execute_simple(struct shell *shell, const struct node *node);

@@ -1,14 +1,9 @@
 libsbxrun_a_SOURCES += \
 	src/flow/builtins.c \
-	src/flow/builtins_read.c \
 	src/flow/check.c \
 	src/flow/check_command.c \
-	src/flow/check_redirection.c \
-	src/flow/check_sink.c \
 	src/flow/check_word.c \
-	src/flow/conduit.c \
 	src/flow/execute.c \
-	src/flow/execute_simple.c \
 	src/flow/expand.c \
 	src/flow/flow.c \
 	src/flow/interpret.c \
@@ -17,13 +12,10 @@ libsbxrun_a_SOURCES += \
 	src/flow/parse.c \
 	src/flow/parse_simple.c \
 	src/flow/parse_word.c \
-	src/flow/process.c \
-	src/flow/redirect.c \
 	src/flow/rejection.c \
 	src/flow/scan.c \
 	src/flow/state.c \
 	src/flow/step.c \
 	src/flow/subjail.c \
-	src/flow/variables.c \
 	src/flow/write_monitor.c \
 	src/flow/zone_mounts.c

@@ -6,19 +6,23 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/process.h"
-#include "base/text.h"
-#include "flow/conduit.h"
 #include "flow/net_monitor.h"
 #include "run/run.h"
 
 enum {
-	POLL_SIGNALS,
-	POLL_CONDUITS,
+	/* The command's own descriptors are 0 to 3, so those that become them must be higher. */
+	CONDUIT_COUNT = 4,
+	POLL_SIGNALS = CONDUIT_COUNT,
+	POLL_RESOLVER,
 };
 
-enum {
-	/* The command's own descriptors are 0 to 3, so those that become them must be higher. */
-	FIRST_FREE_FD = 4
+/*
+ * A pipe of a jail without files. Given the stream itself, it could reopen that through /proc and
+ * read what others have written, or a file that its view lacks.
+ */
+struct conduit {
+	int stream_fd; /* borrowed: the shell's */
+	int pipe_fd;   /* this side of the jail's pipe, or -1 */
 };
 
 struct step {
@@ -28,7 +32,9 @@ struct step {
 	struct subjail subjail;
 	struct net_monitor net;
 	struct conduit conduits[CONDUIT_COUNT];
-	int signal; /* the last that came, but TERM and HUP stay */
+	char input[16384];
+	size_t start, end; /* the part of `input` that is not yet passed on */
+	int signal;	   /* the last that came, but TERM and HUP stay */
 };
 
 static bool has_files(const struct step *step)
@@ -39,11 +45,15 @@ static bool has_files(const struct step *step)
 /* Returns the descriptor that the jail gets as `number`. */
 static int connect_stream(struct step *step, int number, int stream_fd)
 {
-	AUTO_CLOSE int own_fd = has_files(step) && number < 3
-					? -1
-					: conduit_open(step->shell, &step->conduits[number],
-						       stream_fd, number == STDIN_FILENO);
-	return fcntl(own_fd < 0 ? stream_fd : own_fd, F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+	const bool is_input = number == STDIN_FILENO;
+	int ends[2];
+	if (has_files(step) && number < 3)
+		return fcntl(stream_fd, F_DUPFD_CLOEXEC, CONDUIT_COUNT);
+	shell_pipe(step->shell, ends);
+	step->conduits[number] = (struct conduit){ stream_fd, ends[is_input] };
+	fcntl(ends[is_input], F_SETFL, O_NONBLOCK);
+	AUTO_CLOSE int jail_fd = ends[!is_input];
+	return fcntl(jail_fd, F_DUPFD_CLOEXEC, CONDUIT_COUNT);
 }
 
 static int open_streams(struct run *run, struct error *err)
@@ -56,7 +66,7 @@ static int open_streams(struct run *run, struct error *err)
 	stdio[0] = step->grant->has_stdin ? connect_stream(step, STDIN_FILENO, fds[0]) : CALL_NULL;
 	stdio[1] = connect_stream(step, STDOUT_FILENO, fds[1]);
 	/* Two pipes would lose the order of the lines. */
-	stdio[2] = fds[2] == fds[1] ? fcntl(stdio[1], F_DUPFD_CLOEXEC, FIRST_FREE_FD)
+	stdio[2] = fds[2] == fds[1] ? fcntl(stdio[1], F_DUPFD_CLOEXEC, CONDUIT_COUNT)
 				    : connect_stream(step, STDERR_FILENO, fds[2]);
 	call->extra_fd = step->output_fd < 0 ? -1 : connect_stream(step, 3, step->output_fd);
 	if (stdio[0] == -1 || stdio[1] < 0 || stdio[2] < 0 ||
@@ -101,12 +111,45 @@ static void end_input(const struct run *run)
 	fd_close(&step->conduits[STDIN_FILENO].pipe_fd);
 }
 
+/* Returns whether the input goes on. */
+static bool feed(struct step *step)
+{
+	const struct conduit *const conduit = &step->conduits[STDIN_FILENO];
+	if (step->start == step->end) {
+		const ssize_t count = read(conduit->stream_fd, step->input, sizeof(step->input));
+		if (count <= 0)
+			return count < 0 && (errno == EAGAIN || errno == EINTR);
+		step->start = 0;
+		step->end = (size_t)count;
+	}
+	const ssize_t count =
+		write(conduit->pipe_fd, step->input + step->start, step->end - step->start);
+	step->start += count > 0 ? (size_t)count : 0;
+	return count >= 0 || errno == EAGAIN;
+}
+
+/* Returns whether any output came. */
+static bool pass_output(const struct shell *shell, struct conduit *conduit)
+{
+	char block[65536];
+	const ssize_t count =
+		conduit->pipe_fd < 0 ? 0 : read(conduit->pipe_fd, block, sizeof(block));
+	/* The command gets SIGPIPE, as it would have from the reader itself. */
+	if (count == 0 ||
+	    (count > 0 && !shell_write(shell, conduit->stream_fd, block, (size_t)count)))
+		fd_close(&conduit->pipe_fd);
+	return count > 0;
+}
+
 static uint64_t poll_streams(struct run *run, struct pollfd *fds)
 {
 	const struct step *const step = run->stdio.context;
-	fds[POLL_SIGNALS] = (struct pollfd){ step->shell->signals_fd, POLLIN, 0 };
 	for (size_t i = 0; i < CONDUIT_COUNT; i++)
-		fds[POLL_CONDUITS + i] = conduit_poll(&step->conduits[i]);
+		fds[i] = (struct pollfd){ step->conduits[i].pipe_fd, i ? POLLIN : POLLOUT, 0 };
+	if (fds[STDIN_FILENO].fd >= 0 && step->start == step->end)
+		fds[STDIN_FILENO] = (struct pollfd){ step->conduits[0].stream_fd, POLLIN, 0 };
+	fds[POLL_SIGNALS] = (struct pollfd){ step->shell->signals_fd, POLLIN, 0 };
+	fds[POLL_RESOLVER] = (struct pollfd){ step->net.resolver_fd, POLLIN, 0 };
 	return CLOCK_NEVER;
 }
 
@@ -115,17 +158,20 @@ static void pump_streams(struct run *run, const struct pollfd *fds)
 	struct step *const step = run->stdio.context;
 	if (fds[POLL_SIGNALS].revents)
 		take_signals(run);
-	for (size_t i = 0; i < CONDUIT_COUNT; i++)
-		if (fds[POLL_CONDUITS + i].revents &&
-		    !conduit_pump(step->shell, &step->conduits[i]) && i == STDIN_FILENO)
-			end_input(run);
+	if (fds[STDIN_FILENO].revents && !feed(step))
+		end_input(run);
+	for (size_t i = STDOUT_FILENO; i < CONDUIT_COUNT; i++)
+		if (fds[i].revents)
+			pass_output(step->shell, &step->conduits[i]);
+	if (fds[POLL_RESOLVER].revents)
+		net_monitor_answer(step->shell, &step->net);
 }
 
 static void close_streams(struct run *run)
 {
 	struct step *const step = run->stdio.context;
 	for (size_t i = 0; i < CONDUIT_COUNT; i++) {
-		while (i != STDIN_FILENO && conduit_pump(step->shell, &step->conduits[i]))
+		while (i != STDIN_FILENO && pass_output(step->shell, &step->conduits[i]))
 			;
 		fd_close(&step->conduits[i].pipe_fd);
 	}
@@ -157,24 +203,6 @@ static int hear(struct run *run, const struct message *message, struct packet_fd
 	if (message->kind != MESSAGE_DENIAL && !has_news)
 		return 0;
 	return channel_send(step->shell->monitor_fd, message, NULL, err) < 0 ? -1 : 1;
-}
-
-static uint64_t poll_resolver(struct run *run, struct pollfd *fds)
-{
-	const struct step *const step = run->jail.context;
-	fds[0] = (struct pollfd){ step->net.resolver_fd, POLLIN, 0 };
-	return CLOCK_NEVER;
-}
-
-static int answer_resolver(struct run *run, const struct pollfd *fds, bool is_last,
-			   struct error *err)
-{
-	const struct step *const step = run->jail.context;
-	(void)is_last;
-	(void)err;
-	if (fds[0].revents)
-		net_monitor_answer(step->shell, &step->net);
-	return 0;
 }
 
 static void stop(struct run *run)
@@ -216,20 +244,15 @@ static void follow_ending(const struct step *step, struct run *run)
 int step_run(struct shell *shell, const struct grant *grant, const char *const *words,
 	     const char *const *environment, int output_fd)
 {
-	AUTO_POOL struct pool pool = { 0 };
 	const struct plan *const plan = shell->plan;
-	struct step *const step = pool_alloc(&pool, sizeof(*step));
-	step->shell = shell;
-	step->grant = grant;
-	step->output_fd = output_fd;
-	step->net = NET_MONITOR_NONE;
-	step->subjail = (struct subjail){ .plan = plan,
-					  .view = grant->view,
-					  .has_gate = grant->has_net && plan->gate_broker_fd >= 0,
-					  .dir = grant->dir,
-					  .sandbox = SANDBOX_NONE };
+	struct step step = { shell, grant, output_fd, .net = NET_MONITOR_NONE };
+	step.subjail = (struct subjail){ .plan = plan,
+					 .view = grant->view,
+					 .has_gate = grant->has_net && plan->gate_broker_fd >= 0,
+					 .dir = grant->dir,
+					 .sandbox = SANDBOX_NONE };
 	for (size_t i = 0; i < CONDUIT_COUNT; i++)
-		step->conduits[i].pipe_fd = -1;
+		step.conduits[i].pipe_fd = -1;
 	if (++shell->shared->commands > SHELL_COMMANDS_MAX)
 		shell_fail(shell,
 			   &(struct error){ .text = "the program has run 10,000 commands, which is "
@@ -238,28 +261,23 @@ int step_run(struct shell *shell, const struct grant *grant, const char *const *
 	const struct request request = { .policy = plan->policy,
 					 .style = CALL_EXECVP,
 					 .words = words };
-	struct run *const run = run_new(&pool, &request,
-					(struct run_jail){ .context = step,
-							   .start = start,
-							   .hear = hear,
-							   .poll = poll_resolver,
-							   .check = answer_resolver,
-							   .stop = stop },
-					(struct run_stdio){ .context = step,
-							    .open = open_streams,
-							    .hand_over = hand_over,
-							    .poll = poll_streams,
-							    .pump = pump_streams,
-							    .close = close_streams });
+	const struct run_jail jail = { &step, .start = start, .hear = hear, .stop = stop };
+	const struct run_stdio stdio = { .context = &step,
+					 .open = open_streams,
+					 .hand_over = hand_over,
+					 .poll = poll_streams,
+					 .pump = pump_streams,
+					 .close = close_streams };
+	struct run *const run = run_new(shell->pool, &request, jail, stdio);
 	/* The monitor of the whole run holds the time limit. */
 	run->call.time_ms = UNLIMITED;
 	run->call.environment = environment;
 	run->call.extra_fd = -1;
-	run->call.keeps_group = has_files(step);
+	run->call.keeps_group = has_files(&step);
 
 	shell_hold_signals(true);
 	run_to_end(run);
-	follow_ending(step, run);
+	follow_ending(&step, run);
 	shell_hold_signals(false);
 	const int status = run->exited.wait_status;
 	shell->last_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -1,10 +1,9 @@
 /* A parsed program, and the grants that the checker writes on it for the interpreter. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
-#include "base/pool.h"
+#include "base/text.h"
 #include "flow/subjail_kind.h"
 
 enum {
@@ -31,10 +30,7 @@ enum {
 enum part_kind {
 	PART_TEXT,
 	PART_VARIABLE, /* `index` of the variable; `text` is what follows ":-", or NULL */
-	PART_ARGUMENT, /* `index` from 1 */
-	PART_COUNT,    /* $# */
-	PART_ALL,      /* $@ */
-	PART_STATUS,   /* $? */
+	PART_SPECIAL,  /* `index` is the character: 1 to 9, #, @ or ? */
 	PART_OUTPUT,   /* $(list) */
 };
 
@@ -53,7 +49,7 @@ struct word {
 	struct part *parts;
 	const char *start; /* its text up to the first expansion */
 	bool is_literal;   /* it has no expansion */
-	bool has_glob;
+	bool has_glob, has_substitution;
 	struct word *next;
 };
 
@@ -104,7 +100,7 @@ enum shell_option {
 
 /* What follows "with". */
 struct rights {
-	bool has_net, has_write, is_clean;
+	bool is_given, has_net, has_write, is_clean;
 	const char *destination; /* after "net=", or NULL */
 };
 
@@ -140,7 +136,6 @@ enum node_kind {
 	NODE_CHAIN,    /* items joined by && and || */
 	NODE_PIPELINE, /* items joined by | */
 	NODE_SUBSHELL, /* ( body ) */
-	NODE_GROUP,    /* { body } */
 	NODE_IF,       /* its items are arms, and `body` is what follows else */
 	NODE_ARM,      /* here and in while and until, `first` is the condition */
 	NODE_WHILE,
@@ -164,9 +159,27 @@ struct node {
 struct program {
 	struct bytes text;
 	struct node *root;
-	struct strings variables;		     /* their names, by index */
-	struct VECTOR(const struct node *) commands; /* the simple ones, in the order of the text */
+	struct strings variables; /* their names, by index */
+	struct VECTOR(
+		const struct node *) commands; /* those that get a jail, in the text's order */
 };
 
 /* Declares `item` as each element of a linked list in turn. */
 #define LINKED_EACH(item, head) for (__auto_type item = (head); (item); (item) = (item)->next)
+
+/* Whether there is a word, and it is written out as one of the words of `choices`. */
+static inline bool word_is(const struct word *word, const char *choices)
+{
+	return word && word->is_literal && text_has_word(choices, word->start);
+}
+
+struct buffer VECTOR(char);
+
+/* Appends a byte, and returns all that the buffer holds as a string. */
+static inline const char *buffer_add(struct pool *pool, struct buffer *buffer, char byte)
+{
+	VECTOR_PUSH(pool, buffer, byte);
+	VECTOR_PUSH(pool, buffer, '\0');
+	buffer->count--;
+	return buffer->items;
+}

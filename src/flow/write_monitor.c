@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -78,24 +77,18 @@ static const char *find_subject(struct pool *pool, int process_fd, const struct 
 	if (!notify_read_path(process_fd, call->args[row->path], path))
 		return NULL;
 	const int dir = row->dir == NONE ? AT_FDCWD : (int)call->args[row->dir];
-	AUTO_CLOSE int base_fd =
-		path[0] == '/' ? -1
-			       : openat(process_fd,
-					dir == AT_FDCWD ? "cwd" : pool_printf(pool, "fd/%d", dir),
-					O_PATH | O_CLOEXEC);
+	const char *const base = dir == AT_FDCWD ? "cwd" : pool_printf(pool, "fd/%d", dir);
+	AUTO_CLOSE int base_fd = path[0] == '/' ? -1 : openat(process_fd, base, O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int fd = openat(
 		base_fd, path, O_PATH | O_CLOEXEC | (row->subject == SUBJECT_ANY ? 0 : O_NOFOLLOW));
 	const bool exists = fd >= 0;
 	if (row->subject == (exists ? SUBJECT_NEW : SUBJECT_EXISTING))
 		return NULL;
-	const char *const slash = strrchr(path, '/');
 	if (!exists)
-		fd = openat(base_fd,
-			    slash ? pool_strndup(pool, path, (size_t)(slash - path) + 1) : ".",
-			    O_PATH | O_CLOEXEC);
+		fd = openat(base_fd, path_parent(pool, path), O_PATH | O_CLOEXEC);
 	if (fd < 0 || readlink(path_of_fd(fd).text, real, sizeof(real) - 1) < 0 || real[0] != '/')
 		return NULL;
-	return exists ? pool_strdup(pool, real) : path_join(pool, real, slash ? slash + 1 : path);
+	return exists ? pool_strdup(pool, real) : path_join(pool, real, path_name(path));
 }
 
 bool write_monitor_examine(const struct zones *zones, int process_fd,

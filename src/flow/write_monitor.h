@@ -13,7 +13,6 @@
 /* The calls that the filter must watch for that. */
 const struct syscall_rule *write_monitor_rules(struct pool *pool);
 
-/* Whether the call, made by the process at `process_fd` in /proc, is an attempt. Then fills
- * `denial`. */
+/* Fills in `denial` if the call, by the process at `process_fd` in /proc, is such an attempt. */
 bool write_monitor_examine(const struct zones *zones, int process_fd,
 			   const struct seccomp_data *call, struct denial_message *denial);
