@@ -1,6 +1,5 @@
 #include "tools/guard.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -14,25 +13,12 @@ enum {
 	LINKS_MAX = 40
 };
 
-static bool is_in_proc(const char *dir)
-{
-	struct statfs fs;
-	return statfs(dir, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
-}
-
-static const char *relative_to(const char *dir, const char *path)
-{
-	path += strlen(dir);
-	return *path == '/' ? path + 1 : *path ? path : ".";
-}
-
 /* In a jail, a relative path means what it does to every other command. */
 static const char *find_base(struct pool *pool, const char *task_dir)
 {
-	char cwd[PATH_MAX];
-	return inside_is_jail() && getcwd(cwd, sizeof(cwd)) && path_within(cwd, task_dir)
-		       ? pool_strdup(pool, cwd)
-		       : task_dir;
+	char *const cwd = pool_alloc(pool, PATH_MAX);
+	return inside_is_jail() && getcwd(cwd, PATH_MAX) && path_within(cwd, task_dir) ? cwd
+										       : task_dir;
 }
 
 int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
@@ -59,7 +45,8 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 			done = next;
 			continue;
 		}
-		if (is_in_proc(done))
+		struct statfs fs;
+		if (statfs(done, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC)
 			return error_set(err, 0,
 					 "%s leads through /proc, where it means something else to "
 					 "each process",
@@ -71,23 +58,6 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 	}
 	if (!path_within(done, task_dir))
 		return error_set(err, 0, "%s is outside the task dir, %s", path, task_dir);
-	*inner = relative_to(task_dir, done);
+	*inner = text_equal(done, task_dir) ? "." : path_rebase(pool, done, task_dir, "/") + 1;
 	return 0;
-}
-
-int guard_open_parent(struct pool *pool, const char *task_dir, const char *inner, bool makes,
-		      struct error *err)
-{
-	/* The jail's filter denies openat2(), so each part is opened by itself. */
-	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-	AUTO_CLOSE int fd = open(task_dir, flags);
-	char *rest = pool_strdup(pool, inner);
-	for (const char *name; fd >= 0 && (name = strsep(&rest, "/")) && rest;) {
-		AUTO_CLOSE int parent_fd = fd;
-		fd = openat(parent_fd, name, flags);
-		if (fd < 0 && errno == ENOENT && makes &&
-		    (mkdirat(parent_fd, name, 0777) == 0 || errno == EEXIST))
-			fd = openat(parent_fd, name, flags);
-	}
-	return fd < 0 ? error_set(err, errno, "cannot open the folder of %s", inner) : fd_take(&fd);
 }

@@ -12,10 +12,3 @@
  */
 int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
 		  struct error *err);
-
-/*
- * Opens the folder that holds `inner`, following no symlink on the way, so that what was resolved
- * is what is opened. With `makes`, missing folders are made.
- */
-int guard_open_parent(struct pool *pool, const char *task_dir, const char *inner, bool makes,
-		      struct error *err);

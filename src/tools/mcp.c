@@ -1,19 +1,19 @@
 #include "tools/mcp.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "stdio/signals.h"
 #include "tools/mcp_message.h"
 
 enum {
-	CALLS_MAX = 64,
-	READ_BYTES = 64 << 10
+	CALLS_MAX = 64
 };
 
 enum {
@@ -25,7 +25,7 @@ enum {
 struct mcp_call {
 	struct pool pool;
 	json_t *id; /* NULL for a free slot */
-	const struct mcp_tool *tool;
+	bool is_script;
 	struct tool_call *work;
 };
 
@@ -35,9 +35,8 @@ struct server {
 	struct mcp_call calls[CALLS_MAX];
 	size_t call_count;
 	int signals_fd;
-	char *input; /* with room for a whole message and one more read */
-	size_t size;
-	bool is_skipping; /* the rest of a line that is too long */
+	char *line;
+	size_t size; /* of the line so far, even if that is more than is kept */
 	bool has_input_ended, is_over;
 };
 
@@ -49,12 +48,11 @@ static void send_message(struct server *server, json_t *message)
 		return;
 	const size_t length = strlen(text);
 	text[length] = '\n';
-	/* A pipe with any room takes this much at once, so a client that does not read holds up no
-	 * TERM. */
+	/* A pipe with any room takes PIPE_BUF at once, so a deaf client cannot hold up a TERM. */
 	for (size_t at = 0; at <= length && !server->is_over;) {
 		struct pollfd fds[] = { { STDOUT_FILENO, POLLOUT, 0 },
 					{ server->signals_fd, POLLIN, 0 } };
-		const size_t size = length + 1 - at < PIPE_BUF ? length + 1 - at : PIPE_BUF;
+		const size_t size = least(length + 1 - at, PIPE_BUF);
 		server->is_over = poll(fds, 2, -1) < 0 || !fds[0].revents ||
 				  file_write_all(STDOUT_FILENO, text + at, size) < 0;
 		at += size;
@@ -64,10 +62,11 @@ static void send_message(struct server *server, json_t *message)
 /* A cancelled request gets no reply. */
 static void finish(struct server *server, struct mcp_call *call, bool is_cancelled)
 {
+	if (is_cancelled)
+		run_kill(call->work->run);
 	tool_call_finish(call->work);
 	if (!is_cancelled)
-		send_message(server,
-			     mcp_message_reply(call->id, mcp_tools_result(call->tool, call->work)));
+		send_message(server, mcp_message_result(call->id, call->work, call->is_script));
 	tool_call_close(call->work);
 	json_decref(call->id);
 	pool_free(&call->pool);
@@ -75,17 +74,11 @@ static void finish(struct server *server, struct mcp_call *call, bool is_cancell
 	server->call_count--;
 }
 
-static void cancel(struct server *server, struct mcp_call *call)
-{
-	run_kill(call->work->run);
-	finish(server, call, true);
-}
-
 /* With NULL, a free slot. */
 static struct mcp_call *find_call(struct server *server, const json_t *id)
 {
 	for (struct mcp_call *call = server->calls; call < server->calls + CALLS_MAX; call++)
-		if (id ? json_equal(call->id, id) : !call->id)
+		if (call->id ? json_equal(call->id, id) : !id)
 			return call;
 	return NULL;
 }
@@ -95,12 +88,8 @@ static void begin(struct server *server, struct pool *pool, struct mcp_action *a
 {
 	struct mcp_call *const call = find_call(server, NULL);
 	struct tool_request *const request = &action->request;
-	if (!call) {
-		action->refusal = "too many calls are running; wait for one to end";
-		action->reply = mcp_message_reply(action->id, mcp_tools_refusal(action->refusal));
-		return;
-	}
-	*call = (struct mcp_call){ *pool, json_incref(action->id), action->tool, NULL };
+	*call = (struct mcp_call){ *pool, json_incref(action->id), request->style == CALL_SCRIPT,
+				   NULL };
 	*pool = (struct pool){ 0 };
 	server->call_count++;
 	request->box = server->box->name;
@@ -111,52 +100,42 @@ static void begin(struct server *server, struct pool *pool, struct mcp_action *a
 		finish(server, call, false);
 }
 
-static void obey(struct server *server, const char *line, size_t size)
+static void obey(struct server *server)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct error ignored;
-	struct mcp_action action = mcp_message_read(&pool, server->policy, line, size);
-	struct mcp_call *const cancelled =
-		action.id && !action.tool ? find_call(server, action.id) : NULL;
-	if (cancelled)
-		cancel(server, cancelled);
-	if (action.id && action.tool)
+	struct mcp_action action = { 0 };
+	json_t *reply =
+		mcp_message_read(&pool, server->policy, server->line, server->size, &action);
+	struct mcp_call *const named = action.id ? find_call(server, action.id) : NULL;
+	if (action.request.words && !find_call(server, NULL))
+		reply = mcp_message_refuse(&pool, &action, action.id,
+					   "too many calls are running; wait for one to end");
+	else if (action.request.words)
 		begin(server, &pool, &action);
+	else if (named)
+		finish(server, named, true);
 	if (action.refusal)
 		audit_write(&server->box->audit, "refusal", "a tool call", false, action.refusal,
-			    &ignored);
-	if (action.reply)
-		send_message(server, action.reply);
+			    ERROR_IGNORED);
+	if (reply)
+		send_message(server, reply);
 	json_decref(action.id);
+	server->size = 0;
 }
 
 static void read_input(struct server *server)
 {
-	ssize_t count = read(STDIN_FILENO, server->input + server->size, READ_BYTES);
-	if (count < 0 && (errno == EAGAIN || errno == EINTR))
-		return;
-	server->has_input_ended = count <= 0;
-	if (count <= 0) {
-		server->input[server->size] = '\n';
-		count = 1;
+	char block[65536];
+	const ssize_t count = read(STDIN_FILENO, block, sizeof(block));
+	for (ssize_t i = 0; i < count; i++) {
+		if (block[i] == '\n')
+			obey(server);
+		else if (server->size++ < MCP_MESSAGE_BYTES_MAX)
+			server->line[server->size - 1] = block[i];
 	}
-	const char *start = server->input, *from = server->input + server->size;
-	const char *const end = from + count;
-	for (const char *feed; (feed = memchr(from, '\n', (size_t)(end - from)));
-	     start = from = feed + 1) {
-		if (!server->is_skipping)
-			obey(server, feed - start > MCP_MESSAGE_BYTES_MAX ? NULL : start,
-			     (size_t)(feed - start));
-		server->is_skipping = false;
-	}
-	server->size = server->is_skipping ? 0 : (size_t)(end - start);
-	if (start != server->input)
-		memmove(server->input, start, server->size);
-	if (server->size > MCP_MESSAGE_BYTES_MAX) {
-		obey(server, NULL, 0);
-		server->is_skipping = true;
-		server->size = 0;
-	}
+	server->has_input_ended = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+	if (server->has_input_ended)
+		obey(server);
 }
 
 static void turn(struct server *server)
@@ -170,9 +149,8 @@ static void turn(struct server *server)
 	for (struct mcp_call *call = server->calls; count < server->call_count; call++) {
 		if (!call->id)
 			continue;
-		wake_us =
-			clock_earlier(wake_us, run_poll(call->work->run,
-							fds + POLL_CALLS + count * RUN_POLL_COUNT));
+		struct pollfd *const own = fds + POLL_CALLS + count * RUN_POLL_COUNT;
+		wake_us = least(wake_us, run_poll(call->work->run, own));
 		polled[count++] = call;
 	}
 	poll(fds, POLL_CALLS + count * RUN_POLL_COUNT, clock_poll_timeout_ms(wake_us));
@@ -187,24 +165,17 @@ static void turn(struct server *server)
 
 int mcp_serve(const struct box *box, const struct policy *policy, struct error *err)
 {
-	struct server *const server = pool_alloc(box->pool, sizeof(*server));
-	server->box = box;
-	server->policy = policy;
-	server->input = pool_alloc(box->pool, MCP_MESSAGE_BYTES_MAX + READ_BYTES);
-	sigset_t endings;
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
+	const sigset_t endings = SIGNAL_SET(SIGTERM, SIGINT, SIGHUP);
 	AUTO_CLOSE int signals_fd = signalfd(-1, &endings, SFD_CLOEXEC);
 	if (signals_fd < 0 || sigprocmask(SIG_BLOCK, &endings, NULL) < 0)
 		return error_set(err, errno, "cannot take over the signals");
 	signals_ignore_write_errors();
-	server->signals_fd = signals_fd;
-	while (!server->is_over)
-		turn(server);
-	for (struct mcp_call *call = server->calls; server->call_count; call++)
+	struct server server = { .box = box, .policy = policy, .signals_fd = signals_fd };
+	server.line = pool_alloc(box->pool, MCP_MESSAGE_BYTES_MAX);
+	while (!server.is_over)
+		turn(&server);
+	for (struct mcp_call *call = server.calls; server.call_count; call++)
 		if (call->id)
-			cancel(server, call);
+			finish(&server, call, true);
 	return 0;
 }

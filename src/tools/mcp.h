@@ -3,6 +3,5 @@
 
 #include "box/box.h"
 
-/* Returns when stdin has ended and every call is answered, or at a signal. The box is not locked.
- */
+/* Returns at a signal, or once stdin has ended and all is answered. The box is not locked. */
 int mcp_serve(const struct box *box, const struct policy *policy, struct error *err);
