@@ -34,6 +34,9 @@ static const char gate_calls[] = BASIC_CALLS
 	"sched_getaffinity sched_yield sendmmsg sendto set_robust_list setsockopt shutdown "
 	"sigaltstack socketpair splice stat statx sysinfo uname write writev";
 
+static const char system_files[] = "/etc /usr /lib /lib64 /run/systemd/resolve /run/resolvconf "
+				   "/run/NetworkManager /mnt/wsl/resolv.conf /dev/urandom";
+
 static int drop_privileges(struct error *err)
 {
 	cap_t none = cap_init();
@@ -83,16 +86,9 @@ static int load_filter(const char *names, bool is_gate, struct error *err)
  */
 static int limit_files(struct error *err)
 {
-	const char *const readable[] = { "/etc",
-					 "/usr",
-					 "/lib",
-					 "/lib64",
-					 "/run/systemd/resolve",
-					 "/run/resolvconf",
-					 "/run/NetworkManager",
-					 "/mnt/wsl/resolv.conf",
-					 "/dev/urandom",
-					 getenv("SSL_CERT_DIR") };
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings readable = text_words(&pool, system_files, " ");
+	VECTOR_PUSH(&pool, &readable, getenv("SSL_CERT_DIR"));
 	const struct landlock_ruleset_attr all = { .handled_access_fs =
 							   (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1 };
 	AUTO_CLOSE int ruleset_fd = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof(all), 0);
@@ -100,8 +96,8 @@ static int limit_files(struct error *err)
 		return errno == ENOSYS || errno == EOPNOTSUPP
 			       ? 0
 			       : error_set(err, errno, "cannot make the gate's Landlock ruleset");
-	for (size_t i = 0; i < ARRAY_SIZE(readable); i++) {
-		AUTO_CLOSE int fd = readable[i] ? open(readable[i], O_PATH | O_CLOEXEC) : -1;
+	VECTOR_EACH(path, &readable) {
+		AUTO_CLOSE int fd = *path ? open(*path, O_PATH | O_CLOEXEC) : -1;
 		const struct landlock_path_beneath_attr rule = { LANDLOCK_ACCESS_FS_READ_FILE, fd };
 		if (fd >= 0)
 			syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH,

@@ -14,26 +14,23 @@ enum {
 struct connect_attempt {
 	struct pool pool;
 	struct gate *gate;
-	struct question question;
+	const struct question *question;
+	enum gate_service service; /* SERVICE_NET, unless there is a URL */
+	const char *what;
 	connect_done *done; /* NULL once cancelled */
 	void *context;
+	void (*next_step)(struct connect_attempt *attempt);
+	bool has_timed_out;
+	int fd; /* what the next step waits for: the look-up, or the socket */
 	struct lookup lookup;
 	struct VECTOR(struct decision) allowed;
 	size_t tried; /* how many of those have been dialled */
-	int fd;
 	http_parser proxy_reply;
 };
 
-static enum gate_service service_of(enum purpose purpose)
-{
-	return purpose == PURPOSE_FETCH ? SERVICE_FETCH
-	       : purpose == PURPOSE_AI	? SERVICE_AI
-					: SERVICE_NET;
-}
-
 static void finish(struct connect_attempt *attempt, bool is_denied, const char *why)
 {
-	if (why || !attempt->done)
+	if (why)
 		fd_close(&attempt->fd);
 	if (attempt->done)
 		attempt->done(attempt->context, attempt->fd, why, is_denied);
@@ -41,134 +38,129 @@ static void finish(struct connect_attempt *attempt, bool is_denied, const char *
 }
 
 /* The client would see only a broken connection, so the report has to say why. */
-static void fail(struct connect_attempt *attempt, const char *what, const char *cause)
+static void fail(struct connect_attempt *attempt, const char *cause)
 {
-	const char *const hint =
-		pool_printf(&attempt->pool, "it is allowed, but cannot be reached: %s", cause);
-	if (attempt->question.purpose == PURPOSE_TCP && attempt->done)
-		gate_deny(attempt->gate, SERVICE_NET, what, hint);
-	finish(attempt, false, pool_printf(&attempt->pool, "cannot reach %s: %s", what, cause));
+	struct pool *const pool = &attempt->pool;
+	if (attempt->question->purpose == PURPOSE_TCP)
+		gate_deny(attempt->gate, SERVICE_NET, attempt->what,
+			  pool_printf(pool, "it is allowed, but cannot be reached: %s", cause));
+	finish(attempt, false, pool_printf(pool, "cannot reach %s: %s", attempt->what, cause));
 }
 
-static void refuse(struct connect_attempt *attempt, const struct decision *decision)
+static void refuse(struct connect_attempt *attempt, const char *hint)
 {
-	gate_deny(attempt->gate, service_of(attempt->question.purpose), decision->what,
-		  decision->hint);
-	finish(attempt, true,
-	       pool_printf(&attempt->pool, "%s is denied: %s", decision->what, decision->hint));
+	gate_deny(attempt->gate, attempt->service, attempt->what, hint);
+	finish(attempt, true, pool_printf(&attempt->pool, "%s is denied: %s", attempt->what, hint));
 }
 
-static void wait_for(struct connect_attempt *attempt, int fd, short what, long seconds,
-		     event_callback_fn next)
+static void on_event(int fd, short what, void *context)
 {
-	if (event_base_once(attempt->gate->events, fd, what, next, attempt,
+	struct connect_attempt *const attempt = context;
+	(void)fd;
+	attempt->has_timed_out = what & EV_TIMEOUT;
+	if (attempt->done)
+		attempt->next_step(attempt);
+	else
+		finish(attempt, false, "cancelled");
+}
+
+static void wait_for(struct connect_attempt *attempt, short what, long seconds,
+		     void (*next_step)(struct connect_attempt *attempt))
+{
+	attempt->next_step = next_step;
+	if (event_base_once(attempt->gate->events, attempt->fd, what, on_event, attempt,
 			    seconds ? &(struct timeval){ .tv_sec = seconds } : NULL) < 0)
 		gate_need(NULL);
 }
 
-static void on_proxy_reply(int fd, short what, void *context)
+static void hear_proxy(struct connect_attempt *attempt)
 {
-	struct connect_attempt *const attempt = context;
 	struct error err;
-	const int result = what & EV_TIMEOUT
+	const int result = attempt->has_timed_out
 				   ? error_set(&err, ETIMEDOUT, "the proxy did not answer")
-				   : proxy_read_reply(fd, &attempt->proxy_reply, &err);
+				   : proxy_read_reply(attempt->fd, &attempt->proxy_reply, &err);
 	if (result < 0)
-		fail(attempt, attempt->allowed.items[0].what, err.text);
-	else if (result > 0 || !attempt->done)
+		fail(attempt, err.text);
+	else if (result > 0)
 		finish(attempt, false, NULL);
 	else
-		wait_for(attempt, fd, EV_READ, LAST_ADDRESS_SECONDS, on_proxy_reply);
+		wait_for(attempt, EV_READ, LAST_ADDRESS_SECONDS, hear_proxy);
 }
 
-static void try_next(struct connect_attempt *attempt, int code);
+static void dial_next(struct connect_attempt *attempt, int code);
 
-static void on_connected(int fd, short what, void *context)
+static void check_socket(struct connect_attempt *attempt)
 {
-	struct connect_attempt *const attempt = context;
-	const struct decision *const decision = &attempt->allowed.items[attempt->tried - 1];
+	const char *const tunnel = attempt->allowed.items[attempt->tried - 1].tunnel;
 	int code = ETIMEDOUT;
-	if (!(what & EV_TIMEOUT))
-		getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof(code) });
-	if (!code && decision->tunnel &&
-	    proxy_ask(fd, &attempt->gate->rules.proxy, decision->tunnel) < 0)
-		code = errno;
+	if (!attempt->has_timed_out)
+		getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof(code) });
 	if (code)
-		try_next(attempt, code);
-	else if (decision->tunnel)
-		wait_for(attempt, fd, EV_READ, LAST_ADDRESS_SECONDS, on_proxy_reply);
-	else
+		dial_next(attempt, code);
+	else if (!tunnel)
 		finish(attempt, false, NULL);
+	else if (proxy_ask(attempt->fd, &attempt->gate->rules.proxy, tunnel) < 0)
+		dial_next(attempt, errno);
+	else
+		wait_for(attempt, EV_READ, LAST_ADDRESS_SECONDS, hear_proxy);
 }
 
-/* Dials the next address. `code` is the errno with which the last one failed. */
-static void try_next(struct connect_attempt *attempt, int code)
+/* `code` is the errno with which the last address failed. */
+static void dial_next(struct connect_attempt *attempt, int code)
 {
 	fd_close(&attempt->fd);
-	while (attempt->fd < 0 && attempt->tried < attempt->allowed.count && attempt->done) {
+	while (attempt->fd < 0 && attempt->tried < attempt->allowed.count) {
 		attempt->fd = dial(attempt->gate, &attempt->allowed.items[attempt->tried++]);
 		code = errno;
 	}
+	const bool is_last = attempt->tried == attempt->allowed.count;
 	if (attempt->fd < 0)
-		fail(attempt, attempt->allowed.items[0].what, strerror(code));
+		fail(attempt, strerror(code));
 	else
-		wait_for(attempt, attempt->fd, EV_WRITE,
-			 attempt->tried < attempt->allowed.count ? OTHER_ADDRESS_SECONDS
-								 : LAST_ADDRESS_SECONDS,
-			 on_connected);
+		wait_for(attempt, EV_WRITE, is_last ? LAST_ADDRESS_SECONDS : OTHER_ADDRESS_SECONDS,
+			 check_socket);
 }
 
-static void on_looked_up(int fd, short what, void *context)
+static void check_addresses(struct connect_attempt *attempt)
 {
-	struct connect_attempt *const attempt = context;
 	const struct lookup *const lookup = &attempt->lookup;
-	const struct rules *const rules = &attempt->gate->rules;
-	struct decision decision = decide(&attempt->pool, rules, &attempt->question, NULL);
-	(void)what;
-	close(fd);
+	struct decision decision = { .action = ACTION_DENY };
 	for (size_t i = 0; i < lookup->count; i++) {
-		decision = decide(&attempt->pool, rules, &attempt->question, &lookup->addresses[i]);
+		decision = decide(&attempt->pool, &attempt->gate->rules, attempt->question,
+				  &lookup->addresses[i]);
 		if (decision.action == ACTION_ALLOW)
 			VECTOR_PUSH(&attempt->pool, &attempt->allowed, decision);
 	}
 	if (attempt->allowed.count)
-		try_next(attempt, 0);
+		dial_next(attempt, 0);
 	else if (lookup->count)
-		refuse(attempt, &decision);
+		refuse(attempt, decision.hint);
 	else
-		fail(attempt, decision.what, lookup->failure);
-}
-
-static bool is_logged(struct connect_attempt *attempt, const struct decision *decision)
-{
-	const struct gate_message allowed = { .kind = GATE_ALLOWED,
-					      .service = service_of(attempt->question.purpose) };
-	return !attempt->gate->is_audited ||
-	       gate_tell(attempt->gate, allowed, decision->what, "").is_granted;
+		fail(attempt, lookup->failure);
 }
 
 /* The audit record is written before the look-up, since a DNS query can carry data out too. */
-static void on_begin(int fd, short what, void *context)
+static void begin(struct connect_attempt *attempt)
 {
-	struct connect_attempt *const attempt = context;
+	struct gate *const gate = attempt->gate;
+	const struct gate_message allowed = { .kind = GATE_ALLOWED, .service = attempt->service };
 	const struct decision decision =
-		decide(&attempt->pool, &attempt->gate->rules, &attempt->question, NULL);
-	(void)what;
+		decide(&attempt->pool, &gate->rules, attempt->question, NULL);
+	attempt->what = decision.what;
 	/* A gate that serves one destination keeps to the first that it allows. */
-	if (decision.destination && !attempt->gate->rules.destination)
-		attempt->gate->rules.destination =
-			pool_strdup(attempt->gate->pool, decision.destination);
+	if (decision.destination && !gate->rules.destination)
+		gate->rules.destination = pool_strdup(gate->pool, decision.destination);
 	if (decision.action == ACTION_DENY) {
-		refuse(attempt, &decision);
-	} else if (!is_logged(attempt, &decision)) {
+		refuse(attempt, decision.hint);
+	} else if (gate->is_audited && !gate_tell(gate, allowed, decision.what, "").is_granted) {
 		finish(attempt, true, "the audit log cannot be written");
 	} else if (decision.action == ACTION_ALLOW) {
 		VECTOR_PUSH(&attempt->pool, &attempt->allowed, decision);
-		try_next(attempt, 0);
-	} else if ((fd = lookup_start(&attempt->lookup, decision.lookup)) < 0) {
-		fail(attempt, decision.what, strerror(errno));
+		dial_next(attempt, 0);
+	} else if ((attempt->fd = lookup_start(&attempt->lookup, decision.lookup)) < 0) {
+		fail(attempt, strerror(errno));
 	} else {
-		wait_for(attempt, fd, EV_READ, 0, on_looked_up);
+		wait_for(attempt, EV_READ, 0, check_addresses);
 	}
 }
 
@@ -176,23 +168,15 @@ struct connect_attempt *connect_start(struct gate *gate, const struct question *
 				      connect_done *done, void *context)
 {
 	struct connect_attempt *const attempt = gate_new(sizeof(*attempt));
-	struct pool *const pool = &attempt->pool;
 	attempt->gate = gate;
-	attempt->question = *question;
+	attempt->question = question;
+	if (question->url)
+		attempt->service = question->purpose == PURPOSE_AI ? SERVICE_AI : SERVICE_FETCH;
 	attempt->done = done;
 	attempt->context = context;
 	attempt->fd = -1;
 	http_parser_init(&attempt->proxy_reply, HTTP_RESPONSE);
-	if (question->name)
-		attempt->question.name = pool_strdup(pool, question->name);
-	if (question->url) {
-		struct url *const url = pool_alloc(pool, sizeof(*url));
-		*url = *question->url;
-		url->path = pool_strdup(pool, url->path);
-		url->query = "";
-		attempt->question.url = url;
-	}
-	wait_for(attempt, -1, EV_TIMEOUT, 0, on_begin);
+	wait_for(attempt, EV_TIMEOUT, 0, begin);
 	return attempt;
 }
 

@@ -36,10 +36,10 @@ static bool may_reach(struct pool *pool, const struct rules *rules, const struct
 		if (net_range_has(range, &address))
 			return true;
 	struct net_range range;
-	struct error err;
-	char *rest = pool_strdup(pool, special_ranges);
-	for (const char *text; (text = strsep(&rest, " "));)
-		if (net_range_parse(text, &range, &err) < 0 || net_range_has(&range, &address))
+	const struct strings special = text_words(pool, special_ranges, " ");
+	VECTOR_EACH(text, &special)
+		if (net_range_parse(*text, &range, ERROR_IGNORED) < 0 ||
+		    net_range_has(&range, &address))
 			return false;
 	return true;
 }
@@ -101,23 +101,16 @@ static struct decision decide_tcp(struct pool *pool, const struct rules *rules,
 {
 	const bool is_lookup = question->purpose == PURPOSE_NAME;
 	char *const name = pool_alloc(pool, NET_NAME_MAX + 1);
-	struct error err;
-	if (net_name_parse(question->name, strlen(question->name), name, &err) < 0)
+	if (net_name_parse(question->name, strlen(question->name), name, ERROR_IGNORED) < 0)
 		return deny(question->name, "it is not a host name");
 	const char *const what =
 		is_lookup ? name : pool_printf(pool, "%s:%u", name, question->port);
-	VECTOR_EACH(host, &rules->net.allow) {
-		if (!net_host_has_name(host, name))
-			continue;
-		if (is_lookup)
-			return (struct decision){ .action = ACTION_RESOLVE,
-						  .what = name,
-						  .lookup = name };
-		if (net_host_has_port(host, question->port))
-			return place_name(pool, rules, name,
-					  (struct decision){ .what = what, .port = question->port },
-					  found);
-	}
+	const struct decision granted = { ACTION_RESOLVE, what, .lookup = name,
+					  .port = question->port };
+	VECTOR_EACH(host, &rules->net.allow)
+		if (net_host_has_name(host, name) &&
+		    (is_lookup || net_host_has_port(host, question->port)))
+			return is_lookup ? granted : place_name(pool, rules, name, granted, found);
 	return deny(what, pool_printf(pool, "--allow-host %s allows it", what));
 }
 
@@ -168,31 +161,12 @@ static struct decision decide_url(struct pool *pool, const struct rules *rules,
 	return decision;
 }
 
-static struct decision decide_by_policy(struct pool *pool, const struct rules *rules,
-					const struct question *question,
-					const struct net_address *found)
-{
-	switch (question->purpose) {
-	case PURPOSE_NAME:
-	case PURPOSE_TCP:
-		return decide_tcp(pool, rules, question, found);
-	case PURPOSE_HOST_PORT:
-	case PURPOSE_PUBLISH:
-		return decide_port(pool, rules, question);
-	case PURPOSE_FETCH:
-	case PURPOSE_AI:
-		return decide_url(pool, rules, question, found);
-	}
-	return deny("", "it has no known purpose");
-}
-
 static const char *find_destination(struct pool *pool, const struct rules *rules,
 				    const struct question *question)
 {
 	char name[NET_NAME_MAX + 1];
-	struct error impossible;
 	if (question->purpose == PURPOSE_TCP &&
-	    net_name_parse(question->name, strlen(question->name), name, &impossible) == 0)
+	    net_name_parse(question->name, strlen(question->name), name, ERROR_IGNORED) == 0)
 		return destination_of_host(pool, rules->destinations, name, question->port).id;
 	if (question->purpose == PURPOSE_FETCH)
 		return destination_of_host(pool, rules->destinations, question->url->host.name,
@@ -207,9 +181,15 @@ static const char *find_destination(struct pool *pool, const struct rules *rules
 struct decision decide(struct pool *pool, const struct rules *rules,
 		       const struct question *question, const struct net_address *found)
 {
-	struct decision decision = decide_by_policy(pool, rules, question, found);
-	if (!rules->destinations || decision.action == ACTION_DENY ||
-	    question->purpose == PURPOSE_NAME)
+	const enum purpose purpose = question->purpose;
+	struct decision decision = deny("", "it has no known purpose");
+	if (purpose == PURPOSE_NAME || purpose == PURPOSE_TCP)
+		decision = decide_tcp(pool, rules, question, found);
+	else if (purpose == PURPOSE_HOST_PORT || purpose == PURPOSE_PUBLISH)
+		decision = decide_port(pool, rules, question);
+	else if (purpose == PURPOSE_FETCH || purpose == PURPOSE_AI)
+		decision = decide_url(pool, rules, question, found);
+	if (!rules->destinations || decision.action == ACTION_DENY || purpose == PURPOSE_NAME)
 		return decision;
 	decision.destination = find_destination(pool, rules, question);
 	if (!rules->destination || text_equal(decision.destination, rules->destination))

@@ -1,6 +1,5 @@
 #include "gate/gate.h"
 
-#include <event2/listener.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +7,10 @@
 #include "base/cleanup.h"
 #include "base/packet.h"
 #include "gate/socket_helper.h"
+
+enum {
+	CONNECTIONS_MAX = 4096
+};
 
 void *gate_new(size_t size)
 {
@@ -50,7 +53,7 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	    (is_stream && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
 			   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)) ||
 	    bind(fd, (const struct sockaddr *)&place, sizeof(place)) < 0 ||
-	    (is_stream && listen(fd, GATE_CONNECTIONS_MAX) < 0))
+	    (is_stream && listen(fd, CONNECTIONS_MAX) < 0))
 		return error_set(err, errno, "cannot listen on port %u of the %s", port,
 				 is_in_jail ? "jail" : "host");
 	/* The host's default may be BBR, whose pacing only costs time on a loopback. */
@@ -59,53 +62,59 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	return fd_take(&fd);
 }
 
-struct acceptor {
+struct service {
 	struct gate *gate;
-	void (*accepted)(void *context, int fd);
-	void *context;
+	struct question question;
+	gate_handler *handler;
 };
 
-static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *peer, int size,
-		      void *context)
+static void on_connections(int listen_fd, short what, void *context)
 {
-	const struct acceptor *const acceptor = context;
-	(void)listener, (void)peer, (void)size;
-	if (acceptor->gate->connections < GATE_CONNECTIONS_MAX) {
-		acceptor->accepted(acceptor->context, fd);
-		return;
+	const struct service *const service = context;
+	struct gate *const gate = service->gate;
+	(void)what;
+	for (int fd; (fd = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
+		if (gate->connections < CONNECTIONS_MAX) {
+			gate->connections++;
+			service->handler(gate, fd, &service->question);
+		} else {
+			gate_deny(gate, SERVICE_NET, "a connection",
+				  "too many are open at once; close some");
+			close(fd);
+		}
 	}
-	gate_deny(acceptor->gate, SERVICE_NET, "a connection",
-		  "too many are open at once; close some");
-	close(fd);
+	/* When descriptors run out, the socket stays ready. Without a pause the loop would spin. */
+	if (errno != EAGAIN)
+		usleep(1000);
 }
 
-/* When descriptors run out, the socket stays ready. Without a pause the loop would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
+int gate_serve(struct gate *gate, in_addr_t address, uint16_t port, struct question question,
+	       gate_handler *handler, struct error *err)
 {
-	(void)listener, (void)context;
-	usleep(1000);
+	const int fd = gate_listen(gate, question.purpose != PURPOSE_PUBLISH, SOCK_STREAM, address,
+				   port, err);
+	if (fd < 0)
+		return -1;
+	struct service *const service = pool_alloc(gate->pool, sizeof(*service));
+	*service = (struct service){ gate, question, handler };
+	event_add(gate_event(gate, fd, EV_READ | EV_PERSIST, on_connections, service), NULL);
+	return 0;
 }
 
-void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *context, int fd),
-		 void *context)
+int gate_send(struct gate_message message, const char *what, const char *hint)
 {
-	struct acceptor *const acceptor = pool_alloc(gate->pool, sizeof(*acceptor));
-	*acceptor = (struct acceptor){ gate, accepted, context };
-	evconnlistener_set_error_cb(
-		gate_need(evconnlistener_new(gate->events, on_accept, acceptor,
-					     LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd)),
-		on_accept_error);
+	snprintf(message.what, sizeof(message.what), "%s", what);
+	snprintf(message.hint, sizeof(message.hint), "%s", hint);
+	return packet_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, ERROR_IGNORED);
 }
 
 struct gate_message gate_tell(struct gate *gate, struct gate_message message, const char *what,
 			      const char *hint)
 {
-	struct error gone;
-	snprintf(message.what, sizeof(message.what), "%s", what);
-	snprintf(message.hint, sizeof(message.hint), "%s", hint);
-	if (packet_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone) < 0)
+	if (gate_send(message, what, hint) < 0)
 		_exit(0);
-	while (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone) > 0) {
+	while (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), NULL, ERROR_IGNORED) >
+	       0) {
 		if (message.kind == GATE_ANSWER)
 			return message;
 		/* The only other message is GATE_FLUSH. */

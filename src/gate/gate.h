@@ -23,10 +23,6 @@ struct gate {
 	size_t connections;
 };
 
-enum {
-	GATE_CONNECTIONS_MAX = 4096,
-};
-
 /* Makes a zeroed object whose first member is a pool. The object lives in that pool itself. */
 void *gate_new(size_t size);
 void gate_free(void *object);
@@ -42,9 +38,15 @@ struct event *gate_event(const struct gate *gate, int fd, int what, event_callba
 int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t address,
 		uint16_t port, struct error *err);
 
-/* Calls `accepted` with each new connection, which it must count in gate->connections. */
-void gate_accept(struct gate *gate, int listen_fd, void (*accepted)(void *context, int fd),
-		 void *context);
+/* Takes over a connection. When it closes that, it subtracts it from gate->connections. */
+typedef void gate_handler(struct gate *gate, int fd, const struct question *question);
+
+/* Listens in the jail, or for PURPOSE_PUBLISH on the host, and hands each connection on. */
+int gate_serve(struct gate *gate, in_addr_t address, uint16_t port, struct question question,
+	       gate_handler *handler, struct error *err);
+
+/* Sends a message that gets no answer. */
+int gate_send(struct gate_message message, const char *what, const char *hint);
 
 /* Sends a message to the supervisor, and waits for its answer. */
 struct gate_message gate_tell(struct gate *gate, struct gate_message message, const char *what,

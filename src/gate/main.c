@@ -22,10 +22,7 @@ enum {
 
 static int say(enum gate_kind kind, const char *hint)
 {
-	struct gate_message message = { .kind = kind };
-	struct error gone;
-	snprintf(message.hint, sizeof(message.hint), "%.500s", hint);
-	return packet_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, &gone);
+	return gate_send((struct gate_message){ .kind = kind }, "", hint);
 }
 
 static void on_flush(int fd, short what, void *context)
@@ -45,12 +42,6 @@ static void on_control(int fd, short what, void *context)
 		event_active(gate->flush, 0, 0);
 	else if (size == 0 || errno != EAGAIN)
 		_exit(0);
-}
-
-/* A jail can make libevent print warnings, which nobody would read. */
-static void drop_log(int severity, const char *text)
-{
-	(void)severity, (void)text;
 }
 
 static int read_settings(struct gate *gate, struct error *err)
@@ -78,8 +69,6 @@ static int start(struct gate *gate, struct error *err)
 	struct gate_message message;
 	struct packet_fds fds = { .count = 0 };
 	int watch_fd = -1;
-	if (read_settings(gate, err) < 0)
-		return -1;
 	if (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), &fds, err) <= 0 ||
 	    message.kind != GATE_NAMESPACE || fds.count != 1)
 		return error_set(err, 0, "no jail came");
@@ -96,7 +85,6 @@ static int start(struct gate *gate, struct error *err)
 	if (gate->helper_fd < 0)
 		return -1;
 
-	event_set_log_callback(drop_log);
 	gate->events = gate_need(event_base_new());
 	gate->flush = gate_event(gate, -1, 0, on_flush, NULL);
 	event_add(gate_event(gate, GATE_CONTROL_FD, EV_READ | EV_PERSIST, on_control, gate), NULL);
@@ -124,7 +112,7 @@ int main(int argc, char **argv)
 		return EXIT_REFUSED;
 	}
 	signal(SIGPIPE, SIG_IGN);
-	if (start(&gate, &err) < 0) {
+	if (read_settings(&gate, &err) < 0 || start(&gate, &err) < 0) {
 		say(GATE_FAILED, err.text);
 		_exit(EXIT_REFUSED);
 	}

@@ -51,21 +51,16 @@ int proxy_find(struct pool *pool, struct proxy *proxy, struct error *err)
 	return net_port_parse(port, strlen(port), &proxy->port, err);
 }
 
-static const char *base64(struct pool *pool, const char *text)
-{
-	const size_t room = strlen(text) / 3 * 4 + 5;
-	char *const encoded = pool_alloc(pool, room);
-	b64_ntop((const unsigned char *)text, strlen(text), encoded, room);
-	return encoded;
-}
-
 int proxy_ask(int fd, const struct proxy *proxy, const char *tunnel)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const char *const login = proxy->credentials
-					  ? pool_printf(&pool, "Proxy-Authorization: Basic %s\r\n",
-							base64(&pool, proxy->credentials))
-					  : "";
+	const char *login = "";
+	if (proxy->credentials) {
+		const size_t size = strlen(proxy->credentials), room = size / 3 * 4 + 5;
+		char *const encoded = pool_alloc(&pool, room);
+		b64_ntop((const unsigned char *)proxy->credentials, size, encoded, room);
+		login = pool_printf(&pool, "Proxy-Authorization: Basic %s\r\n", encoded);
+	}
 	const char *const request = pool_printf(&pool, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
 						tunnel, tunnel, login);
 	const size_t length = strlen(request);

@@ -34,9 +34,8 @@ static int open_watch(void)
 /* Each answer is an errno, or 0 and a socket. */
 static int hand_over(int channel_fd, int code, int fd)
 {
-	struct error gone;
 	const int result = packet_send(channel_fd, &code, sizeof(code),
-				       &(struct packet_fds){ { fd }, fd >= 0 }, &gone);
+				       &(struct packet_fds){ { fd }, fd >= 0 }, ERROR_IGNORED);
 	fd_close(&fd);
 	return result;
 }
@@ -55,10 +54,8 @@ static int socket_helper_main(int channel_fd, int namespace_fd)
 	int result = hand_over(channel_fd, 0, watch_fd);
 	for (int type;
 	     result == 0 && packet_receive(channel_fd, &type, sizeof(type), NULL, &err) > 0;) {
-		const int fd = socket(AF_INET,
-				      (type == SOCK_DGRAM ? SOCK_DGRAM : SOCK_STREAM) |
-					      SOCK_NONBLOCK | SOCK_CLOEXEC,
-				      0);
+		type = type == SOCK_DGRAM ? SOCK_DGRAM : SOCK_STREAM;
+		const int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 		result = hand_over(channel_fd, fd < 0 ? errno : 0, fd);
 	}
 	return result;
@@ -85,10 +82,9 @@ int socket_helper_start(int namespace_fd, int *watch_fd, struct error *err)
 int socket_helper_ask(int channel_fd, int type)
 {
 	struct packet_fds fds = { .count = 0 };
-	struct error gone;
 	int code = EIO;
-	if (packet_send(channel_fd, &type, sizeof(type), NULL, &gone) == 0 &&
-	    packet_receive(channel_fd, &code, sizeof(code), &fds, &gone) > 0 && fds.count)
+	if (packet_send(channel_fd, &type, sizeof(type), NULL, ERROR_IGNORED) == 0 &&
+	    packet_receive(channel_fd, &code, sizeof(code), &fds, ERROR_IGNORED) > 0 && fds.count)
 		return fds.fds[0];
 	errno = code ? code : EMFILE;
 	return -1;

@@ -7,11 +7,9 @@ sbxrun_gate_LDADD = $(INSTRUMENTS) libgate.a libsbxrun.a $(GATE_LIBS)
 
 noinst_LIBRARIES += libgate.a
 libgate_a_SOURCES = \
-	src/gate/ai/call.c \
+	src/gate/ai/cost.c \
 	src/gate/ai/document.c \
-	src/gate/ai/estimate.c \
 	src/gate/ai/inference.c \
-	src/gate/ai/meter.c \
 	src/gate/ai/server.c \
 	src/gate/confine.c \
 	src/gate/connect.c \
@@ -22,7 +20,6 @@ libgate_a_SOURCES = \
 	src/gate/lookup.c \
 	src/gate/net/host_check.c \
 	src/gate/net/listeners.c \
-	src/gate/net/tls_hello.c \
 	src/gate/net/tunnel.c \
 	src/gate/proxy.c \
 	src/gate/socket_helper.c \

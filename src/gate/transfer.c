@@ -1,51 +1,31 @@
 #include "gate/transfer.h"
 
-#include <strings.h>
+#include <event2/buffer.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "gate/connect.h"
 
 enum {
-	HEAD_BYTES_MAX = 256 << 10
+	HEAD_BYTES_MAX = 256 << 10,
+	BACKLOG_BYTES_MAX = 2 * HEAD_BYTES_MAX,
 };
 
-struct transfer {
-	struct pool pool;
-	struct gate *gate;
-	struct transfer_request request;
-	struct connect_attempt *attempt;
-	int fd; /* until libcurl takes it */
-	CURL *easy;
-	struct curl_slist *fields, *place;
-	struct strings reply_fields;
-	size_t head_bytes;
-	bool has_head, is_held, was_sent;
-	char failure[CURL_ERROR_SIZE];
-};
-
-bool transfer_cancel(struct transfer *transfer)
+void transfer_stop(struct transfer *transfer)
 {
-	const bool was_sent = transfer->was_sent;
 	if (transfer->attempt)
 		connect_cancel(transfer->attempt);
 	if (transfer->easy) {
 		curl_multi_remove_handle(transfer->gate->curl, transfer->easy);
 		curl_easy_cleanup(transfer->easy);
+		curl_slist_free_all(transfer->field_list);
+		curl_slist_free_all(transfer->place);
+		fd_close(&transfer->fd);
 	}
-	curl_slist_free_all(transfer->fields);
-	curl_slist_free_all(transfer->place);
-	fd_close(&transfer->fd);
-	gate_free(transfer);
-	return was_sent;
-}
-
-static void finish(struct transfer *transfer, const char *failure, bool is_denied)
-{
-	transfer->request.calls->end(
-		transfer->request.context,
-		&(struct transfer_end){ failure, is_denied, transfer->was_sent });
-	transfer_cancel(transfer);
+	transfer->attempt = NULL;
+	transfer->easy = NULL;
+	transfer->has_head = transfer->is_paused = false;
+	transfer->head_bytes = 0;
 }
 
 /* Lets libcurl work on a socket that is ready, or on its timer, and ends what it has finished. */
@@ -64,7 +44,8 @@ static void on_event(int fd, short what, void *context)
 		const CURLcode code = message->data.result;
 		const char *const why =
 			transfer->failure[0] ? transfer->failure : curl_easy_strerror(code);
-		finish(transfer, code == CURLE_OK ? NULL : why, false);
+		transfer_stop(transfer);
+		transfer->on_end(transfer->context, code == CURLE_OK ? NULL : why, false);
 	}
 }
 
@@ -124,27 +105,22 @@ static int on_request(void *context, char *remote, char *local, int remote_port,
 	return CURL_PREREQFUNC_OK;
 }
 
-/* Collects the lines of a head. An empty one ends it, and a 1xx head is passed over. */
+/* An empty line ends a head. A 1xx head is passed over, and so are trailers. */
 static size_t on_field(const char *line, size_t one, size_t size, void *context)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	struct transfer *const transfer = context;
-	long status = 0;
+	char *const text = pool_strndup(&pool, line, size);
 	(void)one;
 	transfer->head_bytes += size;
 	if (transfer->head_bytes > HEAD_BYTES_MAX)
 		return 0;
-	char *const text = pool_strndup(&transfer->pool, line, size);
-	text[strcspn(text, "\r\n")] = '\0';
-	if (strchr(text, ':') && !text_starts(text, "HTTP/"))
-		VECTOR_PUSH(&transfer->pool, &transfer->reply_fields, text);
-	if (text[0] || transfer->has_head)
+	curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &transfer->status);
+	if (transfer->status < 200 || transfer->has_head || text_starts(text, "HTTP/"))
 		return size;
-	curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-	transfer->has_head = status >= 200;
-	if (transfer->has_head)
-		transfer->request.calls->head(transfer->request.context, status,
-					      &transfer->reply_fields);
-	transfer->reply_fields.count = 0;
+	text[strcspn(text, "\r\n")] = '\0';
+	transfer->has_head = !text[0];
+	transfer->on_field(transfer->context, text[0] ? text : NULL);
 	return size;
 }
 
@@ -152,27 +128,24 @@ static size_t on_data(const char *data, size_t one, size_t size, void *context)
 {
 	struct transfer *const transfer = context;
 	(void)one;
-	if (transfer->is_held)
+	transfer->is_paused = evbuffer_get_length(transfer->backlog) > BACKLOG_BYTES_MAX;
+	if (transfer->is_paused)
 		return CURL_WRITEFUNC_PAUSE;
-	return transfer->has_head &&
-			       transfer->request.calls->data(transfer->request.context, data, size)
-		       ? size
-		       : 0;
+	return transfer->has_head && transfer->on_data(transfer->context, data, size) ? size : 0;
 }
 
-void transfer_hold(struct transfer *transfer, bool holds)
+void transfer_resume(struct transfer *transfer)
 {
-	const bool resumes = transfer->is_held && !holds;
-	transfer->is_held = holds;
-	if (resumes)
+	if (transfer->is_paused)
 		curl_easy_pause(transfer->easy, CURLPAUSE_CONT);
 }
 
 #define SET(option, value) (failures |= curl_easy_setopt(easy, CURLOPT_##option, value) != CURLE_OK)
 
-static bool set_up_connection(struct transfer *transfer)
+static bool set_up(struct transfer *transfer)
 {
-	CURL *const easy = transfer->easy;
+	AUTO_POOL struct pool pool = { 0 };
+	CURL *const easy = transfer->easy = gate_need(curl_easy_init());
 	const struct bytes authorities = transfer->gate->authorities;
 	bool failures = false;
 	/*
@@ -195,26 +168,19 @@ static bool set_up_connection(struct transfer *transfer)
 		    (&(struct curl_blob){ authorities.data, authorities.size, CURL_BLOB_NOCOPY }));
 	if (getenv("SSL_CERT_DIR"))
 		SET(CAPATH, getenv("SSL_CERT_DIR"));
-	return !failures;
-}
 
-static bool set_up_request(struct transfer *transfer)
-{
-	CURL *const easy = transfer->easy;
-	const struct transfer_request *const request = &transfer->request;
-	bool failures = false;
-	transfer->fields = gate_need(curl_slist_append(NULL, "Expect:"));
-	VECTOR_EACH(field, &request->fields)
-		transfer->fields = gate_need(curl_slist_append(transfer->fields, *field));
-	SET(URL, pool_printf(&transfer->pool, "%s%s", url_format(&transfer->pool, &request->url),
-			     request->url.query));
+	transfer->field_list = gate_need(curl_slist_append(NULL, "Expect:"));
+	VECTOR_EACH(field, &transfer->fields)
+		transfer->field_list = gate_need(curl_slist_append(transfer->field_list, *field));
+	SET(URL,
+	    pool_printf(&pool, "%s%s", url_format(&pool, &transfer->url), transfer->url.query));
 	SET(PATH_AS_IS, 1L);
-	SET(CUSTOMREQUEST, request->method);
-	SET(HTTPHEADER, transfer->fields);
+	SET(CUSTOMREQUEST, transfer->question.method);
+	SET(HTTPHEADER, transfer->field_list);
 	SET(USERAGENT, "sbxrun/" PACKAGE_VERSION);
-	if (request->body.data) {
-		SET(POSTFIELDS, request->body.data);
-		SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+	if (transfer->body.data) {
+		SET(POSTFIELDS, transfer->body.data);
+		SET(POSTFIELDSIZE_LARGE, (curl_off_t)transfer->body.size);
 	}
 	SET(PREREQFUNCTION, on_request);
 	SET(PREREQDATA, transfer);
@@ -232,34 +198,17 @@ static void on_connected(void *context, int fd, const char *failure, bool is_den
 	struct transfer *const transfer = context;
 	transfer->attempt = NULL;
 	transfer->fd = fd;
-	if (fd < 0) {
-		finish(transfer, failure, is_denied);
+	if (fd >= 0 && set_up(transfer) &&
+	    curl_multi_add_handle(transfer->gate->curl, transfer->easy) == CURLM_OK)
 		return;
-	}
-	transfer->easy = gate_need(curl_easy_init());
-	if (!set_up_connection(transfer) || !set_up_request(transfer) ||
-	    curl_multi_add_handle(transfer->gate->curl, transfer->easy) != CURLM_OK)
-		finish(transfer, "libcurl does not take the request", false);
+	transfer_stop(transfer);
+	transfer->on_end(transfer->context, fd < 0 ? failure : "libcurl does not take the request",
+			 is_denied);
 }
 
-struct transfer *transfer_start(struct gate *gate, const struct transfer_request *request)
+void transfer_start(struct transfer *transfer)
 {
-	struct transfer *const transfer = gate_new(sizeof(*transfer));
-	transfer->gate = gate;
-	transfer->request = *request;
-	transfer->fd = -1;
-	const struct question question = { .purpose = request->purpose,
-					   .url = &request->url,
-					   .method = request->method };
-	transfer->attempt = connect_start(gate, &question, on_connected, transfer);
-	return transfer;
-}
-
-const char *transfer_field(const struct strings *fields, const char *name)
-{
-	const size_t length = strlen(name);
-	VECTOR_EACH(field, fields)
-		if (strncasecmp(*field, name, length) == 0 && (*field)[length] == ':')
-			return *field + length + 1 + strspn(*field + length + 1, " \t");
-	return NULL;
+	transfer->question.url = &transfer->url;
+	transfer->attempt =
+		connect_start(transfer->gate, &transfer->question, on_connected, transfer);
 }

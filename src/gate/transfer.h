@@ -6,42 +6,39 @@
 
 #include "gate/gate.h"
 
-struct transfer_end {
-	const char *failure; /* NULL if the whole reply came */
-	bool is_denied;
-	bool was_sent; /* the server may have seen the request */
-};
-
-/* None of these may cancel the transfer. */
-struct transfer_calls {
-	/* Once, before the body. `fields` has a "Name: value" line for each. */
-	void (*head)(void *context, long status, const struct strings *fields);
-	/* Returns false to break it off. */
-	bool (*data)(void *context, const char *data, size_t size);
-	/* Last. The transfer is gone when it returns. */
-	void (*end)(void *context, const struct transfer_end *end);
-};
-
-struct transfer_request {
-	enum purpose purpose;
+/* Its owner fills in the first group of members, and may read the second. */
+struct transfer {
+	struct gate *gate;
+	struct question question; /* its purpose and its method */
 	struct url url;
-	const char *method;
 	struct strings fields;
-	struct bytes body; /* its data is NULL if there is none */
-	const struct transfer_calls *calls;
+	struct bytes body;	  /* its data is NULL if there is none */
+	struct evbuffer *backlog; /* what the client has yet to take; too much pauses the reply */
 	void *context;
+	/* Gets each "Name: value" line of the head, then NULL. It may not stop the transfer. */
+	void (*on_field)(void *context, char *line);
+	/* Returns false to break it off, and may not stop it in another way. */
+	bool (*on_data)(void *context, const char *data, size_t size);
+	/* The transfer has stopped by now. `failure` is NULL if the whole reply came. */
+	void (*on_end)(void *context, const char *failure, bool is_denied);
+
+	long status;
+	bool was_sent; /* the server may have seen the request */
+
+	struct connect_attempt *attempt;
+	CURL *easy;
+	int fd; /* until `easy` takes it */
+	struct curl_slist *field_list, *place;
+	size_t head_bytes;
+	bool has_head, is_paused;
+	char failure[CURL_ERROR_SIZE];
 };
 
 int transfer_init(struct gate *gate, struct error *err);
+void transfer_start(struct transfer *transfer);
 
-/* All that the request points to must last until the end. */
-struct transfer *transfer_start(struct gate *gate, const struct transfer_request *request);
+/* Call it when the backlog has drained. */
+void transfer_resume(struct transfer *transfer);
 
-/* Pauses the body, or with false resumes it. */
-void transfer_hold(struct transfer *transfer, bool holds);
-
-/* Ends it without calling `end`. Returns whether the server may have seen the request. */
-bool transfer_cancel(struct transfer *transfer);
-
-/* The value of a field, or NULL. */
-const char *transfer_field(const struct strings *fields, const char *name);
+/* Stops it, if it runs, without calling on_end. It can then be started again. */
+void transfer_stop(struct transfer *transfer);

@@ -1,7 +1,7 @@
 /* A request to a model provider, and after a form feed its reply. */
 #include "fuzz.h"
+#include "gate/ai/cost.h"
 #include "gate/ai/document.h"
-#include "gate/ai/meter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

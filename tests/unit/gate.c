@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/options.h"
-#include "gate/ai/meter.h"
+#include "gate/ai/cost.h"
 #include "gate/decide.h"
 #include "gate/dial.h"
 #include "gate/net/host_check.h"

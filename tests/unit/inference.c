@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/ai/estimate.h"
+#include "gate/ai/cost.h"
 #include "gate/ai/inference.h"
 #include "suite.h"
 

@@ -16,14 +16,9 @@ enum {
 static long unit_at(const char *text)
 {
 	char digits[5] = "";
-	if (!text_starts(text, "\\u"))
-		return -1;
-	for (size_t i = 0; i < 4; i++) {
-		digits[i] = text[2 + i];
-		if (!isxdigit((unsigned char)digits[i]))
-			return -1;
-	}
-	return strtol(digits, NULL, 16);
+	if (text_starts(text, "\\u"))
+		memcpy(digits, text + 2, strnlen(text + 2, 4));
+	return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
 }
 
 /* Each mend_ function overwrites what jansson would refuse, and returns where its token ends. */

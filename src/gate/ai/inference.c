@@ -14,7 +14,7 @@
 	"base_url "
 #define STORED_DATA_MEMBERS "previous_response_id conversation background cached_content "
 
-/* Every name that this file or estimate.c looks up in a request. */
+/* Every name that this file or cost.c looks up in a request. */
 static const char checked_names[] =
 	"type content role id text name source tools output input messages system model function "
 	"environment execution file file_id file_ids file_data url image_url file_url audio_url "
@@ -42,32 +42,24 @@ int inference_check_query(const char *query, struct error *err)
 	return 0;
 }
 
-/* Whether `name` is the word at `word`, if letter case, "_" and "-" are ignored. */
-static bool resembles(const char *name, const char *word)
+/* The text in lower case, and without "_" and "-". */
+static const char *squeeze(struct pool *pool, const char *text)
 {
-	for (;; name++, word++) {
-		while (*name == '_' || *name == '-')
-			name++;
-		word += *word == '_';
-		if (!*word || *word == ' ')
-			return !*name;
-		if (tolower((unsigned char)*name) != *word)
-			return false;
-	}
+	char *const squeezed = pool_alloc(pool, strlen(text) + 1);
+	for (char *out = squeezed; *text; text++)
+		if (*text != '_' && *text != '-')
+			*out++ = (char)tolower((unsigned char)*text);
+	return squeezed;
 }
 
 static bool is_misspelled(const char *name)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	for (const char *byte = name; *byte; byte++)
 		if (*byte <= ' ' || *byte > '~')
 			return true;
-	for (const char *word = checked_names; *word;) {
-		const size_t length = strcspn(word, " ");
-		if (resembles(name, word))
-			return strlen(name) != length || strncmp(name, word, length) != 0;
-		word += length + (word[length] == ' ');
-	}
-	return false;
+	return !text_has_word(checked_names, name) &&
+	       text_has_word(squeeze(&pool, checked_names), squeeze(&pool, name));
 }
 
 /*
@@ -214,14 +206,29 @@ static bool is_stored(const json_t *part)
 	       (is_only_named && (!type[0] || text_equal(type, "reasoning")));
 }
 
-/* Only the inner members hold more parts. Others, like a tool call's input, are the user's data. */
-static int check_parts(json_t *part, struct error *err)
+typedef int value_check(json_t *value, struct error *err);
+
+/* Checks a value, or if it is an array each of its items. */
+static int check_items(json_t *value, value_check *check, struct error *err)
 {
-	static const char *const inner[] = { "content", "output",    "source", "file",
-					     "audio",	"image_url", "image",  "input_audio" };
-	for (size_t i = 0; i < json_array_size(part); i++)
-		if (check_parts(json_array_get(part, i), err) < 0)
+	for (size_t i = 0; i < json_array_size(value); i++)
+		if (check_items(json_array_get(value, i), check, err) < 0)
 			return -1;
+	return json_is_array(value) ? 0 : check(value, err);
+}
+
+static int check_named(json_t *object, const char *names, value_check *check, struct error *err)
+{
+	const char *name;
+	json_t *value;
+	json_object_foreach(object, name, value)
+		if (text_has_word(names, name) && check_items(value, check, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int check_part(json_t *part, struct error *err)
+{
 	if (!json_is_object(part))
 		return 0;
 	if (needs_fetching(part))
@@ -236,10 +243,9 @@ static int check_parts(json_t *part, struct error *err)
 	if (check_spelling(part, err) < 0 || check_environment(part, err) < 0 ||
 	    check_tools(part, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ARRAY_SIZE(inner); i++)
-		if (check_parts(json_object_get(part, inner[i]), err) < 0)
-			return -1;
-	return 0;
+	/* Only these hold more parts. Others, like a tool call's input, are the user's data. */
+	return check_named(part, "content output source file audio image_url image input_audio",
+			   check_part, err);
 }
 
 static int check_model(const char *model, struct error *err)
@@ -253,32 +259,22 @@ static int check_model(const char *model, struct error *err)
 	return 0;
 }
 
-/* A model's name, a part of a request, or a list of either. */
+/* A model's name, or a part of a request. */
 static int check_variant(json_t *variant, struct error *err)
 {
-	for (size_t i = 0; i < json_array_size(variant); i++)
-		if (check_variant(json_array_get(variant, i), err) < 0)
-			return -1;
+	if (json_is_string(variant))
+		return check_model(json_string_value(variant), err);
 	if (document_has(variant, "store"))
 		return error_set(err, 0, "store asks the provider to keep data; leave it out");
-	return json_is_object(variant)	 ? inference_check_request(variant, err)
-	       : json_is_string(variant) ? check_model(json_string_value(variant), err)
-					 : 0;
+	return json_is_object(variant) ? inference_check_request(variant, err) : 0;
 }
 
 int inference_check_request(json_t *request, struct error *err)
 {
-	static const char *const conversation[] = { "messages", "system", "input", "instructions" };
 	if (check_members(request, err) < 0 || check_tools(request, err) < 0 ||
-	    check_model(document_text(request, "model"), err) < 0)
+	    check_model(document_text(request, "model"), err) < 0 ||
+	    check_named(request, "messages system input instructions", check_part, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ARRAY_SIZE(conversation); i++)
-		if (check_parts(json_object_get(request, conversation[i]), err) < 0)
-			return -1;
 	/* Some servers merge these members into the request, or try each in its place. */
-	static const char *const variants[] = { "extra_body", "models", "fallbacks" };
-	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
-		if (check_variant(json_object_get(request, variants[i]), err) < 0)
-			return -1;
-	return 0;
+	return check_named(request, "extra_body models fallbacks", check_variant, err);
 }

@@ -2,77 +2,316 @@
 
 #include <arpa/inet.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/http.h>
 #include <event2/keyvalq_struct.h>
-#include <strings.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "gate/ai/call.h"
+#include "gate/ai/cost.h"
 #include "gate/ai/inference.h"
+#include "gate/transfer.h"
 #include "policy/value.h"
 
 enum {
 	BODY_BYTES_MAX = 32 << 20,
 	HEAD_BYTES_MAX = 64 << 10,
+	REPLY_BYTES_MAX = 64 << 20,
+	KEY_BYTES_MIN = 8,
 	CALLS_MAX = 256,
 	/* Long enough for a slow model. The provider's own timeout comes first. */
 	IDLE_SECONDS = 3600,
+	STATUS_NO_BUDGET = 402,
+	STATUS_FORBIDDEN = 403,
+	STATUS_BAD_GATEWAY = 502,
 };
+
+struct ai {
+	struct gate *gate;
+	struct VECTOR(struct call *) waiting; /* until running calls give back some of the budget */
+	size_t reservations, calls;
+};
+
+struct call {
+	struct pool pool;
+	struct ai *ai;
+	struct evhttp_request *client;
+	struct event *hang_up; /* libevent would not notice one before the reply is sent */
+	const struct route *route;
+	const char *key;  /* or NULL */
+	const char *what; /* for the log: the route, the endpoint and the model */
+	struct transfer transfer;
+	struct cost_estimate estimate;
+	struct meter meter;
+	struct evbuffer *reply; /* what has come and is not yet passed on */
+	bool is_reserved, is_stream;
+};
+
+/* Returns the client's request, which the caller must answer or free. */
+static struct evhttp_request *free_call(struct call *call)
+{
+	struct evhttp_request *const client = call->client;
+	struct evhttp_connection *const connection = evhttp_request_get_connection(client);
+	if (connection)
+		evhttp_connection_set_closecb(connection, NULL, NULL);
+	VECTOR_KEEP(other, &call->ai->waiting, *other != call);
+	call->ai->calls--;
+	event_free(call->hang_up);
+	evbuffer_free(call->reply);
+	gate_free(call);
+	return client;
+}
+
+/* Answers in the provider's own shape, in a way that its SDK does not retry, and frees the call. */
+static void refuse(struct call *call, int status, const char *message)
+{
+	const bool is_openai = !call->route || call->route->api == API_OPENAI;
+	const char *const text =
+		pool_printf(&call->pool, "sbxrun: %s", text_escape(&call->pool, message));
+	const char *type = status == STATUS_FORBIDDEN ? "permission_error" : "api_error";
+	if (status == STATUS_NO_BUDGET)
+		type = is_openai ? "insufficient_quota" : "billing_error";
+	json_auto_t *error = is_openai ? json_pack("{s{ss ss sn ss}}", "error", "message", text,
+						   "type", type, "param", "code", type)
+				       : json_pack("{ss s{ss ss}}", "type", "error", "error",
+						   "type", type, "message", text);
+	AUTO_FREE char *body = gate_need(json_dumps(error, 0));
+	struct evkeyvalq *const fields = evhttp_request_get_output_headers(call->client);
+	evhttp_clear_headers(fields);
+	evhttp_add_header(fields, "Content-Type", "application/json");
+	if (status != STATUS_BAD_GATEWAY)
+		evhttp_add_header(fields, "X-Should-Retry", "false");
+	evbuffer_add(evhttp_request_get_output_buffer(call->client), body, strlen(body));
+	evhttp_send_reply(free_call(call), status, NULL, NULL);
+}
+
+/* A provider may quote the key in an error. A short one is a placeholder, such as "ollama". */
+static void scrub(const struct call *call, char *data, size_t size)
+{
+	const size_t length = call->key ? strlen(call->key) : 0;
+	for (char *found;
+	     length >= KEY_BYTES_MIN && size && (found = memmem(data, size, call->key, length));) {
+		memset(found, '*', length);
+		size -= (size_t)(found - data) + length;
+		data = found + length;
+	}
+}
+
+static void on_field(void *context, char *line)
+{
+	struct call *const call = context;
+	struct evkeyvalq *const fields = evhttp_request_get_output_headers(call->client);
+	if (!line) {
+		const char *const type = evhttp_find_header(fields, "content-type");
+		call->is_stream = call->transfer.status / 100 == 2 && type &&
+				  text_starts(type, "text/event-stream");
+		if (call->is_stream)
+			evhttp_send_reply_start(call->client, (int)call->transfer.status, NULL);
+		return;
+	}
+	scrub(call, line, strlen(line));
+	const char *const name = value_lower(&call->pool, strsep(&line, ":"));
+	if (line && !text_has_word("alt-svc connection content-length keep-alive location "
+				   "set-cookie trailer transfer-encoding upgrade",
+				   name))
+		evhttp_add_header(fields, name, line + strspn(line, " \t"));
+}
+
+static void on_drained(struct evhttp_connection *connection, void *transfer)
+{
+	(void)connection;
+	transfer_resume(transfer);
+}
+
+/* With `is_last`, what is left counts as an event even without its empty line. */
+static void pass_events(struct call *call, bool is_last)
+{
+	struct evbuffer *const chunk = gate_need(evbuffer_new());
+	for (size_t left; (left = evbuffer_get_length(call->reply));) {
+		char *const data = gate_need(evbuffer_pullup(call->reply, -1));
+		size_t size = meter_find_event(data, left);
+		size = size || !is_last ? size : left;
+		if (!size)
+			break;
+		const bool is_wanted = meter_read_event(&call->meter, data, size);
+		scrub(call, data, size);
+		if (is_wanted)
+			evbuffer_add(chunk, data, size);
+		evbuffer_drain(call->reply, size);
+	}
+	evhttp_send_reply_chunk_with_cb(call->client, chunk, on_drained, &call->transfer);
+	evbuffer_free(chunk);
+}
+
+static bool on_data(void *context, const char *data, size_t size)
+{
+	struct call *const call = context;
+	if (evbuffer_get_length(call->reply) > REPLY_BYTES_MAX ||
+	    evbuffer_add(call->reply, data, size) < 0)
+		return false;
+	if (call->is_stream && memchr(data, '\n', size))
+		pass_events(call, false);
+	return true;
+}
+
+static void settle(struct call *call)
+{
+	if (!call->is_reserved)
+		return;
+	const struct gate_message charge = { .kind = GATE_SETTLE,
+					     .reserved = call->estimate.most,
+					     .amount = call->transfer.was_sent
+							       ? meter_cost(&call->meter)
+							       : 0 };
+	call->ai->reservations--;
+	gate_tell(call->ai->gate, charge, call->what, "");
+}
+
+static void refuse_for_budget(struct call *call, uint64_t left)
+{
+	struct pool *const pool = &call->pool;
+	const char *message = "the charge cannot be recorded";
+	if (left < call->estimate.most)
+		message = pool_printf(pool,
+				      "the call could cost $%s, and $%s of the budget is left; "
+				      "lower its bound on output tokens, or raise --budget",
+				      units_format(pool, UNIT_NANODOLLARS, call->estimate.most),
+				      left ? units_format(pool, UNIT_NANODOLLARS, left) : "0");
+	gate_deny(call->ai->gate, SERVICE_AI, call->what, message);
+	refuse(call, STATUS_NO_BUDGET, message);
+}
+
+/* Reserves the call's cost and sends it, or refuses it. Returns false if it has to wait. */
+static bool try_to_start(struct call *call)
+{
+	struct ai *const ai = call->ai;
+	if (call->estimate.price) {
+		const struct gate_message reserve = { .kind = GATE_RESERVE,
+						      .amount = call->estimate.most };
+		const struct gate_message answer = gate_tell(ai->gate, reserve, call->what, "");
+		if (!answer.is_granted && ai->reservations)
+			return false;
+		if (!answer.is_granted) {
+			refuse_for_budget(call, answer.amount);
+			return true;
+		}
+		call->is_reserved = true;
+		ai->reservations++;
+	}
+	VECTOR_KEEP(other, &ai->waiting, *other != call);
+	transfer_start(&call->transfer);
+	return true;
+}
+
+static void wake_waiting(struct ai *ai)
+{
+	while (ai->waiting.count && try_to_start(ai->waiting.items[0]))
+		;
+}
+
+/* The charge comes first, so that a client that has its reply finds it in the report. */
+static void on_end(void *context, const char *failure, bool is_denied)
+{
+	struct call *const call = context;
+	struct ai *const ai = call->ai;
+	const int status = (int)call->transfer.status;
+	const size_t size = evbuffer_get_length(call->reply);
+	char *const data = (char *)evbuffer_pullup(call->reply, -1);
+	if (call->is_stream && !failure)
+		pass_events(call, true);
+	else if (!failure && size)
+		meter_read_reply(&call->meter, data, size);
+	settle(call);
+
+	if (call->is_stream && failure) {
+		/* With no last chunk, the client can tell that the stream broke. */
+		evhttp_connection_free(evhttp_request_get_connection(free_call(call)));
+	} else if (call->is_stream) {
+		evhttp_send_reply_end(free_call(call));
+	} else if (failure) {
+		refuse(call, is_denied ? STATUS_FORBIDDEN : STATUS_BAD_GATEWAY, failure);
+	} else {
+		scrub(call, data, size);
+		evbuffer_add_buffer(evhttp_request_get_output_buffer(call->client), call->reply);
+		evhttp_send_reply(free_call(call), status, NULL, NULL);
+	}
+	wake_waiting(ai);
+}
+
+static void on_client_gone(struct evhttp_connection *connection, void *context)
+{
+	struct call *const call = context;
+	struct ai *const ai = call->ai;
+	(void)connection;
+	transfer_stop(&call->transfer);
+	settle(call);
+	/* libevent leaves a request that was not answered to whoever was answering it. */
+	struct evhttp_request *const client = free_call(call);
+	if (!evhttp_request_get_connection(client))
+		evhttp_request_free(client);
+	wake_waiting(ai);
+}
+
+static void on_client_readable(int fd, short what, void *context)
+{
+	const struct call *const call = context;
+	char byte;
+	(void)what;
+	if (recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0)
+		evhttp_connection_free(evhttp_request_get_connection(call->client));
+}
 
 static const char *method_of(const struct evhttp_request *client)
 {
-	static const struct {
-		enum evhttp_cmd_type type;
-		const char *name;
-	} methods[] = {
-		{ EVHTTP_REQ_GET, "GET" },	   { EVHTTP_REQ_POST, "POST" },
-		{ EVHTTP_REQ_HEAD, "HEAD" },	   { EVHTTP_REQ_PUT, "PUT" },
-		{ EVHTTP_REQ_DELETE, "DELETE" },   { EVHTTP_REQ_PATCH, "PATCH" },
-		{ EVHTTP_REQ_OPTIONS, "OPTIONS" }, { EVHTTP_REQ_TRACE, "TRACE" },
-		{ EVHTTP_REQ_CONNECT, "CONNECT" },
+	static const char *const names[] = {
+		[EVHTTP_REQ_GET] = "GET",	  [EVHTTP_REQ_POST] = "POST",
+		[EVHTTP_REQ_HEAD] = "HEAD",	  [EVHTTP_REQ_PUT] = "PUT",
+		[EVHTTP_REQ_DELETE] = "DELETE",	  [EVHTTP_REQ_PATCH] = "PATCH",
+		[EVHTTP_REQ_OPTIONS] = "OPTIONS", [EVHTTP_REQ_TRACE] = "TRACE",
+		[EVHTTP_REQ_CONNECT] = "CONNECT",
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
-		if (methods[i].type == evhttp_request_get_command(client))
-			return methods[i].name;
-	return "OTHER";
+	const size_t type = evhttp_request_get_command(client);
+	return type < ARRAY_SIZE(names) && names[type] ? names[type] : "OTHER";
 }
 
 /* Nothing that chooses an account, a host, a method or an encoding gets through. */
-static struct strings choose_fields(struct ai_call *call)
+static void choose_fields(struct call *call, struct strings *fields)
 {
 	struct pool *const pool = &call->pool;
-	struct strings fields = { 0 };
 	const struct evkeyvalq *const given = evhttp_request_get_input_headers(call->client);
-	for (const struct evkeyval *field = TAILQ_FIRST(given); field;
-	     field = TAILQ_NEXT(field, next)) {
+	for (const struct evkeyval *field = given->tqh_first; field; field = field->next.tqe_next) {
 		const char *const name = value_lower(pool, field->key);
 		if (text_equal(text_escape(pool, field->value), field->value) &&
 		    text_has_word("accept anthropic-beta anthropic-version "
 				  "idempotency-key openai-beta user-agent",
 				  name))
-			VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s: %s", name, field->value));
+			VECTOR_PUSH(pool, fields, pool_printf(pool, "%s: %s", name, field->value));
 	}
-	if (call->request.body.size)
-		VECTOR_PUSH(pool, &fields, "content-type: application/json");
+	if (call->transfer.body.size)
+		VECTOR_PUSH(pool, fields, "content-type: application/json");
 	const char *const key_field =
 		call->route->api == API_OPENAI ? "authorization: Bearer" : "x-api-key:";
 	if (call->key)
-		VECTOR_PUSH(pool, &fields, pool_printf(pool, "%s %s", key_field, call->key));
-	return fields;
+		VECTOR_PUSH(pool, fields, pool_printf(pool, "%s %s", key_field, call->key));
 }
 
-/* `target` is what follows the route's name. */
-static int read_request(struct ai_call *call, const char *target, struct error *err)
+static int read_request(struct call *call, struct error *err)
 {
 	struct pool *const pool = &call->pool;
-	const struct route *const route = call->route;
-	const bool has_budget = call->ai->gate->policy.ai.budget.value != UNLIMITED;
-	const char *const method = method_of(call->client);
+	const struct gate *const gate = call->ai->gate;
+	const char *const method = call->transfer.question.method;
+	const char *const uri = evhttp_request_get_uri(call->client);
+	const char *const name = text_starts(uri, NET_AI_PATH) ? uri + strlen(NET_AI_PATH) : "";
+	const char *const target = strchrnul(name, '/');
 	const char *const path = pool_strndup(pool, target, strcspn(target, "?#"));
-	struct url *const url = &call->request.url;
-	call->what = pool_printf(pool, "%s %s %.100s", route->name, method, path);
+	const struct route *const route = call->route =
+		route_find(&gate->rules.routes, pool_strndup(pool, name, (size_t)(target - name)));
+	call->what = route ? pool_printf(pool, "%s %s %.100s", route->name, method, path)
+			   : pool_printf(pool, "%s on an unknown route", method);
+	if (!route)
+		return error_set(err, 0, "the policy has no such [ai.NAME]");
 	if (url_parse(pool, pool_printf(pool, "%s%s", url_format(pool, &route->url), target),
-		      URL_REQUEST, url, err) < 0)
+		      URL_REQUEST, &call->transfer.url, err) < 0)
 		return -1;
 	const char *const encoding = evhttp_find_header(
 		evhttp_request_get_input_headers(call->client), "content-encoding");
@@ -80,57 +319,64 @@ static int read_request(struct ai_call *call, const char *target, struct error *
 		return error_set(err, 0,
 				 "a compressed request cannot be checked; turn compression off in "
 				 "the client");
-	if (call->ai->calls >= CALLS_MAX)
+	if (call->ai->calls > CALLS_MAX)
 		return error_set(err, 0, "more than %d calls are open at once", CALLS_MAX);
 
 	struct evbuffer *const input = evhttp_request_get_input_buffer(call->client);
-	struct bytes body = { .size = evbuffer_get_length(input) };
-	if (text_equal(method, "POST"))
+	struct bytes body = { NULL, 0 };
+	if (text_equal(method, "POST")) {
+		body.size = evbuffer_get_length(input);
 		evbuffer_remove(input, body.data = pool_alloc(pool, body.size + 1), body.size);
-	else
-		body.size = 0;
+	}
+	const bool has_budget = gate->policy.ai.budget.value != UNLIMITED;
 	if (estimate_request(pool, route, has_budget, method, path, body, &call->estimate, err) < 0)
 		return -1;
-	if (inference_check_query(url->query, err) < 0)
+	if (inference_check_query(call->transfer.url.query, err) < 0)
 		return error_prefix(err, INFERENCE_ONLY);
 	if (call->estimate.price)
 		call->what = pool_printf(pool, "%s %s", call->what, call->estimate.price->model);
 	call->key = route->key_variable ? getenv(route->key_variable) : NULL;
-	call->request.purpose = PURPOSE_AI;
-	call->request.method = method;
-	call->request.body = call->estimate.body;
-	call->request.fields = choose_fields(call);
+	call->transfer.body = call->estimate.body;
+	choose_fields(call, &call->transfer.fields);
 	return 0;
 }
 
 static void on_request(struct evhttp_request *client, void *context)
 {
-	struct ai_call *const call = gate_new(sizeof(*call));
+	struct call *const call = gate_new(sizeof(*call));
 	struct ai *const ai = call->ai = context;
-	const char *const uri = evhttp_request_get_uri(client);
-	const char *const name = text_starts(uri, NET_AI_PATH) ? uri + strlen(NET_AI_PATH) : "";
-	const size_t length = strcspn(name, "/");
-	struct error err;
+	struct evhttp_connection *const connection = evhttp_request_get_connection(client);
+	struct bufferevent *const socket = evhttp_connection_get_bufferevent(connection);
+	ai->calls++;
 	call->client = client;
-	call->what = pool_printf(&call->pool, "%s on an unknown route", method_of(client));
-	call->route = route_find(&ai->gate->rules.routes, pool_strndup(&call->pool, name, length));
-	if (!call->route)
-		error_format(&err, 0, "the policy has no such [ai.NAME]");
-	else if (read_request(call, name + length, &err) == 0) {
-		ai_call_begin(call);
-		return;
+	call->reply = gate_need(evbuffer_new());
+	call->meter.estimate = &call->estimate;
+	call->transfer = (struct transfer){ .gate = ai->gate,
+					    .question = { .purpose = PURPOSE_AI,
+							  .method = method_of(client) },
+					    .backlog = bufferevent_get_output(socket),
+					    .context = call,
+					    .on_field = on_field,
+					    .on_data = on_data,
+					    .on_end = on_end };
+	call->hang_up =
+		gate_event(ai->gate, bufferevent_getfd(socket), EV_READ, on_client_readable, call);
+	event_add(call->hang_up, NULL);
+	evhttp_connection_set_closecb(connection, on_client_gone, call);
+
+	struct error err;
+	if (read_request(call, &err) < 0) {
+		gate_deny(ai->gate, SERVICE_AI, call->what, err.text);
+		refuse(call, STATUS_FORBIDDEN, err.text);
+	} else if (!try_to_start(call)) {
+		VECTOR_PUSH(ai->gate->pool, &ai->waiting, call);
 	}
-	gate_deny(ai->gate, SERVICE_AI, call->what, err.text);
-	ai_call_refuse(client, call->route ? call->route->api : API_OPENAI, STATUS_FORBIDDEN,
-		       err.text);
-	gate_free(call);
 }
 
 int ai_server_open(struct gate *gate, struct error *err)
 {
 	struct ai *const ai = pool_alloc(gate->pool, sizeof(*ai));
 	ai->gate = gate;
-	TAILQ_INIT(&ai->waiting);
 	const int fd =
 		gate_listen(gate, true, SOCK_STREAM, inet_addr(NET_GATE_ADDRESS), NET_AI_PORT, err);
 	if (fd < 0)
@@ -141,7 +387,7 @@ int ai_server_open(struct gate *gate, struct error *err)
 	evhttp_set_timeout(server, IDLE_SECONDS);
 	evhttp_set_allowed_methods(server, UINT16_MAX);
 	evhttp_set_gencb(server, on_request, ai);
-	return evhttp_accept_socket(server, fd) < 0
-		       ? error_set(err, errno, "cannot serve the AI routes")
-		       : 0;
+	if (evhttp_accept_socket(server, fd) < 0)
+		return error_set(err, errno, "cannot serve the AI routes");
+	return 0;
 }

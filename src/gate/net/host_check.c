@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/amount.h"
+#include "base/cursor.h"
 #include "base/text.h"
 #include "policy/net.h"
 
@@ -11,8 +13,15 @@ enum {
 	TLS_ALERT = 21,
 	TLS_HANDSHAKE = 22,
 	TLS_MAJOR = 3,
+	RECORD_HEADER_BYTES = 5,
+	CLIENT_HELLO = 1,
+	VERSION_AND_RANDOM_BYTES = 34,
+	EXTENSION_SERVER_NAME = 0,
 	METHOD_LENGTH_MAX = 32,
+	START_BYTES_MAX = 32 << 10, /* of a hello, or of a first line */
 };
+
+#define BAD_HELLO "its TLS hello is malformed or too long"
 
 void host_check_free(struct host_check *check)
 {
@@ -30,8 +39,7 @@ static void refuse(struct host_check *check, const char *why)
 static void check_name(struct host_check *check, const char *text, size_t length)
 {
 	char name[NET_NAME_MAX + 1];
-	struct error err;
-	if (net_name_parse(text, length, name, &err) == 0 && text_equal(name, check->name))
+	if (net_name_parse(text, length, name, ERROR_IGNORED) == 0 && text_equal(name, check->name))
 		return;
 	snprintf(check->asked, sizeof(check->asked), "%.*s", (int)length, text);
 	refuse(check, "it asked that server for another name");
@@ -185,18 +193,72 @@ static enum host_check_state recognise(const char *data, size_t size)
 	return at < size ? HOST_CHECK_OPEN : HOST_CHECK_UNKNOWN;
 }
 
-static void check_hello(struct host_check *check, size_t size)
+/* A TLS field that starts with its length. */
+static struct cursor take_field(struct cursor *from, size_t width)
 {
-	char name[256];
-	const enum hello hello = tls_hello_read((const uint8_t *)check->start, size, name);
-	if (hello == HELLO_INCOMPLETE)
-		return;
+	return cursor_take(from, cursor_take_number(from, width));
+}
+
+static bool read_name(struct cursor extension, struct cursor *name)
+{
+	struct cursor list = take_field(&extension, 2);
+	const size_t type = cursor_take_number(&list, 1);
+	*name = take_field(&list, 2);
+	return !type && !cursor_left(&list) && !cursor_left(&extension) && name->size &&
+	       name->size <= 255 && !memchr(name->start, '\0', name->size);
+}
+
+/* A hello with two names is malformed. */
+static void check_hello(struct host_check *check, struct cursor body)
+{
+	cursor_take(&body, VERSION_AND_RANDOM_BYTES);
+	take_field(&body, 1); /* the session */
+	take_field(&body, 2); /* the ciphers */
+	take_field(&body, 1); /* the compression methods */
+	struct cursor name = { 0 }, extensions = { 0 };
+	if (cursor_left(&body))
+		extensions = take_field(&body, 2);
+	while (cursor_left(&extensions) && !extensions.is_bad) {
+		const size_t type = cursor_take_number(&extensions, 2);
+		const struct cursor extension = take_field(&extensions, 2);
+		if (type == EXTENSION_SERVER_NAME && (name.size || !read_name(extension, &name)))
+			extensions.is_bad = true;
+	}
 	check->state = HOST_CHECK_OPEN;
-	if (hello == HELLO_NAMED)
-		check_name(check, name, strlen(name));
+	if (body.is_bad || extensions.is_bad || cursor_left(&body))
+		refuse(check, BAD_HELLO);
+	else if (!name.size)
+		refuse(check, "its TLS hello names no server");
 	else
-		refuse(check, hello == HELLO_UNNAMED ? "its TLS hello names no server"
-						     : "its TLS hello is malformed or too long");
+		check_name(check, (const char *)name.start, name.size);
+}
+
+/* Checks the hello once all of it has come. It may be cut into records at any byte. */
+static void check_records(struct host_check *check, size_t size)
+{
+	uint8_t joined[START_BYTES_MAX];
+	size_t used = 0;
+	struct cursor stream = { .start = (uint8_t *)check->start,
+				 .size = least(size, sizeof(joined)) };
+	while (check->state == HOST_CHECK_TLS && cursor_left(&stream) >= RECORD_HEADER_BYTES) {
+		const size_t type = cursor_take_number(&stream, 1);
+		cursor_take(&stream, 2);
+		const struct cursor record = take_field(&stream, 2);
+		if (type == TLS_HANDSHAKE && record.is_bad)
+			break;
+		memcpy(joined + used, record.start, record.size);
+		used += record.size;
+
+		struct cursor message = { .start = joined, .size = used };
+		const size_t kind = cursor_take_number(&message, 1);
+		const struct cursor body = take_field(&message, 3);
+		if (type != TLS_HANDSHAKE || !record.size || kind != CLIENT_HELLO)
+			refuse(check, BAD_HELLO);
+		else if (!body.is_bad)
+			check_hello(check, body);
+	}
+	if (check->state == HOST_CHECK_TLS && size >= sizeof(joined))
+		refuse(check, BAD_HELLO);
 }
 
 /* Collects the first bytes until their protocol is known. Returns what feed_http() does. */
@@ -211,11 +273,11 @@ static size_t feed_start(struct host_check *check, const char *data, size_t size
 	check->start = start;
 	memcpy(start + total - size, data, size);
 	if (check->state == HOST_CHECK_UNKNOWN)
-		check->state = recognise(start, total < HELLO_BYTES_MAX ? total : HELLO_BYTES_MAX);
-	if (check->state == HOST_CHECK_UNKNOWN && total >= HELLO_BYTES_MAX)
+		check->state = recognise(start, least(total, START_BYTES_MAX));
+	if (check->state == HOST_CHECK_UNKNOWN && total >= START_BYTES_MAX)
 		refuse(check, "its first line is too long");
 	if (check->state == HOST_CHECK_TLS)
-		check_hello(check, total);
+		check_records(check, total);
 	if (check->state == HOST_CHECK_HTTP) {
 		http_parser_init(&check->parser, HTTP_REQUEST);
 		check->parser.data = check;

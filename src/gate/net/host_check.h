@@ -8,8 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gate/net/tls_hello.h"
-
 enum host_check_state {
 	HOST_CHECK_UNKNOWN,
 	HOST_CHECK_TLS,

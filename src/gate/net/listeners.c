@@ -23,30 +23,6 @@ struct resolver {
 	char last_denied[NET_NAME_MAX + 1];
 };
 
-struct listener {
-	struct gate *gate;
-	struct question question;
-};
-
-static void on_connection(void *context, int fd)
-{
-	const struct listener *const listener = context;
-	tunnel_open(listener->gate, fd, &listener->question);
-}
-
-static int open_listener(struct gate *gate, in_addr_t address, uint16_t port,
-			 struct question question, struct error *err)
-{
-	const int fd = gate_listen(gate, question.purpose != PURPOSE_PUBLISH, SOCK_STREAM, address,
-				   port, err);
-	if (fd < 0)
-		return -1;
-	struct listener *const listener = pool_alloc(gate->pool, sizeof(*listener));
-	*listener = (struct listener){ gate, question };
-	gate_accept(gate, fd, on_connection, listener);
-	return 0;
-}
-
 /* Listens on each allowed port of a name, unless one of the jail's own servers has taken it. */
 static void open_name(struct gate *gate, const char *name, in_addr_t address)
 {
@@ -61,7 +37,7 @@ static void open_name(struct gate *gate, const char *name, in_addr_t address)
 							   .port = ports[i] };
 			struct error err;
 			if (!is_tried[ports[i]] &&
-			    open_listener(gate, address, ports[i], question, &err) < 0)
+			    gate_serve(gate, address, ports[i], question, tunnel_open, &err) < 0)
 				gate_deny(gate, SERVICE_NET,
 					  pool_printf(&pool, "%s:%u", name, ports[i]), err.text);
 			is_tried[ports[i]] = true;
@@ -151,12 +127,12 @@ int listeners_open(struct gate *gate, int watch_fd, struct error *err)
 	VECTOR_EACH(ports, &gate->rules.net.host_ports) {
 		const struct question to_host = { .purpose = PURPOSE_HOST_PORT,
 						  .port = ports->host };
-		if (open_listener(gate, loopback, ports->jail, to_host, err) < 0)
+		if (gate_serve(gate, loopback, ports->jail, to_host, tunnel_open, err) < 0)
 			return error_prefix(err, "net.host-port");
 	}
 	VECTOR_EACH(ports, &gate->rules.net.published) {
 		const struct question to_jail = { .purpose = PURPOSE_PUBLISH, .port = ports->jail };
-		if (open_listener(gate, loopback, ports->host, to_jail, err) == 0)
+		if (gate_serve(gate, loopback, ports->host, to_jail, tunnel_open, err) == 0)
 			continue;
 		error_add_context(err, "net.publish");
 		return error_fix(err, "choose another with --publish HOST_PORT:%u", ports->jail);

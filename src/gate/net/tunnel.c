@@ -27,35 +27,31 @@ struct tunnel {
 	struct pool pool;
 	struct gate *gate;
 	uint16_t port;
-	int client_fd, server_fd;
-	struct direction out, back;
+	struct direction out, back; /* from the client, and from the server */
 	struct host_check check;
 	struct evbuffer *held; /* what was read for the host check, and is not yet sent */
 	uint64_t sent;	       /* how much has left `held` so far */
 };
 
-static void close_direction(struct direction *direction)
+/* A broken tunnel resets both connections, so that neither side takes its stream for whole. */
+static void close_direction(struct direction *direction, bool is_broken)
 {
+	const struct linger reset = { .l_onoff = is_broken };
 	if (direction->readable) {
 		event_free(direction->readable);
 		event_free(direction->writable);
 		fd_close(&direction->pipe_fds[0]);
 		fd_close(&direction->pipe_fds[1]);
 	}
+	setsockopt(direction->from_fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 }
 
-/* A broken tunnel resets both connections, so that neither side takes its stream for whole. */
 static void close_tunnel(struct tunnel *tunnel, bool is_broken)
 {
-	const struct linger at_once = { .l_onoff = is_broken };
-	close_direction(&tunnel->out);
-	close_direction(&tunnel->back);
-	if (is_broken) {
-		setsockopt(tunnel->client_fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-		setsockopt(tunnel->server_fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-	}
-	fd_close(&tunnel->client_fd);
-	fd_close(&tunnel->server_fd);
+	close_direction(&tunnel->out, is_broken);
+	close_direction(&tunnel->back, is_broken);
+	fd_close(&tunnel->out.from_fd);
+	fd_close(&tunnel->back.from_fd);
 	if (tunnel->held)
 		evbuffer_free(tunnel->held);
 	host_check_free(&tunnel->check);
@@ -70,26 +66,19 @@ static bool is_checked(const struct direction *direction)
 	       tunnel->check.state != HOST_CHECK_OPEN;
 }
 
-static size_t cleared_in(const struct direction *direction)
-{
-	const struct tunnel *const tunnel = direction->tunnel;
-	return direction == &tunnel->out ? (size_t)(tunnel->check.cleared - tunnel->sent) : 0;
-}
-
 /* These two return a count, 0 at the end of the stream, or -1 with errno. */
 static ssize_t read_checked(struct tunnel *tunnel)
 {
 	char data[BLOCK_BYTES];
-	const ssize_t count = read(tunnel->client_fd, data, sizeof(data));
+	const ssize_t count = read(tunnel->out.from_fd, data, sizeof(data));
 	if (count <= 0)
 		return count;
 	host_check_feed(&tunnel->check, data, (size_t)count);
 	/* The parser limits the size of a head, but not the empty lines before one. */
 	errno = ENOBUFS;
-	return evbuffer_get_length(tunnel->held) > (size_t)2 * BLOCK_BYTES ||
-			       evbuffer_add(tunnel->held, data, (size_t)count) < 0
-		       ? -1
-		       : count;
+	if (evbuffer_get_length(tunnel->held) > (size_t)2 * BLOCK_BYTES)
+		return -1;
+	return evbuffer_add(tunnel->held, data, (size_t)count) < 0 ? -1 : count;
 }
 
 static ssize_t read_piped(struct direction *direction)
@@ -111,9 +100,10 @@ static ssize_t read_piped(struct direction *direction)
 static int write_held(struct direction *direction)
 {
 	struct tunnel *const tunnel = direction->tunnel;
-	for (size_t size; (size = cleared_in(direction));) {
+	while (direction == &tunnel->out && tunnel->sent < tunnel->check.cleared) {
 		const int count =
-			evbuffer_write_atmost(tunnel->held, direction->to_fd, (ssize_t)size);
+			evbuffer_write_atmost(tunnel->held, direction->to_fd,
+					      (ssize_t)(tunnel->check.cleared - tunnel->sent));
 		if (count < 0)
 			return -1;
 		tunnel->sent += (size_t)count;
@@ -132,12 +122,14 @@ static void report_refusal(struct tunnel *tunnel)
 {
 	const struct host_check *const check = &tunnel->check;
 	struct pool *const pool = &tunnel->pool;
+	const char *why = check->why;
+	if (check->asked[0])
+		why = pool_printf(
+			pool,
+			"%s, %s; connect to that one by its own name, which --allow-host allows",
+			why, check->asked);
 	gate_deny(tunnel->gate, SERVICE_NET, pool_printf(pool, "%s:%u", check->name, tunnel->port),
-		  check->asked[0] ? pool_printf(pool,
-						"%s, %s; connect to that one by its own name, "
-						"which --allow-host allows",
-						check->why, check->asked)
-				  : check->why);
+		  why);
 }
 
 /* Reads once, if the event says so. Returns false if the tunnel has to be broken off. */
@@ -215,23 +207,22 @@ static void on_connected(void *context, int fd, const char *failure, bool is_den
 {
 	struct tunnel *const tunnel = context;
 	(void)failure, (void)is_denied;
-	tunnel->server_fd = fd;
+	tunnel->back.from_fd = fd;
 	if (fd < 0) {
 		close_tunnel(tunnel, true);
 		return;
 	}
-	open_direction(tunnel, &tunnel->out, tunnel->client_fd, tunnel->server_fd);
-	open_direction(tunnel, &tunnel->back, tunnel->server_fd, tunnel->client_fd);
+	open_direction(tunnel, &tunnel->out, tunnel->out.from_fd, fd);
+	open_direction(tunnel, &tunnel->back, fd, tunnel->out.from_fd);
 }
 
 /* It dials at once, without waiting for the client's first bytes: the server may speak first. */
 void tunnel_open(struct gate *gate, int client_fd, const struct question *question)
 {
 	struct tunnel *const tunnel = gate_new(sizeof(*tunnel));
-	gate->connections++;
 	tunnel->gate = gate;
 	tunnel->port = question->port;
-	tunnel->client_fd = client_fd;
+	tunnel->out.from_fd = client_fd;
 	if (question->purpose == PURPOSE_TCP) {
 		tunnel->check.name = question->name;
 		tunnel->held = gate_need(evbuffer_new());
