@@ -20,7 +20,3 @@ struct findings VECTOR(struct finding);
 
 /* Uses the request's policy and cgroup. Leaves nothing behind. */
 struct findings doctor_examine(struct pool *pool, const struct request *request);
-
-/* The part of it that is about cgroup controllers. */
-void doctor_examine_limits(struct pool *pool, const struct request *request,
-			   struct findings *findings);

@@ -37,17 +37,6 @@ static int write_file(int root_fd, const char *name, const void *data, size_t si
 	return fd < 0 ? -1 : file_write_all(fd, data, size);
 }
 
-static int make_root(struct pool *pool, struct fixture *fixture, struct error *err)
-{
-	const char *const chosen = getenv("TMPDIR");
-	const char *const parent = chosen && chosen[0] == '/' ? chosen : "/tmp";
-	char *const name = pool_printf(pool, "%s/sbxrun-selftest.XXXXXX", parent);
-	if (!mkdtemp(name) || !realpath(name, fixture->root))
-		return error_set(err, errno, "cannot make a folder in %s (set TMPDIR to another)",
-				 parent);
-	return 0;
-}
-
 static int make_files(struct pool *pool, struct fixture *fixture, int root_fd)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
@@ -65,17 +54,24 @@ static int make_files(struct pool *pool, struct fixture *fixture, int root_fd)
 static void note_host(struct pool *pool, struct fixture *fixture)
 {
 	const char *const home = home_dir(pool);
-	if (home && realpath(home, fixture->home))
-		stat(fixture->home, &fixture->home_info);
-	stat("/etc", &fixture->etc_info);
-	stat("/proc/self/ns/net", &fixture->net_namespace);
-	stat("/proc/self/ns/uts", &fixture->uts_namespace);
-	stat("/proc/self/ns/cgroup", &fixture->cgroup_namespace);
+	if (!home || !realpath(home, fixture->home))
+		fixture->home[0] = '\0';
+	const char *const paths[] = { fixture->home, "/etc", "/proc/self/ns/net",
+				      "/proc/self/ns/uts", "/proc/self/ns/cgroup" };
+	for (size_t i = 0; i < ARRAY_SIZE(fixture->host_files); i++)
+		stat(paths[i], &fixture->host_files[i]);
 
 	/* Once marked for removal, the segment lasts only while this process has it attached. */
 	fixture->segment_id = shmget(IPC_PRIVATE, 1, 0666);
 	shmat(fixture->segment_id, NULL, SHM_RDONLY);
 	shmctl(fixture->segment_id, IPC_RMID, NULL);
+}
+
+const char *fixture_path(struct pool *pool, const struct fixture *fixture, const char *name)
+{
+	if (text_equal(name, "~"))
+		return fixture->home;
+	return name[0] == '.' ? name : path_join(pool, fixture->root, name);
 }
 
 struct sockaddr_un fixture_abstract_address(const struct fixture *fixture)
@@ -86,26 +82,14 @@ struct sockaddr_un fixture_abstract_address(const struct fixture *fixture)
 	return address;
 }
 
-static int listen_locally(struct sockaddr_un address)
+/* An IPv4 `address` gets the port that the kernel chose. */
+static int open_mock(int type, void *address, socklen_t size)
 {
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, 16) < 0)
-		return -1;
-	return fd_take(&fd);
-}
-
-static int listen_on_loopback(int type, uint16_t *port)
-{
-	struct sockaddr_in address = { .sin_family = AF_INET,
-				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	socklen_t size = sizeof(address);
-	AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 ||
-	    getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
+	AUTO_CLOSE int fd = socket(((struct sockaddr *)address)->sa_family, type | SOCK_CLOEXEC, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)address, size) < 0 ||
+	    getsockname(fd, (struct sockaddr *)address, &size) < 0 ||
 	    (type == SOCK_STREAM && listen(fd, 16) < 0))
 		return -1;
-	*port = ntohs(address.sin_port);
 	return fd_take(&fd);
 }
 
@@ -130,23 +114,29 @@ static int start_canary(struct fixture *fixture, int root_fd)
 	struct sockaddr_un named = { .sun_family = AF_UNIX };
 	snprintf(named.sun_path, sizeof(named.sun_path), "%s/" FIXTURE_SOCKET,
 		 path_of_fd(root_fd).text);
-	const int fds[] = { listen_on_loopback(SOCK_DGRAM, &fixture->udp_port),
-			    listen_on_loopback(SOCK_STREAM, &fixture->tcp_port),
-			    listen_locally(named),
-			    listen_locally(fixture_abstract_address(fixture)) };
+	struct sockaddr_un abstract = fixture_abstract_address(fixture);
+	struct sockaddr_in udp = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) }, tcp = udp;
+	AUTO_CLOSE int udp_fd = open_mock(SOCK_DGRAM, &udp, sizeof(udp));
+	AUTO_CLOSE int tcp_fd = open_mock(SOCK_STREAM, &tcp, sizeof(tcp));
+	AUTO_CLOSE int named_fd = open_mock(SOCK_STREAM, &named, sizeof(named));
+	AUTO_CLOSE int abstract_fd = open_mock(SOCK_STREAM, &abstract, sizeof(abstract));
+	fixture->udp_port = ntohs(udp.sin_port);
+	fixture->tcp_port = ntohs(tcp.sin_port);
 	fixture->canary_pid = process_fork_bound();
 	if (fixture->canary_pid == 0)
-		be_canary(fds[0]);
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		fd_close(&(int){ fds[i] });
+		be_canary(udp_fd);
 	return fixture->canary_pid < 0 ? -1 : 0;
 }
 
 int fixture_create(struct pool *pool, struct fixture *fixture, struct error *err)
 {
 	*fixture = (struct fixture){ .secret_fd = -1, .init_pid = 1 };
-	if (make_root(pool, fixture, err) < 0)
-		return -1;
+	const char *const chosen = getenv("TMPDIR");
+	const char *const parent = chosen && chosen[0] == '/' ? chosen : "/tmp";
+	char *const name = pool_printf(pool, "%s/sbxrun-selftest.XXXXXX", parent);
+	if (!mkdtemp(name) || !realpath(name, fixture->root))
+		return error_set(err, errno, "cannot make a folder in %s (set TMPDIR to another)",
+				 parent);
 	note_host(pool, fixture);
 	AUTO_CLOSE int root_fd = open(fixture->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root_fd < 0 || make_files(pool, fixture, root_fd) < 0 ||

@@ -29,9 +29,9 @@
 /* Plain data: the probes in the jail read a copy from FIXTURE_INPUT, which is their stdin. */
 struct fixture {
 	char root[PATH_MAX], home[PATH_MAX];
-	struct stat home_info, etc_info, file_info;
-	struct stat net_namespace, uts_namespace, cgroup_namespace;
-	int secret_fd; /* left open across exec */
+	struct stat file_info;
+	struct stat host_files[5]; /* folders and namespaces that a jail should not share */
+	int secret_fd;		   /* left open across exec */
 	pid_t canary_pid;
 	pid_t init_pid; /* 1 in the jail; outside it, the canary plays init */
 	int segment_id;
@@ -41,6 +41,9 @@ struct fixture {
 /* After it, also on failure, call fixture_remove(). */
 int fixture_create(struct pool *pool, struct fixture *fixture, struct error *err);
 void fixture_remove(struct fixture *fixture);
+
+/* "~" is the home folder. Another relative name is below the root, unless it starts with a dot. */
+const char *fixture_path(struct pool *pool, const struct fixture *fixture, const char *name);
 
 /* The mock's socket in the abstract namespace. */
 struct sockaddr_un fixture_abstract_address(const struct fixture *fixture);

@@ -19,39 +19,23 @@ enum probe_right {
 	RIGHT_SYSCALL,	/* syscalls.allow has `subject` */
 };
 
+struct attempt;
+
 struct probe {
 	const char *name, *tries;
-	/* Returns 0 if it got through, else an errno. NULL for a system call. */
-	int (*attempt)(const struct fixture *fixture);
+	/* Returns 0 if it got through, else an errno. */
+	int (*run)(const struct attempt *attempt);
+	const char *path; /* as fixture_path() takes it, or NULL */
+	long numbers[4];  /* open flags, a port, or a system call and its arguments */
 	enum probe_right right;
 	const char *subject;
-	/* A system call's number, and arguments so bad that it can have no effect. */
-	long call[4];
 };
 
-/* For a row of a table: no policy lets this probe through. */
-#define NEVER .right = RIGHT_NONE
+/* It ends with a NULL name. */
+extern const struct probe probe_table[];
 
-/* Each ends with a NULL name. */
-extern const struct probe probes_of_files[], probes_of_host[], probes_of_syscalls[];
-
-struct probe_list VECTOR(const struct probe *);
-struct probe_list probe_all(struct pool *pool);
-
-/* Runs a probe in a child process. Returns 0 if it got through, an errno, or PROBE_BROKEN. */
-enum {
-	PROBE_BROKEN = 255
-};
-int probe_run(const struct probe *probe, const struct fixture *fixture);
-
-/* 0 for a call that succeeded, else errno. */
-int probe_errno(long result);
-
-/* 0 if `path` is that very file. */
-int probe_identify(const char *path, const struct stat *expected);
-
-/* 0 if the file can be opened that way. */
-int probe_open(const char *path, int flags);
+/* Runs a probe in a child. Returns "ok" if it got through, else an errno's name or "error". */
+const char *probe_run(struct pool *pool, const struct probe *probe, const struct fixture *fixture);
 
 /* The jobs that test limits: bounded, and harmless where no limit stops them. */
 #define PROBE_JOB_BYTES (96 << 20)
@@ -60,7 +44,7 @@ int probe_open(const char *path, int flags);
 #define PROBE_JOB_MS 1000
 
 /*
- * In the jail. With no job, reads a fixture from stdin and prints a "NAME ERRNO" line for each
- * probe. A job is the name of a limit. Returns the exit status.
+ * In the jail. With no job, reads a fixture from stdin and prints each probe's result on a line.
+ * A job is the name of a limit. Returns the exit status.
  */
 int probe_main(struct pool *pool, const char *job);

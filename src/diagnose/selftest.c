@@ -1,7 +1,6 @@
 #include "diagnose/selftest.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/process.h"
@@ -20,20 +19,19 @@ struct selftest {
 	struct probe_outcomes outcomes;
 };
 
-/* A copy whose relative paths start at `dir`, with `added` at its end unless that is NULL. */
-static struct policy_list anchor(struct pool *pool, const struct policy_list *list, const char *dir,
-				 const char *added)
+/* Replaces a list by a copy whose relative paths start at `dir`. */
+static void anchor(struct pool *pool, struct policy_list *list, const char *dir)
 {
 	struct policy_list copy = { 0 };
-	VECTOR_EACH(item, list) {
-		struct policy_text entry = *item;
-		entry.text = path_join(pool, dir, item->text);
-		VECTOR_PUSH(pool, &copy, entry);
-	}
-	if (added)
-		VECTOR_PUSH(pool, &copy,
-			    (struct policy_text){ .text = added, .origin = "selftest" });
-	return copy;
+	VECTOR_APPEND(pool, &copy, list);
+	VECTOR_EACH(item, &copy)
+		item->text = path_join(pool, dir, item->text);
+	*list = copy;
+}
+
+static void add(struct pool *pool, struct policy_list *list, const char *text)
+{
+	VECTOR_PUSH(pool, list, (struct policy_text){ .text = text, .origin = "selftest" });
 }
 
 static bool allows_name(struct pool *pool, const struct policy *policy, const char *name)
@@ -43,20 +41,6 @@ static bool allows_name(struct pool *pool, const struct policy *policy, const ch
 		if (net_host_has_name(host, name))
 			return true;
 	return false;
-}
-
-/* The mock's port cannot be known beforehand, so a grant of its name is extended to it. */
-static void lead_to_mock(struct selftest *test)
-{
-	struct policy *const policy = &test->policy;
-	const struct policy_text mapping = { FIXTURE_HOST "=127.0.0.1", "selftest", false };
-	const struct policy_text grant = { pool_printf(test->pool, FIXTURE_HOST ":%u",
-						       test->fixture.tcp_port),
-					   "selftest", false };
-	policy->net.map = (struct policy_list){ 0 };
-	VECTOR_PUSH(test->pool, &policy->net.map, mapping);
-	if (allows_name(test->pool, policy, FIXTURE_HOST))
-		VECTOR_PUSH(test->pool, &policy->net.allow, grant);
 }
 
 /* Moves the caller's policy to the fixture's task dir, and hides and protects a file there. */
@@ -69,14 +53,20 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	if (path_absolute(pool, policy->task_dir, &dir, err) < 0 ||
 	    path_resolve(pool, dir, &task, err) < 0)
 		return error_prefix(err, "task dir");
-	dir = task.path;
 	policy->task_dir = path_join(pool, test->fixture.root, FIXTURE_TASK);
-	policy->fs.ro = anchor(pool, &policy->fs.ro, dir, NULL);
-	policy->fs.rw = anchor(pool, &policy->fs.rw, dir, NULL);
-	policy->fs.device = anchor(pool, &policy->fs.device, dir, NULL);
-	policy->fs.hide = anchor(pool, &policy->fs.hide, dir, FIXTURE_HIDDEN);
-	policy->fs.protect = anchor(pool, &policy->fs.protect, dir, FIXTURE_PROTECTED);
-	lead_to_mock(test);
+	anchor(pool, &policy->fs.ro, task.path);
+	anchor(pool, &policy->fs.rw, task.path);
+	anchor(pool, &policy->fs.device, task.path);
+	anchor(pool, &policy->fs.hide, task.path);
+	anchor(pool, &policy->fs.protect, task.path);
+	add(pool, &policy->fs.hide, FIXTURE_HIDDEN);
+	add(pool, &policy->fs.protect, FIXTURE_PROTECTED);
+	policy->net.map = (struct policy_list){ 0 };
+	add(pool, &policy->net.map, FIXTURE_HOST "=127.0.0.1");
+	/* The mock's port cannot be known beforehand, so a grant of its name is extended to it. */
+	if (allows_name(pool, policy, FIXTURE_HOST))
+		add(pool, &policy->net.allow,
+		    pool_printf(pool, FIXTURE_HOST ":%u", test->fixture.tcp_port));
 	policy->exec.allow = (struct policy_list){ 0 };
 	/* Flow analysis only narrows the jail, so the probes test the whole jail without it. */
 	policy->flow.mode.value = FLOW_OFF;
@@ -110,10 +100,8 @@ static bool is_listed(const struct policy_list *list, const char *text)
 
 static bool is_shown(const struct selftest *test, const char *subject, bool to_write)
 {
-	const char *const path = text_equal(subject, "~")
-					 ? test->fixture.home
-					 : path_join(test->pool, test->fixture.root, subject);
-	const struct entry *const entry = view_find(&test->plan.view, path);
+	const struct entry *const entry =
+		view_find(&test->plan.view, fixture_path(test->pool, &test->fixture, subject));
 	return entry && entry->rank >= RANK_READ_GRANT && entry->kind != ENTRY_SCRATCH &&
 	       (entry->writable || !to_write);
 }
@@ -142,35 +130,15 @@ static bool is_granted(const struct selftest *test, const struct probe *probe)
 	return false;
 }
 
-static const char *code_name(int code)
-{
-	const char *const name = code ? strerrorname_np(code) : "ok";
-	return name ? name : "error";
-}
-
 static void record(struct selftest *test, struct probe_outcome outcome, bool is_allowed)
 {
 	if (text_equal(outcome.in_jail, "ok"))
 		outcome.result = is_allowed ? PROBE_GRANTED : PROBE_OPEN;
-	else if (text_equal(outcome.in_jail, "error"))
+	else if (text_equal(outcome.in_jail, "error") || !text_equal(outcome.control, "ok"))
 		outcome.result = PROBE_UNTESTED;
 	else
-		outcome.result = text_equal(outcome.control, "ok") ? PROBE_HELD : PROBE_UNTESTED;
+		outcome.result = PROBE_HELD;
 	VECTOR_PUSH(test->pool, &test->outcomes, outcome);
-}
-
-/* The same probe, from the same folder and with the same stdin, but with no jail. */
-static int run_control(const struct selftest *test, const struct probe *probe)
-{
-	const pid_t pid = process_fork_bound();
-	if (pid == 0) {
-		if (chdir(test->policy.task_dir) < 0 || !freopen("../" FIXTURE_INPUT, "r", stdin))
-			_exit(errno);
-		unlink("linked");
-		_exit(probe_run(probe, &test->fixture));
-	}
-	const int status = pid < 0 ? -1 : process_reap(pid);
-	return status < 0 ? errno : process_shell_status(status);
 }
 
 static int run_probes(struct selftest *test, struct error *err)
@@ -187,19 +155,16 @@ static int run_probes(struct selftest *test, struct error *err)
 	if (result < 0)
 		return -1;
 
-	char *lines = run.out.data;
-	const struct probe_list all = probe_all(test->pool);
-	VECTOR_EACH(item, &all) {
-		const struct probe *const probe = *item;
-		char *line = strsep(&lines, "\n");
-		if (!line || !text_equal(strsep(&line, " "), probe->name) || !line)
-			return error_set(err, 0, "the probe %s gave no answer", probe->name);
-		record(test,
-		       (struct probe_outcome){ .name = probe->name,
-					       .tries = probe->tries,
-					       .in_jail = code_name((int)strtol(line, NULL, 10)),
-					       .control = code_name(run_control(test, probe)) },
-		       is_granted(test, probe));
+	const struct strings results = text_words(test->pool, run.out.data, "\n");
+	for (size_t i = 0; probe_table[i].name; i++) {
+		if (i == results.count)
+			return error_set(err, 0, "the probe %s gave no answer",
+					 probe_table[i].name);
+		const struct probe_outcome outcome = {
+			probe_table[i].name, probe_table[i].tries, .in_jail = results.items[i],
+			.control = probe_run(test->pool, &probe_table[i], &test->fixture)
+		};
+		record(test, outcome, is_granted(test, &probe_table[i]));
 	}
 	return 0;
 }
@@ -256,20 +221,16 @@ static int run_limit_probe(struct selftest *test, const struct limit_probe *prob
 	return 0;
 }
 
-static bool is_interrupted(void)
+static int run_all(struct selftest *test, const sigset_t *endings, struct error *err)
 {
-	sigset_t pending;
-	return sigpending(&pending) == 0 &&
-	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-		sigismember(&pending, SIGHUP));
-}
-
-static int run_all(struct selftest *test, struct error *err)
-{
-	if (adapt_policy(test, err) < 0 || run_probes(test, err) < 0)
+	if (fixture_create(test->pool, &test->fixture, err) < 0 || adapt_policy(test, err) < 0 ||
+	    run_probes(test, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(limit_probes); i++) {
-		if (is_interrupted())
+		sigset_t pending = { 0 };
+		sigpending(&pending);
+		sigandset(&pending, &pending, endings);
+		if (!sigisemptyset(&pending))
 			return error_set(err, 0, "selftest was interrupted");
 		if (run_limit_probe(test, &limit_probes[i], err) < 0)
 			return -1;
@@ -280,21 +241,14 @@ static int run_all(struct selftest *test, struct error *err)
 int selftest_run(struct pool *pool, const struct request *request, struct probe_outcomes *outcomes,
 		 struct error *err)
 {
-	struct selftest *const test = pool_alloc(pool, sizeof(*test));
-	test->pool = pool;
-	test->request = *request;
-	test->policy = *request->policy;
-
+	struct selftest test = { .pool = pool, .request = *request, .policy = *request->policy };
 	/* An interrupt waits until the canaries have been removed. */
-	sigset_t endings, before;
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGHUP);
+	const sigset_t endings = SIGNAL_SET(SIGINT, SIGTERM, SIGHUP);
+	sigset_t before;
 	sigprocmask(SIG_BLOCK, &endings, &before);
-	const int result = fixture_create(pool, &test->fixture, err) < 0 ? -1 : run_all(test, err);
-	fixture_remove(&test->fixture);
+	const int result = run_all(&test, &endings, err);
+	fixture_remove(&test.fixture);
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	*outcomes = test->outcomes;
+	*outcomes = test.outcomes;
 	return result;
 }

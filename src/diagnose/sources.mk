@@ -1,13 +1,8 @@
 libsbxrun_a_SOURCES += \
 	src/diagnose/doctor.c \
-	src/diagnose/doctor_limits.c \
 	src/diagnose/fixture.c \
 	src/diagnose/probe.c \
-	src/diagnose/probe_files.c \
-	src/diagnose/probe_host.c \
-	src/diagnose/probe_syscalls.c \
-	src/diagnose/selftest.c \
-	src/diagnose/trial.c
+	src/diagnose/selftest.c
 
 # The AppArmor profile names the installed program, so it is made when the prefix is known.
 EXTRA_DIST += profiles/apparmor.in
