@@ -10,9 +10,9 @@
 static int watch(const struct gate_broker *broker, int fd, struct error *err)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
-	return epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0
-		       ? error_set(err, errno, "cannot watch the gate")
-		       : 0;
+	if (epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return error_set(err, errno, "cannot watch the gate");
+	return 0;
 }
 
 int gate_broker_open(struct pool *pool, struct gate_broker *broker, const struct gate_client *model,
@@ -22,9 +22,8 @@ int gate_broker_open(struct pool *pool, struct gate_broker *broker, const struct
 	if (packet_pair(ends, err) < 0)
 		return -1;
 	AUTO_CLOSE int jail_fd = ends[1];
-	*broker = (struct gate_broker){ epoll_create1(EPOLL_CLOEXEC), ends[0], *model,
-					pool_alloc(pool,
-						   GATE_BROKER_LEASES_MAX * sizeof(struct lease)) };
+	struct lease *const leases = pool_alloc(pool, GATE_BROKER_LEASES_MAX * sizeof(*leases));
+	*broker = (struct gate_broker){ epoll_create1(EPOLL_CLOEXEC), ends[0], *model, leases };
 	for (size_t i = 0; i < GATE_BROKER_LEASES_MAX; i++)
 		broker->leases[i] = (struct lease){ .fd = -1, .gate = *model };
 	return watch(broker, broker->fd, err) < 0 ? -1 : fd_take(&jail_fd);
@@ -42,18 +41,11 @@ static void end_lease(const struct gate_broker *broker, struct lease *lease)
 	*lease = (struct lease){ .fd = -1, .gate = broker->model };
 }
 
-static void answer(int fd, const struct error *err)
-{
-	struct error ignored;
-	packet_send(fd, err, sizeof(*err), NULL, &ignored);
-}
-
 static struct lease *find_lease(const struct gate_broker *broker, int fd)
 {
-	for (struct lease *lease = broker->leases; lease < broker->leases + GATE_BROKER_LEASES_MAX;
-	     lease++)
-		if (lease->fd == fd || (fd >= 0 && lease->gate.fd == fd))
-			return lease;
+	for (size_t i = 0; i < GATE_BROKER_LEASES_MAX; i++)
+		if (broker->leases[i].fd == fd || (fd >= 0 && broker->leases[i].gate.fd == fd))
+			return &broker->leases[i];
 	return NULL;
 }
 
@@ -71,7 +63,7 @@ static void begin_lease(struct gate_broker *broker)
 	if (!lease) {
 		error_format(&err, 0, "more than %d commands use the network at once",
 			     GATE_BROKER_LEASES_MAX);
-		answer(fds.count ? fds.fds[0] : -1, &err);
+		packet_send(fds.count ? fds.fds[0] : -1, &err, sizeof(err), NULL, ERROR_IGNORED);
 		packet_close_fds(&fds);
 		return;
 	}
@@ -81,7 +73,7 @@ static void begin_lease(struct gate_broker *broker)
 	if (gate_client_start(&pool, &lease->gate, &err) == 0 &&
 	    watch(broker, lease->fd, &err) == 0)
 		return;
-	answer(lease->fd, &err);
+	packet_send(lease->fd, &err, sizeof(err), NULL, ERROR_IGNORED);
 	end_lease(broker, lease);
 }
 
@@ -98,7 +90,8 @@ static void serve_lease(const struct gate_broker *broker, struct lease *lease)
 			       watch(broker, lease->gate.fd, &err) == 0;
 	packet_close_fds(&fds);
 	if (wants_gate)
-		answer(lease->fd, is_served ? &(struct error){ 0 } : &err);
+		packet_send(lease->fd, is_served ? &(struct error){ 0 } : &err, sizeof(err), NULL,
+			    ERROR_IGNORED);
 	lease->is_connected |= is_served;
 	if (!is_served)
 		end_lease(broker, lease);

@@ -1,16 +1,15 @@
 #include "run/gate_client.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "policy/destination.h"
@@ -138,11 +137,10 @@ static void hide_keys(const struct gate_client *gate, char *text, size_t size)
 static bool receive(const struct gate_client *gate, struct gate_message *message,
 		    uint64_t deadline_us)
 {
-	struct error ignored;
 	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ gate->fd, POLLIN, 0 }, 1,
 				    clock_poll_timeout_ms(deadline_us))) <= 0)
 		return false;
-	if (packet_receive(gate->fd, message, sizeof(*message), NULL, &ignored) <= 0 ||
+	if (packet_receive(gate->fd, message, sizeof(*message), NULL, ERROR_IGNORED) <= 0 ||
 	    message->service >= SERVICE_COUNT)
 		*message = (struct gate_message){ .kind = 0 };
 	message->what[sizeof(message->what) - 1] = message->hint[sizeof(message->hint) - 1] = '\0';
@@ -187,9 +185,8 @@ int gate_client_connect(struct gate_client *gate, int namespace_fd, struct error
 static bool record(const struct gate_client *gate, const char *event, const char *detail,
 		   bool is_allowed, const char *reason)
 {
-	struct error err;
-	return !gate->owner->audit ||
-	       audit_write(gate->owner->audit, event, detail, is_allowed, reason, &err) == 0;
+	return !gate->owner->audit || audit_write(gate->owner->audit, event, detail, is_allowed,
+						  reason, ERROR_IGNORED) == 0;
 }
 
 static void deny(struct gate_client *gate, const struct gate_message *message)
@@ -211,21 +208,18 @@ static bool charge(struct gate_client *gate, const char *event, const struct gat
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct gate_client_owner *const owner = gate->owner;
-	const uint64_t most = INT64_MAX, rest = owner->spent > refund ? owner->spent - refund : 0;
-	owner->spent = message->amount > most - rest ? most : rest + message->amount;
+	const char *const dollars =
+		message->amount ? units_format(&pool, UNIT_NANODOLLARS, message->amount) : "0";
+	owner->spent =
+		least(excess(owner->spent, refund) + least(message->amount, INT64_MAX), INT64_MAX);
 	return (!owner->save || owner->save(owner->context)) &&
-	       record(gate, event, message->what, true,
-		      pool_printf(&pool, "$%s",
-				  message->amount
-					  ? units_format(&pool, UNIT_NANODOLLARS, message->amount)
-					  : "0"));
+	       record(gate, event, message->what, true, pool_printf(&pool, "$%s", dollars));
 }
 
 static struct gate_message answer(struct gate_client *gate, const struct gate_message *message)
 {
 	const uint64_t budget = gate->policy->ai.budget.value, spent = gate->owner->spent;
-	struct gate_message reply = { .kind = GATE_ANSWER,
-				      .amount = budget > spent ? budget - spent : 0 };
+	struct gate_message reply = { .kind = GATE_ANSWER, .amount = excess(budget, spent) };
 	if (message->kind == GATE_ALLOWED) {
 		reply.is_granted =
 			record(gate, service_names[message->service], message->what, true, NULL);
@@ -241,23 +235,20 @@ static struct gate_message answer(struct gate_client *gate, const struct gate_me
 	return reply;
 }
 
-/* Returns the kind of the message, or 0 if none came. */
-static uint32_t serve(struct gate_client *gate, uint64_t deadline_us)
+/* Returns whether a message came that needed an answer. */
+static bool serve(struct gate_client *gate, uint64_t deadline_us)
 {
 	struct gate_message message;
-	struct error ignored;
-	if (!gate->pid || !receive(gate, &message, deadline_us))
-		return 0;
-	if (message.kind == GATE_FLUSHED)
-		return message.kind;
-	if (message.kind >= GATE_ALLOWED && message.kind <= GATE_SETTLE) {
-		const struct gate_message reply = answer(gate, &message);
-		packet_send(gate->fd, &reply, sizeof(reply), NULL, &ignored);
-		return message.kind;
+	if (!gate->pid || !receive(gate, &message, deadline_us) || message.kind == GATE_FLUSHED)
+		return false;
+	if (message.kind < GATE_ALLOWED || message.kind > GATE_SETTLE) {
+		end_gate(gate);
+		record(gate, "gate", NULL, false, gate->loss);
+		return false;
 	}
-	end_gate(gate);
-	record(gate, "gate", NULL, false, gate->loss);
-	return 0;
+	const struct gate_message reply = answer(gate, &message);
+	packet_send(gate->fd, &reply, sizeof(reply), NULL, ERROR_IGNORED);
+	return true;
 }
 
 void gate_client_pump(struct gate_client *gate)
@@ -269,23 +260,19 @@ void gate_client_flush(struct gate_client *gate)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const uint64_t deadline_us = clock_after_ms(clock_now_us(), FLUSH_PATIENCE_MS);
-	struct error ignored;
 	if (gate->pid)
 		packet_send(gate->fd, &(struct gate_message){ .kind = GATE_FLUSH },
-			    sizeof(struct gate_message), NULL, &ignored);
-	for (uint32_t kind; (kind = serve(gate, deadline_us)) && kind != GATE_FLUSHED &&
-			    clock_now_us() < deadline_us;)
+			    sizeof(struct gate_message), NULL, ERROR_IGNORED);
+	while (serve(gate, deadline_us) && clock_now_us() < deadline_us)
 		;
-	if (gate->loss[0])
-		gate->owner->deny(
-			gate->owner->context,
-			&(struct denial){ "gate", "all network use",
-					  pool_printf(&pool, "%s; %s", gate->loss,
-						      gate->policy->box_dir && !gate->serves_one
-							      ? "sbxrun box stop lets the next "
-								"call start a new one"
-							      : "run the command again"),
-					  1, false });
+	if (!gate->loss[0])
+		return;
+	const char *const fix = gate->policy->box_dir && !gate->serves_one
+					? "sbxrun box stop lets the next call start a new one"
+					: "run the command again";
+	const char *const hint = pool_printf(&pool, "%s; %s", gate->loss, fix);
+	gate->owner->deny(gate->owner->context,
+			  &(struct denial){ "gate", "all network use", hint, 1, false });
 }
 
 void gate_client_stop(struct gate_client *gate)
