@@ -2,9 +2,7 @@
 
 #include <errno.h>
 
-#include "plan/git.h"
-#include "plan/grants.h"
-#include "plan/seal.h"
+#include "plan/parts.h"
 
 /* It goes by the same rules as a jail's plan does. */
 static int find_repository(struct box *box, struct git_summary *found, struct error *err)
@@ -15,11 +13,9 @@ static int find_repository(struct box *box, struct git_summary *found, struct er
 	reading->fs.task.value = TASK_READ;
 	reading->fs.ro = reading->fs.rw = reading->fs.device = (struct policy_list){ 0 };
 
-	struct view view = { 0 };
+	struct view view = { .pool = box->pool, .policy = reading };
 	struct git_summary git;
-	if (grants_add(box->pool, reading, &view, err) < 0 ||
-	    seal_add(box->pool, reading, &view, err) < 0 ||
-	    git_add(box->pool, reading, &view, &git, err) < 0)
+	if (grants_add(&view, err) < 0 || seal_add(&view, err) < 0 || git_add(&view, &git, err) < 0)
 		return -1;
 	if (view.failure)
 		return error_set(err, 0, "%s", view.failure);

@@ -313,8 +313,8 @@ static void examine_identity(struct doctor *doctor)
 	else
 		note(doctor, name, HEALTH_OK,
 		     pool_printf(doctor->pool, "root's command runs as host uid %u, %s",
-				 plan.identity.host_uid,
-				 plan.identity.host_uid == IDENTITY_SPARE_ID
+				 plan.identity.ids.host_uid,
+				 plan.identity.ids.host_uid == IDENTITY_SPARE_ID
 					 ? "and its files belong to root"
 					 : "the task dir's owner"),
 		     NULL);

@@ -1,7 +1,7 @@
 /*
  * Before a jail starts: finds the repositories that it can reach, and says what it is shown of them
  * and what it must not change. Their git data is never writable, and shows no credentials. The
- * answer is plain data, which plan/git.h puts into the jail's view.
+ * answer is plain data, which plan/git.c puts into the jail's view.
  *
  * Git itself is run only for conditional includes, hidden tracked files and the stash of a
  * reftable, and its answers are cached.
@@ -81,7 +81,7 @@ struct git_summary {
 	const char *jail_config;      /* the text of the jail's /etc/gitconfig, or NULL */
 
 	bool is_shown;	 /* the jail can read the task dir's repository, which the rest describes */
-	bool is_private; /* set by git_private_add(): the jail writes to a git dir of its own */
+	bool is_private; /* set by git_add_private(): the jail writes to a git dir of its own */
 	const char *common_dir; /* its main git dir */
 	struct git_parts parts;
 	struct git_dirs dirs;

@@ -4,16 +4,29 @@
 
 #include "base/text.h"
 #include "plan/inside.h"
-#include "plan/makeflags.h"
 #include "policy/route.h"
 
 #define OWN_VARIABLES "PATH HOME USER LOGNAME TERM LANG TASK_DIR"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+static bool has_same_name(const char *a, const char *b)
+{
+	const size_t length = strcspn(a, "=");
+	return strncmp(a, b, length) == 0 && (!b[length] || b[length] == '=');
+}
+
+bool environment_is_set(const struct policy *policy, const char *name)
+{
+	VECTOR_EACH(entry, &policy->env.set)
+		if (has_same_name(name, entry->text))
+			return true;
+	return false;
+}
 
 static void put(struct pool *pool, struct strings *variables, const char *assignment)
 {
-	const size_t name_length = strcspn(assignment, "=") + 1;
 	VECTOR_EACH(variable, variables) {
-		if (strncmp(*variable, assignment, name_length) == 0) {
+		if (has_same_name(assignment, *variable)) {
 			*variable = assignment;
 			return;
 		}
@@ -28,26 +41,22 @@ static void put_value(struct pool *pool, struct strings *variables, const char *
 		put(pool, variables, pool_printf(pool, "%s=%s", name, value));
 }
 
-static const char *visible_path(struct pool *pool, const struct view *view)
+static const char *visible_path(const struct view *view)
 {
-	const char *const host_path = getenv("PATH");
-	const char *kept = NULL;
-	bool has_system = false;
-	char *rest = pool_strdup(pool, host_path ? host_path : "");
-	for (const char *dir; (dir = strsep(&rest, ":"));) {
-		if (dir[0] != '/')
-			continue;
-		if (view->shows_task && path_within(dir, view->task_source))
-			dir = path_rebase(pool, dir, view->task_source, view->task_target);
-		else if (!view_shows(pool, view, dir))
-			continue;
-		has_system |= text_equal(dir, "/usr/bin") || text_equal(dir, "/bin");
-		kept = kept ? pool_printf(pool, "%s:%s", kept, dir) : dir;
+	struct pool *const pool = view->pool;
+	const struct strings dirs = text_words(pool, getenv("PATH") ? getenv("PATH") : "", ":");
+	struct strings kept = { 0 };
+	VECTOR_PUSH(pool, &kept, INSIDE_BIN);
+	VECTOR_EACH(dir, &dirs) {
+		if (view->shows_task && path_within(*dir, view->task_source))
+			VECTOR_PUSH(pool, &kept,
+				    path_rebase(pool, *dir, view->task_source, view->task_target));
+		else if (**dir == '/' && view_shows(view, *dir))
+			VECTOR_PUSH(pool, &kept, *dir);
 	}
-	if (!kept)
-		return INSIDE_BIN ":" ENVIRONMENT_DEFAULT_PATH;
-	return pool_printf(pool, INSIDE_BIN ":%s%s", kept,
-			   has_system ? "" : ":" ENVIRONMENT_DEFAULT_PATH);
+	if (!text_is_listed(&kept, "/usr/bin") && !text_is_listed(&kept, "/bin"))
+		VECTOR_PUSH(pool, &kept, ENVIRONMENT_DEFAULT_PATH);
+	return text_list(pool, &kept, ":");
 }
 
 /* The SDKs' own variables go to the first route of each kind. */
@@ -68,55 +77,122 @@ static void put_routes(struct pool *pool, struct strings *variables, const struc
 	}
 }
 
-static void put_make_variables(struct pool *pool, struct strings *variables,
-			       const struct policy *policy)
+/*
+ * MAKEFLAGS is "SWITCHES OPTION... -- NAME=VALUE...", where the switches are letters with no dash,
+ * and a backslash keeps a space in a word.
+ */
+static struct strings split_make_flags(struct pool *pool, const char *flags)
 {
-	const struct strings passed = makeflags_pass(pool, policy);
-	VECTOR_EACH(assignment, &passed)
-		put(pool, variables, *assignment);
+	struct strings words = { 0 };
+	do {
+		size_t length = 0;
+		while (flags[length] && flags[length] != ' ')
+			length += flags[length] == '\\' && flags[length + 1] ? 2 : 1;
+		VECTOR_PUSH(pool, &words, pool_strndup(pool, flags, length));
+		flags += length;
+	} while (*flags++);
+	return words;
 }
 
-/* They are for the interpreter, which keeps them from every subjail's environment. */
-static void put_secrets(struct pool *pool, struct strings *variables, const struct policy *policy)
+static bool is_key(const struct policy *policy, const char *name)
 {
-	VECTOR_EACH(entry, &policy->dest.secrets) {
-		const char *const name = strchr(entry->text, '=') + 1;
-		put_value(pool, variables, name, policy_is_flow(policy) ? getenv(name) : NULL);
+	VECTOR_EACH(entry, &policy->ai.key_env)
+		if (text_equal(strchr(entry->text, '=') + 1, name))
+			return true;
+	return false;
+}
+
+/*
+ * What a make outside the jail passes to a make inside it. Switches such as -n always pass, or a
+ * dry run would really run. If the policy keeps MAKEFLAGS, so do the other options and the command
+ * line's variables.
+ */
+static void put_make_variables(struct pool *pool, struct strings *variables,
+			       const struct policy *policy, const char *flags)
+{
+	const struct strings words = split_make_flags(pool, flags);
+	const bool may_set_flags = !environment_is_set(policy, "MAKEFLAGS");
+	bool is_kept = false, runs_sbxrun = false, is_variable = false;
+	VECTOR_EACH(name, &policy->env.keep)
+		is_kept |= text_equal(name->text, "MAKEFLAGS");
+	if (!is_kept) {
+		const char *const switches = words.items[0] + (words.items[0][0] == '-');
+		if (may_set_flags && switches[0] && !switches[strspn(switches, LETTERS)])
+			put_value(pool, variables, "MAKEFLAGS", switches);
+		return;
+	}
+
+	struct strings kept = { 0 };
+	VECTOR_EACH(word, &words)
+		runs_sbxrun |= text_starts(*word, "SHELL=") && text_ends(*word, "sbxrun");
+	VECTOR_EACH(word, &words) {
+		const char *const name = pool_strndup(pool, *word, strcspn(*word, "=:+?!"));
+		/* The job server is out of reach, and the inner make needs no second jail. */
+		if (text_starts(name, "--jobserver") || is_key(policy, name) ||
+		    (runs_sbxrun && text_has_word("SHELL .SHELLFLAGS", name)))
+			continue;
+		VECTOR_PUSH(pool, &kept, *word);
+		/* make exports the command line's variables. The jail keeps its own paths. */
+		if (is_variable && !text_has_word("PATH HOME TASK_DIR", name) &&
+		    !environment_is_set(policy, name))
+			put_value(pool, variables, name, getenv(name));
+		is_variable |= text_equal(*word, "--");
+	}
+	if (may_set_flags)
+		put_value(pool, variables, "MAKEFLAGS", text_list(pool, &kept, " "));
+}
+
+/*
+ * An analysed program gets no variable that the analysis does not know. Its secrets are for the
+ * interpreter, which keeps them from every subjail's environment.
+ */
+static void put_call_variables(struct pool *pool, struct strings *variables,
+			       const struct policy *policy)
+{
+	if (policy_is_flow(policy)) {
+		VECTOR_EACH(entry, &policy->dest.secrets) {
+			const char *const name = strchr(entry->text, '=') + 1;
+			put_value(pool, variables, name, getenv(name));
+		}
+	} else if (getenv("MAKEFLAGS")) {
+		put_make_variables(pool, variables, policy, getenv("MAKEFLAGS"));
 	}
 }
 
-const char *const *environment_build(struct pool *pool, const struct policy *policy,
-				     const struct view *view, const struct identity *identity)
+const char *const *environment_build(const struct view *view, const struct git_summary *git,
+				     const char *user)
 {
-	const char *const terminal = getenv("TERM");
+	struct pool *const pool = view->pool;
+	const struct policy *const policy = view->policy;
 	struct strings variables = { 0 };
-	put_value(pool, &variables, "PATH", visible_path(pool, view));
+	put_value(pool, &variables, "PATH", visible_path(view));
 	put_value(pool, &variables, "HOME", view->home);
-	put_value(pool, &variables, "USER", identity->name);
-	put_value(pool, &variables, "LOGNAME", identity->name);
-	put_value(pool, &variables, "TERM", terminal ? terminal : "dumb");
+	put_value(pool, &variables, "USER", user);
+	put_value(pool, &variables, "LOGNAME", user);
+	put_value(pool, &variables, "TERM", getenv("TERM") ? getenv("TERM") : "dumb");
 	put_value(pool, &variables, "LANG", "C.UTF-8");
 	put_value(pool, &variables, "TASK_DIR", view->task_target);
+	/* A git outside /usr, such as conda's, would look below its own prefix. */
+	if (git->jail_config)
+		put(pool, &variables, "GIT_CONFIG_SYSTEM=/etc/gitconfig");
+	/* The task dir is a mount of its own, at which git would stop looking. */
+	if (git->is_shown && !text_equal(git->work_tree, view->task_source))
+		put(pool, &variables, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1");
 	put_routes(pool, &variables, policy);
 	VECTOR_EACH(name, &policy->env.keep)
 		put_value(pool, &variables, name->text, getenv(name->text));
 	VECTOR_EACH(assignment, &policy->env.set)
 		put(pool, &variables, pool_strdup(pool, assignment->text));
 	/* In a box each call brings its own. */
-	if (!policy->box_dir) {
-		put_make_variables(pool, &variables, policy);
-		put_secrets(pool, &variables, policy);
-	}
+	if (!policy->box_dir)
+		put_call_variables(pool, &variables, policy);
 	VECTOR_PUSH(pool, &variables, NULL);
 	return variables.items;
 }
 
 struct strings environment_names(struct pool *pool, const struct policy *policy)
 {
-	struct strings names = { 0 };
-	char *rest = pool_strdup(pool, OWN_VARIABLES);
-	for (const char *name; (name = strsep(&rest, " "));)
-		VECTOR_PUSH(pool, &names, name);
+	struct strings names = text_words(pool, OWN_VARIABLES, " ");
 	put_routes(pool, &names, policy);
 	VECTOR_EACH(entry, &policy->env.keep)
 		VECTOR_PUSH(pool, &names, entry->text);
@@ -130,10 +206,7 @@ struct strings environment_names(struct pool *pool, const struct policy *policy)
 struct strings environment_of_caller(struct pool *pool, const struct policy *policy)
 {
 	struct strings changes = { 0 };
-	bool sets_terminal = false;
-	VECTOR_EACH(assignment, &policy->env.set)
-		sets_terminal |= text_starts(assignment->text, "TERM=");
-	if (!sets_terminal)
+	if (!environment_is_set(policy, "TERM"))
 		put_value(pool, &changes, "TERM", getenv("TERM") ? getenv("TERM") : "dumb");
 	VECTOR_EACH(name, &policy->env.keep) {
 		if (getenv(name->text))
@@ -141,8 +214,7 @@ struct strings environment_of_caller(struct pool *pool, const struct policy *pol
 		else if (!text_has_word(OWN_VARIABLES, name->text))
 			VECTOR_PUSH(pool, &changes, name->text);
 	}
-	put_make_variables(pool, &changes, policy);
-	put_secrets(pool, &changes, policy);
+	put_call_variables(pool, &changes, policy);
 	return changes;
 }
 
@@ -150,18 +222,11 @@ const char *const *environment_update(struct pool *pool, const char *const *vari
 				      const char *const *changes)
 {
 	struct strings result = { 0 };
-	for (; *variables; variables++) {
-		const size_t length = strcspn(*variables, "=");
-		bool is_unset = false;
-		for (const char *const *change = changes; *change; change++)
-			is_unset |= strlen(*change) == length &&
-				    strncmp(*change, *variables, length) == 0;
-		if (!is_unset)
-			VECTOR_PUSH(pool, &result, *variables);
-	}
+	for (; *variables; variables++)
+		VECTOR_PUSH(pool, &result, *variables);
 	for (; *changes; changes++)
-		if (strchr(*changes, '='))
-			put(pool, &result, *changes);
+		put(pool, &result, *changes);
+	VECTOR_KEEP(variable, &result, strchr(*variable, '='));
 	VECTOR_PUSH(pool, &result, NULL);
 	return result.items;
 }

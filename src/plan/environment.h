@@ -1,21 +1,22 @@
 /* The command's environment: empty but for a few variables and what the policy adds. */
 #pragma once
 
-#include "plan/identity.h"
+#include "git/scan.h"
 #include "plan/view.h"
-#include "policy/policy.h"
 
 #define ENVIRONMENT_DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* NAME=VALUE strings, ending with NULL. All are copies, as init wipes its command line. */
-const char *const *environment_build(struct pool *pool, const struct policy *policy,
-				     const struct view *view, const struct identity *identity);
+const char *const *environment_build(const struct view *view, const struct git_summary *git,
+				     const char *user);
+
+/* Whether env.set gives this variable a value. */
+bool environment_is_set(const struct policy *policy, const char *name);
 
 /* The names of the variables that it may hold, but for the secrets. */
 struct strings environment_names(struct pool *pool, const struct policy *policy);
 
-/* What a call into a box brings along: NAME=VALUE for each variable that it passes, or NAME alone.
- */
+/* What a call into a box brings along: NAME=VALUE to set a variable, or NAME alone to unset it. */
 struct strings environment_of_caller(struct pool *pool, const struct policy *policy);
 
 /* A copy of `variables` with those changes. */

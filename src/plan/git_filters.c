@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/cleanup.h"
 #include "base/search.h"
@@ -11,19 +10,16 @@
 #include "git/job.h"
 #include "git/lfs.h"
 #include "git/scripts.h"
-#include "plan/environment.h"
 #include "plan/inside.h"
 #include "policy/place.h"
 
 struct planning {
 	struct pool *pool;
-	const struct policy *policy;
-	struct view *view;
 	const struct git_summary *git;
 	struct git_filters *filters;
-	struct git_drivers done;
+	struct strings done; /* the names of drivers */
 	struct git_settings shown;
-	bool has_places, needs_broker;
+	bool needs_broker;
 };
 
 struct filter_file git_filters_find_file(struct pool *pool, const struct git_filters *filters,
@@ -31,8 +27,7 @@ struct filter_file git_filters_find_file(struct pool *pool, const struct git_fil
 {
 	struct filter_file file = { 0 };
 	struct resolved found;
-	struct error missing;
-	if (path_resolve(pool, path_join(pool, repo->work_tree, name), &found, &missing) < 0 ||
+	if (path_resolve(pool, path_join(pool, repo->work_tree, name), &found, ERROR_IGNORED) < 0 ||
 	    !S_ISREG(found.info.st_mode))
 		return file;
 	file.path = found.path;
@@ -40,32 +35,21 @@ struct filter_file git_filters_find_file(struct pool *pool, const struct git_fil
 		if (path_within(file.guard ? file.guard : found.path, *guard))
 			file.guard = *guard;
 	file.is_writable = place_planted_link(&filters->territory, &found.links) ||
-			   (!file.guard && place_in_territory(&filters->territory, found.path));
+			   (!file.guard && path_within_any(found.path, &filters->territory));
 	return file;
 }
 
-static int find_places(struct planning *planning, struct error *err)
+/* Each both as spelled and as resolved, since git's history has a path as it is spelled. */
+static struct strings find_hidden(const struct view *view)
 {
-	struct pool *const pool = planning->pool;
-	struct git_filters *const filters = planning->filters;
-	const struct view *const view = planning->view;
-	if (planning->has_places)
-		return 0;
-	planning->has_places = true;
-	VECTOR_EACH(guard, &view->guards)
-		if (guard->kind != GUARD_WATCH)
-			VECTOR_PUSH(pool, &filters->guarded, guard->path);
-	/* Both as spelled and as resolved, since git's history has a path as it is spelled. */
-	VECTOR_EACH(item, &planning->policy->fs.hide) {
-		const struct place place = place_find(pool, view->task_source, item->text);
-		const char *const spelled = path_normalize(pool, place.spelled);
-		if (view_grants(view, spelled, false))
-			VECTOR_PUSH(pool, &filters->hidden, spelled);
-		if (place.path && view_grants(view, place.path, false))
-			VECTOR_PUSH(pool, &filters->hidden, place.path);
+	struct strings hidden = { 0 };
+	VECTOR_EACH(item, &view->policy->fs.hide) {
+		const struct place place = place_find(view->pool, view->task_source, item->text);
+		VECTOR_PUSH(view->pool, &hidden, path_normalize(view->pool, place.spelled));
+		VECTOR_PUSH(view->pool, &hidden, place.path);
 	}
-	return place_territory_at(pool, planning->policy, view->task_source, &filters->territory,
-				  err);
+	VECTOR_KEEP(path, &hidden, *path && view_grants(view, *path, false));
+	return hidden;
 }
 
 /* A program that is installed in the project may be read-only itself, but its libraries are not. */
@@ -75,7 +59,7 @@ static bool is_job_code(const struct planning *planning, const struct filter_rep
 	const struct filter_file file =
 		git_filters_find_file(planning->pool, planning->filters, repo, name);
 	return file.is_writable ||
-	       (file.path && place_in_territory(&planning->filters->territory, file.path) &&
+	       (file.path && path_within_any(file.path, &planning->filters->territory) &&
 		(strstr(file.path, "venv/bin/") || strstr(file.path, "/node_modules/")));
 }
 
@@ -102,44 +86,36 @@ static bool belongs_inside(const struct planning *planning, const struct filter_
 	       (names.script && is_job_code(planning, repo, names.script));
 }
 
-/* One configuration serves all of the jail's repositories; only the broker can tell them apart. */
-static bool is_same_everywhere(const struct git_filters *filters, const char *name, int kind,
-			       const char *command)
-{
-	VECTOR_EACH(repo, &filters->repos) {
-		const struct git_driver *const driver = driver_find(&repo->drivers, name);
-		const char *const other = driver ? driver->commands[kind] : command;
-		if (other && command ? !text_equal(other, command) : other != command)
-			return false;
-	}
-	return true;
-}
-
 static bool runs_inside(const struct planning *planning, const struct filter_repo *repo,
 			const struct git_driver *driver)
 {
-	for (int i = 0; i < DRIVER_COMMANDS; i++)
-		if ((driver->commands[i] && !belongs_inside(planning, repo, driver->commands[i])) ||
-		    !is_same_everywhere(planning->filters, driver->name, i, driver->commands[i]))
+	for (int i = 0; i < DRIVER_COMMANDS; i++) {
+		const char *const command = driver->commands[i];
+		if (command && !belongs_inside(planning, repo, command))
 			return false;
+		/* The jail's repositories share one configuration; only the broker tells them
+		 * apart. */
+		VECTOR_EACH(other, &planning->filters->repos) {
+			const struct git_driver *const twin =
+				driver_find(&other->drivers, driver->name);
+			const char *const own = twin ? twin->commands[i] : command;
+			if (own && command ? !text_equal(own, command) : own != command)
+				return false;
+		}
+	}
 	return true;
-}
-
-static bool has_lfs_extension(const struct git_settings *settings)
-{
-	VECTOR_EACH(setting, settings)
-		if (text_equal(setting->section, "lfs") && setting->subsection &&
-		    text_starts(setting->subsection, "extension."))
-			return true;
-	return false;
 }
 
 static void show_lfs(struct planning *planning, const struct filter_repo *repo,
 		     struct git_driver driver)
 {
+	bool has_extension = false;
+	VECTOR_EACH(setting, repo->settings)
+		has_extension |= text_equal(setting->section, "lfs") && setting->subsection &&
+				 text_starts(setting->subsection, "extension.");
 	for (int i = 0; i < DRIVER_COMMANDS; i++) {
 		/* An extension is a filter inside git-lfs, which would go on without it. */
-		if (driver.commands[i] && has_lfs_extension(repo->settings))
+		if (driver.commands[i] && has_extension)
 			driver.commands[i] =
 				"echo 'sbxrun: lfs.extension is not supported in a jail; "
 				"run git on the host for LFS files' >&2; false";
@@ -168,25 +144,18 @@ static void show_client(struct planning *planning, const struct filter_repo *rep
 	planning->needs_broker = true;
 }
 
-static int add_driver(struct planning *planning, const struct filter_repo *repo,
-		      const struct git_driver *driver, struct error *err)
+static void add_driver(struct planning *planning, const struct filter_repo *repo,
+		       const struct git_driver *driver)
 {
-	if (driver_find(&planning->done, driver->name))
-		return 0;
-	VECTOR_PUSH(planning->pool, &planning->done, *driver);
-	if (driver_is_program(planning->pool, driver, "git-lfs")) {
+	if (text_is_listed(&planning->done, driver->name))
+		return;
+	VECTOR_PUSH(planning->pool, &planning->done, driver->name);
+	if (driver_is_program(planning->pool, driver, "git-lfs"))
 		show_lfs(planning, repo, *driver);
-		return 0;
-	}
-	if (!repo->git_dir)
-		return 0;
-	if (find_places(planning, err) < 0)
-		return -1;
-	if (runs_inside(planning, repo, driver))
+	else if (repo->git_dir && runs_inside(planning, repo, driver))
 		driver_add_required(planning->pool, &planning->shown, driver);
-	else
+	else if (repo->git_dir)
 		show_client(planning, repo, driver->name);
-	return 0;
 }
 
 /* Without its driver, git would merge a file as text and say nothing. */
@@ -205,116 +174,109 @@ static void show_merge_drivers(struct planning *planning, const struct git_setti
 }
 
 /* git-lfs looks for the objects that it lacks in "lfs/objects" beside each alternate. */
-static void lend_lfs_objects(const struct planning *planning, const struct git_dir *dir)
+static void lend_lfs_objects(struct view *view, const struct git_summary *git, const char *dir)
 {
-	struct pool *const pool = planning->pool;
-	const char *const name = pool_printf(pool, "%slfs/objects", dir->name);
-	const char *const source = path_join(pool, planning->git->common_dir, name);
+	const char *const name = pool_printf(view->pool, "%slfs/objects", dir);
 	struct entry entry = { .kind = ENTRY_HOST,
 			       .rank = RANK_READ_GRANT,
-			       .source = source,
-			       .target = path_join(pool, GITJOB_BORROWED, name),
+			       .source = path_join(view->pool, git->common_dir, name),
+			       .target = path_join(view->pool, GITJOB_BORROWED, name),
 			       .as_owner = true,
 			       .is_own = true };
-	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, entry.source, O_PATH | O_DIRECTORY);
 	if (fd >= 0 && fstat(fd, &entry.info) == 0 &&
-	    !path_within_any(source, &planning->git->reach.hidden))
-		view_add(pool, planning->view, entry);
+	    !path_within_any(entry.source, &git->reach.hidden))
+		view_add(view, entry);
 }
 
-static void add_repo(struct planning *planning, const struct git_dir *dir)
+static struct filter_repos list_repos(struct view *view, const struct git_summary *git)
 {
-	struct pool *const pool = planning->pool;
-	const char *const common_dir = planning->git->common_dir;
-	if (planning->policy->box_dir)
-		lend_lfs_objects(planning, dir);
-	if (!dir->work_tree)
-		return;
-	struct filter_repos *const repos = &planning->filters->repos;
-	VECTOR_PUSH(pool, repos,
-		    (struct filter_repo){
-			    path_normalize(pool, path_join(pool, common_dir, dir->name)),
-			    dir->work_tree, &dir->settings, driver_list(pool, &dir->settings) });
-}
-
-int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
-		    struct git_summary *git, struct git_filters *filters, struct error *err)
-{
-	struct planning planning = {
-		.pool = pool, .policy = policy, .view = view, .git = git, .filters = filters
-	};
-	*filters = (struct git_filters){ .socket_fd = -1, .common_dir = git->common_dir };
-	if (git->is_shown) {
-		VECTOR_EACH(dir, &git->dirs)
-			add_repo(&planning, dir);
-	} else {
+	struct pool *const pool = view->pool;
+	struct filter_repos repos = { 0 };
+	if (!git->is_shown) {
 		/* For a repository that the job makes. */
-		VECTOR_PUSH(pool, &filters->repos,
-			    (struct filter_repo){ .settings = &git->settings,
-						  .drivers = driver_list(pool, &git->settings) });
+		VECTOR_PUSH(pool, &repos, (struct filter_repo){ .settings = &git->settings });
+		return repos;
 	}
+	VECTOR_EACH(dir, &git->dirs) {
+		const char *const git_dir =
+			path_normalize(pool, path_join(pool, git->common_dir, dir->name));
+		if (view->policy->box_dir)
+			lend_lfs_objects(view, git, dir->name);
+		if (dir->work_tree)
+			VECTOR_PUSH(pool, &repos,
+				    (struct filter_repo){ git_dir, dir->work_tree,
+							  .settings = &dir->settings });
+	}
+	return repos;
+}
+
+int git_filters_add(struct view *view, struct git_summary *git, struct git_filters *filters,
+		    struct error *err)
+{
+	struct pool *const pool = view->pool;
+	struct planning planning = { .pool = pool, .git = git, .filters = filters };
+	*filters = (struct git_filters){ .socket_fd = -1,
+					 .repos = list_repos(view, git),
+					 .territory = view->territory,
+					 .guarded = view_guarded_paths(pool, view) };
 	VECTOR_EACH(repo, &filters->repos)
+		repo->drivers = driver_list(pool, repo->settings);
+	VECTOR_EACH(repo, &filters->repos) {
 		VECTOR_EACH(driver, &repo->drivers)
-			if (add_driver(&planning, repo, driver, err) < 0)
-				return error_prefix(err, "git");
-	VECTOR_EACH(repo, &filters->repos)
+			add_driver(&planning, repo, driver);
 		show_merge_drivers(&planning, repo->settings);
+	}
 	if (planning.shown.count)
 		git->jail_config =
 			pool_printf(pool, "%s%s", git->jail_config ? git->jail_config : "",
 				    gitconfig_format(pool, &planning.shown));
+	if (git->jail_config)
+		view_make(view, ENTRY_FILE, "/etc/gitconfig", git->jail_config);
 
 	/* The socket is never made in a host folder. The filter then fails in the jail. */
 	if (!planning.needs_broker || view_grants(view, VIEW_OWN_DIR, false))
 		return 0;
+	filters->hidden = find_hidden(view);
 	filters->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	return filters->socket_fd < 0
-		       ? error_set(err, errno, "cannot make a socket for git's filters")
-		       : 0;
+	if (filters->socket_fd < 0)
+		return error_set(err, errno, "cannot make a socket for git's filters");
+	return 0;
 }
 
-static bool is_required_grant(const struct policy *policy, const char *path)
+static bool is_read_grant(const struct entry *entry)
 {
-	VECTOR_EACH(item, &policy->fs.ro)
-		if (!item->optional && text_equal(item->text, path))
-			return true;
-	return false;
+	return entry->rank == RANK_READ_GRANT && !entry->is_own;
 }
 
 /* The home folder or a toolchain may lie in a folder that the job can write. */
-static void narrow_grants(const struct policy *policy, struct view *view)
+static bool is_distrusted(const struct policy *policy, const char *path)
 {
-	size_t kept = 0;
-	VECTOR_EACH(entry, &view->entries) {
-		const bool is_grant = entry->rank == RANK_READ_GRANT && !entry->is_own;
-		if (is_grant && place_in_territory(&policy->distrusted, entry->source) &&
-		    !is_required_grant(policy, entry->source))
-			continue;
-		/* A key is private to its owner, even in a folder that anyone may list. */
-		entry->as_owner |= is_grant;
-		view->entries.items[kept++] = *entry;
-	}
-	view->entries.count = kept;
+	VECTOR_EACH(item, &policy->fs.ro)
+		if (!item->optional && text_equal(item->text, path))
+			return false;
+	return path_within_any(path, &policy->distrusted);
 }
 
-int git_filters_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
-			   struct error *err)
+int git_filters_shape_view(struct view *view, struct error *err)
 {
-	narrow_grants(policy, view);
-	VECTOR_EACH(path, &policy->distrusted) {
+	VECTOR_KEEP(entry, &view->entries,
+		    !is_read_grant(entry) || !is_distrusted(view->policy, entry->source));
+	/* A key is private to its owner, even in a folder that anyone may list. */
+	VECTOR_EACH(entry, &view->entries)
+		entry->as_owner |= is_read_grant(entry);
+	VECTOR_EACH(path, &view->policy->distrusted) {
 		struct resolved found;
 		if (!view_grants(view, *path, false) || path_within(*path, view->task_source))
 			continue;
-		if (path_resolve(pool, *path, &found, err) < 0) {
+		if (path_resolve(view->pool, *path, &found, err) < 0) {
 			if (err->code != ENOENT)
 				return -1;
-		} else if (!S_ISDIR(found.info.st_mode)) {
-			view_guard(pool, view, &found, GUARD_HIDE);
+		} else if (S_ISDIR(found.info.st_mode)) {
+			view_add(view,
+				 (struct entry){ ENTRY_SCRATCH, RANK_TASK, .target = found.path });
 		} else {
-			view_add(pool, view,
-				 (struct entry){ .kind = ENTRY_SCRATCH,
-						 .rank = RANK_TASK,
-						 .target = found.path });
+			view_guard(view, &found, GUARD_HIDE);
 		}
 	}
 	return 0;

@@ -8,7 +8,8 @@
 #include <limits.h>
 
 #include "git/driver.h"
-#include "plan/git.h"
+#include "git/scan.h"
+#include "plan/view.h"
 
 /* The subcommand that git starts in place of such a filter, and where it finds the broker. */
 #define GIT_FILTERS_COMMAND "internal-git-filter"
@@ -39,15 +40,14 @@ struct filter_repo {
 struct git_filters {
 	int socket_fd; /* -1 if no filter runs apart; else init makes it listen */
 	struct filter_repos VECTOR(struct filter_repo) repos;
-	const char *common_dir;
 	struct strings territory; /* where jails may write, */
 	struct strings guarded;	  /* except below these */
 	struct strings hidden;	  /* what the policy hides of what it grants, there or not */
 };
 
-/* Call it after git_private_add(). Adds to the jail's git settings, and lends it LFS objects. */
-int git_filters_add(struct pool *pool, const struct policy *policy, struct view *view,
-		    struct git_summary *git, struct git_filters *filters, struct error *err);
+/* Call it after git_add_private(). Makes the jail's /etc/gitconfig, and lends it LFS objects. */
+int git_filters_add(struct view *view, struct git_summary *git, struct git_filters *filters,
+		    struct error *err);
 
 /* A file that a filter's command names. */
 struct filter_file {
@@ -63,5 +63,4 @@ struct filter_file git_filters_find_file(struct pool *pool, const struct git_fil
  * In place of git_add(), for the jail that a filter runs in: it sees the real git dir, and nothing
  * in the policy's distrusted places but the grants there that are not optional.
  */
-int git_filters_shape_view(struct pool *pool, const struct policy *policy, struct view *view,
-			   struct error *err);
+int git_filters_shape_view(struct view *view, struct error *err);

@@ -1,7 +1,3 @@
-#include "plan/grants.h"
-
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -9,15 +5,8 @@
 #include "base/cleanup.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "plan/toolchains.h"
+#include "plan/parts.h"
 #include "policy/place.h"
-
-struct granting {
-	struct pool *pool;
-	const struct policy *policy;
-	struct view *view;
-	struct strings territory;
-};
 
 /* Why a host path can never be shown this way, or NULL. */
 static const char *why_ungrantable(const char *path, bool writable)
@@ -51,18 +40,6 @@ static bool may_hold_home(struct pool *pool, const char *dir)
 						  : !path_is_unusable(missing.code));
 }
 
-static int resolve_task(struct pool *pool, const struct policy *policy, struct resolved *task,
-			struct error *err)
-{
-	const char *path;
-	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
-	    path_resolve(pool, path, task, err) < 0)
-		return error_prefix(err, "task dir");
-	if (!S_ISDIR(task->info.st_mode))
-		return error_set(err, 0, "task dir: %s is not a folder", path);
-	return 0;
-}
-
 static int refuse_planted(const struct strings *territory, const struct resolved *resolved,
 			  struct error *err)
 {
@@ -76,32 +53,24 @@ static int refuse_planted(const struct strings *territory, const struct resolved
 }
 
 /* The current folder is the usual task dir, so a symlink that leads out of it may be a jail's. */
-static int refuse_planted_task(const struct granting *granting, const struct resolved *task,
+static int refuse_planted_task(const struct view *view, const struct resolved *task,
 			       struct error *err)
 {
-	struct strings current = { 0 };
+	struct strings suspect = { 0 };
 	char cwd[PATH_MAX];
-	if (!task->links.count)
-		return 0;
 	const bool has_cwd = getcwd(cwd, sizeof(cwd));
 	if (!has_cwd && !path_is_cwd_unusable(errno))
 		return error_set(err, errno, "cannot find the current folder");
-	if (has_cwd && !place_holds_home(granting->pool, cwd) && !path_within(task->path, cwd))
-		VECTOR_PUSH(granting->pool, &current, cwd);
-	return refuse_planted(&current, task, err) < 0
-		       ? -1
-		       : refuse_planted(&granting->territory, task, err);
+	if (has_cwd && !place_holds_home(view->pool, cwd) && !path_within(task->path, cwd))
+		VECTOR_PUSH(view->pool, &suspect, cwd);
+	VECTOR_APPEND(view->pool, &suspect, &view->territory);
+	return refuse_planted(&suspect, task, err);
 }
 
-static int place_task(const struct granting *granting, bool is_usable, struct error *err)
+static int check_mount_at(const struct policy_text *at, struct error *err)
 {
 	static const char *const reserved[] = { "/proc", "/dev", "/usr",   "/etc",	"/bin",
 						"/sbin", "/lib", "/lib64", VIEW_OWN_DIR };
-	const struct policy_text *const at = &granting->policy->fs.mount_at;
-	struct view *const view = granting->view;
-	view->task_target = at->text ? at->text : is_usable ? view->task_source : "/task";
-	if (!at->text || text_equal(at->text, view->task_source))
-		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
 		if (path_within(at->text, reserved[i]) || path_within(reserved[i], at->text))
 			return error_set(
@@ -112,51 +81,58 @@ static int place_task(const struct granting *granting, bool is_usable, struct er
 	return 0;
 }
 
-static int add_task(const struct granting *granting, const struct resolved *task, struct error *err)
+static struct entry task_entry(const struct view *view, const struct resolved *task,
+			       const char *target)
 {
-	const enum task_mode mode = (enum task_mode)granting->policy->fs.task.value;
-	const char *why = why_ungrantable(task->path, mode >= TASK_TEMP);
-	if (may_hold_home(granting->pool, task->path))
+	return (struct entry){ .kind = view->shows_task ? ENTRY_HOST : ENTRY_SCRATCH,
+			       .rank = RANK_TASK,
+			       .target = target,
+			       .source = task->path,
+			       .info = task->info,
+			       .as_owner = true };
+}
+
+static int add_task(struct view *view, const struct resolved *task, struct error *err)
+{
+	const struct policy_text *const at = &view->policy->fs.mount_at;
+	const bool writable = view->policy->fs.task.value >= TASK_TEMP;
+	const char *why = why_ungrantable(task->path, writable);
+	if (may_hold_home(view->pool, task->path))
 		why = "it is /, the home folder or above it; run in a project folder, or pass "
 		      "--dir DIR or --task none";
-	if (place_task(granting, !why, err) < 0)
+	if (at->text && !text_equal(at->text, task->path) && check_mount_at(at, err) < 0)
 		return -1;
-
-	struct entry entry = { .rank = RANK_TASK, .target = granting->view->task_target };
-	if (mode == TASK_NONE) {
-		entry.kind = ENTRY_SCRATCH;
-		view_add(granting->pool, granting->view, entry);
+	view->task_target = at->text ? at->text : why ? "/task" : task->path;
+	view->shows_task = view->policy->fs.task.value != TASK_NONE;
+	if (!view->shows_task) {
+		view_add(view,
+			 (struct entry){ ENTRY_SCRATCH, RANK_TASK, .target = view->task_target });
 		return 0;
 	}
+
 	if (why)
 		return error_set(err, 0, "%s cannot be the task dir: %s", task->path, why);
-	if (refuse_planted_task(granting, task, err) < 0)
+	if (task->links.count && refuse_planted_task(view, task, err) < 0)
 		return error_prefix(err, "task dir");
-	granting->view->shows_task = true;
-	entry.kind = ENTRY_HOST;
-	entry.source = task->path;
-	entry.info = task->info;
-	entry.writable = mode >= TASK_TEMP;
-	entry.as_owner = true;
-	view_add(granting->pool, granting->view, entry);
+	struct entry entry = task_entry(view, task, view->task_target);
+	entry.writable = writable;
+	view_add(view, entry);
 	if (text_equal(entry.source, entry.target))
-		view_add_links(granting->pool, granting->view, &task->links);
+		view_add_links(view, &task->links);
 	return 0;
 }
 
 /* Returns 1, or 0 if the path is optional and not there. */
-static int resolve_item(const struct granting *granting, const struct policy_text *item,
+static int resolve_item(struct view *view, const struct policy_text *item,
 			struct resolved *resolved, struct error *err)
 {
-	const char *const path = path_join(granting->pool, granting->view->task_source, item->text);
-	if (view_resolve(granting->pool, granting->view, path, resolved, err) == 0)
+	if (view_resolve(view, item->text, resolved, err) == 0)
 		return 1;
 	if (err->code != ENOENT && err->code != ENOTDIR)
 		return -1;
-	return item->optional
-		       ? 0
-		       : error_fix(err,
-				   "correct the path, or start it with ? if it may be missing");
+	if (!item->optional)
+		return error_fix(err, "correct the path, or start it with ? if it may be missing");
+	return 0;
 }
 
 static bool is_public(const struct stat *info)
@@ -165,117 +141,94 @@ static bool is_public(const struct stat *info)
 	return (info->st_mode & needed) == needed;
 }
 
-static int check_grant(const struct granting *granting, const struct resolved *grant,
-		       const struct entry *entry, struct error *err)
+static int add_grant(struct view *view, const struct policy_text *item, struct entry entry,
+		     struct error *err)
 {
-	const bool is_device = S_ISCHR(grant->info.st_mode) || S_ISBLK(grant->info.st_mode);
-	const char *why = why_ungrantable(grant->path, entry->writable);
-	if (!why && is_device != (entry->kind == ENTRY_DEVICE))
+	struct resolved grant;
+	const int found = resolve_item(view, item, &grant, err);
+	if (found <= 0)
+		return found < 0 && item->optional && err->code == EACCES ? 0 : found;
+	const bool is_device = S_ISCHR(grant.info.st_mode) || S_ISBLK(grant.info.st_mode);
+	const char *why = why_ungrantable(grant.path, entry.writable);
+	if (!why && is_device != (entry.kind == ENTRY_DEVICE))
 		why = is_device ? "it is a device; use --device"
 				: "it is not a device; use --ro or --rw";
 	if (why)
-		return error_set(err, 0, "cannot grant %s: %s", grant->path, why);
-	return refuse_planted(&granting->territory, grant, err);
-}
-
-static int add_grant(const struct granting *granting, const struct policy_text *item,
-		     struct entry entry, struct error *err)
-{
-	struct view *const view = granting->view;
-	const enum task_mode mode = (enum task_mode)granting->policy->fs.task.value;
-	struct resolved grant;
-	const int found = resolve_item(granting, item, &grant, err);
-	if (found < 0 && item->optional && err->code == EACCES)
-		return 0;
-	if (found <= 0)
-		return found;
-	if (check_grant(granting, &grant, &entry, err) < 0)
+		return error_set(err, 0, "cannot grant %s: %s", grant.path, why);
+	if (refuse_planted(&view->territory, &grant, err) < 0)
 		return -1;
 	if (text_equal(grant.path, view->task_source) && !item->optional &&
-	    mode != (entry.writable ? TASK_WRITE : TASK_READ))
+	    view->policy->fs.task.value != (entry.writable ? TASK_WRITE : TASK_READ))
 		return error_set(err, 0, "%s is the task dir; use --task %s", grant.path,
 				 entry.writable ? "write" : "read");
 
 	/* What anyone may read needs no owner's rights, so `--ro /etc` keeps root's secrets. */
 	entry.as_owner = entry.kind == ENTRY_HOST && (entry.writable || !is_public(&grant.info));
-	view_add_host(granting->pool, view, &grant, entry);
+	view_add_host(view, &grant, entry);
 
 	/* A path in the task dir moves with it. */
-	if (granting->policy->fs.mount_at.text && path_within(grant.path, view->task_source)) {
+	if (view->policy->fs.mount_at.text && path_within(grant.path, view->task_source)) {
 		entry.source = grant.path;
 		entry.info = grant.info;
-		entry.target = path_rebase(granting->pool, grant.path, view->task_source,
-					   view->task_target);
-		view_add(granting->pool, view, entry);
+		entry.target =
+			path_rebase(view->pool, grant.path, view->task_source, view->task_target);
+		view_add(view, entry);
 	}
 	return 0;
 }
 
-static int add_grants(const struct granting *granting, const struct policy_list *list,
-		      struct entry entry, struct error *err)
+static int add_grants(struct view *view, const struct policy_list *list, enum entry_kind kind,
+		      enum entry_rank rank, struct error *err)
 {
+	const struct entry entry = { kind, rank, .writable = rank == RANK_WRITE_GRANT };
 	VECTOR_EACH(item, list)
-		if (add_grant(granting, item, entry, err) < 0)
+		if (add_grant(view, item, entry, err) < 0)
 			return error_prefix(err, "%s", item->origin);
 	return 0;
 }
 
-static void add_toolchains(const struct granting *granting)
+static void add_toolchains(struct view *view)
 {
-	const struct toolchain_paths paths =
-		toolchains_find(granting->pool, granting->view->task_source, &granting->territory);
+	const struct toolchain_paths paths = toolchains_find(view);
 	VECTOR_EACH(path, &paths)
 		if (!why_ungrantable(path->path, false) &&
 		    (S_ISDIR(path->info.st_mode) || S_ISREG(path->info.st_mode)))
-			view_add_host(granting->pool, granting->view, path,
-				      (struct entry){ .kind = ENTRY_HOST,
-						      .rank = RANK_READ_GRANT,
+			view_add_host(view, path,
+				      (struct entry){ ENTRY_HOST, RANK_READ_GRANT,
 						      .as_owner = !is_public(&path->info) });
 }
 
-static int add_guards(const struct granting *granting, const struct policy_list *list,
-		      enum guard_kind kind, struct error *err)
+static int add_guards(struct view *view, const struct policy_list *list, enum guard_kind kind,
+		      struct error *err)
 {
 	VECTOR_EACH(item, list) {
 		struct resolved resolved;
-		const int found = resolve_item(granting, item, &resolved, err);
+		const int found = resolve_item(view, item, &resolved, err);
 		if (found < 0)
 			return error_prefix(err, "%s", item->origin);
 		if (found && path_within(resolved.path, "/proc"))
 			return error_set(err, 0, "%s: %s is the host's; the jail has its own /proc",
 					 item->origin, resolved.path);
 		if (found)
-			view_guard(granting->pool, granting->view, &resolved, kind);
+			view_guard(view, &resolved, kind);
 		else
-			VECTOR_PUSH(
-				granting->pool, &granting->view->vacancies,
-				path_join(granting->pool, granting->view->task_source, item->text));
+			VECTOR_PUSH(view->pool, &view->vacancies,
+				    path_join(view->pool, view->task_source, item->text));
 	}
 	return 0;
 }
 
-/* A grant above a task dir that has moved would show it again, with the grant's rights. */
-static void cover_moved_task(const struct granting *granting, const struct resolved *task)
+int grants_add(struct view *view, struct error *err)
 {
-	struct view *const view = granting->view;
-	if (text_equal(view->task_source, view->task_target) ||
-	    granting->policy->fs.task.value == TASK_WRITE || !task->path[1] ||
-	    !view_grants(view, path_parent(granting->pool, task->path), false))
-		return;
-	view_add(granting->pool, view,
-		 (struct entry){ .kind = view->shows_task ? ENTRY_HOST : ENTRY_SCRATCH,
-				 .rank = RANK_TASK,
-				 .target = task->path,
-				 .source = task->path,
-				 .info = task->info,
-				 .as_owner = true });
-}
-
-int grants_add(struct pool *pool, const struct policy *policy, struct view *view, struct error *err)
-{
+	struct pool *const pool = view->pool;
+	const struct policy *const policy = view->policy;
+	const char *path;
 	struct resolved task;
-	if (resolve_task(pool, policy, &task, err) < 0)
-		return -1;
+	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
+	    path_resolve(pool, path, &task, err) < 0)
+		return error_prefix(err, "task dir");
+	if (!S_ISDIR(task.info.st_mode))
+		return error_set(err, 0, "task dir: %s is not a folder", path);
 	if (policy->box_dir && task.links.count)
 		return error_set(err, 0,
 				 "task dir: %s is a symlink, which a box does not follow; put the "
@@ -286,22 +239,20 @@ int grants_add(struct pool *pool, const struct policy *policy, struct view *view
 	if (policy->box_dir && access(git_dir, F_OK) < 0)
 		VECTOR_PUSH(pool, &view->vacancies, git_dir);
 
-	struct granting granting = { .pool = pool, .policy = policy, .view = view };
-	const struct entry read = { .kind = ENTRY_HOST, .rank = RANK_READ_GRANT };
-	const struct entry write = { .kind = ENTRY_HOST,
-				     .rank = RANK_WRITE_GRANT,
-				     .writable = true };
-	const struct entry device = { .kind = ENTRY_DEVICE, .rank = RANK_READ_GRANT };
-	if (place_territory_at(pool, policy, task.path, &granting.territory, err) < 0 ||
-	    add_task(&granting, &task, err) < 0 ||
-	    add_grants(&granting, &policy->fs.ro, read, err) < 0 ||
-	    add_grants(&granting, &policy->fs.rw, write, err) < 0 ||
-	    add_grants(&granting, &policy->fs.device, device, err) < 0 ||
-	    add_guards(&granting, &policy->fs.hide, GUARD_HIDE, err) < 0 ||
-	    add_guards(&granting, &policy->fs.protect, GUARD_PROTECT, err) < 0)
+	if (place_territory_at(pool, policy, task.path, &view->territory, err) < 0 ||
+	    add_task(view, &task, err) < 0 ||
+	    add_grants(view, &policy->fs.ro, ENTRY_HOST, RANK_READ_GRANT, err) < 0 ||
+	    add_grants(view, &policy->fs.rw, ENTRY_HOST, RANK_WRITE_GRANT, err) < 0 ||
+	    add_grants(view, &policy->fs.device, ENTRY_DEVICE, RANK_READ_GRANT, err) < 0 ||
+	    add_guards(view, &policy->fs.hide, GUARD_HIDE, err) < 0 ||
+	    add_guards(view, &policy->fs.protect, GUARD_PROTECT, err) < 0)
 		return -1;
 	if (policy->fs.toolchains.value == TOOLCHAINS_PATH)
-		add_toolchains(&granting);
-	cover_moved_task(&granting, &task);
+		add_toolchains(view);
+
+	/* A grant above a task dir that has moved would show it again, with the grant's rights. */
+	if (!text_equal(task.path, view->task_target) && policy->fs.task.value != TASK_WRITE &&
+	    task.path[1] && view_grants(view, path_parent(pool, task.path), false))
+		view_add(view, task_entry(view, &task, task.path));
 	return 0;
 }

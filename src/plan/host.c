@@ -1,9 +1,7 @@
 #include "plan/host.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -23,20 +21,15 @@ bool host_restricts_user_namespaces(void)
 	       setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n");
 }
 
-static bool is_inside_jail(void)
-{
-	return setting_is("/proc/sys/kernel/hostname", "sbxrun\n") &&
-	       setting_is("/proc/sys/user/max_user_namespaces", "0\n");
-}
-
 static const char *explain_no_namespaces(int code)
 {
-	if (is_inside_jail())
+	const bool is_off = setting_is("/proc/sys/user/max_user_namespaces", "0\n");
+	if (is_off && setting_is("/proc/sys/kernel/hostname", "sbxrun\n"))
 		return "this is already an sbxrun jail, which forbids new ones; run the command "
 		       "directly";
 	if (access("/proc/self/ns/user", F_OK) < 0 && access("/proc/self", F_OK) == 0)
 		return "this kernel has no user namespaces; boot one with CONFIG_USER_NS";
-	if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
+	if (is_off)
 		return "user namespaces are turned off; as root, run: "
 		       "sysctl -w user.max_user_namespaces=15000";
 	if (geteuid() != 0 && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))

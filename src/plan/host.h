@@ -1,8 +1,6 @@
 /* Why a host refuses to build a jail, and what to change there. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 #define HOST_DOCKER_OPTIONS                                                     \

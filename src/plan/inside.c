@@ -20,46 +20,33 @@ enum {
 	MAX_POLICY_BYTES = 256 << 20
 };
 
-static void add_program(struct pool *pool, struct view *view)
+static void add_program(struct view *view)
 {
-	char path[PATH_MAX];
-	const ssize_t length = readlink("/proc/self/exe", path, sizeof(path) - 1);
+	char *const path = pool_alloc(view->pool, PATH_MAX);
+	const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
 	if (length <= 0)
 		return;
-	path[length] = '\0';
 	if (text_ends(path, DELETED))
 		path[(size_t)length - strlen(DELETED)] = '\0';
 
 	/* It ranks as a grant, so that a root caller opens it with root's rights. */
-	view_add(pool, view,
-		 (struct entry){ .kind = ENTRY_HOST,
-				 .rank = RANK_READ_GRANT,
-				 .source = pool_strdup(pool, path),
-				 .target = INSIDE_PROGRAM,
-				 .info.st_mode = S_IFREG,
-				 .is_own = true,
-				 .is_optional = true });
+	view_add(view,
+		 (struct entry){ ENTRY_HOST, RANK_READ_GRANT, INSIDE_PROGRAM, path,
+				 .info.st_mode = S_IFREG, .is_own = true, .is_optional = true });
 }
 
-void inside_add(struct pool *pool, const struct policy *policy, struct view *view)
+void inside_add(struct view *view)
 {
 	/* If a grant covers this place, adding files would mean making them on the host. */
 	if (view_grants(view, VIEW_OWN_DIR, false))
 		return;
-	struct policy shown = *policy;
+	struct policy shown = *view->policy;
 	shown.task_dir = view->task_target;
 	shown.profile_files = shown.profile_dirs = shown.distrusted = (struct strings){ 0 };
-	add_program(pool, view);
-	if (policy->box_dir)
-		view_add(pool, view,
-			 (struct entry){ .kind = ENTRY_FOLDER,
-					 .rank = RANK_GENERATED,
-					 .target = INSIDE_PINS });
-	view_add(pool, view,
-		 (struct entry){ .kind = ENTRY_FILE,
-				 .rank = RANK_GENERATED,
-				 .source = policy_store(pool, &shown).data,
-				 .target = INSIDE_POLICY });
+	add_program(view);
+	if (shown.box_dir)
+		view_make(view, ENTRY_FOLDER, INSIDE_PINS, NULL);
+	view_make(view, ENTRY_FILE, INSIDE_POLICY, policy_store(view->pool, &shown).data);
 }
 
 /*

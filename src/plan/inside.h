@@ -2,7 +2,6 @@
 #pragma once
 
 #include "plan/view.h"
-#include "policy/policy.h"
 
 /* The first entry of the jail's PATH, so that no other installed release is found. */
 #define INSIDE_BIN VIEW_OWN_DIR "/bin"
@@ -12,7 +11,7 @@
 #define INSIDE_PINS VIEW_OWN_DIR "/pins"
 
 /* Adds both to a view that has its grants. */
-void inside_add(struct pool *pool, const struct policy *policy, struct view *view);
+void inside_add(struct view *view);
 
 /* Whether this process runs in a jail. On a host it normally takes no system call. */
 bool inside_is_jail(void);

@@ -23,10 +23,8 @@ int logs_list(struct pool *pool, const char *dir, struct strings *paths, struct 
 	if (dir && file_read_regular(pool, AT_FDCWD, path_join(pool, dir, LIST), LIST_BYTES_MAX,
 				     &list, err) < 0)
 		return path_is_unusable(err->code) ? 0 : -1;
-	const struct strings all = text_split(pool, list);
-	VECTOR_EACH(path, &all)
-		if (**path == '/')
-			VECTOR_PUSH(pool, paths, *path);
+	*paths = text_split(pool, list);
+	VECTOR_KEEP(path, paths, **path == '/');
 	return 0;
 }
 
@@ -41,23 +39,15 @@ bool logs_is_log(const char *path)
 	       (read(fd, start, sizeof(start) - 1) <= 0 || text_starts(LOGS_RECORD_START, start));
 }
 
-static bool holds(const struct strings *paths, const char *path)
-{
-	VECTOR_EACH(known, paths)
-		if (text_equal(*known, path))
-			return true;
-	return false;
-}
-
 int logs_add(struct pool *pool, const char *path, struct error *err)
 {
 	const char *const dir = home_state_dir(pool);
-	struct strings paths, kept = { 0 };
+	struct strings paths;
 	if (!dir)
 		return error_set(err, 0, "there is no state folder");
 	if (logs_list(pool, dir, &paths, err) < 0)
 		return -1;
-	if (holds(&paths, path))
+	if (text_is_listed(&paths, path))
 		return 0;
 
 	AUTO_CLOSE int dir_fd =
@@ -66,9 +56,7 @@ int logs_add(struct pool *pool, const char *path, struct error *err)
 		return error_set(err, errno, "cannot write in %s", dir);
 	if (logs_list(pool, dir, &paths, err) < 0)
 		return -1;
-	VECTOR_EACH(known, &paths)
-		if (!text_equal(*known, path) && logs_is_log(*known))
-			VECTOR_PUSH(pool, &kept, *known);
-	VECTOR_PUSH(pool, &kept, path);
-	return file_replace(pool, dir_fd, LIST, text_join(pool, &kept, "", '\0'), err);
+	VECTOR_KEEP(known, &paths, !text_equal(*known, path) && logs_is_log(*known));
+	VECTOR_PUSH(pool, &paths, path);
+	return file_replace(pool, dir_fd, LIST, text_join(pool, &paths, "", '\0'), err);
 }

@@ -22,18 +22,15 @@ static bool memory_can_hold_layer(void)
 }
 
 /* A layer is one file system: the jail would see what the mount covers, if the kernel let it. */
-static int refuse_inner_mounts(struct pool *pool, const char *task_dir, struct error *err)
+static int refuse_inner_mounts(const char *task_dir, struct error *err)
 {
-	enum {
-		LINE_BYTES = 32 << 10
-	};
 	FILE *const table = setmntent("/proc/self/mounts", "re");
 	if (!table)
 		return error_set(err, errno, "cannot read /proc/self/mounts");
-	char *const line = pool_alloc(pool, LINE_BYTES);
+	char line[32 << 10];
 	struct mntent mount;
 	bool found = false;
-	while (!found && getmntent_r(table, &mount, line, LINE_BYTES))
+	while (!found && getmntent_r(table, &mount, line, sizeof(line)))
 		found = path_within(mount.mnt_dir, task_dir) &&
 			!path_within(task_dir, mount.mnt_dir);
 	endmntent(table);
@@ -45,8 +42,7 @@ static int refuse_inner_mounts(struct pool *pool, const char *task_dir, struct e
 			 mount.mnt_dir);
 }
 
-/* The kernel copies a file to a layer only if the jail's user namespace maps its owner and group.
- */
+/* The kernel copies a file to a layer only if the jail maps its owner and group. */
 static int refuse_foreign_group(const struct entry *task, struct error *err)
 {
 	if (geteuid() == 0 || !task->writable || !(task->info.st_mode & S_ISGID) ||
@@ -58,23 +54,22 @@ static int refuse_foreign_group(const struct entry *task, struct error *err)
 			 task->info.st_gid);
 }
 
-static int add_layer(struct pool *pool, struct view *view, const struct entry *task,
-		     struct entry layer, struct error *err)
+static int add_layer(struct view *view, const struct entry *task, const char *source,
+		     const char *target, bool writable, struct error *err)
 {
-	if (path_within(layer.source, task->source) || path_within(task->source, layer.source))
+	struct entry layer = { ENTRY_LAYER, RANK_WRITE_GRANT,	  target,
+			       source,	    .writable = writable, .as_owner = true };
+	if (path_within(source, task->source) || path_within(task->source, source))
 		return error_set(err, 0,
 				 "the task dir cannot be copy-on-write, because its changes would "
 				 "be kept in it, at %s; set XDG_STATE_HOME to a folder outside it",
-				 layer.source);
-	if (lstat(layer.source, &layer.info) < 0)
-		return error_set(err, errno, "cannot use %s", layer.source);
+				 source);
+	if (lstat(source, &layer.info) < 0)
+		return error_set(err, errno, "cannot use %s", source);
 	/* So that a root caller's idmap swaps the same group as in the task dir. */
 	layer.info.st_gid = task->info.st_gid;
 	layer.info.st_mode |= task->info.st_mode & S_ISGID;
-	layer.kind = ENTRY_LAYER;
-	layer.rank = RANK_WRITE_GRANT;
-	layer.as_owner = true;
-	view_add(pool, view, layer);
+	view_add(view, layer);
 	return 0;
 }
 
@@ -87,11 +82,10 @@ static const char *find_held(struct pool *pool, const struct policy *policy)
 	return is_missing && errno == ENOENT ? NULL : layer;
 }
 
-int overlay_add(struct pool *pool, const struct policy *policy, struct view *view,
-		struct overlay *overlay, struct error *err)
+int overlay_add(struct view *view, struct overlay *overlay, struct error *err)
 {
-	const enum task_mode mode = (enum task_mode)policy->fs.task.value;
-	overlay->held = view->shows_task ? find_held(pool, policy) : NULL;
+	const enum task_mode mode = (enum task_mode)view->policy->fs.task.value;
+	overlay->held = view->shows_task ? find_held(view->pool, view->policy) : NULL;
 	if (mode == TASK_REVIEW && !overlay->held)
 		return error_set(err, 0,
 				 "--task review needs a box to hold the changes; add --box");
@@ -105,25 +99,18 @@ int overlay_add(struct pool *pool, const struct policy *policy, struct view *vie
 		entry->is_layered = true;
 		task = *entry;
 	}
-	if (!task.source || refuse_inner_mounts(pool, task.source, err) < 0 ||
+	if (!task.source || refuse_inner_mounts(task.source, err) < 0 ||
 	    refuse_foreign_group(&task, err) < 0)
 		return -1;
-	const struct entry held = { .source = overlay->held,
-				    .target = TARGET_HELD,
-				    .writable = mode == TASK_REVIEW };
-	if (overlay->held && add_layer(pool, view, &task, held, err) < 0)
+	if (overlay->held &&
+	    add_layer(view, &task, overlay->held, TARGET_HELD, mode == TASK_REVIEW, err) < 0)
 		return -1;
 	if (mode != TASK_TEMP || memory_can_hold_layer())
 		return 0;
 
-	AUTO_CLOSE int lease_fd = -1;
-	struct entry temp = { .target = TARGET_TEMP, .writable = true };
-	if (layer_lease(pool, &task.info, &temp.source, &lease_fd, err) < 0 ||
-	    add_layer(pool, view, &task, temp, err) < 0)
+	if (layer_lease(view->pool, &task.info, &overlay->leased, &overlay->lease_fd, err) < 0)
 		return -1;
-	overlay->leased = temp.source;
-	overlay->lease_fd = fd_take(&lease_fd);
-	return 0;
+	return add_layer(view, &task, overlay->leased, TARGET_TEMP, true, err);
 }
 
 int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *err)
@@ -133,44 +120,27 @@ int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *e
 	return overlay->leased ? layer_note_user(overlay->leased, init_pid, err) : 0;
 }
 
-void overlay_release(struct overlay *overlay)
+static struct layer find_layer(const struct view *view, const char *target)
 {
-	if (overlay->leased)
-		fd_close(&overlay->lease_fd);
+	return (struct layer){ view_source(view_find(view, target)), LAYER_UPPER, LAYER_WORK };
 }
 
-static struct layer layer_of(const struct entry *entry)
+const struct stack *overlay_stack(const struct view *view, const struct overlay *overlay,
+				  const struct entry *task)
 {
-	return (struct layer){ view_source(entry), LAYER_UPPER, LAYER_WORK };
-}
+	const enum task_mode mode = (enum task_mode)view->policy->fs.task.value;
+	struct stack *const stack = pool_alloc(view->pool, sizeof(*stack));
+	if (overlay->held && mode != TASK_REVIEW)
+		VECTOR_PUSH(view->pool, &stack->lowers, find_layer(view, TARGET_HELD));
+	VECTOR_PUSH(view->pool, &stack->lowers, (struct layer){ view_source(task), ".", NULL });
 
-static const struct entry *find_layer(const struct view *view, const char *target)
-{
-	const struct entry *const entry = view_find(view, target);
-	return entry && entry->kind == ENTRY_LAYER ? entry : NULL;
-}
-
-const struct stack *overlay_stack(struct pool *pool, const struct policy *policy,
-				  const struct view *view, const struct entry *task)
-{
-	const enum task_mode mode = (enum task_mode)policy->fs.task.value;
-	const struct entry *const held = find_layer(view, TARGET_HELD);
-	const struct entry *const temp = find_layer(view, TARGET_TEMP);
-	struct stack *const stack = pool_alloc(pool, sizeof(*stack));
-	if (held && mode != TASK_REVIEW)
-		VECTOR_PUSH(pool, &stack->lowers, layer_of(held));
-	VECTOR_PUSH(pool, &stack->lowers, (struct layer){ view_source(task), ".", NULL });
-
-	if (held && mode == TASK_REVIEW) {
-		stack->upper_kind = UPPER_KEPT;
-		stack->upper = layer_of(held);
-	} else if (temp) {
-		stack->upper_kind = UPPER_DROPPED;
-		stack->upper = layer_of(temp);
+	if (mode == TASK_REVIEW || overlay->leased) {
+		stack->upper_kind = overlay->leased ? UPPER_DROPPED : UPPER_KEPT;
+		stack->upper = find_layer(view, overlay->leased ? TARGET_TEMP : TARGET_HELD);
 	} else if (mode == TASK_TEMP) {
 		stack->upper_kind = UPPER_MEMORY;
 	}
 	/* A box remounts the stack to see the host's edits. */
-	stack->shares_context = policy->box_dir;
+	stack->shares_context = view->policy->box_dir;
 	return stack;
 }

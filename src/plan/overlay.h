@@ -5,23 +5,19 @@
 #pragma once
 
 #include "plan/view.h"
-#include "policy/policy.h"
 
 struct overlay {
 	const char *held;   /* the box's layer, or NULL */
 	const char *leased; /* temp's layer if it is on disk, or NULL */
-	int lease_fd;	    /* open only while `leased` is set */
+	int lease_fd;	    /* keeps that from being removed, or -1 */
 };
 
 /* After the grants are in the view: adds the layers to it, if the task dir needs any. */
-int overlay_add(struct pool *pool, const struct policy *policy, struct view *view,
-		struct overlay *overlay, struct error *err);
+int overlay_add(struct view *view, struct overlay *overlay, struct error *err);
 
 /* In the supervisor, before init mounts anything: ties the layers to that jail. */
 int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *err);
 
-void overlay_release(struct overlay *overlay);
-
 /* After view_finish(): the layers over `task`, which is the entry that is layered. */
-const struct stack *overlay_stack(struct pool *pool, const struct policy *policy,
-				  const struct view *view, const struct entry *task);
+const struct stack *overlay_stack(const struct view *view, const struct overlay *overlay,
+				  const struct entry *task);

@@ -1,70 +1,261 @@
 #include "plan/plan.h"
 
-#include <errno.h>
-
 #include "base/cleanup.h"
-#include "plan/autorun.h"
+#include "base/search.h"
+#include "base/text.h"
+#include "layers/rename.h"
 #include "plan/environment.h"
-#include "plan/git_private.h"
-#include "plan/grants.h"
-#include "plan/idmap.h"
 #include "plan/inside.h"
-#include "plan/seal.h"
-#include "plan/system.h"
+#include "plan/logs.h"
+#include "plan/parts.h"
+#include "sandbox/landlock.h"
+
+/* Room past the memory limit, so that a full /tmp is seen as that limit and not as ENOSPC. */
+#define SCRATCH_SLACK_BYTES (UINT64_C(16) << 20)
+
+enum {
+	/* A thread counts against limits.pids until the kernel has quite finished with it. */
+	MIN_PIDS_FOR_THREAD = 8
+};
+
+static struct mount mount_of(const struct plan *plan, const struct entry *entry)
+{
+	static const enum mount_kind kinds[] = {
+		[ENTRY_HOST] = MOUNT_BIND,	 [ENTRY_DEVICE] = MOUNT_DEVICE,
+		[ENTRY_SCRATCH] = MOUNT_SCRATCH, [ENTRY_FOLDER] = MOUNT_FOLDER,
+		[ENTRY_FILE] = MOUNT_FILE,	 [ENTRY_LINK] = MOUNT_SYMLINK,
+	};
+	const bool is_scratch = entry->kind == ENTRY_SCRATCH;
+	const bool is_private =
+		entry->rank == RANK_TASK || text_equal(entry->target, plan->view.home);
+	const bool has_content = entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK;
+	return (struct mount){
+		.kind = entry->is_layered ? MOUNT_STACK : kinds[entry->kind],
+		.target = entry->target,
+		.source = view_source(entry),
+		.stack = entry->is_layered ? overlay_stack(&plan->view, &plan->overlay, entry)
+					   : NULL,
+		.content = has_content ? text_bytes(entry->source) : (struct bytes){ 0 },
+		.mode = is_private ? 0700 : 01777,
+		.is_dir = is_scratch || entry->kind == ENTRY_FOLDER || S_ISDIR(entry->info.st_mode),
+		.is_writable = is_scratch || entry->writable,
+		.is_optional = entry->is_optional,
+		.target_exists = entry->on_host,
+		.is_system = entry->rank == RANK_SYSTEM && !entry->is_nested,
+	};
+}
+
+/* A box may have removed the path before a narrower policy guarded it. */
+static bool is_in_held_layer(const struct plan *plan, const char *target)
+{
+	return plan->overlay.held && view_find(&plan->view, target)->is_layered;
+}
+
+static bool is_in_stand_in(const struct guards *guards, const struct guard *guard)
+{
+	VECTOR_EACH(outer, guards)
+		if (outer != guard && outer->kind == GUARD_REPLACE &&
+		    path_within(guard->target, outer->target))
+			return true;
+	return false;
+}
+
+static struct mask mask_of(const struct plan *plan, const struct guard *guard)
+{
+	static const enum mask_kind kinds[] = { [GUARD_PROTECT] = MASK_READ_ONLY,
+						[GUARD_REPLACE] = MASK_STAND_IN,
+						[GUARD_HIDE] = MASK_HIDE };
+	return (struct mask){
+		.kind = guard->moved_from ? MASK_MOVED : kinds[guard->kind],
+		.target = guard->target,
+		.name = guard->path,
+		.text = guard->text,
+		.moved_from = guard->moved_from,
+		.parts = guard->parts,
+		.may_be_missing =
+			(guard->kind != GUARD_REPLACE && is_in_held_layer(plan, guard->target)) ||
+			is_in_stand_in(&plan->view.guards, guard),
+	};
+}
+
+static void add_mounts(struct pool *pool, const struct plan *plan, struct spec *spec)
+{
+	VECTOR_EACH(entry, &plan->view.entries)
+		if (entry->kind != ENTRY_LAYER)
+			VECTOR_PUSH(pool, &spec->mounts, mount_of(plan, entry));
+	if (plan->git_filters.socket_fd >= 0)
+		VECTOR_PUSH(pool, &spec->mounts,
+			    (struct mount){ MOUNT_SOCKET, GIT_FILTERS_SOCKET,
+					    .source.tree_fd = plan->git_filters.socket_fd });
+	VECTOR_EACH(dir, &plan->view.pins)
+		VECTOR_PUSH(pool, &spec->masks,
+			    (struct mask){ MASK_PIN, .target = *dir, .name = *dir,
+					   .may_be_missing = is_in_held_layer(plan, *dir) });
+	VECTOR_EACH(guard, &plan->view.guards)
+		if (guard->kind != GUARD_WATCH)
+			VECTOR_PUSH(pool, &spec->masks, mask_of(plan, guard));
+}
+
+static int add_landlock(struct pool *pool, struct plan *plan, struct error *err)
+{
+	const struct policy_programs *const exec = &plan->policy->exec;
+	struct spec *const spec = &plan->spec;
+	struct error why_not;
+	const int abi = landlock_probe(&why_not);
+	if (abi < 0 && exec->restricted)
+		return error_set(err, 0, "exec.allow needs Landlock: %s", why_not.text);
+	if (abi < 0)
+		VECTOR_PUSH(pool, &plan->weaker,
+			    pool_printf(pool, "the view has no second wall: %s", why_not.text));
+	spec->landlock_abi = abi < 0 ? 0 : abi;
+
+	spec->programs.is_restricted = exec->restricted;
+	spec->programs.search_path = search_variable(plan->environment, "PATH");
+	/* sbxrun in the jail can start only what its caller could. */
+	VECTOR_PUSH(pool, &spec->programs.allowed,
+		    (struct program_rule){ INSIDE_PROGRAM, "sbxrun", true });
+	VECTOR_EACH(item, &exec->allow) {
+		struct program_rule rule = { item->text, item->origin, item->optional };
+		if (strchr(rule.name, '/'))
+			rule.name = path_join(pool, plan->view.task_target, rule.name);
+		VECTOR_PUSH(pool, &spec->programs.allowed, rule);
+	}
+	return 0;
+}
+
+static int add_syscalls(struct pool *pool, struct plan *plan, struct error *err)
+{
+	struct syscall_lists *const lists = &plan->spec.syscalls;
+	VECTOR_EACH(item, &plan->policy->syscalls.deny) {
+		if (text_has_word("execve exit exit_group", item->text))
+			return error_set(
+				err, 0,
+				"%s: no command can start or end without %s; remove it from "
+				"syscalls.deny (exec.allow limits programs)",
+				item->origin, item->text);
+		VECTOR_PUSH(pool, &lists->deny, item->text);
+	}
+	VECTOR_EACH(item, &plan->policy->syscalls.allow) {
+		if (text_has_word(SYSCALLS_WITH_HIDDEN_MODES, item->text))
+			VECTOR_PUSH(pool, &plan->weaker,
+				    pool_printf(pool,
+						"%s is allowed, so the jail can make set-id files; "
+						"remove it from syscalls.allow",
+						item->text));
+		VECTOR_PUSH(pool, &lists->allow, item->text);
+	}
+	return 0;
+}
+
+static bool answer_rename(void *context, int listener_fd, const struct seccomp_notif *request,
+			  int process_fd, struct denial_message *denial)
+{
+	const struct plan *const plan = context;
+	(void)denial;
+	rename_answer(listener_fd, request, process_fd, plan->view.task_target);
+	return false;
+}
+
+/* Puts what was decided into the sandbox's own terms. */
+static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
+{
+	const struct policy *const policy = plan->policy;
+	const uint64_t memory_bytes = policy->limits.memory_bytes.value;
+	const uint64_t file_size_bytes = policy->limits.file_size_bytes.value;
+	struct spec *const spec = &plan->spec;
+	spec->ids = plan->identity.ids;
+	spec->host_name = SYSTEM_HOST_NAME;
+	spec->host_address = SYSTEM_HOST_ADDRESS;
+	spec->scratch_bytes = memory_bytes == UNLIMITED ? 0 : memory_bytes + SCRATCH_SLACK_BYTES;
+	spec->scratch_files = spec->scratch_bytes / POLICY_INODE_BYTES;
+	spec->workdir = plan->view.task_target;
+	spec->needs_denials = policy->jail.strict.value;
+	spec->file_size_bytes = file_size_bytes == UNLIMITED ? RLIM_INFINITY : file_size_bytes;
+	spec->tasks = RLIM_INFINITY;
+	spec->may_use_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD;
+	/* With dataflow analysis it is each subjail that gets a gate. */
+	spec->waits_for_go = policy_needs_gate(policy) && !policy_is_flow(policy);
+	add_mounts(pool, plan, spec);
+
+	plan->hooks.context = plan;
+	/* An overlay cannot rename a folder without help. */
+	if (policy->fs.task.value == TASK_REVIEW || policy->fs.task.value == TASK_TEMP) {
+		VECTOR_PUSH(pool, &spec->syscalls.watched, rename_rules);
+		spec->syscalls.for_monitor = RENAME_SYSCALLS;
+		plan->hooks.answer = answer_rename;
+		plan->hooks.settle = rename_settle;
+	}
+	return add_landlock(pool, plan, err) < 0 ? -1 : add_syscalls(pool, plan, err);
+}
 
 /* A root caller holds a descriptor for each grant until init has started. */
 static int make_room_for_trees(struct plan *plan, struct error *err)
 {
-	if (getrlimit(RLIMIT_NOFILE, &plan->spec.open_files) < 0)
+	struct rlimit *const files = &plan->spec.open_files;
+	if (getrlimit(RLIMIT_NOFILE, files) < 0)
 		return error_set(err, errno, "cannot read the limit on open files");
-	const struct rlimit most = { plan->spec.open_files.rlim_max,
-				     plan->spec.open_files.rlim_max };
-	if (plan->view.entries.count + 64 > plan->spec.open_files.rlim_cur &&
-	    setrlimit(RLIMIT_NOFILE, &most) < 0)
+	if (plan->view.entries.count + 64 > files->rlim_cur &&
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max }) < 0)
 		return error_set(err, errno, "cannot raise the limit on open files");
 	return 0;
 }
 
-static int add_paths(struct pool *pool, const struct policy *policy, struct view *view,
-		     struct error *err)
+/* Lists the policy's audit log for later runs to protect. */
+static void list_log(struct pool *pool, struct plan *plan, const char *path)
 {
-	if (grants_add(pool, policy, view, err) < 0 || system_add(pool, policy, view, err) < 0 ||
-	    seal_add(pool, policy, view, err) < 0)
+	struct resolved log;
+	struct error why;
+	if (path_resolve(pool, path, &log, &why) == 0 &&
+	    (logs_add(pool, log.path, &why) == 0 || !view_grants(&plan->view, log.path, true)))
+		return;
+	VECTOR_PUSH(pool, &plan->weaker,
+		    pool_printf(pool,
+				"a later run that does not name the audit log can write it: %s; "
+				"set XDG_STATE_HOME, or keep the log outside the task dir",
+				why.text));
+}
+
+static int start_view(struct pool *pool, const struct policy *policy, struct plan *plan,
+		      struct error *err)
+{
+	struct view *const view = &plan->view;
+	*plan = (struct plan){ .policy = policy,
+			       .view = { .pool = pool, .policy = policy },
+			       .overlay.lease_fd = -1,
+			       .git_filters.socket_fd = -1,
+			       .gate_broker_fd = -1 };
+	if (grants_add(view, err) < 0 || system_add(view, err) < 0 || seal_add(view, err) < 0)
 		return -1;
-	inside_add(pool, policy, view);
+	inside_add(view);
 	return 0;
 }
 
-static int add_git(struct pool *pool, struct plan *plan, struct error *err)
+static int add_git(struct plan *plan, struct error *err)
 {
-	const struct policy *const policy = plan->policy;
 	struct view *const view = &plan->view;
-	if (policy->is_git_filter)
-		return git_filters_shape_view(pool, policy, view, err);
-	if (git_add(pool, policy, view, &plan->git, err) < 0 ||
-	    git_private_add(pool, policy, view, &plan->git, err) < 0)
+	if (plan->policy->is_git_filter)
+		return git_filters_shape_view(view, err);
+	if (git_add(view, &plan->git, err) < 0 || git_add_private(view, &plan->git, err) < 0)
 		return -1;
-	return git_filters_add(pool, policy, view, &plan->git, &plan->git_filters, err);
+	VECTOR_APPEND(view->pool, &plan->weaker, &plan->git.weaker);
+	return git_filters_add(view, &plan->git, &plan->git_filters, err);
 }
 
-static int finish_view(struct pool *pool, struct plan *plan, struct error *err)
+static int finish_view(struct plan *plan, struct error *err)
 {
-	if (zones_prepare(pool, plan->policy, &plan->view, &plan->zones, err) < 0 ||
-	    view_finish(pool, &plan->view, err) < 0)
+	if (zones_prepare(&plan->view, &plan->zones, err) < 0 || view_finish(&plan->view, err) < 0)
 		return -1;
-	zones_finish(pool, &plan->view, &plan->git, &plan->zones);
+	zones_finish(&plan->view, &plan->git, &plan->zones);
 	return 0;
 }
 
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err)
 {
-	struct view *const view = &plan->view;
-	*plan = (struct plan){ .policy = policy, .identity.name = "" };
-	if (add_paths(pool, policy, view, err) < 0 ||
-	    git_add(pool, policy, view, &plan->git, err) < 0 || finish_view(pool, plan, err) < 0)
+	if (start_view(pool, policy, plan, err) < 0 || git_add(&plan->view, &plan->git, err) < 0 ||
+	    finish_view(plan, err) < 0)
 		return -1;
-	plan->environment = environment_build(pool, policy, view, &plan->identity);
+	plan->environment = environment_build(&plan->view, &plan->git, "");
 	return 0;
 }
 
@@ -73,38 +264,29 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 {
 	struct stopwatch watch = trace_start(trace, "supervisor");
 	struct view *const view = &plan->view;
-	*plan = (struct plan){ .policy = policy,
-			       .spec.trace = trace,
-			       .gate_broker_fd = -1,
-			       .git_filters.socket_fd = -1 };
-	if (add_paths(pool, policy, view, err) < 0)
+	if (start_view(pool, policy, plan, err) < 0)
 		return -1;
 	trace_lap(&watch, "paths");
-	if (add_git(pool, plan, err) < 0)
+	if (add_git(plan, err) < 0)
 		return -1;
-	VECTOR_EACH(weakness, &plan->git.weaker)
-		VECTOR_PUSH(pool, &plan->weaker, *weakness);
 	trace_lap(&watch, "git");
-	autorun_add(pool, policy, view);
-	seal_list_log(pool, policy, view, &plan->weaker);
+	autorun_add(view);
+	if (policy->audit.log.text)
+		list_log(pool, plan, policy->audit.log.text);
 	trace_lap(&watch, "autorun");
 
-	if (overlay_add(pool, policy, view, &plan->overlay, err) < 0)
+	if (overlay_add(view, &plan->overlay, err) < 0 || finish_view(plan, err) < 0 ||
+	    zones_check_links(policy, &plan->zones, err) < 0 || make_room_for_trees(plan, err) < 0)
 		return -1;
-	system_add_generated(pool, &plan->git, view);
-	if (finish_view(pool, plan, err) < 0 || zones_check_links(policy, &plan->zones, err) < 0 ||
-	    make_room_for_trees(plan, err) < 0)
-		return -1;
-	if (identity_choose(pool, view, &plan->identity, err) < 0)
+	if (identity_choose(view, &plan->identity, err) < 0)
 		return error_in_step(err, "identity");
-	system_name_user(pool, &plan->identity, view);
 	if (plan->identity.weakness)
 		VECTOR_PUSH(pool, &plan->weaker, plan->identity.weakness);
 	trace_lap(&watch, "identity");
 
-	plan->environment = environment_build(pool, policy, view, &plan->identity);
-	plan->environment = git_add_variables(pool, view, &plan->git, plan->environment);
-	if (plan_fill_spec(pool, plan, err) < 0)
+	plan->environment = environment_build(view, &plan->git, plan->identity.name);
+	plan->spec.trace = trace;
+	if (fill_spec(pool, plan, err) < 0)
 		return -1;
 	trace_lap(&watch, "environment");
 	return 0;
@@ -121,7 +303,8 @@ bool plan_writes_host(const struct plan *plan)
 
 void plan_release(struct plan *plan)
 {
-	idmap_close_trees(&plan->view);
-	overlay_release(&plan->overlay);
+	VECTOR_EACH(entry, &plan->view.entries)
+		fd_close(&entry->tree_fd);
+	fd_close(&plan->overlay.lease_fd);
 	fd_close(&plan->git_filters.socket_fd);
 }

@@ -1,15 +1,11 @@
 /* The plan: a policy worked out against this host, down to the spec that the jail is built from. */
 #pragma once
 
-#include "plan/git.h"
 #include "plan/git_filters.h"
 #include "plan/identity.h"
 #include "plan/overlay.h"
-#include "plan/view.h"
 #include "plan/zones.h"
-#include "policy/policy.h"
 #include "sandbox/hooks.h"
-#include "sandbox/spec.h"
 
 struct plan {
 	const struct policy *policy;
@@ -42,9 +38,6 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
  */
 int plan_sketch(struct pool *pool, const struct policy *policy, struct plan *plan,
 		struct error *err);
-
-/* The last part of plan_make(): fills in `spec` and `hooks` from the rest. */
-int plan_fill_spec(struct pool *pool, struct plan *plan, struct error *err);
 
 /* Whether anything that the jail writes reaches the host's folders at once. */
 bool plan_writes_host(const struct plan *plan);

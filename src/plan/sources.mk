@@ -3,18 +3,13 @@ libsbxrun_a_SOURCES += \
 	src/plan/environment.c \
 	src/plan/git.c \
 	src/plan/git_filters.c \
-	src/plan/git_private.c \
 	src/plan/grants.c \
 	src/plan/host.c \
 	src/plan/identity.c \
-	src/plan/idmap.c \
 	src/plan/inside.c \
-	src/plan/layout.c \
 	src/plan/logs.c \
-	src/plan/makeflags.c \
 	src/plan/overlay.c \
 	src/plan/plan.c \
-	src/plan/plan_spec.c \
 	src/plan/seal.c \
 	src/plan/system.c \
 	src/plan/toolchains.c \

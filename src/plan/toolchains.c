@@ -1,15 +1,17 @@
 /*
+ * Finds the folders on the caller's PATH, and what their programs need. No symlink is followed
+ * where jails can write, and a path that cannot be looked up is left out.
+ *
  * A prefix, the folder above a `bin`, often holds secrets beside its programs: ~/.cargo has a
  * registry's token, and Maven's conf has passwords. So only the parts named below are granted.
  */
-#include "plan/toolchains.h"
-
 #include <fcntl.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "plan/parts.h"
 #include "policy/place.h"
 
 #define PROGRAM_DIRS "bin sbin shims condabin"
@@ -43,31 +45,24 @@ struct search {
 	struct toolchain_paths found;
 };
 
-static void add_private(struct pool *pool, struct strings *folders, const char *path)
-{
-	const char *const real = path && path[0] == '/' ? place_find(pool, "/", path).path : NULL;
-	if (real)
-		VECTOR_PUSH(pool, folders, real);
-}
-
 static struct strings list_private(struct pool *pool, const char *task_dir)
 {
-	static const char *const of_system[] = { "/tmp", "/var/tmp", "/var/lib", "/run", "/etc" };
-	static const char *const of_home[] = { ".",	  ".local/share", ".local/state",
-					       ".config", ".cache",	  ".cargo",
-					       ".ssh",	  ".gnupg",	  ".aws" };
-	static const char *const variables[] = { "XDG_DATA_HOME", "XDG_STATE_HOME",
-						 "XDG_CONFIG_HOME", "XDG_CACHE_HOME",
-						 "CARGO_HOME" };
 	const char *const home = home_dir(pool);
-	struct strings folders = { 0 };
+	const struct strings of_home = text_words(
+		pool, ". .local/share .local/state .config .cache .cargo .ssh .gnupg .aws", " ");
+	const struct strings variables = text_words(
+		pool, "XDG_DATA_HOME XDG_STATE_HOME XDG_CONFIG_HOME XDG_CACHE_HOME CARGO_HOME",
+		" ");
+	struct strings folders = text_words(pool, "/tmp /var/tmp /var/lib /run /etc", " ");
 	VECTOR_PUSH(pool, &folders, task_dir);
-	for (size_t i = 0; i < ARRAY_SIZE(of_system); i++)
-		VECTOR_PUSH(pool, &folders, of_system[i]);
-	for (size_t i = 0; home && i < ARRAY_SIZE(of_home); i++)
-		add_private(pool, &folders, path_join(pool, home, of_home[i]));
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-		add_private(pool, &folders, getenv(variables[i]));
+	VECTOR_EACH(name, &of_home)
+		VECTOR_PUSH(pool, &folders, home ? place_find(pool, home, *name).path : NULL);
+	VECTOR_EACH(name, &variables) {
+		const char *const path = getenv(*name);
+		if (path && path[0] == '/')
+			VECTOR_PUSH(pool, &folders, place_find(pool, "/", path).path);
+	}
+	VECTOR_KEEP(folder, &folders, *folder);
 	return folders;
 }
 
@@ -82,7 +77,7 @@ static bool may_grant(const struct search *search, const struct resolved *path)
 	VECTOR_EACH(folder, &search->private)
 		if (path_within(*folder, path->path))
 			return false;
-	return !place_in_territory(search->territory, path->path) &&
+	return !path_within_any(path->path, search->territory) &&
 	       !place_planted_link(search->territory, &path->links);
 }
 
@@ -94,7 +89,7 @@ static void grant(struct search *search, const struct resolved *path)
 	VECTOR_PUSH(search->pool, &search->found, *path);
 	for (size_t i = 0; i < ARRAY_SIZE(stores); i++)
 		if (path_within(path->path, stores[i]) &&
-		    path_resolve(search->pool, stores[i], &store, &(struct error){ 0 }) == 0)
+		    path_resolve(search->pool, stores[i], &store, ERROR_IGNORED) == 0)
 			VECTOR_PUSH(search->pool, &search->found, store);
 }
 
@@ -102,38 +97,33 @@ static void grant(struct search *search, const struct resolved *path)
 static bool find_part(const struct search *search, const struct resolved *prefix, const char *name,
 		      struct resolved *part)
 {
-	return path_resolve_below(search->pool, prefix, name, part, &(struct error){ 0 }) == 0 &&
+	return path_resolve_below(search->pool, prefix, name, part, ERROR_IGNORED) == 0 &&
 	       path_within(part->path, prefix->path) &&
 	       (!part->links.count || text_starts(path_name(part->path), "lib"));
 }
 
-static void add_prefix(struct search *search, const char *path)
+static void add_prefix_of(struct search *search, const char *program_dir)
 {
 	struct pool *const pool = search->pool;
+	const char *const path = path_parent(pool, program_dir);
 	struct resolved prefix, part;
-	VECTOR_EACH(known, &search->prefixes)
-		if (text_equal(*known, path))
-			return;
+	if (!text_has_word(PROGRAM_DIRS, path_name(program_dir)) ||
+	    text_is_listed(&search->prefixes, path))
+		return;
 	VECTOR_PUSH(pool, &search->prefixes, path);
 	/* ~/lib and ~/share are the user's own files, and /var/lib is the system's. */
 	if (is_system(path) || place_holds_home(pool, path) || text_equal(path, "/var") ||
-	    path_resolve(pool, path, &prefix, &(struct error){ 0 }) < 0)
+	    path_resolve(pool, path, &prefix, ERROR_IGNORED) < 0)
 		return;
 
 	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
 		if (i > 0 && !find_part(search, &prefix, layouts[i].marker, &part))
 			continue;
-		char *rest = pool_strdup(pool, layouts[i].parts);
-		for (const char *name; (name = strsep(&rest, " "));)
-			if (find_part(search, &prefix, name, &part))
+		const struct strings names = text_words(pool, layouts[i].parts, " ");
+		VECTOR_EACH(name, &names)
+			if (find_part(search, &prefix, *name, &part))
 				grant(search, &part);
 	}
-}
-
-static void add_prefix_of(struct search *search, const char *program_dir)
-{
-	if (text_has_word(PROGRAM_DIRS, path_name(program_dir)))
-		add_prefix(search, path_parent(search->pool, program_dir));
 }
 
 static void add_program(struct search *search, const struct resolved *program)
@@ -165,8 +155,8 @@ static void add_linked_programs(struct search *search, const struct resolved *di
 		struct resolved program;
 		mode_t type;
 		if (file_entry_type(listing, item, &type) == 0 && S_ISLNK(type) &&
-		    path_resolve_below(search->pool, dir, item->d_name, &program,
-				       &(struct error){ 0 }) == 0 &&
+		    path_resolve_below(search->pool, dir, item->d_name, &program, ERROR_IGNORED) ==
+			    0 &&
 		    !path_within(program.path, dir->path))
 			add_program(search, &program);
 	}
@@ -176,15 +166,11 @@ static void add_linked_programs(struct search *search, const struct resolved *di
 static void add_interpreter(struct search *search, const struct resolved *dir)
 {
 	struct resolved python;
-	if (path_resolve_below(search->pool, dir, "python3", &python, &(struct error){ 0 }) < 0 ||
+	if (path_resolve_below(search->pool, dir, "python3", &python, ERROR_IGNORED) < 0 ||
 	    !(text_starts(path_name(python.path), "python") ||
 	      text_starts(path_name(python.path), "pypy")))
 		return;
-	const struct path_links links = python.links;
-	python.links = (struct path_links){ 0 };
-	VECTOR_EACH(link, &links)
-		if (!place_in_territory(search->territory, link->path))
-			VECTOR_PUSH(search->pool, &python.links, *link);
+	VECTOR_KEEP(link, &python.links, !path_within_any(link->path, search->territory));
 	add_program(search, &python);
 }
 
@@ -193,7 +179,7 @@ static void add_entry(struct search *search, const char *entry)
 	struct resolved dir;
 	/* These have thousands of programs, and all that they need is in the system's folders. */
 	if (entry[0] != '/' || text_has_word("/usr/bin /usr/sbin /bin /sbin", entry) ||
-	    path_resolve(search->pool, entry, &dir, &(struct error){ 0 }) < 0 ||
+	    path_resolve(search->pool, entry, &dir, ERROR_IGNORED) < 0 ||
 	    !S_ISDIR(dir.info.st_mode))
 		return;
 	add_interpreter(search, &dir);
@@ -209,15 +195,13 @@ static void add_entry(struct search *search, const char *entry)
 		add_linked_programs(search, &dir);
 }
 
-struct toolchain_paths toolchains_find(struct pool *pool, const char *task_dir,
-				       const struct strings *territory)
+struct toolchain_paths toolchains_find(const struct view *view)
 {
-	struct search search = { .pool = pool,
-				 .territory = territory,
-				 .private = list_private(pool, task_dir) };
-	const char *const path = getenv("PATH");
-	char *rest = pool_strdup(pool, path ? path : "");
-	for (const char *entry; (entry = strsep(&rest, ":"));)
-		add_entry(&search, entry);
+	struct search search = { view->pool, &view->territory,
+				 .private = list_private(view->pool, view->task_source) };
+	const struct strings entries =
+		text_words(view->pool, getenv("PATH") ? getenv("PATH") : "", ":");
+	VECTOR_EACH(entry, &entries)
+		add_entry(&search, *entry);
 	return search.found;
 }

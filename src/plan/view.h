@@ -4,12 +4,8 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/stat.h>
-
-#include "base/error.h"
 #include "base/path.h"
-#include "base/pool.h"
+#include "policy/policy.h"
 #include "sandbox/spec.h"
 
 enum entry_kind {
@@ -48,8 +44,6 @@ struct entry {
 	int tree_fd;	 /* the source as a detached mount, if the supervisor made one; else -1 */
 };
 
-struct entries VECTOR(struct entry);
-
 /* Of two guards for one place, the higher stays. */
 enum guard_kind {
 	GUARD_WATCH,   /* only kept in its place; an entry or a zone may make it read-only */
@@ -65,8 +59,7 @@ struct guard {
 	const char *target; /* inside the jail; set by view_finish() */
 	struct stat info;
 	const char *text;
-	/* Targets are relative to the folder. An ENTRY_HOST shows the original of that name. */
-	struct entries parts;
+	struct mounts parts;
 	const char *moved_from; /* if set, the stand-in is the entry with this target instead */
 };
 
@@ -85,10 +78,13 @@ struct missing_file {
 };
 
 struct view {
-	struct entries entries; /* after view_finish(): each folder before what is in it */
-	struct guards guards;	/* the same order; mounted after all entries */
-	struct strings pins;	/* folders above a guard, which must keep their names */
-	struct absences VECTOR(struct absence) absences;
+	struct pool *pool;
+	const struct policy *policy;
+	struct strings territory; /* the host folders that the policy's jails can write */
+	struct VECTOR(struct entry) entries; /* after view_finish(): each before what is in it */
+	struct guards guards;		     /* the same order; mounted after all entries */
+	struct strings pins; /* folders above a guard, which must keep their names */
+	struct VECTOR(struct absence) absences;
 	struct strings vacancies; /* missing host paths that would have got a guard */
 	struct VECTOR(struct missing_file) missing_autoruns;
 	const char *failure;	 /* the first look-up that failed, leaving a gap; or NULL */
@@ -104,42 +100,52 @@ struct view {
 /* The host's side of an entry, as the sandbox takes it. It points into the entry. */
 struct host_path view_source(const struct entry *entry);
 
-void view_add(struct pool *pool, struct view *view, struct entry entry);
+void view_add(struct view *view, struct entry entry);
+
+/* Adds a file, folder or symlink that sbxrun makes up. */
+void view_make(struct view *view, enum entry_kind kind, const char *target, const char *source);
 
 /* Adds a host path at its own place, and the symlinks that lead to it. */
-void view_add_host(struct pool *pool, struct view *view, const struct resolved *resolved,
-		   struct entry entry);
-void view_add_links(struct pool *pool, struct view *view, const struct path_links *links);
+void view_add_host(struct view *view, const struct resolved *resolved, struct entry entry);
+void view_add_links(struct view *view, const struct path_links *links);
 
 /* Keeps each of these symlinks as it is. */
-void view_protect_links(struct pool *pool, struct view *view, const struct path_links *links);
+void view_protect_links(struct view *view, const struct path_links *links);
 
 /* Guards a host path, and protects the symlinks that lead to it. */
-void view_guard(struct pool *pool, struct view *view, const struct resolved *resolved,
-		enum guard_kind kind);
+void view_guard(struct view *view, const struct resolved *resolved, enum guard_kind kind);
+
+/* Guards a host path alone, with a stand-in that the caller describes in the returned guard. */
+struct guard *view_replace(struct view *view, const struct resolved *resolved);
 
 /* For an error that is passed over: unless it is about the path itself, view_finish() will fail. */
-void view_note_failure(struct pool *pool, struct view *view, const struct error *err);
+void view_note_failure(struct view *view, const struct error *err);
 
 /*
- * path_resolve() for a path that would get a guard. One that is merely out of reach, as after a
- * jail's chmod, must not pass for missing: then the jail may not be able to write where the look-up
- * stopped.
+ * path_resolve() for a path that would get a guard; a relative one starts at the task dir. One that
+ * is merely out of reach, as after a jail's chmod, must not pass for missing: then the jail may not
+ * be able to write where the look-up stopped.
  */
-int view_resolve(struct pool *pool, struct view *view, const char *path, struct resolved *out,
-		 struct error *err);
+int view_resolve(struct view *view, const char *path, struct resolved *out, struct error *err);
 
 /* Protects a host path; if it is missing, requires that the jail cannot make it. */
-void view_seal(struct pool *pool, struct view *view, const char *path, const char *refusal);
+void view_seal(struct view *view, const char *path, const char *refusal);
 
 /* Whether some entry's source, or some writable entry's, holds this host path. */
 bool view_grants(const struct view *view, const char *path, bool to_write);
 
+/* The host paths that a guard hides or keeps read-only. */
+struct strings view_guarded_paths(struct pool *pool, const struct view *view);
+
 /* Orders the entries, drops those that others cover, and places the guards and pins. */
-int view_finish(struct pool *pool, struct view *view, struct error *err);
+int view_finish(struct view *view, struct error *err);
 
 /* After view_finish(): the innermost entry at or above `target`, or NULL. */
 const struct entry *view_find(const struct view *view, const char *target);
 
+/* After view_finish(): where this entry shows a host path; NULL if not, or another covers it. */
+const char *view_target(struct pool *pool, const struct view *view, const struct entry *entry,
+			const char *path);
+
 /* After view_finish(): whether this host path shows the host's file under the same name. */
-bool view_shows(struct pool *pool, const struct view *view, const char *path);
+bool view_shows(const struct view *view, const char *path);

@@ -13,11 +13,12 @@ static void mark(struct pool *pool, struct zones *marks, enum zone_kind kind, co
 		    (struct zone){ .kind = kind, .source = path, .is_dir = is_dir });
 }
 
-static int add_trusted(struct pool *pool, const struct policy_text *item, struct view *view,
-		       struct zones *marks, struct error *err)
+static int add_trusted(struct view *view, const struct policy_text *item, struct zones *marks,
+		       struct error *err)
 {
 	struct resolved found;
-	if (path_resolve(pool, path_join(pool, view->task_source, item->text), &found, err) < 0)
+	if (path_resolve(view->pool, path_join(view->pool, view->task_source, item->text), &found,
+			 err) < 0)
 		return !view->shows_task && err->code == ENOENT
 			       ? 0
 			       : error_fix(err, "a trusted path must exist before the run");
@@ -31,27 +32,26 @@ static int add_trusted(struct pool *pool, const struct policy_text *item, struct
 	    !text_equal(view->task_source, found.path))
 		return error_set(err, 0, "%s holds the task dir; run in it, or outside it",
 				 found.path);
-	mark(pool, marks, ZONE_PROTECTED, found.path, S_ISDIR(found.info.st_mode));
-	view_guard(pool, view, &(struct resolved){ .path = found.path, .info = found.info },
-		   GUARD_WATCH);
+	mark(view->pool, marks, ZONE_PROTECTED, found.path, S_ISDIR(found.info.st_mode));
+	found.links.count = 0;
+	view_guard(view, &found, GUARD_WATCH);
 	return 0;
 }
 
-static int add_tainted(struct pool *pool, const struct policy_text *item, struct view *view,
-		       struct zones *marks, struct error *err)
+static int add_tainted(struct view *view, const struct policy_text *item, struct zones *marks,
+		       struct error *err)
 {
 	struct resolved found;
-	if (view_resolve(pool, view, path_join(pool, view->task_source, item->text), &found, err) <
-	    0)
+	if (view_resolve(view, item->text, &found, err) < 0)
 		return item->optional && err->code == ENOENT ? 0 : -1;
-	mark(pool, marks, ZONE_SCRATCH, found.path, S_ISDIR(found.info.st_mode));
-	view_guard(pool, view, &found, GUARD_PROTECT);
+	mark(view->pool, marks, ZONE_SCRATCH, found.path, S_ISDIR(found.info.st_mode));
+	view_guard(view, &found, GUARD_PROTECT);
 	return 0;
 }
 
-int zones_prepare(struct pool *pool, const struct policy *policy, struct view *view,
-		  struct zones *zones, struct error *err)
+int zones_prepare(struct view *view, struct zones *zones, struct error *err)
 {
+	const struct policy *const policy = view->policy;
 	if (!policy_is_flow(policy))
 		return 0;
 	if (policy->net.publish.count)
@@ -63,20 +63,17 @@ int zones_prepare(struct pool *pool, const struct policy *policy, struct view *v
 		return error_set(err, 0,
 				 "flow.mode = required needs " VIEW_OWN_DIR
 				 " for itself; grant a folder below /run, not all of it");
-	view_add(pool, view,
-		 (struct entry){ .kind = ENTRY_SCRATCH,
-				 .rank = RANK_GENERATED,
-				 .target = ZONES_STORE,
-				 .is_own = true });
+	view_add(view,
+		 (struct entry){ ENTRY_SCRATCH, RANK_GENERATED, ZONES_STORE, .is_own = true });
 
 	/* Of two marks for one path, the later holds. */
 	if (view->shows_task || !path_within("/usr", view->task_source))
-		mark(pool, zones, ZONE_SCRATCH, view->task_source, true);
+		mark(view->pool, zones, ZONE_SCRATCH, view->task_source, true);
 	VECTOR_EACH(item, &policy->flow.trusted)
-		if (add_trusted(pool, item, view, zones, err) < 0)
+		if (add_trusted(view, item, zones, err) < 0)
 			return error_prefix(err, "%s: flow.trusted", item->origin);
 	VECTOR_EACH(item, &policy->flow.tainted)
-		if (add_tainted(pool, item, view, zones, err) < 0)
+		if (add_tainted(view, item, zones, err) < 0)
 			return error_prefix(err, "%s: flow.tainted", item->origin);
 	return 0;
 }
@@ -92,27 +89,23 @@ static enum zone_kind kind_of(const struct zones *marks, const struct entry *ent
 	return deepest ? deepest->kind : entry->writable ? ZONE_PROTECTED : ZONE_SYSTEM;
 }
 
-static void add_host_zones(struct pool *pool, const struct view *view, const struct zones *marks,
+static void add_host_zones(const struct view *view, const struct zones *marks,
 			   const struct entry *entry, struct zones *zones)
 {
-	const bool is_dir = S_ISDIR(entry->info.st_mode);
+	struct zone zone = { kind_of(marks, entry, entry->source), entry->target, entry->source,
+			     S_ISDIR(entry->info.st_mode),
+			     .is_writable = entry->writable && !entry->is_own };
 	/* Of sbxrun's own mounts, the folders hold git data. */
-	const enum zone_kind kind = !entry->is_own ? kind_of(marks, entry, entry->source)
-				    : is_dir	   ? ZONE_SCRATCH
-						   : ZONE_SYSTEM;
-	VECTOR_PUSH(pool, &zones->list,
-		    (struct zone){ kind, entry->target, entry->source, is_dir,
-				   entry->writable && !entry->is_own, NULL, -1 });
+	if (entry->is_own)
+		zone.kind = zone.is_dir ? ZONE_SCRATCH : ZONE_SYSTEM;
+	VECTOR_PUSH(view->pool, &zones->list, zone);
 	VECTOR_EACH(item, &marks->list) {
-		if (entry->is_own || !path_within(item->source, entry->source))
-			continue;
-		const char *const target =
-			path_rebase(pool, item->source, entry->source, entry->target);
-		if (view_find(view, target) == entry)
-			VECTOR_PUSH(pool, &zones->list,
-				    (struct zone){ kind_of(marks, entry, item->source), target,
-						   item->source, item->is_dir, entry->writable,
-						   NULL, -1 });
+		struct zone inner = *item;
+		inner.kind = kind_of(marks, entry, item->source);
+		inner.target = view_target(view->pool, view, entry, item->source);
+		inner.is_writable = entry->writable;
+		if (inner.target && !entry->is_own)
+			VECTOR_PUSH(view->pool, &zones->list, inner);
 	}
 }
 
@@ -135,6 +128,7 @@ static void nest(struct zones *zones)
 		if (parent ? text_equal(zone->target, parent->target) : zone->kind == ZONE_SYSTEM)
 			continue;
 		zone->parent = parent;
+		zone->fd = -1;
 		zones->has_protected |= zone->kind == ZONE_PROTECTED;
 		zones->list.items[kept] = *zone;
 		parent = &zones->list.items[kept++];
@@ -142,8 +136,7 @@ static void nest(struct zones *zones)
 	zones->list.count = kept;
 }
 
-void zones_finish(struct pool *pool, const struct view *view, const struct git_summary *git,
-		  struct zones *zones)
+void zones_finish(const struct view *view, const struct git_summary *git, struct zones *zones)
 {
 	struct zones marks = *zones;
 	*zones = (struct zones){ .store_fd = -1 };
@@ -152,20 +145,21 @@ void zones_finish(struct pool *pool, const struct view *view, const struct git_s
 		return;
 	/* A linked worktree's git data holds what the task dir once did. */
 	if (git->is_shown && !path_within(git->common_dir, view->task_source))
-		mark(pool, &marks, ZONE_SCRATCH, git->common_dir, true);
+		mark(view->pool, &marks, ZONE_SCRATCH, git->common_dir, true);
 	VECTOR_EACH(entry, &view->entries) {
 		if (entry->kind == ENTRY_HOST || entry->kind == ENTRY_DEVICE)
-			add_host_zones(pool, view, &marks, entry, zones);
+			add_host_zones(view, &marks, entry, zones);
 		else if (entry->kind == ENTRY_SCRATCH && !entry->is_own)
-			VECTOR_PUSH(pool, &zones->list,
-				    (struct zone){ ZONE_SCRATCH, entry->target, NULL, true, true,
-						   NULL, -1 });
+			VECTOR_PUSH(view->pool, &zones->list,
+				    (struct zone){ ZONE_SCRATCH, entry->target, .is_dir = true,
+						   .is_writable = true });
 	}
 	VECTOR_EACH(guard, &view->guards)
 		if (guard->moved_from)
-			VECTOR_PUSH(pool, &zones->list,
-				    (struct zone){ ZONE_SCRATCH, guard->target, guard->path, true,
-						   git->is_private, NULL, -1 });
+			VECTOR_PUSH(view->pool, &zones->list,
+				    (struct zone){ ZONE_SCRATCH, guard->target, guard->path,
+						   .is_dir = true,
+						   .is_writable = git->is_private });
 	nest(zones);
 }
 

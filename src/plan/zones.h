@@ -1,11 +1,8 @@
-/*
- * With flow.mode = required: what each place of the view is to dataflow analysis.
- */
+/* With flow.mode = required: what each place of the view is to dataflow analysis. */
 #pragma once
 
-#include "plan/git.h"
+#include "git/scan.h"
 #include "plan/view.h"
-#include "policy/policy.h"
 
 /* Where subjails get their stand-ins from, and where one without files has its private folder. */
 #define ZONES_STORE VIEW_OWN_DIR "/private"
@@ -31,12 +28,10 @@ struct zones {
 };
 
 /* Before view_finish(): adds the store and the guards, and starts `zones` with the marked paths. */
-int zones_prepare(struct pool *pool, const struct policy *policy, struct view *view,
-		  struct zones *zones, struct error *err);
+int zones_prepare(struct view *view, struct zones *zones, struct error *err);
 
 /* After view_finish(). */
-void zones_finish(struct pool *pool, const struct view *view, const struct git_summary *git,
-		  struct zones *zones);
+void zones_finish(const struct view *view, const struct git_summary *git, struct zones *zones);
 
 /* The innermost zone that holds a normal, absolute path. NULL stands for the system's files. */
 const struct zone *zones_find(const struct zones *zones, const char *path);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <jansson.h>
-#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -10,7 +9,6 @@
 #include "base/text.h"
 #include "plan/logs.h"
 #include "policy/place.h"
-#include "record/credentials.h"
 #include "record/redact.h"
 
 #define SEQ_START "\",\"seq\":"
@@ -60,7 +58,7 @@ static int open_named_log(struct pool *pool, const struct policy *policy, struct
 	struct stat info;
 	AUTO_CLOSE int fd = open_log(dir_fd, path_name(log.path), log.spelled, &info, err);
 	if (fd >= 0 && info.st_nlink > 1 &&
-	    (policy->is_partial || place_in_territory(&territory, log.path)))
+	    (policy->is_partial || path_within_any(log.path, &territory)))
 		return error_set(err, 0,
 				 "the audit log %s has a second name, which a jail could write "
 				 "to; remove that hard link, or name another file",
@@ -79,23 +77,20 @@ int audit_open(struct pool *pool, struct audit *audit, const struct policy *poli
 		audit->secrets = redact_variables(pool, policy);
 	if (policy->box_dir) {
 		const char *const path = path_join(pool, policy->box_dir, AUDIT_BOX_LOG);
-		struct stat info;
-		audit->fds[0] = open_log(AT_FDCWD, path, path, &info, err);
+		audit->fds[0] = open_log(AT_FDCWD, path, path, &(struct stat){ 0 }, err);
 		if (audit->fds[0] < 0)
 			return -1;
 	}
-	if (policy->audit.log.text) {
-		audit->fds[1] = open_named_log(pool, policy, err);
-		if (audit->fds[1] < 0)
-			return -1;
-	}
-	return 0;
+	if (!policy->audit.log.text)
+		return 0;
+	audit->fds[1] = open_named_log(pool, policy, err);
+	return audit->fds[1] < 0 ? -1 : 0;
 }
 
 void audit_close(struct audit *audit)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(audit->fds); i++)
-		fd_close(&audit->fds[i]);
+	fd_close(&audit->fds[0]);
+	fd_close(&audit->fds[1]);
 }
 
 bool audit_is_kept(const struct audit *audit)
@@ -140,30 +135,25 @@ static off_t line_start(int fd, off_t end)
 	return 0;
 }
 
-struct line_head {
-	char text[80];
-};
-
-static struct line_head read_head(int fd, off_t start)
+static const char *read_line_head(struct pool *pool, int fd, off_t start)
 {
-	struct line_head head = { "" };
-	if (pread(fd, head.text, sizeof(head.text) - 1, start) < 0)
-		head.text[0] = '\0';
-	head.text[strcspn(head.text, "\n")] = '\0';
-	return head;
+	char head[80] = "";
+	if (pread(fd, head, sizeof(head) - 1, start) < 0)
+		return "";
+	return pool_strndup(pool, head, strcspn(head, "\n"));
 }
 
 /* The number of the last record before the line at `end`; 0 if there is none, -1 on failure. */
-static long long last_seq(int fd, off_t end)
+static long long last_seq(struct pool *pool, int fd, off_t end)
 {
 	while (end > 0) {
 		end = line_start(fd, end - 1);
 		if (end < 0)
 			return -1;
-		const struct line_head head = read_head(fd, end);
-		const char *const field = strstr(head.text, SEQ_START);
+		const char *const head = read_line_head(pool, fd, end);
+		const char *const field = strstr(head, SEQ_START);
 		const long long seq = field ? strtoll(field + strlen(SEQ_START), NULL, 10) : 0;
-		if (text_starts(head.text, LOGS_RECORD_START) && seq > 0 && seq < LLONG_MAX)
+		if (text_starts(head, LOGS_RECORD_START) && seq > 0 && seq < LLONG_MAX)
 			return seq;
 	}
 	return 0;
@@ -173,64 +163,41 @@ static long long last_seq(int fd, off_t end)
  * Drops a record that a killed writer left unfinished, whose action never happened. Any other text
  * stays and gets its newline. Returns the log's size, or -1 with errno.
  */
-static off_t end_last_line(int fd)
+static off_t end_last_line(struct pool *pool, int fd)
 {
 	const off_t size = lseek(fd, 0, SEEK_END);
 	const off_t start = size < 0 ? -1 : line_start(fd, size);
 	if (start < 0 || start == size)
 		return start;
-	const struct line_head head = read_head(fd, start);
-	const bool is_record = text_starts(head.text, LOGS_RECORD_START) ||
-			       (head.text[0] && text_starts(LOGS_RECORD_START, head.text));
+	const char *const head = read_line_head(pool, fd, start);
+	const bool is_record = text_starts(head, LOGS_RECORD_START) ||
+			       (head[0] && text_starts(LOGS_RECORD_START, head));
 	if (is_record && ftruncate(fd, start) == 0)
 		return start;
 	return file_write_all(fd, "\n", 1) < 0 ? -1 : size + 1;
 }
 
-static json_t *time_now(void)
-{
-	struct timespec now;
-	char text[32];
-	clock_gettime(CLOCK_REALTIME, &now);
-	struct tm parts = { 0 };
-	gmtime_r(&now.tv_sec, &parts);
-	strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", &parts);
-	return json_sprintf("%s.%03ldZ", text, now.tv_nsec / 1000000);
-}
-
-/* Returns 0, or -1 with errno. */
-static int append_record(struct pool *pool, int fd, bool is_locked, json_t *record)
-{
-	const off_t size = is_locked ? end_last_line(fd) : lseek(fd, 0, SEEK_END);
-	const long long seq = size < 0 ? -1 : last_seq(fd, size);
-	if (seq < 0)
-		return -1;
-	AUTO_FREE char *dumped = NULL;
-	if (json_object_set_new(record, "time", time_now()) == 0 &&
-	    json_object_set_new(record, "seq", json_integer(seq + 1)) == 0)
-		dumped = json_dumps(record, JSON_COMPACT);
-	if (!dumped) {
-		errno = ENOMEM;
-		return -1;
-	}
-	const char *const line = pool_printf(pool, "%s\n", dumped);
-	if (file_write_all(fd, line, strlen(line)) == 0)
-		return 0;
-	const int code = errno;
-	if (is_locked)
-		end_last_line(fd);
-	errno = code;
-	return -1;
-}
-
-static int append(struct pool *pool, int fd, json_t *record, struct error *err)
+/* `members` is the rest of the record, after its time and number. */
+static int append(struct pool *pool, int fd, const char *members, struct error *err)
 {
 	const int locked = lock_log(fd, F_WRLCK);
 	if (locked < 0)
 		return error_set(err, errno, "cannot lock the audit log");
-	const int result = append_record(pool, fd, locked, record) < 0
-				   ? error_set(err, errno, "cannot write to the audit log")
-				   : 0;
+	struct timespec now;
+	char date[32];
+	clock_gettime(CLOCK_REALTIME, &now);
+	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &(struct tm){ 0 }));
+
+	const off_t size = locked ? end_last_line(pool, fd) : lseek(fd, 0, SEEK_END);
+	const long long seq = size < 0 ? -1 : last_seq(pool, fd, size);
+	const char *const line =
+		pool_printf(pool, LOGS_RECORD_START "%s.%03ldZ" SEQ_START "%lld,%s\n", date,
+			    now.tv_nsec / 1000000, seq + 1, members);
+	int result = 0;
+	if (seq < 0 || file_write_all(fd, line, strlen(line)) < 0)
+		result = error_set(err, errno, "cannot write to the audit log");
+	if (result < 0 && locked)
+		end_last_line(pool, fd);
 	lock_log(fd, F_UNLCK);
 	return result;
 }
@@ -245,38 +212,25 @@ static const char *redact(struct pool *pool, const struct audit *audit, const ch
 	return redact_text(pool, &audit->secrets, redact_keys(pool, &audit->key_env, NULL, text));
 }
 
-struct record {
-	const char *event;
-	const char *detail, *reason; /* redacted, or NULL */
-	bool is_allowed;
-	const struct strings *weaker; /* NULL unless it ends a call */
-};
-
-static int write_record(struct pool *pool, const struct audit *audit, struct record fields,
+/* `detail` and `reason` are redacted or NULL. `weaker` is NULL unless the record ends a call. */
+static int write_record(struct pool *pool, const struct audit *audit, const char *event,
+			const char *detail, bool is_allowed, const char *reason, json_t *weaker,
 			struct error *err)
 {
-	json_t *const weaker = fields.weaker ? json_array() : NULL;
-	for (size_t i = 0; weaker && i < fields.weaker->count; i++)
-		json_array_append_new(
-			weaker, json_string(escape(pool, redact_keys(pool, &audit->key_env, NULL,
-								     fields.weaker->items[i]))));
-	/* append_record() fills in the first two. */
-	/* clang-format off */
-	json_t *const record = json_pack("{sn sn ss? ss? ss ss? ss ss? so*}", "time", "seq",
-		"box", escape(pool, audit->box),
-		"profile", escape(pool, audit->profile),
-		"event", fields.event,
-		"detail", escape(pool, fields.detail),
-		"decision", fields.is_allowed ? "allow" : "deny",
-		"reason", escape(pool, fields.reason),
-		"weaker", weaker);
-	/* clang-format on */
-	int result = record ? 0 : error_set(err, ENOMEM, "cannot make an audit record");
-	for (size_t i = 0; result == 0 && i < ARRAY_SIZE(audit->fds); i++)
-		if (audit->fds[i] >= 0)
-			result = append(pool, audit->fds[i], record, err);
+	json_t *const record =
+		json_pack("{ss? ss? ss ss? ss ss? so*}", "box", escape(pool, audit->box), "profile",
+			  escape(pool, audit->profile), "event", event, "detail",
+			  escape(pool, detail), "decision", is_allowed ? "allow" : "deny", "reason",
+			  escape(pool, reason), "weaker", weaker);
+	AUTO_FREE char *dumped = json_dumps(record, JSON_COMPACT);
 	json_decref(record);
-	return result;
+	if (!dumped)
+		return error_set(err, ENOMEM, "cannot make an audit record");
+	for (size_t i = 0; i < ARRAY_SIZE(audit->fds); i++)
+		if (audit->fds[i] >= 0 &&
+		    append(pool, audit->fds[i], dumped + strlen("{"), err) < 0)
+			return -1;
+	return 0;
 }
 
 static const char *redact_message(struct pool *pool, const struct audit *audit, const char *text)
@@ -297,11 +251,8 @@ int audit_write(const struct audit *audit, const char *event, const char *detail
 	AUTO_POOL struct pool pool = { 0 };
 	if (!audit_is_kept(audit))
 		return 0;
-	const struct record record = { .event = event,
-				       .detail = redact_message(&pool, audit, detail),
-				       .reason = redact_message(&pool, audit, reason),
-				       .is_allowed = is_allowed };
-	return write_record(&pool, audit, record, err);
+	return write_record(&pool, audit, event, redact_message(&pool, audit, detail), is_allowed,
+			    redact_message(&pool, audit, reason), NULL, err);
 }
 
 int audit_call(const struct audit *audit, const char *const *words, struct error *err)
@@ -311,14 +262,11 @@ int audit_call(const struct audit *audit, const char *const *words, struct error
 		return 0;
 	struct strings quoted = { 0 };
 	for (const char *before = ""; *words; before = *words++) {
-		const char *const word =
-			redact(&pool, audit, credentials_cut_argument(&pool, before, *words));
-		VECTOR_PUSH(&pool, &quoted, text_shell_quote(&pool, word));
+		const char *const word = redact_argument(&pool, before, *words);
+		VECTOR_PUSH(&pool, &quoted, text_shell_quote(&pool, redact(&pool, audit, word)));
 	}
-	const struct record record = { .event = "call",
-				       .detail = text_list(&pool, &quoted, " "),
-				       .is_allowed = true };
-	return write_record(&pool, audit, record, err);
+	return write_record(&pool, audit, "call", text_list(&pool, &quoted, " "), true, NULL, NULL,
+			    err);
 }
 
 int audit_result(const struct audit *audit, const struct result *result, struct error *err)
@@ -334,18 +282,18 @@ int audit_result(const struct audit *audit, const struct result *result, struct 
 				false, denial->hint, err) < 0)
 			return -1;
 
-	const bool is_limit = result->outcome == OUTCOME_LIMIT;
+	json_t *const weaker = json_array();
+	VECTOR_EACH(sentence, &result->weaker) {
+		const char *const text = redact_keys(&pool, &audit->key_env, NULL, *sentence);
+		json_array_append_new(weaker, json_string(escape(&pool, text)));
+	}
+	const char *const reason = redact_message(&pool, audit, result->message);
+	if (result->outcome == OUTCOME_LIMIT)
+		return write_record(&pool, audit, "limit", limit_name(result->limit), false, reason,
+				    weaker, err);
 	const bool is_refusal = result->outcome == OUTCOME_REFUSED ||
 				(result->outcome == OUTCOME_FAILED && !result->has_started);
-	const struct record record = {
-		.event = is_limit     ? "limit"
-			 : is_refusal ? "refusal"
-				      : "end",
-		.detail = is_limit ? limit_name(result->limit)
-				   : pool_printf(&pool, "status %d", result->exit_code),
-		.reason = redact_message(&pool, audit, result->message),
-		.is_allowed = !is_limit && !is_refusal,
-		.weaker = &result->weaker,
-	};
-	return write_record(&pool, audit, record, err);
+	return write_record(&pool, audit, is_refusal ? "refusal" : "end",
+			    pool_printf(&pool, "status %d", result->exit_code), !is_refusal, reason,
+			    weaker, err);
 }

@@ -1,7 +1,6 @@
 /* The audit log: JSON lines that any number of processes append to. */
 #pragma once
 
-#include "policy/policy.h"
 #include "record/result.h"
 
 /* A box's own log, in its state folder. */

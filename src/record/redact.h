@@ -9,6 +9,9 @@ struct strings redact_variables(struct pool *pool, const struct policy *policy);
 /* Writes $NAME for each of those values, and "..." for credentials and for each URL's query. */
 const char *redact_text(struct pool *pool, const struct strings *variables, const char *text);
 
+/* Cuts the value of an option such as --password from an argument, which no shell will split. */
+const char *redact_argument(struct pool *pool, const char *before, const char *argument);
+
 /*
  * Writes $NAME for the key in each variable of `key_env`, which is a policy's ai.key_env. It reads
  * the keys from `environment`, or if that is NULL from the process's own, and makes no copy of

@@ -1,17 +1,25 @@
-/* The JSON report. */
+/* The JSON report, which is written after a run, at a path that a jail may have tampered with. */
 #pragma once
 
 #include <jansson.h>
 
-#include "record/report_file.h"
 #include "record/result.h"
 
 /* A flag for json_dumps(), so that dollars are printed without binary rounding noise. */
 #define REPORT_NUMBERS JSON_REAL_PRECISION(15)
 
 struct report {
-	struct report_file file; /* its path is NULL for none */
-	int given_fd;		 /* or -1 */
+	const char *path; /* absolute, or NULL for no file */
+	int file_fd;	  /* or -1 if the file is made only at the end */
+	bool is_own;	  /* sbxrun opened it by name, and may truncate it */
+	int given_fd;	  /* or -1 */
+};
+
+/* Where a jail may have planted a symlink, a hard link or a FIFO for sbxrun to write to. */
+struct report_threat {
+	struct strings territory;    /* the folders that jails can write */
+	const struct policy *policy; /* of the jail that is about to run, or NULL */
+	bool is_partial;	     /* the policy was not read whole, so jails may write more */
 };
 
 /*

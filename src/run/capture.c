@@ -1,7 +1,6 @@
 #include "run/capture.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"

@@ -156,7 +156,7 @@ struct enforcement jail_enforcement(const struct jail *jail)
 		.landlock_abi = jail->plan.spec.landlock_abi,
 		.shows_git = jail->plan.git.is_shown,
 		.has_private_git = jail->plan.git.is_private,
-		.host_uid = jail->plan.identity.host_uid,
+		.host_uid = jail->plan.identity.ids.host_uid,
 	};
 }
 

@@ -42,11 +42,9 @@ static struct mounts_to_add find_mounts(struct pool *pool, const struct late_gua
 {
 	struct mounts_to_add mounts = { 0 };
 	VECTOR_EACH(entry, &jail->view->entries) {
-		if (entry->kind != ENTRY_HOST || !entry->writable || entry->is_layered ||
-		    !path_within(path, entry->source))
-			continue;
-		const char *const target = path_rebase(pool, path, entry->source, entry->target);
-		if (view_find(jail->view, target) != entry || is_read_only(jail->root_fd, target))
+		const char *const target = view_target(pool, jail->view, entry, path);
+		if (!target || !entry->writable || entry->is_layered ||
+		    is_read_only(jail->root_fd, target))
 			continue;
 		VECTOR_PUSH(pool, &mounts.files, target);
 		for (const char *dir = path_parent(pool, path); !path_within(entry->source, dir);
@@ -77,8 +75,8 @@ static int copy_read_only(int root_fd, const char *from, const char *to)
 
 /*
  * In a child, which the owner of the jail's user namespace may take in there. The folders are
- * pinned as in guards.c, and the last pin is covered with an empty folder again. Returns 0, or -1
- * with errno.
+ * pinned as in sandbox/masks.c, and the last pin is covered with an empty folder again. Returns 0,
+ * or -1 with errno.
  */
 static int add_mounts(int namespace_fd, int root_fd, const struct mounts_to_add *mounts)
 {
@@ -121,8 +119,7 @@ int late_guard_add(struct pool *pool, struct late_guards *guards, const struct l
 	if (status != 0)
 		return error_set(err, status < 0 ? errno : process_shell_status(status),
 				 "cannot make %s read-only in the box", path);
-	VECTOR_EACH(folder, &mounts.pinned)
-		VECTOR_PUSH(pool, &guards->pinned, *folder);
+	VECTOR_APPEND(pool, &guards->pinned, &mounts.pinned);
 	return 0;
 }
 
@@ -131,8 +128,7 @@ bool late_guards_explain(const struct late_guards *guards, int mounts_fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes table;
-	return guards->table.data &&
-	       read_table(&pool, mounts_fd, &table, &(struct error){ 0 }) == 0 &&
+	return guards->table.data && read_table(&pool, mounts_fd, &table, ERROR_IGNORED) == 0 &&
 	       table.size >= guards->table.size &&
 	       memcmp(table.data, guards->table.data, guards->table.size) == 0;
 }

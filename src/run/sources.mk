@@ -2,12 +2,10 @@ libsbxrun_a_SOURCES += \
 	src/run/capture.c \
 	src/run/enclosing_jail.c \
 	src/run/filter_broker.c \
-	src/run/filter_jail.c \
 	src/run/foreground.c \
 	src/run/gate_broker.c \
 	src/run/gate_client.c \
 	src/run/hints.c \
-	src/run/hints_git.c \
 	src/run/jail.c \
 	src/run/late_guard.c \
 	src/run/own_jail.c \

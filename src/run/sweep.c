@@ -32,16 +32,13 @@ bool sweep_finds(const struct sweep *sweep)
 /* Starts a struct aside with the host paths that the jail can and cannot write. */
 static struct aside find_writable(struct pool *pool, const struct view *view)
 {
-	struct aside aside = { .pool = pool };
-	VECTOR_EACH(entry, &view->entries)
+	struct aside aside = { .pool = pool, .read_only = view_guarded_paths(pool, view) };
+	VECTOR_EACH(entry, &view->entries) {
+		const bool writes_host = entry->writable && !entry->is_layered;
 		if (entry->kind == ENTRY_HOST && !entry->is_own)
-			VECTOR_PUSH(pool,
-				    entry->writable && !entry->is_layered ? &aside.writable
-									  : &aside.read_only,
+			VECTOR_PUSH(pool, writes_host ? &aside.writable : &aside.read_only,
 				    entry->source);
-	VECTOR_EACH(guard, &view->guards)
-		if (guard->kind != GUARD_WATCH)
-			VECTOR_PUSH(pool, &aside.read_only, guard->path);
+	}
 	return aside;
 }
 
@@ -54,13 +51,11 @@ bool sweep_finds_repository(const struct sweep *sweep)
 
 static void add_denials(const struct aside *aside, const char *advice, struct denials *done)
 {
-	VECTOR_EACH(note, &aside->notes)
+	VECTOR_EACH(note, &aside->notes) {
+		const char *const hint = pool_printf(aside->pool, "%s%s", note->reason, advice);
 		denials_add(aside->pool, done,
-			    &(struct denial){
-				    .kind = DENIAL_AUTORUN,
-				    .what = note->path,
-				    .hint = pool_printf(aside->pool, "%s%s", note->reason, advice),
-				    .count = 1 });
+			    &(struct denial){ DENIAL_AUTORUN, note->path, hint, .count = 1 });
+	}
 }
 
 /* If a symlink is on the way to the file, the first such symlink is set aside instead. */
@@ -94,23 +89,15 @@ static int sweep_files(struct pool *pool, const struct sweep *sweep, struct deni
 	return 0;
 }
 
-static int sweep_git(struct pool *pool, const struct plan *plan, struct denials *done,
-		     struct error *err)
-{
-	struct aside aside = find_writable(pool, &plan->view);
-	const int result = git_disarm(&aside, &plan->git, err);
-	add_denials(&aside, "", done);
-	return result < 0 ? error_prefix(err, "a repository that the jail made may be armed") : 0;
-}
-
 int sweep_run(struct pool *pool, const struct sweep *sweep, struct denials *done, struct error *err)
 {
-	struct error git_error;
-	const int result = sweep_files(pool, sweep, done, err);
-	if (sweep_git(pool, sweep->plan, done, &git_error) == 0 || result < 0)
-		return result;
-	*err = git_error;
-	return -1;
+	int result = sweep_files(pool, sweep, done, err);
+	struct aside aside = find_writable(pool, &sweep->plan->view);
+	if (git_disarm(&aside, &sweep->plan->git, result < 0 ? ERROR_IGNORED : err) < 0 &&
+	    result == 0)
+		result = error_prefix(err, "a repository that the jail made may be armed");
+	add_denials(&aside, "", done);
+	return result;
 }
 
 int sweep_tick(struct pool *pool, struct sweep *sweep, struct denials *done, struct error *err)
@@ -157,13 +144,12 @@ static int back_up(const struct sweep *sweep, int parent_fd, int init_fd)
 	struct VECTOR(int) kept = { 0 };
 	VECTOR_PUSH(&pool, &kept, parent_fd);
 	VECTOR_PUSH(&pool, &kept, init_fd);
-	VECTOR_EACH(fd, &sweep->claims)
-		VECTOR_PUSH(&pool, &kept, *fd);
+	VECTOR_APPEND(&pool, &kept, &sweep->claims);
 	process_close_others(kept.items, kept.count);
 	/* A pid namespace's init ends only after every other process in it. */
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ parent_fd, POLLIN, 0 }, 1, -1));
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ init_fd, POLLIN, 0 }, 1, -1));
-	return sweep_run(&pool, sweep, &(struct denials){ 0 }, &(struct error){ 0 }) < 0;
+	return sweep_run(&pool, sweep, &(struct denials){ 0 }, ERROR_IGNORED) < 0;
 }
 
 int sweep_start_backup(struct sweep *sweep, pid_t init_pid, struct error *err)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "record/denials.h"
+#include "record/result.h"
 
 struct sweep {
 	const struct plan *plan;

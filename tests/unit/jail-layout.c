@@ -19,16 +19,15 @@ static void ask(struct pool *pool, struct view *view, const char *word)
 	} else if (text_equal(kind, "absent")) {
 		VECTOR_PUSH(pool, &view->absences, (struct absence){ path, "could be planted" });
 	} else {
-		view_add(pool, view,
-			 (struct entry){ .kind = text_equal(kind, "tmp") ? ENTRY_SCRATCH
-									 : ENTRY_HOST,
-					 .rank = text_equal(kind, "task") ? RANK_TASK
-						 : text_equal(kind, "rw") ? RANK_WRITE_GRANT
-						 : text_equal(kind, "ro") ? RANK_READ_GRANT
-									  : RANK_GENERATED,
-					 .source = path,
-					 .target = rest ? rest : path,
-					 .writable = !text_equal(kind, "ro") });
+		view_add(view, (struct entry){ .kind = text_equal(kind, "tmp") ? ENTRY_SCRATCH
+									       : ENTRY_HOST,
+					       .rank = text_equal(kind, "task") ? RANK_TASK
+						       : text_equal(kind, "rw") ? RANK_WRITE_GRANT
+						       : text_equal(kind, "ro") ? RANK_READ_GRANT
+										: RANK_GENERATED,
+					       .source = path,
+					       .target = rest ? rest : path,
+					       .writable = !text_equal(kind, "ro") });
 	}
 }
 
@@ -82,11 +81,11 @@ START_TEST(a_layout_is_the_same_asked_forwards_or_backwards)
 	while (rest)
 		VECTOR_PUSH(&pool, &words, strsep(&rest, " "));
 	for (int backwards = 0; backwards < 2; backwards++) {
-		struct view view = { 0 };
+		struct view view = { .pool = &pool };
 		struct error err;
 		for (size_t i = 0; i < words.count; i++)
 			ask(&pool, &view, words.items[backwards ? words.count - 1 - i : i]);
-		const bool is_refused = view_finish(&pool, &view, &err) < 0;
+		const bool is_refused = view_finish(&view, &err) < 0;
 		ck_assert_str_eq(is_refused ? err.text : describe(&pool, &view),
 				 layouts[_i].expected);
 	}
@@ -152,7 +151,7 @@ START_TEST(random_layouts_give_each_path_the_access_that_was_asked)
 	uint64_t state = 11;
 	for (int round = 0; round < 3000; round++) {
 		AUTO_POOL struct pool pool = { 0 };
-		struct view asked = { 0 }, view = { 0 };
+		struct view asked = { .pool = &pool }, view = { .pool = &pool };
 		struct error err;
 		const char *all = "";
 		for (uint64_t left = seeded_next(&state) % 8 + 1; left > 0; left--) {
@@ -164,7 +163,7 @@ START_TEST(random_layouts_give_each_path_the_access_that_was_asked)
 			ask(&pool, &view, word);
 			all = pool_printf(&pool, "%s %s", all, word);
 		}
-		if (view_finish(&pool, &view, &err) < 0)
+		if (view_finish(&view, &err) < 0)
 			ck_abort_msg("%s: %s", all, err.text);
 		for (uint64_t probe = 0; probe < 40; probe++) {
 			const char *const path = random_path(&pool, &state, probe % 5 + 1);

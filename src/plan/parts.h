@@ -1,0 +1,36 @@
+/* The parts of the view. plan.c adds them in this order. */
+#pragma once
+
+#include "git/scan.h"
+#include "plan/view.h"
+
+/* What the policy names: the task dir, grants, hidden and protected paths. */
+int grants_add(struct view *view, struct error *err);
+
+struct toolchain_paths VECTOR(struct resolved);
+
+/* For grants_add(): the host paths that fs.toolchains = path shows. Some may repeat. */
+struct toolchain_paths toolchains_find(const struct view *view);
+
+/* What every jail has: /usr, /etc, /dev and the scratch folders. Also sets view->home. */
+int system_add(struct view *view, struct error *err);
+
+#define SYSTEM_HOST_NAME "sbxrun"
+/* A second loopback address: glibc's AI_ADDRCONFIG finds no IPv4 if there is only 127.0.0.1. */
+#define SYSTEM_HOST_ADDRESS "127.0.1.1"
+
+/*
+ * Makes the profiles, the report and the audit logs read-only, and hides the state folder, wherever
+ * the view shows them. The audit log must have been opened.
+ */
+int seal_add(struct view *view, struct error *err);
+
+/* What git_scan() finds. */
+int git_add(struct view *view, struct git_summary *git, struct error *err);
+
+/* A box's private git dir; or policy->work_dir at GITJOB_FOLDER, writable unless fs.task is none.
+ */
+int git_add_private(struct view *view, struct git_summary *git, struct error *err);
+
+/* fs.autorun, for the task dir and the top of each writable grant. */
+void autorun_add(struct view *view);
