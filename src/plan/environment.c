@@ -149,13 +149,14 @@ static void put_make_variables(struct pool *pool, struct strings *variables,
 static void put_call_variables(struct pool *pool, struct strings *variables,
 			       const struct policy *policy)
 {
+	const char *const make_flags = getenv("MAKEFLAGS");
 	if (policy_is_flow(policy)) {
 		VECTOR_EACH(entry, &policy->dest.secrets) {
 			const char *const name = strchr(entry->text, '=') + 1;
 			put_value(pool, variables, name, getenv(name));
 		}
-	} else if (getenv("MAKEFLAGS")) {
-		put_make_variables(pool, variables, policy, getenv("MAKEFLAGS"));
+	} else if (make_flags) {
+		put_make_variables(pool, variables, policy, make_flags);
 	}
 }
 
