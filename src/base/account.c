@@ -1,58 +1,35 @@
 #include "base/account.h"
 
 #include <pwd.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 
 #define GETENT "/usr/bin/getent"
+#define ANY_UID ((uid_t)(-1))
 
 enum {
 	GETENT_NOT_FOUND = 2
 };
 
-struct wanted {
-	enum {
-		WANT_UID,
-		WANT_NAME,
-		WANT_ANY
-	} by;
-	const char *name;
-	uid_t uid;
-};
-
-static bool is_wanted(const struct passwd *user, struct wanted wanted)
-{
-	return wanted.by == WANT_NAME ? text_equal(user->pw_name, wanted.name)
-				      : wanted.by == WANT_ANY || user->pw_uid == wanted.uid;
-}
-
-/* Closes `file`, which may be NULL. */
-static struct account search(struct pool *pool, FILE *file, struct wanted wanted)
+/* The first account in a file that has this uid, and this name unless that is NULL. */
+static struct account search(struct pool *pool, const char *path, const char *name, uid_t uid)
 {
 	char text[4096];
 	struct passwd storage, *user;
-	struct account found = { 0 };
-	if (!file)
-		return found;
+	AUTO_FCLOSE FILE *file = fopen(path, "re");
 	/* Once stdio knows its offset, it no longer asks the kernel at every line. */
-	rewind(file);
-	while (!found.name && fgetpwent_r(file, &storage, text, sizeof(text), &user) == 0)
-		if (user->pw_dir && is_wanted(user, wanted))
-			found = (struct account){ pool_strdup(pool, user->pw_name),
-						  pool_strdup(pool, user->pw_dir), user->pw_gid };
-	fclose(file);
-	return found;
-}
-
-static struct account search_file(struct pool *pool, struct wanted wanted)
-{
-	return search(pool, fopen("/etc/passwd", "re"), wanted);
+	if (file)
+		rewind(file);
+	while (file && fgetpwent_r(file, &storage, text, sizeof(text), &user) == 0)
+		if (user->pw_dir && (uid == ANY_UID || user->pw_uid == uid) &&
+		    (!name || text_equal(user->pw_name, name)))
+			return (struct account){ pool_strdup(pool, user->pw_name),
+						 pool_strdup(pool, user->pw_dir), user->pw_gid };
+	return (struct account){ 0 };
 }
 
 static int ask_getent(struct pool *pool, const char *key, struct account *account,
@@ -69,11 +46,10 @@ static int ask_getent(struct pool *pool, const char *key, struct account *accoun
 	if (ended < 0)
 		return error_set(err, errno, "cannot run " GETENT);
 	const int status = process_shell_status(ended);
-	FILE *const answer = status == 0 ? fdopen(answer_fd, "r") : NULL;
-	if (answer)
-		fd_take(&answer_fd);
+	*account = (struct account){ 0 };
 	/* A directory service may spell the name its own way. */
-	*account = search(pool, answer, (struct wanted){ .by = WANT_ANY });
+	if (status == 0)
+		*account = search(pool, path_of_fd(answer_fd).text, NULL, ANY_UID);
 	if (!account->name && status != GETENT_NOT_FOUND)
 		return error_set(err, 0, "\"" GETENT " passwd %s\" gave no answer (status %d)", key,
 				 status);
@@ -82,7 +58,7 @@ static int ask_getent(struct pool *pool, const char *key, struct account *accoun
 
 struct account account_listed(struct pool *pool, uid_t uid)
 {
-	return search_file(pool, (struct wanted){ .by = WANT_UID, .uid = uid });
+	return search(pool, "/etc/passwd", NULL, uid);
 }
 
 int account_of(struct pool *pool, uid_t uid, struct account *account, struct error *err)
@@ -93,7 +69,7 @@ int account_of(struct pool *pool, uid_t uid, struct account *account, struct err
 
 int account_named(struct pool *pool, const char *name, struct account *account, struct error *err)
 {
-	*account = search_file(pool, (struct wanted){ .by = WANT_NAME, .name = name });
+	*account = search(pool, "/etc/passwd", name, ANY_UID);
 	if (account->name)
 		return 0;
 	if (!name[strspn(name, "0123456789+- \t")])

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 #define AUTO_CLOSE __attribute__((cleanup(fd_close), unused))
 #define AUTO_CLOSEDIR __attribute__((cleanup(cleanup_dir)))
+#define AUTO_FCLOSE __attribute__((cleanup(cleanup_file)))
 #define AUTO_FREE __attribute__((cleanup(cleanup_memory)))
 
 /* Closes *fd if it is open and marks it closed. Keeps errno. */
@@ -37,6 +39,12 @@ static inline void cleanup_dir(DIR *const *dir)
 	if (*dir)
 		closedir(*dir);
 	errno = saved;
+}
+
+static inline void cleanup_file(FILE *const *file)
+{
+	if (*file)
+		fclose(*file);
 }
 
 static inline void cleanup_memory(const void *pointer)

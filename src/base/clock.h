@@ -7,19 +7,22 @@
 
 #define CLOCK_NEVER UINT64_MAX
 
+static inline uint64_t clock_read_ns(clockid_t clock)
+{
+	struct timespec now = { 0 };
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t clock_now_us(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+	return clock_read_ns(CLOCK_MONOTONIC) / 1000;
 }
 
 /* The CPU time that this thread has used. */
 static inline uint64_t clock_thread_us(void)
 {
-	struct timespec used = { 0 };
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+	return clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
 }
 
 /* The moment `delay_ms` after `from_us`; CLOCK_NEVER if that is too far to hold. */

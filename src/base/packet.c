@@ -37,30 +37,15 @@ int packet_send(int fd, const void *data, size_t size, const struct packet_fds *
 	return 0;
 }
 
-static struct packet_fds take_fds(const struct msghdr *packet, const union control *control)
-{
-	struct packet_fds fds = { .count = 0 };
-	if (packet->msg_controllen < CMSG_LEN(0) || control->header.cmsg_type != SCM_RIGHTS)
-		return fds;
-	for (size_t at = CMSG_LEN(0); at < control->header.cmsg_len; at += sizeof(int)) {
-		int fd;
-		memcpy(&fd, control->space + at, sizeof(fd));
-		if (fds.count < ARRAY_SIZE(fds.fds))
-			fds.fds[fds.count++] = fd;
-		else
-			close(fd);
-	}
-	return fds;
-}
-
 int packet_receive(int fd, void *data, size_t size, struct packet_fds *fds, struct error *err)
 {
 	struct iovec part = { data, size };
+	struct packet_fds received = { .count = 0 };
 	union control control = { .space = { 0 } };
 	struct msghdr packet = { .msg_iov = &part,
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
-				 .msg_controllen = sizeof(control) };
+				 .msg_controllen = CMSG_LEN(sizeof(received.fds)) };
 
 	/* A peer that ends with unread messages gives ECONNRESET once, before what it had sent. */
 	ssize_t length;
@@ -70,7 +55,9 @@ int packet_receive(int fd, void *data, size_t size, struct packet_fds *fds, stru
 	if (length < 0)
 		return error_set(err, errno, "cannot read from the channel");
 
-	struct packet_fds received = take_fds(&packet, &control);
+	if (packet.msg_controllen >= CMSG_LEN(0) && control.header.cmsg_type == SCM_RIGHTS)
+		received.count = (unsigned)((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
+	memcpy(received.fds, control.space + CMSG_LEN(0), sizeof(received.fds));
 	if ((size_t)length != size || (packet.msg_flags & MSG_CTRUNC) || (received.count && !fds)) {
 		packet_close_fds(&received);
 		return length ? error_set(err, 0, "malformed message of %zd bytes on the channel",

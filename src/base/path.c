@@ -158,14 +158,11 @@ int path_resolve(struct pool *pool, const char *path, struct resolved *out, stru
 int path_resolve_below(struct pool *pool, const struct resolved *dir, const char *path,
 		       struct resolved *out, struct error *err)
 {
-	struct walk walk;
+	struct walk walk = { .rest = path };
 	int code = 0;
-	walk.rest = path;
-	walk.has_info = false;
-	*stpncpy(walk.done, dir->path[1] ? dir->path : "", strnlen(dir->path, PATH_MAX - 1)) = '\0';
+	stpncpy(walk.done, dir->path[1] ? dir->path : "", sizeof(walk.done) - 1);
 	*out = (struct resolved){ 0 };
-	VECTOR_EACH(link, &dir->links)
-		VECTOR_PUSH(pool, &out->links, *link);
+	VECTOR_APPEND(pool, &out->links, &dir->links);
 	while (*walk.rest && !code)
 		code = walk_part(pool, &walk, out);
 	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";

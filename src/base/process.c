@@ -1,19 +1,14 @@
 #include "base/process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -126,10 +121,15 @@ int process_reserve_stdio(int fd)
 	return 0;
 }
 
-struct kin {
-	pid_t pid, parent;
-	bool is_descendant;
-};
+pid_t process_next_pid(DIR *dir)
+{
+	for (const struct dirent *item; (item = file_next_entry(dir));) {
+		const pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+		if (pid > 0)
+			return pid;
+	}
+	return 0;
+}
 
 static pid_t parent_of(int proc_fd, pid_t pid)
 {
@@ -141,40 +141,29 @@ static pid_t parent_of(int proc_fd, pid_t pid)
 	return end && strlen(end) > 4 ? (pid_t)strtol(end + 4, NULL, 10) : 0;
 }
 
-static int compare_kin(const void *a, const void *b)
-{
-	return ((const struct kin *)a)->pid - ((const struct kin *)b)->pid;
-}
-
 int process_signal_descendants(int number)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct VECTOR(struct kin) all = { 0 };
+	struct kin {
+		pid_t pid, parent;
+	};
+	struct VECTOR(struct kin) others = { 0 };
+	struct VECTOR(pid_t) family = { 0 };
 	AUTO_CLOSEDIR DIR *proc = file_open_dir(AT_FDCWD, "/proc");
 	if (!proc)
 		return -1;
-	for (const struct dirent *item; (item = readdir(proc));) {
-		const pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
-		if (pid > 0)
-			VECTOR_PUSH(&pool, &all,
-				    (struct kin){ pid, parent_of(dirfd(proc), pid), false });
-	}
+	VECTOR_PUSH(&pool, &family, getpid());
+	for (pid_t pid; (pid = process_next_pid(proc));)
+		if (pid != family.items[0])
+			VECTOR_PUSH(&pool, &others,
+				    (struct kin){ pid, parent_of(dirfd(proc), pid) });
 
-	/* /proc lists by pid, so one pass finds all unless the pids have wrapped. */
-	const pid_t self = getpid();
-	for (bool found = true; found;) {
-		found = false;
-		VECTOR_EACH(process, &all) {
-			const struct kin key = { .pid = process->parent };
-			const struct kin *const parent =
-				bsearch(&key, all.items, all.count, sizeof(key), compare_kin);
-			if (process->is_descendant ||
-			    (process->parent != self && !(parent && parent->is_descendant)))
-				continue;
-			process->is_descendant = found = true;
-			kill(process->pid, number);
-		}
-	}
+	for (size_t i = 0; i < family.count; i++)
+		VECTOR_EACH(other, &others)
+			if (other->parent == family.items[i]) {
+				VECTOR_PUSH(&pool, &family, other->pid);
+				kill(other->pid, number);
+			}
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 /* Child processes and descriptors. */
 #pragma once
 
+#include <dirent.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -45,6 +46,9 @@ int process_keep_as_stdout(int fd);
 
 /* Puts close-on-exec copies of `fd` at 0 to 2, so that nothing opened later lands there. */
 int process_reserve_stdio(int fd);
+
+/* The next pid in a listing of /proc, or 0 with errno as file_next_entry() leaves it. */
+pid_t process_next_pid(DIR *dir);
 
 /*
  * Sends a signal to every descendant of this process that /proc shows. Make the process a subreaper

@@ -16,31 +16,28 @@ const char *search_variable(const char *const *variables, const char *name)
 	return NULL;
 }
 
-static int check_program(const char *path)
+/* Tries the first `length` bytes of `dir`, then `separator` and `name`. */
+static int try_path(char *found, const char *dir, int length, const char *separator,
+		    const char *name)
 {
 	struct stat info;
-	if (stat(path, &info) < 0)
+	if (snprintf(found, PATH_MAX, "%.*s%s%s", length, dir, separator, name) >= PATH_MAX ||
+	    stat(found, &info) < 0)
 		return ENOENT;
 	if (S_ISDIR(info.st_mode))
 		return EISDIR;
-	return access(path, X_OK) < 0 ? errno : 0;
+	return access(found, X_OK) < 0 ? errno : 0;
 }
 
 int search_program(const char *search_path, const char *name, char *found)
 {
 	if (strchr(name, '/'))
-		return snprintf(found, PATH_MAX, "%s", name) < PATH_MAX ? check_program(found)
-									: ENOENT;
+		return try_path(found, "", 0, "", name);
 
 	int result = ENOENT;
-	for (const char *dir = search_path; dir && name[0];) {
+	for (const char *dir = search_path; dir && name[0] && result;) {
 		const int length = (int)strcspn(dir, ":");
-		const int code = snprintf(found, PATH_MAX, "%.*s/%s", length ? length : 1,
-					  length ? dir : ".", name) < PATH_MAX
-					 ? check_program(found)
-					 : ENOENT;
-		if (code == 0)
-			return 0;
+		const int code = try_path(found, dir, length, length ? "/" : "./", name);
 		if (code != ENOENT && code != EISDIR)
 			result = code;
 		dir = dir[length] ? dir + length + 1 : NULL;

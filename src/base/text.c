@@ -67,14 +67,9 @@ const char *text_shell_quote(struct pool *pool, const char *text)
 		return text;
 
 	char *const quoted = pool_alloc(pool, strlen(text) * 4 + 3);
-	char *out = quoted;
-	*out++ = '\'';
-	for (; *text; text++) {
-		if (*text == '\'')
-			out = stpcpy(out, "'\\''");
-		else
-			*out++ = *text;
-	}
+	char *out = stpcpy(quoted, "'");
+	for (; *text; text++)
+		out = *text == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, text, 1);
 	*out = '\'';
 	return quoted;
 }
