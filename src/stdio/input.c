@@ -41,45 +41,22 @@ static int reopen_read_only(void *argument)
 static bool open_file(struct input *input, const struct stat *info, uid_t owner)
 {
 	struct reopening reopening = { .info = info, .fd = -1 };
-	const off_t offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
 	const bool can_reopen = owner == geteuid() || (info->st_mode & S_IROTH);
-	if (!can_reopen || offset < 0 || info->st_size == 0 ||
+	if (!can_reopen || input->start < 0 || info->st_size == 0 ||
 	    readlink(path_of_fd(STDIN_FILENO).text, reopening.path, sizeof(reopening.path) - 1) < 0)
 		return false;
 	const pid_t pid = process_borrow(reopen_read_only, &reopening, CLONE_NEWUSER | CLONE_NEWNS);
 	if (pid > 0)
 		process_reap(pid);
 	AUTO_CLOSE int fd = reopening.fd;
-	if (fd < 0 || lseek(fd, offset, SEEK_SET) < 0)
+	if (fd < 0 || lseek(fd, input->start, SEEK_SET) < 0)
 		return false;
 	input->jail_fd = fd_take(&fd);
 	input->kind = INPUT_FILE;
-	input->start = offset;
 	return true;
 }
 
-/* Passed on directly, a socket would open the host's network, and a device its driver. */
-static int open_feed(struct pool *pool, struct input *input, const struct signals *signals,
-		     bool is_pipe, uid_t owner, struct error *err)
-{
-	int ends[2];
-	if (output_make_pipe(ends, owner, err) < 0)
-		return -1;
-	input->jail_fd = ends[0];
-	input->feed_fd = ends[1];
-	input->kind = is_pipe ? INPUT_PIPE : INPUT_RELAY;
-	input->feed = relay_make(pool, signals, STDIN_FILENO, input->feed_fd);
-	input->feed.source_may_block = true;
-	input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-	/* A pipe of one page is writable exactly when the jail has read all of it. */
-	if (fcntl(input->feed_fd, F_SETFL, O_NONBLOCK) < 0 ||
-	    (is_pipe && fcntl(input->feed_fd, F_SETPIPE_SZ, 1) < 0))
-		return error_set(err, errno, "cannot set up stdin");
-	return 0;
-}
-
-int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
-	       bool may_share, struct error *err)
+int input_open(struct input *input, uid_t owner, bool may_share, struct error *err)
 {
 	struct stat info;
 	const int flags = fcntl(STDIN_FILENO, F_GETFL);
@@ -94,9 +71,23 @@ int input_open(struct pool *pool, struct input *input, const struct signals *sig
 	const bool is_null = S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
 	if (is_null || (flags & O_PATH) || (flags & O_ACCMODE) == O_WRONLY)
 		return 0;
+	input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
 	if (may_share && S_ISREG(info.st_mode) && open_file(input, &info, owner))
 		return 0;
-	return open_feed(pool, input, signals, S_ISFIFO(info.st_mode), owner, err);
+
+	/* Passed on directly, a socket would open the host's network, and a device its driver. */
+	int ends[2];
+	if (output_make_pipe(ends, owner, err) < 0)
+		return -1;
+	input->kind = S_ISFIFO(info.st_mode) ? INPUT_PIPE : INPUT_RELAY;
+	input->jail_fd = ends[0];
+	input->feed.from_fd = STDIN_FILENO;
+	input->feed.to_fd = ends[1];
+	/* A pipe of one page is writable exactly when the jail has read all of it. */
+	if (fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0 ||
+	    (input->kind == INPUT_PIPE && fcntl(ends[1], F_SETPIPE_SZ, 1) < 0))
+		return error_set(err, errno, "cannot set up stdin");
+	return 0;
 }
 
 /* Takes what the jail has read out of the caller's pipe. `unread` bytes stay there. */
@@ -139,7 +130,7 @@ void input_pump(struct input *input)
 	else
 		relay_pump(&input->feed, UINT64_MAX);
 	if (relay_poll(&input->feed).fd < 0)
-		fd_close(&input->feed_fd);
+		fd_close(&input->feed.to_fd);
 }
 
 /* Never seeks back past `start`, since the caller may be a shell that reads its script there. */
@@ -160,6 +151,6 @@ void input_close(struct input *input)
 				(off_t)(relay_held(&input->feed) + (size_t)unread),
 			input->start);
 	fd_close(&input->jail_fd);
-	fd_close(&input->feed_fd);
-	*input = INPUT_UNUSED;
+	fd_close(&input->feed.to_fd);
+	*input = (struct input){ .jail_fd = CALL_NULL, .feed = RELAY_NONE };
 }

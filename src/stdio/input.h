@@ -1,8 +1,6 @@
 /* The jail's stdin, when that is not the terminal. The jail gets the data, and no other right. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "sandbox/call.h"
 #include "stdio/relay.h"
 
@@ -16,18 +14,14 @@ enum input_kind {
 
 struct input {
 	enum input_kind kind;
-	int jail_fd; /* what the jail gets: owned, or CALL_NULL */
-	int feed_fd; /* the write end of the jail's pipe, or -1 */
-	struct relay feed;
+	int jail_fd;	     /* what the jail gets: owned, or CALL_NULL */
+	struct relay feed;   /* to the jail's pipe, whose write end it owns */
 	off_t start;	     /* where a file stood when the call began */
 	size_t peeked_bytes; /* copied to the jail's pipe, and still in the caller's */
 };
 
-#define INPUT_UNUSED ((struct input){ .jail_fd = CALL_NULL, .feed_fd = -1, .feed = RELAY_NONE })
-
 /* `may_share` allows INPUT_FILE. A box outlives the call, so it must not get such a descriptor. */
-int input_open(struct pool *pool, struct input *input, const struct signals *signals, uid_t owner,
-	       bool may_share, struct error *err);
+int input_open(struct input *input, uid_t owner, bool may_share, struct error *err);
 
 /* Call it when relay_poll() of `feed` is ready. */
 void input_pump(struct input *input);

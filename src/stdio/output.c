@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -11,43 +10,25 @@
 
 enum {
 	/* This is more than a pipe holds. In a box, a leftover process could write for ever. */
-	COLLECT_BYTES_MAX = 2 << 20
+	COLLECT_BYTES_MAX = 2 << 20,
+	/* A reader that keeps up needs no longer, so its errors can still be reported. */
+	PROMPT_MS = 50,
 };
-
-void output_init(struct output *output, struct pool *pool, const struct signals *signals,
-		 uint64_t limit_bytes)
-{
-	*output = (struct output){ .pool = pool,
-				   .signals = signals,
-				   .error_stream = STREAM_ERR,
-				   .limit_bytes = limit_bytes };
-	for (size_t i = 0; i < STREAM_COUNT; i++) {
-		output->relays[i] = relay_make(pool, signals, -1, STDERR_FILENO);
-		output->source_fds[i] = -1;
-	}
-}
-
-static const char *callers_locale(void)
-{
-	static const char *const names[] = { "LC_ALL", "LC_CTYPE", "LANG" };
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		const char *const locale = getenv(names[i]);
-		if (locale && *locale)
-			return locale;
-	}
-	return "C";
-}
 
 static void filter_escapes(struct relay *relay)
 {
+	static const char *const names[] = { "LC_ALL", "LC_CTYPE", "LANG" };
+	const char *locale = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !(locale && *locale); i++)
+		locale = getenv(names[i]);
 	relay->escapes = pool_alloc(relay->pool, sizeof(*relay->escapes));
-	relay->escapes->is_8bit = escapes_locale_is_8bit(callers_locale());
+	relay->escapes->is_8bit = locale && escapes_locale_is_8bit(locale);
 }
 
 void output_add(struct output *output, enum stream stream, int source_fd, int to_fd)
 {
-	output->source_fds[stream] = source_fd;
-	output->relays[stream] = relay_make(output->pool, output->signals, source_fd, to_fd);
+	output->source_fds[stream] = output->relays[stream].from_fd = source_fd;
+	output->relays[stream].to_fd = to_fd;
 	if (stream == STREAM_TERMINAL)
 		filter_escapes(&output->relays[stream]);
 }
@@ -56,10 +37,9 @@ int output_make_pipe(int ends[2], uid_t owner, struct error *err)
 {
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "cannot make a pipe");
-	if (owner == geteuid() || fchown(ends[0], owner, (gid_t)-1) == 0)
-		return 0;
 	/* Without CAP_CHOWN, open it to all: only a process that holds it can reach it. */
-	if (fchmod(ends[0], 0666) == 0)
+	if (owner == geteuid() || fchown(ends[0], owner, (gid_t)-1) == 0 ||
+	    fchmod(ends[0], 0666) == 0)
 		return 0;
 	fd_close(&ends[0]);
 	fd_close(&ends[1]);
@@ -126,23 +106,6 @@ void output_pump(struct output *output, const struct pollfd *fds)
 	}
 }
 
-void output_collect(struct output *output)
-{
-	for (size_t i = 0; i < STREAM_COUNT; i++) {
-		struct relay *const relay = &output->relays[i];
-		const uint64_t most = relay->taken + COLLECT_BYTES_MAX;
-		uint64_t left;
-		while ((left = output->limit_bytes - output_total(output)) && relay->taken < most &&
-		       relay_read(relay, left))
-			;
-		if (!left)
-			probe_past_limit(output, relay);
-		relay->from_fd = -1;
-		relay->is_blocked = false;
-		fd_close(&output->source_fds[i]);
-	}
-}
-
 static size_t held_in_all(const struct output *output)
 {
 	size_t held = 0;
@@ -175,12 +138,31 @@ static bool write_some(struct output *output, int other_fd, uint64_t deadline_us
 	return true;
 }
 
-void output_flush(struct output *output, uint64_t timeout_ms)
+/* Writes what the readers take promptly. */
+static void flush(struct output *output)
 {
-	const uint64_t deadline_us = clock_after_ms(clock_now_us(), timeout_ms);
+	const uint64_t deadline_us = clock_after_ms(clock_now_us(), PROMPT_MS);
 	while (held_in_all(output) && write_some(output, -1, deadline_us) &&
 	       clock_now_us() < deadline_us)
 		;
+}
+
+void output_collect(struct output *output)
+{
+	for (size_t i = 0; i < STREAM_COUNT; i++) {
+		struct relay *const relay = &output->relays[i];
+		const uint64_t most = relay->taken + COLLECT_BYTES_MAX;
+		uint64_t left;
+		while ((left = output->limit_bytes - output_total(output)) && relay->taken < most &&
+		       relay_read(relay, left))
+			;
+		if (!left)
+			probe_past_limit(output, relay);
+		relay->from_fd = -1;
+		relay->is_blocked = false;
+		fd_close(&output->source_fds[i]);
+	}
+	flush(output);
 }
 
 int output_drain(struct output *output, uint64_t patience_ms)
@@ -210,41 +192,31 @@ void output_say(struct output *output, const char *lines)
 	add_lines(&output->relays[output->error_stream], lines);
 }
 
-/*
- * The stream that still holds output for that file, or left a line open there; else STREAM_REPORT.
- */
-static size_t find_unfinished(const struct output *output, const struct stat *info)
-{
-	size_t stream = 0;
-	for (struct stat other; stream < STREAM_REPORT; stream++) {
-		const struct relay *const relay = &output->relays[stream];
-		if ((relay_held(relay) || relay->is_mid_line) && fstat(relay->to_fd, &other) == 0 &&
-		    path_same_file(info, &other))
-			break;
-	}
-	return stream;
-}
-
 int output_send_report(struct output *output, int fd, const char *text)
 {
-	struct stat info;
+	struct stat info, other;
 	if (fstat(fd, &info) < 0)
 		return -1;
-	size_t stream = find_unfinished(output, &info);
+	/* Look for a stream that still holds output for that file, or left a line open there. */
+	struct relay *relay = output->relays, *const own = &output->relays[STREAM_REPORT];
+	for (; relay < own; relay++)
+		if ((relay_held(relay) || relay->is_mid_line) && fstat(relay->to_fd, &other) == 0 &&
+		    path_same_file(&info, &other))
+			break;
 	/* Only a regular file is sure to take it at once. */
-	if (stream == STREAM_REPORT && S_ISREG(info.st_mode))
+	if (relay == own && S_ISREG(info.st_mode))
 		return file_write_all(fd, text, strlen(text));
-	if (stream == STREAM_REPORT) {
-		if (relay_held(&output->relays[stream]) || output->relays[stream].error)
-			stream = STREAM_SECOND_REPORT;
+	if (relay == own) {
+		if (relay_held(own) || own->error)
+			relay = &output->relays[STREAM_SECOND_REPORT];
 		/* The copy stays open until sbxrun exits, which it is about to do. */
-		output->relays[stream].to_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-		if (output->relays[stream].to_fd < 0)
+		relay->to_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		if (relay->to_fd < 0)
 			return -1;
 	}
-	add_lines(&output->relays[stream], text);
-	output_flush(output, OUTPUT_PROMPT_MS);
-	errno = output->relays[stream].error;
+	add_lines(relay, text);
+	flush(output);
+	errno = relay->error;
 	return errno ? -1 : 0;
 }
 

@@ -4,14 +4,7 @@
  */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "stdio/relay.h"
-
-/* A reader that keeps up takes its output in this time, so its errors can still be reported. */
-enum {
-	OUTPUT_PROMPT_MS = 50
-};
 
 enum stream {
 	STREAM_OUT,
@@ -23,7 +16,6 @@ enum stream {
 };
 
 struct output {
-	struct pool *pool;
 	const struct signals *signals;
 	struct relay relays[STREAM_COUNT];
 	int source_fds[STREAM_COUNT]; /* owned */
@@ -31,9 +23,6 @@ struct output {
 	uint64_t limit_bytes;
 	bool is_exceeded;
 };
-
-void output_init(struct output *output, struct pool *pool, const struct signals *signals,
-		 uint64_t limit_bytes);
 
 /* Relays a pipe to `to_fd`. Returns its write end, which `owner` may reopen, or -1. */
 int output_add_pipe(struct output *output, enum stream stream, int to_fd, uid_t owner,
@@ -46,11 +35,8 @@ void output_add(struct output *output, enum stream stream, int source_fd, int to
 void output_poll(const struct output *output, struct pollfd *fds);
 void output_pump(struct output *output, const struct pollfd *fds);
 
-/* Once the jail has ended, reads all that is left into memory. */
+/* Once the jail has ended, reads all that is left, and writes what the readers take at once. */
 void output_collect(struct output *output);
-
-/* Writes what the readers take within `timeout_ms`. */
-void output_flush(struct output *output, uint64_t timeout_ms);
 
 /*
  * Writes what is held, giving up once the readers have taken nothing for `patience_ms`. Returns 0,

@@ -5,18 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/amount.h"
+
 enum {
 	CHUNK_BYTES = 64 * 1024,
 	/* Each spliced write takes a whole page of the reader's pipe, so only bulk is spliced. */
 	BULK_BYTES = 1024 * 1024,
 };
-
-struct relay relay_make(struct pool *pool, const struct signals *signals, int from_fd, int to_fd)
-{
-	return (struct relay){
-		.from_fd = from_fd, .to_fd = to_fd, .signals = signals, .pool = pool
-	};
-}
 
 struct pollfd relay_poll(const struct relay *relay)
 {
@@ -58,12 +53,9 @@ size_t relay_read(struct relay *relay, uint64_t most)
 	const size_t lead = relay->escapes ? ESCAPES_HELD_MAX : 0;
 	make_room(relay, lead + CHUNK_BYTES);
 	char *const end = relay->buffer + relay->end;
-	if (relay->source_may_block)
-		signals_interrupt(relay->signals, true);
-	const ssize_t count =
-		read(relay->from_fd, end + lead, most < CHUNK_BYTES ? most : CHUNK_BYTES);
-	if (relay->source_may_block)
-		signals_interrupt(relay->signals, false);
+	signals_interrupt(relay->signals, true);
+	const ssize_t count = read(relay->from_fd, end + lead, least(most, CHUNK_BYTES));
+	signals_interrupt(relay->signals, false);
 	if (count <= 0) {
 		if (count == 0 || (errno != EAGAIN && errno != EINTR))
 			relay->from_fd = -1;
@@ -103,14 +95,12 @@ void relay_write(struct relay *relay)
 static void splice_some(struct relay *relay, uint64_t most)
 {
 	if (!relay->is_enlarged) {
-		/*
-		 * A larger pipe needs fewer wake-ups. If the kernel refuses, that only costs speed.
-		 */
+		/* A larger pipe needs fewer wake-ups. A refusal only costs speed. */
 		fcntl(relay->from_fd, F_SETPIPE_SZ, BULK_BYTES);
 		relay->is_enlarged = true;
 	}
 	const ssize_t count = splice(relay->from_fd, NULL, relay->to_fd, NULL,
-				     most < BULK_BYTES ? most : BULK_BYTES, SPLICE_F_NONBLOCK);
+				     least(most, BULK_BYTES), SPLICE_F_NONBLOCK);
 	/* EAGAIN does not say which end, so wait for the one that was not just ready. */
 	relay->is_blocked = count < 0 && errno == EAGAIN && !relay->is_blocked;
 	relay->is_mid_line = false;

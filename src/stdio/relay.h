@@ -20,14 +20,11 @@ struct relay {
 	bool may_splice;	     /* both ends are pipes */
 	bool is_blocked;	     /* nothing is held, but the next step needs room in to_fd */
 	bool is_enlarged;
-	bool source_may_block;
 	bool is_mid_line;
 	int error; /* the errno that ended writing, or 0 */
 };
 
 #define RELAY_NONE ((struct relay){ .from_fd = -1, .to_fd = -1 })
-
-struct relay relay_make(struct pool *pool, const struct signals *signals, int from_fd, int to_fd);
 
 /* What to wait for before relay_pump(); the descriptor is -1 if nothing. */
 struct pollfd relay_poll(const struct relay *relay);

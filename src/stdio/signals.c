@@ -3,16 +3,16 @@
 #include <sys/signalfd.h>
 
 #include "base/cleanup.h"
+#include "base/process.h"
 
 enum {
 	INTERRUPT_SIGNAL = SIGURG,
 	INTERRUPT_NS = 10 * 1000 * 1000
 };
 
-static const int handled[] = { SIGTERM, SIGHUP,	 SIGINT,  SIGQUIT, SIGUSR1,
-			       SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH };
+#define HANDLED SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH
 /* These would kill the supervisor, so they are taken as a request to end the run. */
-static const int fatal[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGPWR, SIGIO };
+#define FATAL SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGPWR, SIGIO
 
 static void interrupt(int number)
 {
@@ -25,28 +25,9 @@ void signals_ignore_write_errors(void)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-static int note_ignored(struct signals *signals)
-{
-	static const int inherited[] = { SIGHUP, SIGINT, SIGQUIT, SIGTSTP };
-	sigemptyset(&signals->ignored);
-	for (size_t i = 0; i < ARRAY_SIZE(inherited); i++) {
-		struct sigaction action;
-		if (sigaction(inherited[i], NULL, &action) < 0)
-			return -1;
-		if (action.sa_handler == SIG_IGN)
-			sigaddset(&signals->ignored, inherited[i]);
-	}
-	return 0;
-}
-
 int signals_open(struct signals *signals, struct error *err)
 {
-	sigset_t set;
-	sigemptyset(&set);
-	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&set, handled[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
-		sigaddset(&set, fatal[i]);
+	sigset_t set = SIGNAL_SET(HANDLED, FATAL);
 	signals->fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 
 	/* Using the terminal from the background must not stop the supervisor. */
@@ -54,8 +35,8 @@ int signals_open(struct signals *signals, struct error *err)
 	sigaddset(&set, SIGTTOU);
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = INTERRUPT_SIGNAL };
 	/* With SIGCHLD ignored, the kernel would reap children before they can be waited for. */
-	if (signals->fd < 0 || note_ignored(signals) < 0 ||
-	    sigprocmask(SIG_SETMASK, &set, NULL) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+	if (signals->fd < 0 || sigprocmask(SIG_SETMASK, &set, NULL) < 0 ||
+	    signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
 	    sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = interrupt }, NULL) < 0 ||
 	    timer_create(CLOCK_MONOTONIC, &event, &signals->timer) < 0)
 		return error_set(err, errno, "cannot take over the signals");
@@ -64,20 +45,19 @@ int signals_open(struct signals *signals, struct error *err)
 
 int signals_next(const struct signals *signals, bool *from_terminal)
 {
+	const sigset_t fatal = SIGNAL_SET(FATAL);
 	struct signalfd_siginfo info;
 	while (read(signals->fd, &info, sizeof(info)) == sizeof(info)) {
 		const int number = (int)info.ssi_signo;
 		*from_terminal = info.ssi_code == SI_KERNEL;
-		/*
-		 * An ignored signal from the terminal stays ignored. One from kill counts, but for
-		 * HUP.
-		 */
-		if (sigismember(&signals->ignored, number) && (*from_terminal || number == SIGHUP))
+		/* What the caller ignores, as nohup and & do, counts from kill, but for HUP. */
+		const bool is_key = *from_terminal &&
+				    (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+		struct sigaction action;
+		if ((is_key || number == SIGHUP) && sigaction(number, NULL, &action) == 0 &&
+		    action.sa_handler == SIG_IGN)
 			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
-			if (number == fatal[i])
-				return SIGTERM;
-		return number;
+		return sigismember(&fatal, number) ? SIGTERM : number;
 	}
 	return 0;
 }
@@ -92,9 +72,7 @@ void signals_interrupt(const struct signals *signals, bool on)
 
 void signals_raise(int number, bool whole_group)
 {
-	sigset_t one;
-	sigemptyset(&one);
-	sigaddset(&one, number);
+	const sigset_t one = SIGNAL_SET(number);
 	kill(whole_group ? 0 : getpid(), number);
 	sigprocmask(SIG_UNBLOCK, &one, NULL);
 	sigprocmask(SIG_BLOCK, &one, NULL);

@@ -9,7 +9,6 @@
 
 struct signals {
 	int fd;
-	sigset_t ignored; /* by the caller, as nohup and a shell's & do */
 	timer_t timer;
 };
 

@@ -1,6 +1,5 @@
 libsbxrun_a_SOURCES += \
 	src/stdio/escapes.c \
-	src/stdio/escapes_allowed.c \
 	src/stdio/input.c \
 	src/stdio/output.c \
 	src/stdio/relay.c \

@@ -6,9 +6,20 @@
 void streams_init(struct streams *streams, struct pool *pool, const struct signals *signals,
 		  uint64_t limit_bytes)
 {
-	streams->input = INPUT_UNUSED;
-	streams->terminal = TERMINAL_NONE;
-	output_init(&streams->output, pool, signals, limit_bytes);
+	const struct relay idle = { .from_fd = -1, .to_fd = -1, .signals = signals, .pool = pool };
+	*streams = (struct streams){
+		.input = { .jail_fd = CALL_NULL, .feed = idle },
+		.output = { .signals = signals,
+			    .error_stream = STREAM_ERR,
+			    .limit_bytes = limit_bytes },
+		.terminal = TERMINAL_NONE,
+	};
+	streams->terminal.keys = idle;
+	for (size_t i = 0; i < STREAM_COUNT; i++) {
+		streams->output.relays[i] = idle;
+		streams->output.relays[i].to_fd = STDERR_FILENO;
+		streams->output.source_fds[i] = -1;
+	}
 }
 
 static bool outputs_are_one_file(void)
@@ -27,8 +38,7 @@ int streams_open(struct streams *streams, uid_t owner, struct call *call, struct
 		call->stdio[i] = CALL_TERMINAL;
 
 	if (!is_terminal[STDIN_FILENO]) {
-		if (input_open(output->pool, &streams->input, output->signals, owner,
-			       !call->shares_jail, err) < 0)
+		if (input_open(&streams->input, owner, !call->shares_jail, err) < 0)
 			return -1;
 		call->stdio[STDIN_FILENO] = streams->input.jail_fd;
 		call->stdin_is_file = streams->input.kind == INPUT_FILE;
@@ -60,9 +70,9 @@ void streams_hand_over(struct call *call)
 
 void streams_connect_terminal(struct streams *streams, int master_fd)
 {
-	struct output *const output = &streams->output;
-	output_add(output, STREAM_TERMINAL, master_fd, streams->terminal.fd);
-	terminal_connect(output->pool, &streams->terminal, output->signals, master_fd);
+	output_add(&streams->output, STREAM_TERMINAL, master_fd, streams->terminal.fd);
+	streams->terminal.master_fd = streams->terminal.keys.to_fd = master_fd;
+	terminal_refresh(&streams->terminal);
 }
 
 void streams_poll(const struct streams *streams, struct pollfd *fds)
@@ -88,6 +98,5 @@ void streams_close(struct streams *streams)
 {
 	input_close(&streams->input);
 	output_collect(&streams->output);
-	output_flush(&streams->output, OUTPUT_PROMPT_MS);
 	terminal_close(&streams->terminal);
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -19,26 +18,6 @@ static bool is_in_foreground(int fd)
 	/* It fails on a terminal that is not the controlling one, where nothing competes. */
 	const pid_t group = tcgetpgrp(fd);
 	return group < 0 || group == getpgrp();
-}
-
-/* In the background, the modes are those of the shell's line editor, not the ones a job gets. */
-static void assume_line_modes(struct termios *modes)
-{
-	modes->c_iflag |= ICRNL;
-	modes->c_lflag |= ICANON | ECHO | ISIG;
-}
-
-/*
- * After `</dev/tty` or `>/dev/tty` the descriptor works in one direction only. The new one is never
- * closed.
- */
-static void reopen_both_ways(struct terminal *terminal)
-{
-	if ((fcntl(terminal->fd, F_GETFL) & O_ACCMODE) == O_RDWR)
-		return;
-	const int fd = open(path_of_fd(terminal->fd).text, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (fd >= 0)
-		terminal->fd = fd;
 }
 
 void terminal_find(struct terminal *terminal, struct call *call)
@@ -60,13 +39,21 @@ void terminal_find(struct terminal *terminal, struct call *call)
 		return;
 
 	ioctl(terminal->fd, TIOCGWINSZ, &call->size);
-	if (!is_in_foreground(terminal->fd))
-		assume_line_modes(&call->modes);
+	/* In the background, the modes are those of the shell's line editor, not a job's. */
+	if (!is_in_foreground(terminal->fd)) {
+		call->modes.c_iflag |= ICRNL;
+		call->modes.c_lflag |= ICANON | ECHO | ISIG;
+	}
+	if (is_interactive(terminal))
+		return;
+
 	/* The caller's terminal still edits lines and converts line ends, so the pty must not. */
-	if (!is_interactive(terminal)) {
-		call->modes.c_lflag |= EXTPROC | ICANON | ECHO;
-		call->modes.c_oflag &= ~(tcflag_t)OPOST;
-		reopen_both_ways(terminal);
+	call->modes.c_lflag |= EXTPROC | ICANON | ECHO;
+	call->modes.c_oflag &= ~(tcflag_t)OPOST;
+	/* After `>/dev/tty` it works in one direction only. The new descriptor is never closed. */
+	if ((fcntl(terminal->fd, F_GETFL) & O_ACCMODE) != O_RDWR) {
+		const int fd = open(path_of_fd(terminal->fd).text, O_RDWR | O_NOCTTY | O_CLOEXEC);
+		terminal->fd = fd < 0 ? terminal->fd : fd;
 	}
 }
 
@@ -125,22 +112,6 @@ void terminal_restore(struct terminal *terminal)
 	fd_close(&terminal->restorer_fd);
 }
 
-void terminal_connect(struct pool *pool, struct terminal *terminal, const struct signals *signals,
-		      int master_fd)
-{
-	terminal->master_fd = master_fd;
-	terminal->keys = relay_make(pool, signals, -1, master_fd);
-	terminal->keys.source_may_block = true;
-	terminal_refresh(terminal);
-}
-
-/* A pager at the other end of a pipeline turns line editing off, and then the keys are its own. */
-static bool is_line_mode(int fd)
-{
-	struct termios modes;
-	return tcgetattr(fd, &modes) == 0 && (modes.c_lflag & ICANON);
-}
-
 /*
  * A pager or a password prompt in the jail asks for the keys by changing the pty's modes. While it
  * does, EXTPROC is turned off, so that the pty handles the keys itself.
@@ -175,8 +146,10 @@ void terminal_refresh(struct terminal *terminal)
 		terminal_restore(terminal);
 	else if (!terminal->is_raw)
 		make_raw(terminal);
-	const bool reads_lines =
-		is_foreground && terminal->is_fd[STDIN_FILENO] && is_line_mode(terminal->fd);
+	/* A pager further down a pipeline turns line editing off, and then the keys are its own. */
+	struct termios modes;
+	const bool reads_lines = is_foreground && terminal->is_fd[STDIN_FILENO] &&
+				 tcgetattr(terminal->fd, &modes) == 0 && (modes.c_lflag & ICANON);
 	const int keyboard_fd = terminal->is_fd[STDIN_FILENO] ? STDIN_FILENO : terminal->fd;
 	terminal->keys.from_fd = terminal->is_raw || reads_lines ? keyboard_fd : -1;
 }
@@ -185,15 +158,6 @@ bool terminal_is_waiting(const struct terminal *terminal)
 {
 	return terminal->master_fd >= 0 && !terminal->has_hung_up &&
 	       !(is_interactive(terminal) && terminal->is_raw);
-}
-
-static void note_keys(struct terminal *terminal, size_t count)
-{
-	const char *const typed = terminal->keys.buffer + terminal->keys.end - count;
-	if (memchr(typed, terminal->saved.c_cc[VINTR], count))
-		terminal->interrupt_typed_us = clock_now_us();
-	if (memchr(typed, terminal->saved.c_cc[VSUSP], count))
-		terminal->suspend_typed_us = clock_now_us();
 }
 
 static void read_keys(struct terminal *terminal, short events)
@@ -208,8 +172,11 @@ static void read_keys(struct terminal *terminal, short events)
 		return;
 
 	const size_t count = relay_read(keys, UINT64_MAX);
-	if (count && terminal->is_raw)
-		note_keys(terminal, count);
+	const char *const typed = keys->buffer + keys->end - count;
+	if (terminal->is_raw && memchr(typed, terminal->saved.c_cc[VINTR], count))
+		terminal->interrupt_typed_us = clock_now_us();
+	if (terminal->is_raw && memchr(typed, terminal->saved.c_cc[VSUSP], count))
+		terminal->suspend_typed_us = clock_now_us();
 
 	/* On a terminal that is not raw, Ctrl-D reads as end-of-file. Pass on the key. */
 	struct termios modes;

@@ -13,7 +13,7 @@
 struct terminal {
 	int fd;	       /* or -1 if none of 0 to 2 is a terminal */
 	bool is_fd[3]; /* which of them are this terminal */
-	int master_fd; /* borrowed */
+	int master_fd; /* of the pty, or -1; borrowed */
 	bool is_raw, has_hung_up;
 	struct termios saved, raw;
 	struct winsize size; /* as last passed on */
@@ -29,9 +29,6 @@ struct terminal {
 
 /* Finds the terminal, and describes the jail's pty in `call`. */
 void terminal_find(struct terminal *terminal, struct call *call);
-
-void terminal_connect(struct pool *pool, struct terminal *terminal, const struct signals *signals,
-		      int master_fd);
 
 /* Passes on the window's size, and takes the keyboard if sbxrun is in the foreground. */
 void terminal_refresh(struct terminal *terminal);
