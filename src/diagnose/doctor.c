@@ -12,7 +12,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "limits/limits.h"
-#include "limits/placement.h"
 #include "plan/host.h"
 #include "run/capture.h"
 #include "sandbox/command.h"
@@ -213,16 +212,16 @@ static const struct check {
 static const char *find_fix(struct pool *pool, const struct limits *limits,
 			    const struct check *check)
 {
-	if (!placement_is_unified())
+	if (!cgroup_is_unified())
 		return "boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all, and "
-		       "mount cgroup2 at " PLACEMENT_ROOT;
-	if (!(cgroup_read_controllers(AT_FDCWD, PLACEMENT_ROOT "/cgroup.controllers") &
+		       "mount cgroup2 at " CGROUP_ROOT;
+	if (!(cgroup_read_controllers(AT_FDCWD, CGROUP_ROOT "/cgroup.controllers") &
 	      check->controller))
 		return pool_printf(pool,
 				   "boot with cgroup_enable=%s, or have the host give this "
 				   "container that controller",
 				   check->word);
-	if (!placement_has_systemd())
+	if (!cgroup_has_systemd())
 		return pool_printf(pool,
 				   "as root, make a cgroup, write +%s to cgroup.subtree_control in "
 				   "it and above it, chown it to this user, and start the user's "

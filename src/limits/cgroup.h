@@ -1,12 +1,11 @@
-/* One jail's cgroup (v2): making it, reading its counters, and removing it. */
+/* One jail's cgroup (v2): finding a place for it, making it, reading it, and removing it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "base/error.h"
+#include "base/pool.h"
 #include "limits/thrash.h"
 
+#define CGROUP_ROOT "/sys/fs/cgroup"
 #define CGROUP_PREFIX "sbxrun-"
 
 enum controller {
@@ -32,32 +31,38 @@ struct cgroup {
 	((struct cgroup){ \
 		.parent_fd = -1, .dir_fd = -1, .memory_events_fd = -1, .pids_events_fd = -1 })
 
-/* The controllers that a file such as cgroup.controllers lists. */
-unsigned cgroup_read_controllers(int dir_fd, const char *name);
+/* Whether the host keeps its controllers on cgroup v2. */
+bool cgroup_is_unified(void);
+bool cgroup_has_systemd(void);
 
-/* Lowers each of `max` to the limit that is set on the cgroup `dir_fd`, if that is lower. */
-void cgroup_lower_to_own(int dir_fd, struct cgroup_limits *max);
+/* The folder of a process's cgroup (pid 0: the caller's), or NULL. */
+const char *cgroup_of(struct pool *pool, pid_t pid);
+
+/* The controllers that a file such as cgroup.controllers lists, and those that `max` needs. */
+unsigned cgroup_read_controllers(int dir_fd, const char *name);
+unsigned cgroup_controllers_for(const struct cgroup_limits *max);
+
+int cgroup_write(int dir_fd, const char *name, uint64_t value, struct error *err);
+
+/* The nearest cgroup at or above the caller's own that can hold a limited child, or NULL. */
+const char *cgroup_find_parent(struct pool *pool, const char *own, unsigned wanted);
 
 /*
- * Makes a child of `parent_fd`, which it takes over, with the controllers that the parent enables.
- * It also removes the cgroups that dead supervisors have left there.
+ * Makes a child of `parent`, and removes those that dead supervisors have left there. A jail in it
+ * would escape the limits of the caller's cgroup `own`, so on success `max` is lowered to them.
  */
-int cgroup_create(struct cgroup *cgroup, int parent_fd, const struct cgroup_limits *max,
-		  struct error *err);
+int cgroup_create(struct pool *pool, struct cgroup *cgroup, const char *parent, const char *own,
+		  struct cgroup_limits *max, struct error *err);
 
 struct cgroup_reading {
-	uint64_t cpu_us, user_us;
-	uint64_t times_full; /* when pages had to be evicted for its own limit */
-	bool out_of_memory;  /* at this cgroup's own limit */
-	bool killed_by_host; /* for lack of memory further up */
-	bool out_of_pids;
+	uint64_t cpu_us;
+	bool out_of_pids, out_of_memory;
+	bool killed_by_host; /* the memory ran out further up, not at this cgroup's own limit */
+	struct thrash thrash;
 };
 
+/* Brings the last reading up to date. */
 int cgroup_read(const struct cgroup *cgroup, struct cgroup_reading *reading, struct error *err);
-
-/* Fills in `paging` from memory.stat and from a reading that was just taken. */
-int cgroup_read_paging(const struct cgroup *cgroup, const struct cgroup_reading *reading,
-		       struct paging *paging, struct error *err);
 
 /* The peak includes the page cache. It is 0 before Linux 5.19. */
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <mntent.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/amount.h"
@@ -12,8 +10,6 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "limits/disk_survey.h"
-#include "limits/watchdog_files.h"
 
 enum {
 	/* The reserve is an eighth of the most room that the jail has seen, up to this. */
@@ -60,8 +56,7 @@ static void take_ballast(struct volume *volume)
 static int read_volume(struct volume *volume, struct error *err)
 {
 	struct statfs info = { 0 };
-	struct timespec time;
-	clock_gettime(CLOCK_REALTIME_COARSE, &time);
+	volume->now.time_ns = clock_read_ns(CLOCK_REALTIME_COARSE);
 	if (fstatfs(volume->fd, &info) < 0 && errno != ENOSYS)
 		return error_set(err, errno, "cannot measure the free space of %s",
 				 volume->places.items[0].path);
@@ -79,7 +74,6 @@ static int read_volume(struct volume *volume, struct error *err)
 		volume->room_bytes = info.f_ffree * DISK_INODE_BYTES;
 	volume->reserve_bytes = most(volume->reserve_bytes,
 				     least(volume->room_bytes / RESERVE_SHARE, MOST_RESERVE_BYTES));
-	volume->now.time_ns = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 	volume->now.taken_bytes += excess(used_bytes, volume->now.used_bytes);
 	volume->now.used_bytes = used_bytes;
 	take_ballast(volume);
@@ -121,22 +115,20 @@ int disk_add_inner_mounts(struct disk *disk, struct error *err)
 	char line[4 * PATH_MAX];
 	struct mntent mount;
 	struct stat info;
-	FILE *const table = setmntent("/proc/self/mounts", "re");
+	AUTO_FCLOSE FILE *table = fopen("/proc/self/mounts", "re");
 	if (!table)
 		return error_set(err, errno, "cannot read /proc/self/mounts");
-	int result = 0;
-	while (result == 0 && getmntent_r(table, &mount, line, sizeof(line)))
-		if (!hasmntopt(&mount, MNTOPT_RO) && is_below_place(disk, mount.mnt_dir) &&
-		    fstatat(AT_FDCWD, mount.mnt_dir, &info, AT_NO_AUTOMOUNT) == 0)
-			result = disk_add_place(
-				disk,
-				(struct disk_place){
-					.path = pool_strdup(&disk->pool, mount.mnt_dir),
-					.is_mount = true },
-				info.st_dev, err);
-	endmntent(table);
 	disk->has_inner_mounts = true;
-	return result;
+	while (getmntent_r(table, &mount, line, sizeof(line))) {
+		if (hasmntopt(&mount, MNTOPT_RO) || !is_below_place(disk, mount.mnt_dir) ||
+		    fstatat(AT_FDCWD, mount.mnt_dir, &info, AT_NO_AUTOMOUNT) < 0)
+			continue;
+		const struct disk_place place = { .path = pool_strdup(&disk->pool, mount.mnt_dir),
+						  .is_mount = true };
+		if (disk_add_place(disk, place, info.st_dev, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 void disk_resume(struct disk *disk, struct disk_account earlier)
@@ -165,28 +157,25 @@ bool disk_wants_processes(const struct disk *disk)
 	return false;
 }
 
-/* The sums dip while an ended process waits to be reaped. Their recovery is not a new write. */
-static struct writes highest(struct writes before, struct writes now)
-{
-	now.disk_bytes = most(before.disk_bytes, now.disk_bytes);
-	now.passed_bytes = most(before.passed_bytes, now.passed_bytes);
-	now.calls = most(before.calls, now.calls);
-	return now;
-}
-
 /*
  * Reads the free space and the jail's counts of writes. If the counts may have missed some writes,
  * all the room that a file system has lost is taken as possibly the jail's.
  */
-static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool is_listed,
-		       struct error *err)
+static int take_sample(struct disk *disk, const struct watchdog *watchdog, struct error *err)
 {
 	const struct writes before = disk->writes;
-	const bool has_writes = is_listed && disk_wants_processes(disk);
+	const bool has_writes = watchdog->processes.count && disk_wants_processes(disk);
 	const struct writes now = has_writes ? watchdog_sum_writes(watchdog) : before;
 	const bool is_complete = has_writes && disk->has_writes && !now.loses_children &&
 				 now.unseen_activity == before.unseen_activity;
-	disk->writes = is_complete ? highest(before, now) : now;
+	disk->writes = now;
+	/* The sums dip while an ended process waits to be reaped. Their recovery is no new write.
+	 */
+	if (is_complete) {
+		disk->writes.disk_bytes = most(before.disk_bytes, now.disk_bytes);
+		disk->writes.passed_bytes = most(before.passed_bytes, now.passed_bytes);
+		disk->writes.calls = most(before.calls, now.calls);
+	}
 	disk->has_writes = has_writes;
 	disk->is_moving = false;
 	VECTOR_EACH(volume, &disk->volumes) {
@@ -195,9 +184,7 @@ static int take_sample(struct disk *disk, const struct watchdog *watchdog, bool 
 			return -1;
 		const uint64_t taken_bytes = volume->now.taken_bytes - taken_before;
 		uint64_t written_bytes = excess(now.disk_bytes, before.disk_bytes);
-		/*
-		 * Here any write call may have gone to the disk, and may have taken a whole block.
-		 */
+		/* Here any write call may have gone to the disk, and taken a whole block. */
 		if (!volume->counts_writes)
 			written_bytes += excess(now.passed_bytes, before.passed_bytes) +
 					 excess(now.calls, before.calls) * DISK_INODE_BYTES;
@@ -231,21 +218,22 @@ static bool is_covered(const struct volume *volume, const struct disk_place *pla
  * Adds the removed files that the jail still holds open. On an overlay their device does not tell
  * the file system, so all of them count except those in memory.
  */
-static int add_unlinked(const struct watchdog *watchdog, struct disk_changes *changes,
+static int add_unlinked(const struct watchdog *watchdog, struct disk_survey *survey,
 			struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct unlinked_files files;
 	struct stat scratch = { 0 };
-	if (watchdog_list_unlinked(&pool, watchdog, &files, err) < 0)
-		return -1;
+	int fault = 0;
+	const struct unlinked_files files = watchdog_list_unlinked(&pool, watchdog, &fault);
+	if (fault)
+		return error_set(err, fault, "cannot measure the jail's open files");
 	if (files.count && fstat(watchdog->root_fd, &scratch) < 0)
 		return error_set(err, errno, "cannot examine the jail's scratch folders");
 	VECTOR_EACH(file, &files) {
 		if (file->is_memfd || file->device == scratch.st_dev)
 			continue;
-		changes->old_bytes += file->bytes;
-		changes->unwritten_bytes += file->bytes;
+		survey->old_bytes += file->bytes;
+		survey->unwritten_bytes += file->bytes;
 	}
 	return 0;
 }
@@ -258,11 +246,10 @@ static int find_share(const struct disk *disk, const struct volume *volume,
 		      const struct watchdog *watchdog, const struct volume_state *since,
 		      uint64_t earlier_bytes, uint64_t *bytes, struct error *err)
 {
-	struct disk_changes own = { 0 }, common = { 0 };
+	struct disk_survey own = { .since_ns = since->time_ns, .pause = disk->pause }, common = own;
 	VECTOR_EACH(place, &volume->places)
 		if (!is_covered(volume, place) &&
-		    disk_survey(place->path, since->time_ns, place->is_private ? &own : &common,
-				disk->pause, err) < 0)
+		    disk_survey(place->is_private ? &own : &common, place->path, err) < 0)
 			return -1;
 	if (add_unlinked(watchdog, &own, err) < 0)
 		return -1;
@@ -369,25 +356,25 @@ static int check_reserve(struct disk *disk, struct volume *volume, const struct 
 	return bytes > allowed_bytes;
 }
 
-int disk_check(struct disk *disk, const struct watchdog *watchdog, enum disk_moment moment,
+int disk_check(struct disk *disk, const struct watchdog *watchdog, bool has_ended,
 	       struct error *err)
 {
-	if (disk->volumes.count && !disk->has_inner_mounts && moment != DISK_ENDED &&
+	disk->long_survey_us = 0;
+	if (disk->volumes.count && !disk->has_inner_mounts && !has_ended &&
 	    disk_add_inner_mounts(disk, err) < 0)
 		return -1;
-	if (take_sample(disk, watchdog, moment == DISK_LISTED, err) < 0)
+	if (take_sample(disk, watchdog, err) < 0)
 		return -1;
-	if (moment != DISK_ENDED && clock_now_us() < disk->next_survey_us)
+	if (!has_ended && clock_now_us() < disk->next_survey_us)
 		return 0;
 
-	const uint64_t start_us = disk_wants_processes(disk) ? clock_thread_us() : 0;
-	int result =
-		is_survey_due(disk, moment == DISK_ENDED) ? check_limit(disk, watchdog, err) : 0;
+	const uint64_t start_us = clock_thread_us();
+	int result = is_survey_due(disk, has_ended) ? check_limit(disk, watchdog, err) : 0;
 	VECTOR_EACH(volume, &disk->volumes)
 		result = result ? result : check_reserve(disk, volume, watchdog, err);
-	const uint64_t cost_us = start_us ? clock_thread_us() - start_us : 0;
+	const uint64_t cost_us = clock_thread_us() - start_us;
 	if (cost_us > SHORT_SURVEY_US) {
-		disk->long_surveys_us += cost_us;
+		disk->long_survey_us = cost_us;
 		disk->next_survey_us = clock_now_us() + cost_us * SURVEY_PAUSES;
 	}
 	return result;
@@ -408,10 +395,9 @@ uint64_t disk_safe_wait_us(const struct disk *disk)
 void disk_finish(struct disk *disk)
 {
 	/* After a failure the estimate stands. */
-	struct error ignored;
 	const struct watchdog none = { .root_fd = -1 };
-	if (disk->limit_bytes != UNLIMITED && take_sample(disk, &none, false, &ignored) == 0)
-		check_limit(disk, &none, &ignored);
+	if (disk->limit_bytes != UNLIMITED && take_sample(disk, &none, ERROR_IGNORED) == 0)
+		check_limit(disk, &none, ERROR_IGNORED);
 	VECTOR_EACH(volume, &disk->volumes) {
 		fd_close(&volume->ballast_fd);
 		volume->ballast_bytes = 0;

@@ -62,8 +62,8 @@ struct disk {
 	struct disk_pause pause;
 	bool has_writes, has_inner_mounts, is_moving;
 	uint64_t next_survey_us, next_routine_us;
-	uint64_t long_surveys_us; /* the CPU time of all long surveys together */
-	const char *filled; /* a place whose file system the jail was about to fill, or NULL */
+	uint64_t long_survey_us; /* the CPU time of the last check's survey, if that was long */
+	const char *filled;	 /* a place whose file system the jail was about to fill, or NULL */
 };
 
 void disk_prepare(struct disk *disk, uint64_t limit_bytes);
@@ -80,18 +80,13 @@ void disk_resume(struct disk *disk, struct disk_account earlier);
 /* The account to save for a box: an estimate between two surveys, and zero without a limit. */
 struct disk_account disk_account(const struct disk *disk);
 
-/* Whether the next check should come with a fresh list of the processes. */
-bool disk_wants_processes(const struct disk *disk);
-
-enum disk_moment {
-	DISK_LISTED, /* the watchdog has just listed the processes */
-	DISK_UNLISTED,
-	DISK_ENDED,
-};
-
-/* Returns 1 if the jail must be stopped, else 0 or -1. */
-int disk_check(struct disk *disk, const struct watchdog *watchdog, enum disk_moment moment,
+/*
+ * Returns 1 if the jail must be stopped, else 0 or -1. If disk_wants_processes(), the watchdog must
+ * just have listed them.
+ */
+int disk_check(struct disk *disk, const struct watchdog *watchdog, bool has_ended,
 	       struct error *err);
+bool disk_wants_processes(const struct disk *disk);
 
 /* How soon a fast writer could need to be stopped. */
 uint64_t disk_safe_wait_us(const struct disk *disk);

@@ -22,14 +22,13 @@ struct limits {
 	bool may_ask_systemd;
 	struct error why_no_cgroup;
 	struct cgroup cgroup;
+	struct cgroup_reading reading;
 	struct scope scope;
 	struct watchdog watchdog;
 	struct shared_history shared;
-	struct thrash thrash;
 	struct disk disk; /* add its places before limits_settle() */
 	struct usage usage;
 	uint64_t earlier_cpu_us; /* used by the box's earlier runs; less than the limit */
-	bool killed_by_host;
 	uint64_t next_check_us;
 };
 

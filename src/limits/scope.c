@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -13,20 +11,11 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "limits/placement.h"
+#include "limits/cgroup.h"
 
 enum {
 	SCOPE_TIMEOUT_MS = 3000
 };
-
-/* Returns only if it fails. */
-static void exec_holder(const char *const *words, int channel_fd)
-{
-	sigset_t all;
-	sigfillset(&all);
-	if (sigprocmask(SIG_SETMASK, &all, NULL) == 0 && process_keep_as_stdout(channel_fd) == 0)
-		execv(words[0], (char *const *)words);
-}
 
 /* Returns a socket to the new holder, or -1. */
 static int start_holder(struct pool *pool, struct scope *scope, const char *unit, pid_t init_pid,
@@ -42,7 +31,11 @@ static int start_holder(struct pool *pool, struct scope *scope, const char *unit
 	AUTO_CLOSE int holder_end = ends[1];
 	const pid_t pid = fork();
 	if (pid == 0) {
-		exec_holder(words, holder_end);
+		sigset_t all;
+		sigfillset(&all);
+		if (sigprocmask(SIG_SETMASK, &all, NULL) == 0 &&
+		    process_keep_as_stdout(holder_end) == 0)
+			execv(words[0], (char *const *)words);
 		_exit(EXIT_NOT_EXECUTABLE);
 	}
 	if (pid < 0)
@@ -73,7 +66,7 @@ static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *un
 {
 	do {
 		AUTO_POOL struct pool scratch = { 0 };
-		const char *const dir = placement_of(&scratch, pid);
+		const char *const dir = cgroup_of(&scratch, pid);
 		if (dir && text_equal(path_name(dir), unit))
 			return pool_strdup(pool, dir);
 		usleep(500);
@@ -81,23 +74,17 @@ static const char *wait_until_moved(struct pool *pool, pid_t pid, const char *un
 	return NULL;
 }
 
-/* Whether this is the scope of a supervisor that has died. */
-static bool is_stale(const char *name)
+/* Whether this is the scope of a supervisor that has died, with no process left in it. */
+static bool is_stale(int slice_fd, const char *unit)
 {
-	char digits[10];
+	char digits[10], path[PATH_MAX], events[64];
 	int end = 0;
-	const bool is_ours =
-		sscanf(name, CGROUP_PREFIX "%9[0-9]-%*[0-9].scope%n", digits, &end) == 1 && end &&
-		!name[end];
-	const pid_t pid = is_ours ? (pid_t)strtol(digits, NULL, 10) : 0;
-	return pid > 0 && kill(pid, 0) < 0 && errno == ESRCH;
-}
-
-static bool is_empty(DIR *scope)
-{
-	char events[64];
-	file_read_control(dirfd(scope), "cgroup.events", events, sizeof(events));
-	return strstr(events, "populated 0\n");
+	if (sscanf(unit, CGROUP_PREFIX "%9[0-9]-%*[0-9].scope%n", digits, &end) != 1 || unit[end])
+		return false;
+	snprintf(path, sizeof(path), "%s/cgroup.events", unit);
+	file_read_control(slice_fd, path, events, sizeof(events));
+	return strstr(events, "populated 0\n") && kill((pid_t)strtol(digits, NULL, 10), 0) < 0 &&
+	       errno == ESRCH;
 }
 
 /*
@@ -107,16 +94,14 @@ static bool is_empty(DIR *scope)
  */
 static void remove_stale_scopes(const char *slice, int holder_fd, uint64_t deadline_us)
 {
-	struct error ignored;
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, slice);
 	for (const struct dirent *item; dir && (item = readdir(dir));) {
 		const char *const unit = item->d_name;
-		AUTO_CLOSEDIR DIR *scope = is_stale(unit) ? file_open_dir(dirfd(dir), unit) : NULL;
-		if (!scope || !is_empty(scope))
+		AUTO_CLOSEDIR DIR *scope =
+			is_stale(dirfd(dir), unit) ? file_open_dir(dirfd(dir), unit) : NULL;
+		if (!scope || packet_send(holder_fd, unit, strlen(unit), NULL, ERROR_IGNORED) < 0)
 			continue;
-		const int stopped = packet_send(holder_fd, unit, strlen(unit), NULL, &ignored) < 0
-					    ? -1
-					    : read_answer(holder_fd, deadline_us, &ignored);
+		const int stopped = read_answer(holder_fd, deadline_us, ERROR_IGNORED);
 		if (stopped < 0)
 			return;
 		if (!stopped)
@@ -126,13 +111,6 @@ static void remove_stale_scopes(const char *slice, int holder_fd, uint64_t deadl
 				unlinkat(dirfd(scope), leaf->d_name, AT_REMOVEDIR);
 		unlinkat(dirfd(dir), unit, AT_REMOVEDIR);
 	}
-}
-
-int scope_move(int dir_fd, pid_t pid, struct error *err)
-{
-	char text[16];
-	snprintf(text, sizeof(text), "%d", pid);
-	return file_write_control(dir_fd, "cgroup.procs", text, err);
 }
 
 int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err)
@@ -156,9 +134,9 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 	AUTO_CLOSE int leaf_fd = mkdir(leaf, 0755) < 0 ? -1 : open(leaf, O_PATH | O_CLOEXEC);
 	if (leaf_fd < 0)
 		return error_set(err, errno, "cannot make %s", leaf);
-	if (scope_move(leaf_fd, scope->holder_pid, err) < 0)
+	if (cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)scope->holder_pid, err) < 0)
 		return -1;
-	return scope_move(leaf_fd, init_pid, err);
+	return cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)init_pid, err);
 }
 
 void scope_stop(struct scope *scope)

@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/error.h"
 #include "base/pool.h"
 
@@ -26,9 +24,6 @@ struct scope {
  * systemd may still move init later, so that init must not be used.
  */
 int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err);
-
-/* Moves a process into the cgroup `dir_fd`. */
-int scope_move(int dir_fd, pid_t pid, struct error *err);
 
 /* Kills the holder. systemd then removes the empty scope. */
 void scope_stop(struct scope *scope);

@@ -13,13 +13,11 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <systemd/sd-bus.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/file.h"
 #include "limits/scope.h"
 
@@ -33,14 +31,6 @@ struct manager {
 	sd_bus *bus;
 	__typeof__(&sd_bus_call_method) call;
 };
-
-/* cron and su leave the variable out, though the user's manager may be running. */
-static void assume_runtime_dir(void)
-{
-	char dir[32];
-	snprintf(dir, sizeof(dir), "/run/user/%u", geteuid());
-	setenv("XDG_RUNTIME_DIR", dir, 0);
-}
 
 /* If the bus is in another pid namespace, systemd would move the wrong processes. */
 static int check_pids(void *library, const struct manager *manager, struct error *err)
@@ -75,7 +65,10 @@ static int reach_manager(struct manager *manager, struct error *err)
 	if (!open_bus || !manager->call)
 		return error_set(err, 0, "libsystemd.so.0 has no sd-bus");
 
-	assume_runtime_dir();
+	/* cron and su leave the variable out, though the user's manager may be running. */
+	char dir[32];
+	snprintf(dir, sizeof(dir), "/run/user/%u", geteuid());
+	setenv("XDG_RUNTIME_DIR", dir, 0);
 	const int result = open_bus(&manager->bus);
 	if (result < 0)
 		return error_set(err, -result, "cannot reach the %s bus",
@@ -103,15 +96,6 @@ static int request_scope(const struct manager *manager, const char *unit, pid_t 
 	return 0;
 }
 
-/* A unit that systemd does not know has stopped already. */
-static int stop_unit(const struct manager *manager, const char *unit, struct error *err)
-{
-	const int result =
-		manager->call(manager->bus, MANAGER, "StopUnit", NULL, NULL, "ss", unit, "replace");
-	return result < 0 && result != -ENOENT ? error_set(err, -result, "cannot stop %s", unit)
-					       : 0;
-}
-
 static int answer(const struct error *err)
 {
 	return file_write_all(STDOUT_FILENO, err->text, strlen(err->text) + 1);
@@ -120,14 +104,18 @@ static int answer(const struct error *err)
 /* Serves the supervisor's requests until it closes the socket. */
 static void stop_units(const struct manager *manager)
 {
-	struct error err;
-	do {
+	for (;;) {
 		char unit[NAME_MAX + 1] = "";
+		struct error err = { 0 };
 		if (read(STDOUT_FILENO, unit, sizeof(unit) - 1) <= 0)
 			return;
-		if (stop_unit(manager, unit, &err) == 0)
-			err.text[0] = '\0';
-	} while (answer(&err) == 0);
+		const int result = manager->call(manager->bus, MANAGER, "StopUnit", NULL, NULL,
+						 "ss", unit, "replace");
+		/* A unit that systemd does not know has stopped already. */
+		if (result < 0 && result != -ENOENT)
+			error_format(&err, -result, "cannot stop %s", unit);
+		answer(&err);
+	}
 }
 
 int main(int argc, char **argv)

@@ -4,14 +4,10 @@ sbxrun_scope_LDADD = libsbxrun.a
 
 libsbxrun_a_SOURCES += \
 	src/limits/cgroup.c \
-	src/limits/check.c \
 	src/limits/disk.c \
 	src/limits/disk_survey.c \
 	src/limits/limits.c \
-	src/limits/placement.c \
 	src/limits/scope.c \
 	src/limits/thrash.c \
 	src/limits/watchdog.c \
-	src/limits/watchdog_files.c \
-	src/limits/watchdog_memory.c \
-	src/limits/watchdog_shared.c
+	src/limits/watchdog_memory.c

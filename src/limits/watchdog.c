@@ -1,13 +1,15 @@
 #include "limits/watchdog.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <string.h>
+#include <limits.h>
+#include <sys/syscall.h>
 
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -28,21 +30,25 @@ enum {
 	FLAG_FORK_NO_EXEC = 0x40,
 };
 
-struct proc_path watchdog_path(pid_t pid, const char *name)
+struct proc_path {
+	char text[48];
+};
+
+static struct proc_path proc_path(pid_t pid, const char *name)
 {
 	struct proc_path path;
 	snprintf(path.text, sizeof(path.text), "proc/%d/%s", pid, name);
 	return path;
 }
 
-FILE *watchdog_open(const struct watchdog *watchdog, pid_t pid, const char *name)
+int watchdog_open(int root_fd, pid_t pid, const char *name)
 {
-	AUTO_CLOSE int fd =
-		openat(watchdog->root_fd, watchdog_path(pid, name).text, O_RDONLY | O_CLOEXEC);
-	FILE *const file = fd < 0 ? NULL : fdopen(fd, "r");
-	if (file)
-		fd_take(&fd);
-	return file;
+	return openat(root_fd, proc_path(pid, name).text, O_RDONLY | O_CLOEXEC);
+}
+
+bool watchdog_read(int root_fd, pid_t pid, const char *name, char *text, size_t size)
+{
+	return file_read_control(root_fd, proc_path(pid, name).text, text, size) >= 0;
 }
 
 void watchdog_note_fault(int *fault)
@@ -51,37 +57,11 @@ void watchdog_note_fault(int *fault)
 		*fault = errno;
 }
 
-/* Returns 0 when there is no more, with errno as file_next_entry() left it. */
-static pid_t next_pid(DIR *dir)
-{
-	for (const struct dirent *item; (item = file_next_entry(dir));) {
-		const pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
-		if (pid > 0)
-			return pid;
-	}
-	return 0;
-}
-
-/*
- * A process whose first thread has ended shows no memory under its own pid. Returns another of its
- * threads, or `pid` if there is none, or -1 with errno.
- */
-static pid_t find_live_thread(int root_fd, pid_t pid)
-{
-	int fault = 0;
-	AUTO_CLOSEDIR DIR *threads = file_open_dir(root_fd, watchdog_path(pid, "task").text);
-	for (pid_t thread; threads && (thread = next_pid(threads));)
-		if (thread != pid)
-			return thread;
-	watchdog_note_fault(&fault);
-	return fault ? -1 : pid;
-}
-
 /* Returns 1, or 0 if the process has gone, or -1 with errno. */
 static int read_process(int root_fd, pid_t pid, struct process_sample *sample)
 {
 	char text[1024];
-	if (file_read_control(root_fd, watchdog_path(pid, "stat").text, text, sizeof(text)) < 0)
+	if (!watchdog_read(root_fd, pid, "stat", text, sizeof(text)))
 		return errno == ENOENT || errno == ESRCH ? 0 : -1;
 
 	/* The name in brackets is the job's to choose, and may hold brackets itself. */
@@ -97,9 +77,7 @@ static int read_process(int root_fd, pid_t pid, struct process_sample *sample)
 	*sample = (struct process_sample){
 		.pid = pid,
 		.parent = (pid_t)fields[STAT_PARENT],
-		.live_thread = is_zombie && fields[STAT_THREADS] > 1
-				       ? find_live_thread(root_fd, pid)
-				       : pid,
+		.live_thread = pid,
 		.start_ticks = fields[STAT_START],
 		.own_ticks = fields[STAT_USER] + fields[STAT_SYSTEM],
 		.children_ticks = fields[STAT_CHILDREN_USER] + fields[STAT_CHILDREN_SYSTEM],
@@ -111,7 +89,19 @@ static int read_process(int root_fd, pid_t pid, struct process_sample *sample)
 		.ignores_children = fields[STAT_IGNORED_SIGNALS] & (1U << (SIGCHLD - 1)),
 		.is_unexecuted_fork = fields[STAT_FLAGS] & FLAG_FORK_NO_EXEC,
 	};
-	return sample->live_thread < 0 ? -1 : 1;
+	if (!is_zombie || sample->threads <= 1)
+		return 1;
+
+	/* A process whose first thread has ended shows no memory under its own pid. */
+	int fault = 0;
+	AUTO_CLOSEDIR DIR *threads = file_open_dir(root_fd, proc_path(pid, "task").text);
+	for (pid_t thread; threads && (thread = process_next_pid(threads));)
+		if (thread != pid) {
+			sample->live_thread = thread;
+			return 1;
+		}
+	watchdog_note_fault(&fault);
+	return fault ? -1 : 1;
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -155,7 +145,7 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 		return error_set(err, errno, "cannot list the jail's processes");
 
 	usage->tasks = 0;
-	for (pid_t pid = next_pid(proc); pid; pid = next_pid(proc)) {
+	for (pid_t pid; (pid = process_next_pid(proc));) {
 		struct process_sample sample;
 		const int found = read_process(watchdog->root_fd, pid, &sample);
 		if (found < 0)
@@ -177,15 +167,6 @@ int watchdog_sample_processes(struct watchdog *watchdog, struct usage *usage, st
 	return 0;
 }
 
-/* A process without memory has ended, and its counts are about to pass to its parent. */
-static bool has_memory(const struct watchdog *watchdog, pid_t pid)
-{
-	char text[8];
-	return file_read_control(watchdog->root_fd, watchdog_path(pid, "statm").text, text,
-				 sizeof(text)) > 0 &&
-	       text[0] != '0';
-}
-
 struct writes watchdog_sum_writes(const struct watchdog *watchdog)
 {
 	struct writes sum = { 0 };
@@ -196,17 +177,17 @@ struct writes watchdog_sum_writes(const struct watchdog *watchdog)
 		sum.activity += activity;
 		sum.loses_children |= sample->ignores_children;
 		/* A user cannot read this of a process that is not dumpable, such as init. */
-		if (file_read_control(watchdog->root_fd, watchdog_path(sample->pid, "io").text,
-				      text, sizeof(text)) < 0) {
-			if (sample->pid == 1)
-				sum.unseen_activity += sample->children_faults;
-			else if (has_memory(watchdog, sample->live_thread))
-				sum.unseen_activity += activity;
-			continue;
+		if (watchdog_read(watchdog->root_fd, sample->pid, "io", text, sizeof(text))) {
+			sum.disk_bytes += file_field(text, "write_bytes:");
+			sum.passed_bytes += file_field(text, "wchar:");
+			sum.calls += file_field(text, "syscw:");
+		} else if (sample->pid == 1) {
+			sum.unseen_activity += sample->children_faults;
+		} else if (watchdog_read(watchdog->root_fd, sample->live_thread, "statm", text,
+					 sizeof(text))) {
+			/* One without memory has ended, and its counts will pass to its parent. */
+			sum.unseen_activity += text[0] == '0' ? 0 : activity;
 		}
-		sum.disk_bytes += file_field(text, "write_bytes:");
-		sum.passed_bytes += file_field(text, "wchar:");
-		sum.calls += file_field(text, "syscw:");
 	}
 	return sum;
 }
@@ -215,4 +196,105 @@ void watchdog_clear(struct watchdog *watchdog)
 {
 	pool_free(&watchdog->pool);
 	watchdog->processes = (struct process_samples){ 0 };
+}
+
+/*
+ * Adds the file behind a descriptor's link in /proc, if it has no name left. The link is read
+ * first, since stat could wait for a network file system's server.
+ */
+static void examine(struct pool *pool, int dir_fd, const char *name, struct unlinked_files *files,
+		    int *fault)
+{
+	char link[PATH_MAX];
+	struct stat info;
+	const ssize_t length = readlinkat(dir_fd, name, link, sizeof(link) - 1);
+	link[length < 0 ? 0 : length] = '\0';
+	if (length >= 0 && !text_ends(link, " (deleted)"))
+		return;
+	if (length < 0 || fstatat(dir_fd, name, &info, 0) < 0)
+		watchdog_note_fault(fault);
+	else if (info.st_nlink == 0)
+		VECTOR_PUSH(pool, files,
+			    (struct unlinked_file){ info.st_dev, info.st_ino,
+						    (uint64_t)info.st_blocks * 512,
+						    text_starts(link, "/memfd:") });
+}
+
+/* A process has the same pid namespace and innermost pid in every /proc that shows it. */
+static ino_t namespace_of(int dir_fd, pid_t pid)
+{
+	struct stat info;
+	return fstatat(dir_fd, proc_path(pid, "ns/pid").text, &info, 0) < 0 ? 0 : info.st_ino;
+}
+
+static long innermost_pid(int dir_fd, pid_t pid)
+{
+	char text[4096];
+	long found = 0;
+	watchdog_read(dir_fd, pid, "status", text, sizeof(text));
+	char *next = strstr(text, "\nNSpid:");
+	for (next = next ? strchr(next, '\t') : NULL; next && *next == '\t';)
+		found = strtol(next, &next, 10);
+	return found;
+}
+
+/* Returns a pidfd for the jail's process `pid`, by finding its pid on the host; or -1. */
+static int open_process(int root_fd, pid_t pid)
+{
+	const ino_t namespace = namespace_of(root_fd, pid);
+	if (!namespace)
+		return -1;
+	const long inner_pid = innermost_pid(root_fd, pid);
+	AUTO_CLOSE int host_fd = open("/", O_PATH | O_CLOEXEC);
+	AUTO_CLOSEDIR DIR *proc = file_open_dir(host_fd, "proc");
+	for (pid_t other; proc && (other = process_next_pid(proc));)
+		if (namespace_of(host_fd, other) == namespace &&
+		    innermost_pid(host_fd, other) == inner_pid)
+			return (int)syscall(SYS_pidfd_open, other, 0);
+	return -1;
+}
+
+static void list_process(struct pool *pool, int root_fd, const struct process_sample *sample,
+			 struct unlinked_files *files, int *fault)
+{
+	AUTO_CLOSEDIR DIR *dir = file_open_dir(root_fd, proc_path(sample->live_thread, "fd").text);
+	if (dir || errno != EACCES || !sample->size_bytes) {
+		for (const struct dirent *item; dir && (item = file_next_entry(dir));)
+			examine(pool, dirfd(dir), item->d_name, files, fault);
+		watchdog_note_fault(fault);
+		return;
+	}
+
+	/*
+	 * The "fd" folder of a process that is not dumpable belongs to the host's root. The owner
+	 * of the jail's user namespace can still list "fdinfo", and take a copy of each descriptor.
+	 */
+	AUTO_CLOSE int process_fd = open_process(root_fd, sample->pid);
+	dir = process_fd < 0 ? NULL : file_open_dir(root_fd, proc_path(sample->pid, "fdinfo").text);
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));) {
+		AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_getfd, process_fd,
+						 strtol(item->d_name, NULL, 10), 0);
+		if (fd >= 0)
+			examine(pool, AT_FDCWD, path_of_fd(fd).text, files, fault);
+	}
+}
+
+static int compare_files(const void *left, const void *right)
+{
+	const struct unlinked_file *const a = left, *const b = right;
+	if (a->inode != b->inode)
+		return a->inode > b->inode ? 1 : -1;
+	return (a->device > b->device) - (a->device < b->device);
+}
+
+struct unlinked_files watchdog_list_unlinked(struct pool *pool, const struct watchdog *watchdog,
+					     int *fault)
+{
+	struct unlinked_files files = { 0 };
+	VECTOR_EACH(sample, &watchdog->processes)
+		if (sample->pid != 1)
+			list_process(pool, watchdog->root_fd, sample, &files, fault);
+	VECTOR_SORT(&files, compare_files);
+	VECTOR_KEEP(file, &files, file == files.items || compare_files(file, file - 1));
+	return files;
 }

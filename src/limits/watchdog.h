@@ -1,14 +1,11 @@
 /*
  * The watchdog measures a jail through the jail's /proc, where no cgroup does. It takes samples, so
  * it catches accidents. A job that hides memory in socket buffers, or ends between two samples,
- * gets past it. This file lists the processes; watchdog_memory.h measures their memory.
+ * gets past it. This file looks at the processes; watchdog_memory.h measures their memory.
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <sys/types.h>
 
 #include "base/error.h"
 #include "base/pool.h"
@@ -58,14 +55,21 @@ struct writes {
 
 struct writes watchdog_sum_writes(const struct watchdog *watchdog);
 
-/* "proc/PID/NAME", to be opened from a root folder. */
-struct proc_path {
-	char text[48];
+struct unlinked_file {
+	dev_t device;
+	ino_t inode;
+	uint64_t bytes;
+	bool is_memfd;
 };
-struct proc_path watchdog_path(pid_t pid, const char *name);
+struct unlinked_files VECTOR(struct unlinked_file);
 
-/* Opens that file in the jail, to be read by lines. Returns NULL with errno on failure. */
-FILE *watchdog_open(const struct watchdog *watchdog, pid_t pid, const char *name);
+/* The files that exist only because the processes hold them open: each once, ordered by inode. */
+struct unlinked_files watchdog_list_unlinked(struct pool *pool, const struct watchdog *watchdog,
+					     int *fault);
+
+/* Opens proc/PID/NAME below a root folder, or reads its start. Both fail with errno. */
+int watchdog_open(int root_fd, pid_t pid, const char *name);
+bool watchdog_read(int root_fd, pid_t pid, const char *name, char *text, size_t size);
 
 /*
  * After a failed read in /proc: stores errno in `fault`, unless the process has merely ended or
