@@ -182,25 +182,18 @@ int box_open_audit(struct box *box, struct error *err)
 	return audit_open(box->pool, &box->audit, &box->policy, box->name, err);
 }
 
-static int read_state(struct box *box, struct error *err)
-{
-	struct pool *const pool = box->pool;
-	struct bytes record, stored;
-	struct ledger ledger;
-	if (file_read_regular(pool, box->dir_fd, RECORD, FILE_BYTES_MAX, &record, err) < 0 ||
-	    parse_record(box, record, err) < 0 ||
-	    file_read_regular(pool, box->dir_fd, POLICY, FILE_BYTES_MAX, &stored, err) < 0 ||
-	    policy_restore(pool, stored, &box->policy, err) < 0)
-		return -1;
-	return ledger_read(box->dir_fd, &ledger, err);
-}
-
 static int load(struct pool *pool, const char *name, int lock, struct box *box, struct error *err)
 {
+	struct bytes record, stored;
+	struct ledger ledger;
 	const int found = find(pool, name, lock, box, err);
 	if (found <= 0)
 		return found;
-	if (read_state(box, err) < 0) {
+	if (file_read_regular(pool, box->dir_fd, RECORD, FILE_BYTES_MAX, &record, err) < 0 ||
+	    parse_record(box, record, err) < 0 ||
+	    file_read_regular(pool, box->dir_fd, POLICY, FILE_BYTES_MAX, &stored, err) < 0 ||
+	    policy_restore(pool, stored, &box->policy, err) < 0 ||
+	    ledger_read(box->dir_fd, &ledger, err) < 0) {
 		error_add_context(err, "cannot use the box in %s", box->dir);
 		return error_fix(
 			err, "it was left as it is, and sbxrun box rm --force %s removes it", name);

@@ -1,8 +1,8 @@
 /*
  * Writes a layer's changes to the task dir. First everything new is staged: written in full, on the
  * task dir's file system but out of the way. Then each path is swapped by a rename. The layer keeps
- * every change until all are on the disk. So an apply that is cut off is finished by
- * running it again, since what it has written no longer differs.
+ * every change until all are on the disk. So an apply that is cut off is finished by running it
+ * again, since what it has written no longer differs.
  */
 #pragma once
 

@@ -107,9 +107,9 @@ const struct base *bases_find(const struct bases *bases, const char *path)
 	return VECTOR_FIND(&bases->known, &(struct base){ .path = path }, compare_bases);
 }
 
-struct base_folder bases_outside(const struct bases *bases)
+struct pending bases_start(const struct bases *bases)
 {
-	return (struct base_folder){ .since_ns = bases->since_ns, .changed_ns = INT64_MAX };
+	return (struct pending){ ".", .above = { bases->since_ns, .changed_ns = INT64_MAX } };
 }
 
 /*
@@ -175,13 +175,6 @@ bool bases_is_outdated(const struct base *base, const struct stat *host)
 	return ((base->mode ^ host->st_mode) & ALLPERMS) ||
 	       (!S_ISDIR(host->st_mode) && trees_ns(host->st_mtim) > base->since_ns);
 }
-
-/* A path that the walk has yet to visit. */
-struct pending {
-	const char *path;
-	struct base_folder above;
-	bool is_displaced; /* the host has swapped its folder since the last walk */
-};
 
 struct walk {
 	const struct trees *trees;
@@ -300,7 +293,7 @@ static void note(struct walk *walk, const struct pending *at)
 		VECTOR_PUSH(trees->pool, &walk->new.known, base);
 		VECTOR_EACH(path, &inner)
 			VECTOR_PUSH(trees->pool, &walk->stack,
-				    (struct pending){ *path, folder, is_swapped });
+				    (struct pending){ *path, folder, is_swapped, false });
 	} else {
 		/* If the jail has only now removed the folder, it has seen what was in it. */
 		if (!S_ISDIR(upper.st_mode) || trees_is_marked(trees, at->path, "opaque"))
@@ -354,8 +347,7 @@ int bases_scan(const struct trees *trees, struct scan *scan, struct error *err)
 		walk.old.since_ns = bases_now_ns();
 	walk.new.since_ns = scan->is_start ? bases_now_ns() : walk.old.since_ns;
 
-	VECTOR_PUSH(trees->pool, &walk.stack,
-		    (struct pending){ ".", bases_outside(&walk.old), false });
+	VECTOR_PUSH(trees->pool, &walk.stack, bases_start(&walk.old));
 	while (walk.stack.count) {
 		const struct pending at = walk.stack.items[--walk.stack.count];
 		note(&walk, &at);

@@ -52,6 +52,14 @@ struct base_folder {
 	bool is_replaced, is_unsure;
 };
 
+/* A path that a walk has yet to visit. */
+struct pending {
+	const char *path;
+	struct base_folder above;
+	bool is_displaced; /* the host has swapped its folder since that got its base */
+	bool hides_host;   /* the layer replaces a folder above it, and hides the host's */
+};
+
 struct scan {
 	int64_t since_ns; /* when the jail last had a fresh view; 0 for the stored time */
 	bool is_start;	  /* a new jail is about to mount the layer */
@@ -75,8 +83,8 @@ int bases_amend(const struct trees *trees, struct base_list records, struct erro
 /* The record for exactly this path, or NULL. */
 const struct base *bases_find(const struct bases *bases, const char *path);
 
-/* Where a walk starts: the folder that holds the task dir. */
-struct base_folder bases_outside(const struct bases *bases);
+/* Where a walk starts: at the task dir. */
+struct pending bases_start(const struct bases *bases);
 
 /* The base of a path in the folder `above` that has no record. */
 struct base bases_infer(const struct base_folder *above, const char *path, const struct stat *host,

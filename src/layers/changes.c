@@ -3,14 +3,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-/* A path that the walk has yet to visit. */
-struct pending {
-	const char *path;
-	struct base_folder above;
-	bool hides_host;   /* the layer replaces a folder above it, and hides the host's */
-	bool is_displaced; /* the host has swapped its folder since the jail changed it */
-};
-
 struct search {
 	const struct trees *trees;
 	struct bases bases;
@@ -137,8 +129,7 @@ int changes_find(const struct trees *trees, struct survey *survey, struct error 
 	struct search search = { .trees = trees, .survey = survey };
 	if (bases_read(trees, &search.bases, err) < 0)
 		return -1;
-	VECTOR_PUSH(trees->pool, &search.stack,
-		    (struct pending){ .path = ".", .above = bases_outside(&search.bases) });
+	VECTOR_PUSH(trees->pool, &search.stack, bases_start(&search.bases));
 	while (search.stack.count)
 		if (visit(&search, search.stack.items[--search.stack.count], err) < 0)
 			return -1;

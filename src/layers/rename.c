@@ -211,10 +211,11 @@ static int make_spare(int parent_fd, char name[SPARE_NAME_SIZE])
  * tells which layers a folder is in. So this asks for a rename that cannot succeed, onto a folder
  * that is not empty, and looks at which reason comes first.
  */
-static int needs_lifting(int parent_fd, const char *name, struct stat *info)
+static int needs_lifting(int parent_fd, const char *name)
 {
 	char spare[SPARE_NAME_SIZE];
-	if (fstatat(parent_fd, name, info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(info->st_mode))
+	struct stat info;
+	if (fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(info.st_mode))
 		return 0;
 	AUTO_CLOSE int fd = make_spare(parent_fd, spare);
 	if (fd < 0)
@@ -309,7 +310,7 @@ static int remake(const struct renaming *call, int parent_fd, const char *name, 
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings names;
 	struct stat info;
-	const int is_needed = may_go_on(call, depth) ? needs_lifting(parent_fd, name, &info) : -1;
+	const int is_needed = may_go_on(call, depth) ? needs_lifting(parent_fd, name) : -1;
 	if (is_needed <= 0)
 		return is_needed;
 	AUTO_CLOSE int fd = open_entry(parent_fd, name, &info);
@@ -336,9 +337,7 @@ static int remake(const struct renaming *call, int parent_fd, const char *name, 
  */
 static int lift(const struct renaming *call, const struct side *side)
 {
-	struct stat info;
-	const int is_needed =
-		may_go_on(call, 0) ? needs_lifting(side->dir_fd, side->name, &info) : -1;
+	const int is_needed = may_go_on(call, 0) ? needs_lifting(side->dir_fd, side->name) : -1;
 	if (is_needed <= 0)
 		return is_needed;
 

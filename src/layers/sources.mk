@@ -5,7 +5,6 @@ libsbxrun_a_SOURCES += \
 	src/layers/confine.c \
 	src/layers/journal.c \
 	src/layers/layer.c \
-	src/layers/links.c \
 	src/layers/rename.c \
 	src/layers/stage.c \
 	src/layers/swap.c \

@@ -56,57 +56,59 @@ static int keep_attributes(const struct apply *apply, const struct step *step, i
 	return apply->copy_attributes(apply->context, old_fd, new_fd);
 }
 
-static int write_file(const struct apply *apply, const struct step *step, int from_fd, int dir_fd,
-		      const char *name)
+static int fail(const struct step *step, struct error *err)
 {
+	const char *const verb = S_ISDIR(step->change.new.st_mode) ? "make" : "write";
+	return error_set(err, errno, "cannot %s %s", verb, step->change.path);
+}
+
+static int write_content(const struct apply *apply, const struct step *step, int dir_fd,
+			 const char *name, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
 	const struct stat *const new = &step->change.new;
+	struct bytes text;
+	if (S_ISLNK(new->st_mode)) {
+		if (trees_read(&pool, apply->trees->upper_fd, step->change.path, new, &text, err) <
+		    0)
+			return -1;
+		return symlinkat(text.data, dir_fd, name) < 0 ? fail(step, err) : 0;
+	}
+	AUTO_CLOSE int from_fd = trees_open_file(apply->trees->upper_fd, step->change.path, err);
+	if (from_fd < 0)
+		return -1;
 	AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || copy_data(from_fd, fd, new->st_size) < 0 ||
 	    keep_attributes(apply, step, fd) < 0 ||
 	    fchmod(fd, ACCESSPERMS & attributes_mode_for(from_fd, fd, new->st_mode)) < 0)
-		return -1;
-	return close(fd_take(&fd));
-}
-
-static bool make_hard_link(const struct trees *trees, const struct step *step, int dir_fd)
-{
-	AUTO_CLOSE int from_fd =
-		step->link ? trees_open_parent(trees->host_fd, step->link->staged) : -1;
-	return from_fd >= 0 && linkat(from_fd, path_name(step->link->staged), dir_fd,
-				      path_name(step->staged), 0) == 0;
+		return fail(step, err);
+	return close(fd_take(&fd)) < 0 ? fail(step, err) : 0;
 }
 
 static int stage_one(const struct apply *apply, const struct step *step, struct error *err)
 {
-	const struct change *const change = &step->change;
+	const struct stat *const new = &step->change.new;
 	const char *const name = path_name(step->staged);
-	AUTO_CLOSE int dir_fd = trees_open_parent(apply->trees->host_fd, step->staged);
-	if (dir_fd < 0)
-		return error_set(err, errno, "cannot write %s", change->path);
-	if (S_ISDIR(change->new.st_mode))
-		return mkdirat(dir_fd, name, 0700) < 0 || give_owner(dir_fd, name, &change->new) < 0
-			       ? error_set(err, errno, "cannot make %s", change->path)
+	const int host_fd = apply->trees->host_fd;
+	AUTO_CLOSE int fd = trees_open_parent(host_fd, step->staged);
+	if (fd < 0)
+		return fail(step, err);
+	if (S_ISDIR(new->st_mode))
+		return mkdirat(fd, name, 0700) < 0 || give_owner(fd, name, new) < 0
+			       ? fail(step, err)
 			       : 0;
 	/* On a file system without hard links, each name gets a copy. */
-	if (make_hard_link(apply->trees, step, dir_fd))
+	AUTO_CLOSE int link_fd = step->link ? trees_open_parent(host_fd, step->link->staged) : -1;
+	if (link_fd >= 0 && linkat(link_fd, path_name(step->link->staged), fd, name, 0) == 0)
 		return 0;
 
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int from_fd = -1;
-	struct bytes target;
-	const int upper_fd = apply->trees->upper_fd;
-	const bool is_link = S_ISLNK(change->new.st_mode);
-	if (is_link ? trees_read(&pool, upper_fd, change->path, &change->new, &target, err) < 0
-		    : (from_fd = trees_open_file(upper_fd, change->path, err)) < 0)
-		return -1;
 	/* Until it has the jail's time, it could be taken for a file that the host has written. */
 	const char *const draft = step->folder ? name : JOURNAL_DRAFT;
-	if ((is_link ? symlinkat(target.data, dir_fd, draft)
-		     : write_file(apply, step, from_fd, dir_fd, draft)) < 0 ||
-	    (!has_original(step) && give_owner(dir_fd, draft, &change->new) < 0) ||
-	    give_time(dir_fd, draft, &change->new) < 0 ||
-	    (!step->folder && renameat(dir_fd, draft, dir_fd, name) < 0))
-		return error_set(err, errno, "cannot write %s", change->path);
+	if (write_content(apply, step, fd, draft, err) < 0)
+		return -1;
+	if ((!has_original(step) && give_owner(fd, draft, new) < 0) ||
+	    give_time(fd, draft, new) < 0 || (!step->folder && renameat(fd, draft, fd, name) < 0))
+		return fail(step, err);
 	return 0;
 }
 
@@ -118,8 +120,8 @@ static int finish_folder(const struct apply *apply, const struct step *step, str
 	AUTO_CLOSE int fd = path_open_exact(trees->host_fd, step->staged, O_RDONLY | O_DIRECTORY);
 	if (fd < 0 || keep_attributes(apply, step, fd) < 0 || fstat(fd, &now) < 0 ||
 	    give_time(fd, ".", new) < 0 ||
-	    fchmod(fd, (now.st_mode & S_ISGID) | (new->st_mode &(ACCESSPERMS | S_ISVTX))) < 0)
-		return error_set(err, errno, "cannot make %s", step->change.path);
+	    fchmod(fd, (now.st_mode & S_ISGID) | ((ACCESSPERMS | S_ISVTX) & new->st_mode)) < 0)
+		return fail(step, err);
 	return 0;
 }
 
@@ -166,48 +168,34 @@ static void find_hard_links(struct apply *apply)
 	VECTOR_EACH(step, &apply->steps)
 		if (S_ISREG(step->change.new.st_mode) && step->change.new.st_nlink > 1)
 			VECTOR_PUSH(apply->trees->pool, &files, step);
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers. */
 	VECTOR_SORT(&files, compare_inodes);
 	for (size_t i = 1; i < files.count; i++)
 		if (files.items[i]->change.new.st_ino == files.items[i - 1]->change.new.st_ino)
 			files.items[i]->link = files.items[i - 1];
 }
 
-/* A file that the jail has removed, or a new one to look for among those. */
-struct file {
-	int64_t time_ns;
-	off_t size;
+/* A removed file is listed under three keys: its time and size, its name, and both. */
+struct removal {
+	const char *key; /* first, for text_compare() */
 	const char *path;
 };
 
-struct files VECTOR(struct file);
+struct removals VECTOR(struct removal);
 
-static int compare_stamps(const void *a, const void *b)
+/* With an empty `path`, this is the key that has no name. */
+static const char *make_key(struct pool *pool, const struct stat *info, const char *path)
 {
-	const struct file *const first = a, *const second = b;
-	if (first->time_ns != second->time_ns)
-		return first->time_ns < second->time_ns ? -1 : 1;
-	return (first->size > second->size) - (first->size < second->size);
+	return pool_printf(pool, "%jd %jd/%s", (intmax_t)trees_ns(info->st_mtim),
+			   (intmax_t)info->st_size, path_name(path));
 }
 
-static int compare_names(const void *a, const void *b)
+/* Returns the path of the removed file that has the key, or NULL if none or several do. */
+static const char *find_only(const struct removals *removed, const char *key)
 {
-	return strcmp(path_name(((const struct file *)a)->path),
-		      path_name(((const struct file *)b)->path));
-}
-
-static int compare_stamps_and_names(const void *a, const void *b)
-{
-	const int order = compare_stamps(a, b);
-	return order ? order : compare_names(a, b);
-}
-
-/* Returns the path of the removed file that matches, or NULL if none or several do. */
-static const char *find_only(const struct files *removed, const struct file *wanted,
-			     comparison_fn_t compare)
-{
-	const struct file *const found = VECTOR_FIND(removed, wanted, compare);
-	if (!found || (found > removed->items && compare(found - 1, wanted) == 0) ||
-	    (found + 1 < removed->items + removed->count && compare(found + 1, wanted) == 0))
+	const struct removal *const found = VECTOR_FIND(removed, &key, text_compare);
+	if (!found || (found > removed->items && text_equal(found[-1].key, key)) ||
+	    (found + 1 < removed->items + removed->count && text_equal(found[1].key, key)))
 		return NULL;
 	return found->path;
 }
@@ -225,15 +213,12 @@ static void follow_folders(const struct trees *trees, struct step *folder, const
 	}
 }
 
-static void find_edited(struct apply *apply, struct files *removed)
+static void find_edited(struct apply *apply, const struct removals *removed)
 {
-	VECTOR_SORT(removed, compare_names);
-	VECTOR_EACH(step, &apply->steps) {
-		const struct file wanted = { .path = step->change.path };
+	VECTOR_EACH(step, &apply->steps)
 		if (!step->moved_from)
 			follow_folders(apply->trees, step->folder,
-				       find_only(removed, &wanted, compare_names));
-	}
+				       find_only(removed, path_name(step->change.path)));
 	VECTOR_EACH(step, &apply->steps) {
 		if (step->moved_from || !step->folder || !step->folder->moved_from)
 			continue;
@@ -253,24 +238,25 @@ static void find_edited(struct apply *apply, struct files *removed)
  */
 static void find_moves(struct apply *apply)
 {
-	struct files removed = { 0 };
+	struct pool *const pool = apply->trees->pool;
+	struct removals removed = { 0 };
 	VECTOR_EACH(step, &apply->steps) {
-		const struct change *const change = &step->change;
-		if (S_ISREG(change->old.st_mode) && !change->new.st_mode)
-			VECTOR_PUSH(apply->trees->pool, &removed,
-				    (struct file){ trees_ns(change->old.st_mtim),
-						   change->old.st_size, change->path });
+		const char *const path = step->change.path;
+		const struct stat *const old = &step->change.old;
+		if (!S_ISREG(old->st_mode) || step->change.new.st_mode)
+			continue;
+		VECTOR_PUSH(pool, &removed, (struct removal){ make_key(pool, old, path), path });
+		VECTOR_PUSH(pool, &removed, (struct removal){ make_key(pool, old, ""), path });
+		VECTOR_PUSH(pool, &removed, (struct removal){ path_name(path), path });
 	}
-	VECTOR_SORT(&removed, compare_stamps_and_names);
+	VECTOR_SORT(&removed, text_compare);
 	VECTOR_EACH(step, &apply->steps) {
 		const struct change *const change = &step->change;
-		const struct file wanted = { trees_ns(change->new.st_mtim), change->new.st_size,
-					     change->path };
 		if (change->old.st_mode || !S_ISREG(change->new.st_mode))
 			continue;
-		step->moved_from = find_only(&removed, &wanted, compare_stamps_and_names);
+		step->moved_from = find_only(&removed, make_key(pool, &change->new, change->path));
 		if (!step->moved_from)
-			step->moved_from = find_only(&removed, &wanted, compare_stamps);
+			step->moved_from = find_only(&removed, make_key(pool, &change->new, ""));
 		follow_folders(apply->trees, step->folder, step->moved_from);
 	}
 	find_edited(apply, &removed);
@@ -287,7 +273,8 @@ int stage_all(struct apply *apply, struct error *err)
 		/* A folder that stays or is removed needs no stage. */
 		if (step_sets_time(step) || (S_ISDIR(old) && (S_ISDIR(new) || !new)))
 			continue;
-		if (choose_stage(apply, step, err) < 0 || (new &&stage_one(apply, step, err) < 0))
+		if (choose_stage(apply, step, err) < 0 ||
+		    (new != 0 && stage_one(apply, step, err) < 0))
 			return -1;
 	}
 	for (size_t i = apply->steps.count; i-- > 0;)

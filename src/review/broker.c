@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
-#include <sys/xattr.h>
 
 #include "base/attributes.h"
 #include "base/cleanup.h"
@@ -71,21 +70,16 @@ static int list_autorun(const struct job *job, const int fds[2], struct error *e
 	return write_list(&pool, fds[1], &paths, err);
 }
 
-struct ignored_request {
-	const struct job *job;
-	const int *fds;
-};
-
 /* In a folder that git does not take for a work tree, nothing is ignored. */
 static int run_git_for_ignored(void *context, struct worker_shared *shared)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct ignored_request *const request = context;
-	const struct job *const job = request->job;
+	const struct job *const job = context;
+	const int *const fds = job->request;
 	struct error *const err = &shared->error;
 	struct git_folder folder = job->task;
 	struct strings list;
-	if (read_list(&pool, request->fds[0], &list, err) < 0)
+	if (read_list(&pool, fds[0], &list, err) < 0)
 		return -1;
 	const char *const dir = list.count ? find_folder(job, &pool, list.items[0]) : NULL;
 	if (!dir || (text_equal(dir, job->policy->task_dir)
@@ -99,7 +93,7 @@ static int run_git_for_ignored(void *context, struct worker_shared *shared)
 		return -1;
 	VECTOR_KEEP(path, &paths, is_ignored[path - paths.items]);
 	VECTOR_SORT(&paths, text_compare);
-	return write_list(&pool, request->fds[1], &paths, err);
+	return write_list(&pool, fds[1], &paths, err);
 }
 
 /*
@@ -110,7 +104,8 @@ static int list_ignored(const struct job *job, const int fds[2], struct error *e
 {
 	struct worker worker = {
 		.run = run_git_for_ignored,
-		.context = &(struct ignored_request){ job, fds },
+		.context = &(struct job){ job->policy, .request = fds, .git = job->git,
+					  .task = job->task },
 		.confinement = { .readable = { (const char *[]){ "/" }, 1, 1 },
 				 .runs_programs = true },
 		.fds = { fds[0], fds[1] },
@@ -279,24 +274,12 @@ int broker_list(const struct job *job, enum broker_request request, const struct
 	return read_list(job->trees.pool, list_fd, list, err);
 }
 
-/* Most files have the caller's group and no attribute. An unmapped group never reads as that. */
-static bool is_plain(int fd)
-{
-	struct stat info;
-	return fstat(fd, &info) == 0 && info.st_gid == getegid() &&
-	       listxattr(path_of_fd(fd).text, NULL, 0) == 0;
-}
-
-/*
- * A file's group and ACL may have ids that the worker's user namespace does not map. Root's worker
- * always asks: root also copies the owner, and attributes that only CAP_SYS_ADMIN can see.
- */
+/* A file's group and ACL may have ids that the worker's user namespace does not map. */
 int broker_copy_attributes(const void *job, int old_fd, int new_fd)
 {
 	struct error err;
 	const struct packet_fds fds = { { old_fd, new_fd }, 2 };
-	if ((geteuid() != 0 && is_plain(old_fd) && is_plain(new_fd)) ||
-	    ask(job, BROKER_COPY_ATTRIBUTES, &fds, &err) == 0)
+	if (ask(job, BROKER_COPY_ATTRIBUTES, &fds, &err) == 0)
 		return 0;
 	errno = err.code;
 	return -1;

@@ -9,7 +9,6 @@
 #include "git/patch.h"
 #include "layers/layer.h"
 #include "review/gitdata.h"
-#include "review/patch_ignored.h"
 #include "review/shown.h"
 
 #define RESET "\033[m"
@@ -25,10 +24,10 @@ enum {
 };
 
 struct patching {
+	const struct job *job;
 	const struct trees *trees;
 	const struct patch_request *request;
-	/* The patch of LAYER_SHOWN's old format: one pair for all safe files, and nothing summed
-	 * up. */
+	/* As in LAYER_SHOWN's old format: one pair for all safe files, no renames and no sums. */
 	bool is_old_format;
 	FILE *out;
 	struct git_patch patch;
@@ -227,16 +226,166 @@ static int add_change(struct patching *work, const struct change *change, bool i
 	return 0;
 }
 
-static int print_changes(struct patching *work, const struct job *job,
-			 const struct changes *changes, struct error *err)
+/* A changed path, or a folder above one. */
+struct node {
+	const char *path;
+	const struct change *change; /* or NULL */
+	struct node *parent;
+	struct node *work_tree; /* the one whose rules count for what is in this folder */
+	struct nodes VECTOR(struct node *) members; /* of a work tree: the nodes to ask about */
+	bool is_folder, is_ignored;
+	bool is_revealed; /* the user has named it, or an ignored folder above it */
+	bool is_retyped;  /* it, or one above it, is a folder on one side and a file on the other */
+	struct node *ignored_top; /* the highest ignored folder at or above it, or NULL */
+	/* The sum of all below an ignored_top, or of any other folder's own ignored files. */
+	bool has_sum;
+	size_t added, changed, removed;
+	struct strings names;
+};
+
+static struct node *add_node(const struct trees *trees, struct nodes *nodes, struct node *parent,
+			     const char *path, const struct change *change)
+{
+	const mode_t old = change ? change->old.st_mode : trees_stat(trees->host_fd, path).st_mode;
+	const mode_t new = change ? change->new.st_mode : S_IFDIR;
+	struct node *const node = pool_alloc(trees->pool, sizeof(*node));
+	const bool is_work_tree =
+		S_ISDIR(old) &&
+		trees_stat(trees->host_fd, trees_join(trees->pool, path, ".git")).st_mode;
+	*node = (struct node){
+		.path = path,
+		.change = change,
+		.parent = parent,
+		.work_tree = is_work_tree ? node : parent->work_tree,
+		.is_folder = S_ISDIR(old) || S_ISDIR(new),
+		.is_retyped = parent->is_retyped ||
+			      (old != 0 && new != 0 && S_ISDIR(old) != S_ISDIR(new)),
+	};
+	VECTOR_PUSH(trees->pool, nodes, node);
+	/* Git would judge a retyped path by what the host has there. */
+	if (!node->is_retyped)
+		VECTOR_PUSH(trees->pool, &parent->work_tree->members, node);
+	return node;
+}
+
+/* The part of a path that is below the node, which holds it. */
+static const char *below(const struct node *node, const char *path)
+{
+	return node->parent ? path + strlen(node->path) + 1 : path;
+}
+
+/* In `nodes`, a folder comes before what is in it. */
+static void add_nodes(const struct trees *trees, const struct changes *changes, struct nodes *nodes)
+{
+	struct pool *const pool = trees->pool;
+	struct node *last = pool_alloc(pool, sizeof(*last));
+	*last = (struct node){ .path = ".", .work_tree = last, .is_folder = true };
+	VECTOR_PUSH(pool, nodes, last);
+	VECTOR_EACH(change, changes) {
+		const char *const path = change->path;
+		if (change->treatment != TREAT_APPLY || text_equal(path, "."))
+			continue;
+		while (last->parent && !trees_within(path, last->path))
+			last = last->parent;
+		for (const char *slash; (slash = strchr(below(last, path), '/'));)
+			last = add_node(trees, nodes, last,
+					pool_strndup(pool, path, (size_t)(slash - path)), NULL);
+		last = add_node(trees, nodes, last, path, change);
+	}
+}
+
+/* Sets `is_ignored` for the members of a work tree. If git fails, none is ignored. */
+static void ask_git(const struct patching *work, const struct node *work_tree)
+{
+	struct pool *const pool = work->trees->pool;
+	struct strings paths = { 0 }, ignored = { 0 };
+	struct error err;
+	VECTOR_PUSH(pool, &paths, work_tree->path);
+	VECTOR_EACH(node, &work_tree->members)
+		VECTOR_PUSH(pool, &paths,
+			    pool_printf(pool, "%s%s", below(work_tree, (*node)->path),
+					(*node)->is_folder ? "/" : ""));
+	if (broker_list(work->job, BROKER_LIST_IGNORED, &paths, &ignored, &err) < 0)
+		note(work, "ignored files are shown too in %s/: %s",
+		     text_escape(pool, work_tree->path), text_escape(pool, err.text));
+	for (size_t i = 0; i < work_tree->members.count; i++)
+		work_tree->members.items[i]->is_ignored =
+			trees_is_listed(&ignored, paths.items[i + 1]);
+}
+
+static void count(struct pool *pool, const struct node *node)
+{
+	const mode_t old = node->change->old.st_mode, new = node->change->new.st_mode;
+	struct node *const folder = node->ignored_top ? node->ignored_top : node->parent;
+	folder->has_sum = true;
+	if (!node->is_folder) {
+		folder->added += !old;
+		folder->changed += old && new;
+		folder->removed += !new;
+	}
+	if (!node->ignored_top)
+		VECTOR_PUSH(pool, &folder->names, text_escape(pool, path_name(node->path)));
+}
+
+static void print_sum(const struct patching *work, const struct node *folder)
+{
+	struct pool *const pool = work->trees->pool;
+	static const char *const words[] = { "added", "changed", "removed" };
+	const size_t counts[] = { folder->added, folder->changed, folder->removed };
+	struct strings parts = { 0 };
+	for (size_t i = 0; i < 3; i++)
+		if (counts[i])
+			VECTOR_PUSH(pool, &parts,
+				    pool_printf(pool, "%zu file%s %s", counts[i],
+						counts[i] == 1 ? "" : "s", words[i]));
+	const char *const sum = parts.count ? text_list(pool, &parts, ", ") : "only folders";
+	const char *const path = text_escape(pool, folder->path);
+	/* Single files are named: one may be .env, and the user needs its name to ask for it. */
+	if (folder->ignored_top)
+		note(work, "ignored folder %s/: %s", path, sum);
+	else
+		note(work, "ignored in %s/: %s (%s)", path, sum,
+		     text_list(pool, &folder->names, ", "));
+}
+
+/*
+ * Sets `is_summed` for each change that the host ignores, and prints a line for each folder of
+ * those. A conflict is not summed up, nor is what lies at or below an ignored path that was named.
+ * Git is asked in the host's own work trees, which have none of the held changes, so what a job
+ * does to an ignore file or to its index hides nothing.
+ */
+static void sum_ignored(const struct patching *work, const struct changes *changes, bool *is_summed)
+{
+	struct nodes nodes = { 0 };
+	add_nodes(work->trees, changes, &nodes);
+	VECTOR_EACH(node, &nodes)
+		if ((*node)->members.count && ((*node)->parent || work->job->task.path))
+			ask_git(work, *node);
+	for (size_t i = 1; i < nodes.count; i++) {
+		struct node *const node = nodes.items[i];
+		node->ignored_top = node->parent->ignored_top;
+		node->is_revealed = node->parent->is_revealed;
+		if (!node->is_ignored)
+			continue;
+		if (!node->ignored_top && node->is_folder)
+			node->ignored_top = node;
+		node->is_revealed |= trees_is_listed(&work->request->paths, node->path);
+		if (!node->change || node->change->is_conflict || node->is_revealed)
+			continue;
+		is_summed[node->change - changes->items] = true;
+		count(work->trees->pool, node);
+	}
+	VECTOR_EACH(node, &nodes)
+		if ((*node)->has_sum)
+			print_sum(work, *node);
+}
+
+static int print_changes(struct patching *work, const struct changes *changes, struct error *err)
 {
 	struct pool *const pool = work->trees->pool;
 	bool *const is_summed = pool_alloc(pool, changes->count * sizeof(bool));
-	struct strings sums = { 0 };
 	if (!work->is_old_format)
-		sums = patch_sum_ignored(job, changes, &work->request->paths, is_summed);
-	VECTOR_EACH(line, &sums)
-		note(work, "%s", *line);
+		sum_ignored(work, changes, is_summed);
 	for (size_t i = 0; i < changes->count; i++) {
 		const struct change *const change = &changes->items[i];
 		const bool is_leaf =
@@ -259,7 +408,7 @@ static int print_changes(struct patching *work, const struct job *job,
 		       : print_pair(work, PAIR_UNSAFE, GIT_PATCH_BINARY, "", err);
 }
 
-static int write_patch(struct patching *work, const struct job *job, struct error *err)
+static int write_patch(struct patching *work, struct error *err)
 {
 	const struct trees *const trees = work->trees;
 	struct survey survey = gitdata_survey(trees);
@@ -273,10 +422,10 @@ static int write_patch(struct patching *work, const struct job *job, struct erro
 	work->out = fdopen(fcntl(work->request->out_fd, F_DUPFD_CLOEXEC, 3), "w");
 	if (!work->out)
 		return error_set(err, errno, "cannot write the patch");
-	int result = git_patch_begin(&work->patch, trees->pool, &job->git, trees->layer_fd,
-				     job->task.is_sha256 && !work->is_old_format, err);
+	int result = git_patch_begin(&work->patch, trees->pool, &work->job->git, trees->layer_fd,
+				     work->job->task.is_sha256 && !work->is_old_format, err);
 	if (result == 0)
-		result = print_changes(work, job, &changes, err);
+		result = print_changes(work, &changes, err);
 	git_patch_end(&work->patch);
 	if ((ferror(work->out) | fclose(work->out)) && result == 0)
 		return error_set(err, errno, "cannot write the patch");
@@ -286,9 +435,9 @@ static int write_patch(struct patching *work, const struct job *job, struct erro
 int patch_show(struct job *job, struct error *err)
 {
 	const struct patch_request *const request = job->request;
-	struct patching work = { .trees = &job->trees, .request = request };
+	struct patching work = { job, &job->trees, .request = request };
 	/* A patch that cannot be recorded is not shown: no apply could be checked by it. */
-	if (write_patch(&work, job, err) < 0 ||
+	if (write_patch(&work, err) < 0 ||
 	    shown_update(work.trees, &request->paths, &work.shown, err) < 0)
 		return ftruncate(request->out_fd, 0) < 0 ? error_fix(err, "the patch is not whole")
 							 : -1;
@@ -304,9 +453,9 @@ int patch_convert_shown(struct job *job, struct error *err)
 {
 	AUTO_CLOSE int now_fd = memfd_create("patch", MFD_CLOEXEC);
 	const struct patch_request request = { .out_fd = now_fd };
-	struct patching work = { .trees = &job->trees, .request = &request, .is_old_format = true };
+	struct patching work = { job, &job->trees, &request, .is_old_format = true };
 	AUTO_CLOSE int shown_fd = trees_open_file(job->trees.layer_fd, LAYER_SHOWN, err);
-	if (shown_fd < 0 || write_patch(&work, job, err) < 0)
+	if (shown_fd < 0 || write_patch(&work, err) < 0)
 		return -1;
 	lseek(now_fd, 0, SEEK_SET);
 	const int differs = trees_compare(shown_fd, now_fd, "the patch", err);

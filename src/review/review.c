@@ -171,8 +171,12 @@ int review_list(struct pool *pool, const struct policy *policy, struct held_file
 
 int review_diff(const struct policy *policy, const struct patch_request *request, struct error *err)
 {
-	struct job job = { policy,	    patch_show,		  request,
-			   request->out_fd, .writes_layer = true, .runs_git = true };
+	struct job job = { policy,
+			   patch_show,
+			   request,
+			   .out_fd = request->out_fd,
+			   .writes_layer = true,
+			   .runs_git = true };
 	return review_has_layer(policy) ? broker_run(&job, err) : 0;
 }
 
@@ -235,6 +239,9 @@ static int write_changes(struct job *job, struct error *err)
 {
 	struct pool *const pool = job->trees.pool;
 	struct apply apply;
+	/* An apply had written everything, and was cut off as it emptied the layer. */
+	if (job->trees.upper_fd < 0)
+		return apply_settle_all(&job->trees, err);
 	if (plan(job, &apply, err) < 0 || apply_stage(&apply, err) < 0)
 		return error_prefix(err, "nothing was applied");
 
@@ -268,29 +275,23 @@ static int write_changes(struct job *job, struct error *err)
 		trees_name_some(pool, &conflicts), job->count);
 }
 
-/* Finishes an apply that had written everything, and was cut off as it emptied the layer. */
-static int clear_layer(struct job *job, struct error *err)
-{
-	return apply_settle_all(&job->trees, err);
-}
-
 int review_apply(const struct policy *policy, const struct apply_request *request, uint64_t *count,
 		 struct error *err)
 {
-	struct job job = { policy, clear_layer, request, .writes_layer = true,
-			   .sets_attributes = true };
+	const bool has_layer = review_has_layer(policy);
+	struct job job = { policy,
+			   write_changes,
+			   request,
+			   .writes_layer = true,
+			   .writes_task_dir = has_layer,
+			   .sets_attributes = true,
+			   .before_writing = has_layer ? request->before_writing : NULL,
+			   .context = request->context };
 	*count = 0;
-	if (!review_has_layer(policy) && has_in_layer(policy, JOURNAL_FILE))
-		return broker_run(&job, err);
-	if (!review_has_layer(policy))
+	if (!has_layer && !has_in_layer(policy, JOURNAL_FILE))
 		return request->paths.count ? error_set(err, 0, "the box holds no changes") : 0;
-	if (claim_layer(policy, err) < 0 || convert_shown(policy, err) < 0)
+	if (has_layer && (claim_layer(policy, err) < 0 || convert_shown(policy, err) < 0))
 		return -1;
-
-	job.run = write_changes;
-	job.writes_task_dir = true;
-	job.before_writing = request->before_writing;
-	job.context = request->context;
 	const int result = broker_run(&job, err);
 	*count = job.count;
 	return result;

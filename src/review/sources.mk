@@ -3,7 +3,6 @@ libsbxrun_a_SOURCES += \
 	src/review/broker.c \
 	src/review/gitdata.c \
 	src/review/patch.c \
-	src/review/patch_ignored.c \
 	src/review/review.c \
 	src/review/shown.c \
 	src/review/watch.c

@@ -7,12 +7,16 @@
 #include <sys/mount.h>
 
 #include "base/cleanup.h"
+#include "base/hardlinks.h"
 #include "base/text.h"
 #include "layers/bases.h"
 #include "layers/layer.h"
 
 /* In the flags of /proc/PID/stat: the process has run no program since its fork. */
 #define FLAG_NO_EXEC 0x40
+
+/* In the layer, beside the upper folder. */
+#define LINK_DRAFT "link.new"
 
 enum {
 	LARGE_COUNT = 500
@@ -68,6 +72,95 @@ static bool open_trees(const struct policy *policy, struct pool *pool, struct tr
 			  policy->task_dir, ERROR_IGNORED) > 0;
 }
 
+/* A hidden or protected path is a read-only mount. A name that the jail removed is fine. */
+static bool are_all_writable(int view_fd, const struct linked_file *file)
+{
+	VECTOR_EACH(name, &file->names) {
+		AUTO_CLOSE int fd = path_open_exact(view_fd, *name, O_PATH);
+		if (fd < 0 ? errno != ENOENT : access(path_of_fd(fd).text, W_OK) < 0)
+			return false;
+	}
+	return file->names.count == file->info.st_nlink;
+}
+
+/* Any change makes the overlay copy a file up, even a chown that sets nothing. */
+static bool copy_to_layer(const struct trees *trees, int view_fd, const char *path,
+			  struct stat *copy)
+{
+	if (trees_examine(trees->upper_fd, path, copy, ERROR_IGNORED) < 0 || copy->st_mode)
+		return false;
+	AUTO_CLOSE int fd = path_open_exact(view_fd, path, O_PATH);
+	return fd >= 0 && fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH) == 0 &&
+	       trees_examine(trees->upper_fd, path, copy, ERROR_IGNORED) == 0 &&
+	       S_ISREG(copy->st_mode);
+}
+
+/*
+ * The overlay copies only the name that a job writes through, so a host file's other hard links
+ * would go on showing the old content. If all of them are writable files of the task dir, this has
+ * the overlay copy them up too, and join_links() later makes them links to the written copy. So
+ * the code that reads the layer needs no special case.
+ */
+static void prepare_links(struct review_watch *watch, const struct trees *trees,
+			  const struct strings *linked)
+{
+	struct pool *const pool = &watch->links_pool;
+	struct linked_files files = { 0 };
+	VECTOR_SORT(linked, text_compare);
+	VECTOR_EACH(path, linked) {
+		const struct stat info = trees_stat(trees->host_fd, *path);
+		if (info.st_nlink > 1)
+			VECTOR_PUSH(trees->pool, &files, (struct linked_file){ .info = info });
+	}
+	hardlinks_find(trees->pool, trees->host_fd, &files);
+
+	VECTOR_EACH(file, &files) {
+		struct link_pair pair = { .host_time = file->info.st_mtim };
+		VECTOR_EACH(name, &file->names)
+			if (!pair.written && trees_is_listed(linked, *name))
+				pair.written = *name;
+		if (!pair.written || !are_all_writable(watch->view_fd, file))
+			continue;
+		pair.written = pool_strdup(pool, pair.written);
+		pair.written_inode = trees_stat(trees->upper_fd, pair.written).st_ino;
+		VECTOR_EACH(name, &file->names) {
+			if (!copy_to_layer(trees, watch->view_fd, *name, &pair.other_copy))
+				continue;
+			pair.other = pool_strdup(pool, *name);
+			VECTOR_PUSH(pool, &watch->links, pair);
+		}
+	}
+}
+
+static bool is_as_prepared(const struct trees *trees, const struct link_pair *pair)
+{
+	const struct stat written = trees_stat(trees->upper_fd, pair->written);
+	const struct stat other = trees_stat(trees->upper_fd, pair->other);
+	return S_ISREG(written.st_mode) && written.st_ino == pair->written_inode &&
+	       other.st_ino == pair->other_copy.st_ino &&
+	       trees_same_time(other.st_ctim, pair->other_copy.st_ctim) &&
+	       trees_same_time(other.st_mtim, pair->host_time);
+}
+
+/* Only when no job can have the copies open: replaces each unchanged one by a link. */
+static void join_links(struct review_watch *watch)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TREES struct trees trees;
+	if (!open_trees(watch->policy, &pool, &trees))
+		watch->links.count = 0;
+	VECTOR_EACH(pair, &watch->links) {
+		AUTO_CLOSE int from_fd = trees_open_parent(trees.upper_fd, pair->written);
+		AUTO_CLOSE int to_fd = trees_open_parent(trees.upper_fd, pair->other);
+		unlinkat(trees.layer_fd, LINK_DRAFT, 0);
+		if (is_as_prepared(&trees, pair) &&
+		    linkat(from_fd, path_name(pair->written), trees.layer_fd, LINK_DRAFT, 0) == 0)
+			renameat(trees.layer_fd, LINK_DRAFT, to_fd, path_name(pair->other));
+	}
+	pool_free(&watch->links_pool);
+	watch->links = (struct link_pairs){ 0 };
+}
+
 void review_watch_note(struct review_watch *watch)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -85,7 +178,7 @@ void review_watch_note(struct review_watch *watch)
 	watch->is_large = scan.count > LARGE_COUNT;
 	watch->lacks_watch = scan.lacks_watch;
 	if (watch->root_fd >= 0)
-		links_prepare(&trees, watch->view_fd, &scan.linked, &watch->links);
+		prepare_links(watch, &trees, &scan.linked);
 }
 
 /* Whether a process has run no program since its fork. Also gives its name. */
@@ -140,23 +233,13 @@ static bool forget_names(const struct review_watch *watch)
 	return fsconfig(watch->overlay_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) == 0;
 }
 
-static void join_links(struct review_watch *watch)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_TREES struct trees trees;
-	if (open_trees(watch->policy, &pool, &trees))
-		links_join(&trees, &watch->links);
-	pool_free(&watch->links.pool);
-	watch->links = (struct links){ 0 };
-}
-
 void review_watch_settle(struct review_watch *watch)
 {
 	if (watch->is_large)
 		review_watch_read(watch);
 	else
 		review_watch_note(watch);
-	if (!watch->links.pairs.count || !is_idle(watch) || !forget_names(watch))
+	if (!watch->links.count || !is_idle(watch) || !forget_names(watch))
 		return;
 	join_links(watch);
 	review_watch_note(watch);
@@ -179,7 +262,7 @@ void review_watch_end(struct review_watch *watch)
 	/* The box's mounts have come apart, so its view no longer says what is writable. */
 	watch->root_fd = -1;
 	review_watch_note(watch);
-	if (watch->links.pairs.count)
+	if (watch->links.count)
 		join_links(watch);
 	fd_close(&watch->view_fd);
 	fd_close(&watch->inotify_fd);

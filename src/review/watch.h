@@ -8,11 +8,10 @@
  * - the names in the layer's folders, and the stat data of each;
  * - whether each has the attribute user.overlay.opaque or user.overlay.origin, but not the value;
  * - the name and the flags of each process in the box, from /proc/PID/stat.
- * It writes only the layer's bases, and hard links among the layer's files (layers/links.h).
+ * It writes only the layer's bases, and hard links among the layer's files.
  */
 #pragma once
 
-#include "layers/links.h"
 #include "plan/view.h"
 #include "policy/policy.h"
 
@@ -20,6 +19,14 @@
 struct anchor {
 	const char *path;
 	ino_t inode;
+};
+
+/* Two names of one host file, whose copies in the layer are to become one file again. */
+struct link_pair {
+	const char *written, *other;
+	ino_t written_inode;
+	struct stat other_copy;
+	struct timespec host_time; /* the host's mtime, which a copy keeps until it is written */
 };
 
 struct review_watch {
@@ -33,7 +40,8 @@ struct review_watch {
 	bool lacks_watch; /* inotify does not cover the whole layer */
 	bool is_large;	  /* a scan takes too long for a call to wait for it */
 	struct VECTOR(struct anchor) anchors;
-	struct links links;
+	struct pool links_pool;
+	struct link_pairs VECTOR(struct link_pair) links;
 };
 
 /* Borrows both descriptors. */
