@@ -65,13 +65,16 @@ const char *text_shell_quote(struct pool *pool, const char *text)
 		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
 	if (*text && !text[strspn(text, plain)])
 		return text;
+	return pool_printf(pool, "'%s'", text_replace(pool, text, "'", "'\\''"));
+}
 
-	char *const quoted = pool_alloc(pool, strlen(text) * 4 + 3);
-	char *out = stpcpy(quoted, "'");
-	for (; *text; text++)
-		out = *text == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, text, 1);
-	*out = '\'';
-	return quoted;
+const char *text_replace(struct pool *pool, const char *text, const char *from, const char *to)
+{
+	struct strings parts = { 0 };
+	for (const char *found; (found = strstr(text, from)); text = found + strlen(from))
+		VECTOR_PUSH(pool, &parts, pool_strndup(pool, text, (size_t)(found - text)));
+	VECTOR_PUSH(pool, &parts, text);
+	return text_list(pool, &parts, to);
 }
 
 struct bytes text_bytes(const char *text)
@@ -122,6 +125,11 @@ bool text_is_listed(const struct strings *list, const char *text)
 		if (text_equal(*item, text))
 			return true;
 	return false;
+}
+
+bool text_is_in_sorted(const struct strings *list, const char *text)
+{
+	return list->count && bsearch(&text, list->items, list->count, sizeof(text), text_compare);
 }
 
 int text_compare(const void *a, const void *b)

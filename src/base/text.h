@@ -27,6 +27,12 @@ struct strings text_words(struct pool *pool, const char *text, const char *separ
 /* Whether one of the strings equals `text`. */
 bool text_is_listed(const struct strings *list, const char *text);
 
+/* The same for a list that text_compare() has sorted. */
+bool text_is_in_sorted(const struct strings *list, const char *text);
+
+/* A copy of `text` with `to` in place of each `from`, which is not empty. */
+const char *text_replace(struct pool *pool, const char *text, const char *from, const char *to);
+
 /* The length of the printable UTF-8 character at `start`, or 0. */
 size_t text_printable_length(const char *start);
 
