@@ -58,6 +58,9 @@ static const struct rule addresses[] = {
 static bool is_listed(const struct git_setting *setting, const struct rule *rules, size_t count)
 {
 	const size_t length = strlen(setting->section);
+	/* A URL with a password in it can be used as the name of a remote. */
+	if (setting->subsection && strstr(setting->subsection, "://"))
+		return false;
 	for (size_t i = 0; i < count; i++)
 		if (text_starts(rules[i].section, setting->section) &&
 		    text_equal(rules[i].section + length, setting->subsection ? "." : ""))
@@ -65,23 +68,17 @@ static bool is_listed(const struct git_setting *setting, const struct rule *rule
 	return false;
 }
 
-/* A URL with a password in it can be used as the name of a remote. */
-static bool is_named_by_url(const struct git_setting *setting)
-{
-	return setting->subsection && strstr(setting->subsection, "://");
-}
-
 bool gitallowed_is_plain(const struct git_setting *setting)
 {
 	/* Any other value can name another place for the refs. */
 	if (gitconfig_is(setting, "extensions", "refstorage"))
 		return text_has_word("files reftable", setting->value);
-	return !is_named_by_url(setting) && is_listed(setting, plain, ARRAY_SIZE(plain));
+	return is_listed(setting, plain, ARRAY_SIZE(plain));
 }
 
 bool gitallowed_is_address(const struct git_setting *setting)
 {
-	return !is_named_by_url(setting) && is_listed(setting, addresses, ARRAY_SIZE(addresses));
+	return is_listed(setting, addresses, ARRAY_SIZE(addresses));
 }
 
 /* Drops the user, password and query of a URL. An ssh user's name is no secret. */
@@ -106,8 +103,8 @@ static const char *without_credentials(struct pool *pool, const char *url)
 static bool is_layout(const struct git_setting *setting)
 {
 	static const struct rule places[] = { { "core", "worktree" }, { "submodule.", "gitdir" } };
-	return !is_named_by_url(setting) && (text_equal(setting->section, "extensions") ||
-					     is_listed(setting, places, ARRAY_SIZE(places)));
+	return (text_equal(setting->section, "extensions") && !setting->subsection) ||
+	       is_listed(setting, places, ARRAY_SIZE(places));
 }
 
 struct git_settings gitallowed_public(struct pool *pool, const struct git_settings *settings)

@@ -55,9 +55,9 @@ bool blobs_may_read(const struct blobs *blobs, const char *path)
 	return path_within(full, blobs->readable) && !path_within_any(full, blobs->hidden);
 }
 
-/* Runs git with nothing that could start a program, and splits its output at each `end`. */
-static int ask_git(const struct blobs *blobs, const char *const *words, struct bytes input,
-		   char end, struct strings *fields, struct error *err)
+/* Runs git with nothing that could start a program. `text` is its input, and then its output. */
+static int ask_git(const struct blobs *blobs, const char *const *words, struct bytes *text,
+		   struct error *err)
 {
 	struct pool *const pool = blobs->pool;
 	const struct git_command command = {
@@ -67,13 +67,9 @@ static int ask_git(const struct blobs *blobs, const char *const *words, struct b
 				   "GIT_CONFIG_PARAMETERS='core.fsmonitor=false'",
 				   "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_FLUSH=0"),
 		.dir = blobs->work_tree,
-		.input = input
+		.input = *text
 	};
-	struct bytes output;
-	if (git_read(pool, blobs->git, &command, &output, err) < 0)
-		return -1;
-	*fields = end == '\n' ? git_split_lines(pool, output) : text_split(pool, output);
-	return 0;
+	return git_read(pool, blobs->git, &command, text, err);
 }
 
 static void note_entry(struct blobs *blobs, void **readable, const char *id, const char *path)
@@ -96,9 +92,9 @@ static int read_journal(struct blobs *blobs, struct error *err)
 			      err) < 0)
 		return err->code == ENOENT ? 0 : -1;
 	/* "ID SIZE PATH", each with a NUL. The path may have been hidden since. */
-	for (char *next = text.data; next < text.data + text.size;) {
-		char *path = next;
-		next += strlen(next) + 1;
+	const struct strings records = text_split(blobs->pool, text);
+	VECTOR_EACH(record, &records) {
+		char *path = (char *)*record;
 		const char *const id = strsep(&path, " "), *const size = strsep(&path, " ");
 		if (!path)
 			continue;
@@ -112,22 +108,16 @@ static int read_journal(struct blobs *blobs, struct error *err)
 
 static int read_index(struct blobs *blobs, struct error *err)
 {
-	const char *const *const words = WORDS("ls-files", "--stage", "-z");
-	struct strings entries;
-	if (blobs->has_index)
-		return 0;
-	if (read_journal(blobs, err) < 0 ||
-	    ask_git(blobs, words, text_bytes(""), '\0', &entries, err) < 0)
+	struct bytes text = { 0 };
+	if (ask_git(blobs, WORDS("ls-files", "--stage", "-z"), &text, err) < 0)
 		return -1;
 	/* "MODE ID STAGE\tPATH" */
+	const struct strings entries = text_split(blobs->pool, text);
 	VECTOR_EACH(entry, &entries) {
-		const char *const id = strchr(*entry, ' '), *const path = strchr(*entry, '\t');
+		char *id = strchr(*entry, ' '), *const path = strchr(*entry, '\t');
 		if (id && path)
-			note_entry(blobs, &blobs->current,
-				   pool_strndup(blobs->pool, id + 1, strcspn(id + 1, " ")),
-				   path + 1);
+			note_entry(blobs, &blobs->current, strtok_r(id, " ", &id), path + 1);
 	}
-	blobs->has_index = true;
 	return 0;
 }
 
@@ -137,23 +127,23 @@ static int read_index(struct blobs *blobs, struct error *err)
  */
 static int read_sizes(struct blobs *blobs, struct error *err)
 {
-	const char *const *const attribute =
-		WORDS("check-attr", "--cached", "--stdin", "-z", "filter");
-	const char *const *const size = WORDS("cat-file", "--batch-check=%(objectsize)");
 	struct pool *const pool = blobs->pool;
-	struct strings answers, filtered = { 0 };
-	if (ask_git(blobs, attribute, text_join(pool, &blobs->secret_paths, "", '\0'), '\0',
-		    &answers, err) < 0)
+	struct strings filtered = { 0 };
+	struct bytes text = text_join(pool, &blobs->secret_paths, "", '\0');
+	if (ask_git(blobs, WORDS("check-attr", "--cached", "--stdin", "-z", "filter"), &text, err) <
+	    0)
 		return -1;
 	/* Three fields for each path: itself, the attribute's name, and its value. */
+	const struct strings fields = text_split(pool, text);
 	for (size_t i = 0; i < blobs->secret_ids.count; i++)
-		if (3 * i + 2 >= answers.count ||
-		    !text_has_word("unspecified unset", answers.items[3 * i + 2]))
+		if (3 * i + 2 >= fields.count ||
+		    !text_has_word("unspecified unset", fields.items[3 * i + 2]))
 			VECTOR_PUSH(pool, &filtered, blobs->secret_ids.items[i]);
-	if (ask_git(blobs, size, text_join(pool, &filtered, "", '\n'), '\n', &answers, err) < 0)
+	text = text_join(pool, &filtered, "", '\n');
+	if (ask_git(blobs, WORDS("cat-file", "--batch-check=%(objectsize)"), &text, err) < 0)
 		return -1;
-	VECTOR_EACH(answer, &answers)
-		set_add(&blobs->sizes, *answer);
+	for (const char *size; (size = strsep(&text.data, "\n"));)
+		set_add(&blobs->sizes, size);
 	return 0;
 }
 
@@ -163,26 +153,19 @@ static int read_history(struct blobs *blobs, struct error *err)
 	const char *const *const list = WORDS("rev-list", "--exclude=refs/heads/sbx/*", "--all");
 	const char *const *const changes = WORDS("diff-tree", "--stdin", "--root", "-r", "-c",
 						 "--raw", "-z", "--no-renames", "--no-commit-id");
-	struct strings commits, fields;
-	if (blobs->has_history)
-		return 0;
-	if (ask_git(blobs, list, text_bytes(""), '\n', &commits, err) < 0 ||
-	    ask_git(blobs, changes, text_join(blobs->pool, &commits, "", '\n'), '\0', &fields,
-		    err) < 0)
+	struct bytes text = { 0 };
+	if (ask_git(blobs, list, &text, err) < 0 || ask_git(blobs, changes, &text, err) < 0)
 		return -1;
 	/* ":MODE... ID... STATUS", where the last id is the new one, and then the path. */
+	const struct strings fields = text_split(blobs->pool, text);
 	for (size_t i = 0; i + 1 < fields.count; i += 2) {
-		const char *const line = fields.items[i], *const end = strrchr(line, ' ');
+		char *const line = (char *)fields.items[i], *const end = strrchr(line, ' ');
 		const char *const id = end ? memrchr(line, ' ', (size_t)(end - line)) : NULL;
 		if (line[0] != ':' || !id)
 			return error_set(err, 0, "cannot understand the output of git diff-tree");
-		note_entry(blobs, &blobs->past,
-			   pool_strndup(blobs->pool, id + 1, (size_t)(end - id) - 1),
-			   fields.items[i + 1]);
+		*end = '\0';
+		note_entry(blobs, &blobs->past, id + 1, fields.items[i + 1]);
 	}
-	if (read_sizes(blobs, err) < 0)
-		return -1;
-	blobs->has_history = true;
 	return 0;
 }
 
@@ -190,12 +173,14 @@ int blobs_classify(struct blobs *blobs, struct bytes content, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const id = id_of(blobs, &pool, content);
-	if (read_index(blobs, err) < 0)
+	if (!blobs->has_index && (read_journal(blobs, err) < 0 || read_index(blobs, err) < 0))
 		return -1;
+	blobs->has_index = true;
 	if (set_has(&blobs->current, id))
 		return BLOB_READABLE;
-	if (read_history(blobs, err) < 0)
+	if (!blobs->has_history && (read_history(blobs, err) < 0 || read_sizes(blobs, err) < 0))
 		return -1;
+	blobs->has_history = true;
 	/* A hidden file may once have had a readable name. */
 	if (set_has(&blobs->secret, id))
 		return BLOB_SECRET;

@@ -88,8 +88,8 @@ bool gitcache_load(struct pool *pool, const struct gitcache_key *key, struct byt
 	    info.st_size > MAX_ENTRY_BYTES)
 		return false;
 	/* With room for three NULs, so that each field has an end. */
-	char *const sum = pool_alloc(pool, (size_t)info.st_size + 3), *const end =
-									      sum + info.st_size;
+	char *const sum = pool_alloc(pool, (size_t)info.st_size + 3);
+	const char *const end = sum + info.st_size;
 	if (read(fd, sum, (size_t)info.st_size) != info.st_size)
 		return false;
 	char *const path = strchr(sum, '\0') + 1, *const stamp = strchr(path, '\0') + 1;

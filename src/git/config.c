@@ -10,20 +10,19 @@
 struct parser {
 	const char *next, *end;
 	char *out; /* strings are stored one after another; none is longer than its source */
-	bool at_end;
+	unsigned line;
 	struct git_setting setting;
 };
 
 /* The end of the text reads as a line end. */
 static char take(struct parser *parser)
 {
-	if (parser->next == parser->end) {
-		parser->at_end = true;
+	if (parser->next == parser->end)
 		return '\n';
-	}
 	char c = *parser->next++;
 	if (c == '\r' && parser->next < parser->end && *parser->next == '\n')
 		c = *parser->next++;
+	parser->line += c == '\n';
 	return c;
 }
 
@@ -35,11 +34,6 @@ static bool is_space(char c)
 static bool is_name(char c)
 {
 	return isalnum((unsigned char)c) || c == '-';
-}
-
-static void put_lower(struct parser *parser, char c)
-{
-	*parser->out++ = (char)tolower((unsigned char)c);
 }
 
 static bool parse_subsection(struct parser *parser, char c)
@@ -70,7 +64,7 @@ static bool parse_section(struct parser *parser)
 	char *const name = parser->out;
 	char c;
 	while (is_name(c = take(parser)) || c == '.')
-		put_lower(parser, c);
+		*parser->out++ = (char)tolower((unsigned char)c);
 	*parser->out++ = '\0';
 	parser->setting = (struct git_setting){ .section = name };
 
@@ -127,20 +121,12 @@ static bool parse_setting(struct parser *parser, char c)
 		return false;
 	parser->setting.key = parser->out;
 	for (; is_name(c); c = take(parser))
-		put_lower(parser, c);
+		*parser->out++ = (char)tolower((unsigned char)c);
 	*parser->out++ = '\0';
 	while (c == ' ' || c == '\t')
 		c = take(parser);
 	parser->setting.value = "true";
 	return c == '\n' || (c == '=' && parse_value(parser));
-}
-
-static unsigned line_of(const char *start, const char *at)
-{
-	unsigned line = 1;
-	for (; start < at; start++)
-		line += *start == '\n';
-	return line;
 }
 
 int gitconfig_parse(struct pool *pool, struct bytes text, struct git_settings *settings,
@@ -150,21 +136,21 @@ int gitconfig_parse(struct pool *pool, struct bytes text, struct git_settings *s
 		.next = text.data + (text_starts(text.data, "\xef\xbb\xbf") ? 3 : 0),
 		.end = text.data + text.size,
 		.out = pool_alloc(pool, text.size + 4),
+		.line = 1,
 		.setting.section = "",
 	};
-	while (!parser.at_end) {
-		const char *const start = parser.next;
-		const char c = take(&parser);
-		if (c == '#' || c == ';') {
-			while (take(&parser) != '\n')
-				;
-		} else if (!is_space(c)) {
-			if (!(c == '[' ? parse_section(&parser) : parse_setting(&parser, c)))
-				return error_set(err, 0, "line %u is not valid git configuration",
-						 line_of(text.data, start));
-			if (c != '[')
-				VECTOR_PUSH(pool, settings, parser.setting);
-		}
+	while (parser.next < parser.end) {
+		const unsigned line = parser.line;
+		char c = take(&parser);
+		if (c == '#' || c == ';')
+			while (c != '\n')
+				c = take(&parser);
+		if (is_space(c))
+			continue;
+		if (!(c == '[' ? parse_section(&parser) : parse_setting(&parser, c)))
+			return error_set(err, 0, "line %u is not valid git configuration", line);
+		if (c != '[')
+			VECTOR_PUSH(pool, settings, parser.setting);
 	}
 	return 0;
 }
@@ -232,34 +218,24 @@ const char *gitconfig_path(struct pool *pool, const char *dir, const char *value
 			 : path_join(pool, dir, path);
 }
 
-static char *put_quoted(char *out, const char *text)
+static const char *quote(struct pool *pool, const char *text)
 {
-	*out++ = '"';
-	for (; *text; text++) {
-		if (*text == '"' || *text == '\\' || *text == '\n')
-			*out++ = '\\';
-		*out++ = (char)(*text == '\n' ? 'n' : *text);
-	}
-	*out++ = '"';
-	return out;
+	text = text_replace(pool, text, "\\", "\\\\");
+	text = text_replace(pool, text, "\"", "\\\"");
+	return pool_printf(pool, "\"%s\"", text_replace(pool, text, "\n", "\\n"));
 }
 
 const char *gitconfig_format(struct pool *pool, const struct git_settings *settings)
 {
-	size_t size = 1;
-	VECTOR_EACH(setting, settings)
-		size += strlen(setting->section) + strlen(setting->key) +
-			2 * strlen(setting->value) +
-			(setting->subsection ? 2 * strlen(setting->subsection) : 0) + 16;
-
-	char *const text = pool_alloc(pool, size);
-	char *out = text;
+	struct strings lines = { 0 };
 	VECTOR_EACH(setting, settings) {
-		out = stpcpy(stpcpy(out, "["), setting->section);
+		const char *header = setting->section;
 		if (setting->subsection)
-			out = put_quoted(stpcpy(out, " "), setting->subsection);
-		out = stpcpy(stpcpy(stpcpy(out, "]\n\t"), setting->key), " = ");
-		out = stpcpy(put_quoted(out, setting->value), "\n");
+			header = pool_printf(pool, "%s %s", header,
+					     quote(pool, setting->subsection));
+		const char *const value = quote(pool, setting->value);
+		VECTOR_PUSH(pool, &lines,
+			    pool_printf(pool, "[%s]\n\t%s = %s", header, setting->key, value));
 	}
-	return text;
+	return text_join(pool, &lines, "", '\n').data;
 }

@@ -28,14 +28,12 @@ static void add_option(struct finder *finder, const char *name, const char *valu
 /* The settings are read once, so that what was checked is what is used. */
 static void read_settings(struct finder *finder)
 {
-	const struct git_command command = { .words = WORDS("config", "--list", "--show-origin",
-							    "-z"),
-					     .variables = WORDS("GIT_DIR=/dev/null"),
-					     .dir = "/",
-					     .as_user = true };
+	const char *const *const words = WORDS("config", "--list", "--show-origin", "-z");
+	const struct git_command command = {
+		.words = words, .variables = WORDS("GIT_DIR=/dev/null"), .dir = "/", .as_user = true
+	};
 	struct bytes list;
-	struct error ignored;
-	if (git_read(finder->pool, &finder->git, &command, &list, &ignored) < 0)
+	if (git_read(finder->pool, &finder->git, &command, &list, ERROR_IGNORED) < 0)
 		return;
 	const struct git_settings settings = git_split_settings(finder->pool, list);
 	VECTOR_EACH(setting, &settings)
@@ -61,8 +59,7 @@ static const char *ask(const struct finder *finder, const char *const *question)
 		.as_user = true
 	};
 	struct bytes out;
-	struct error ignored;
-	if (git_read(finder->pool, &finder->git, &command, &out, &ignored) < 0)
+	if (git_read(finder->pool, &finder->git, &command, &out, ERROR_IGNORED) < 0)
 		return NULL;
 	if (out.size && out.data[out.size - 1] == '\n')
 		out.data[out.size - 1] = '\0';
@@ -117,8 +114,7 @@ struct git_display git_display_find(struct pool *pool, const struct policy *poli
 {
 	struct finder finder = { .pool = pool };
 	struct git_display display = { 0 };
-	struct error ignored;
-	if (git_find(pool, policy, &finder.git, &ignored) < 0)
+	if (git_find(pool, policy, &finder.git, ERROR_IGNORED) < 0)
 		return display;
 	read_settings(&finder);
 	find_colours(&finder, &display);

@@ -22,14 +22,12 @@ struct git_drivers driver_list(struct pool *pool, const struct git_settings *set
 		if (!name || !text_equal(setting->section, "filter") || driver_find(&drivers, name))
 			continue;
 		struct git_driver driver = { .name = name };
-		bool has_command = false;
 		for (int i = 0; i < DRIVER_COMMANDS; i++) {
-			const char *const command =
-				gitconfig_get(settings, "filter", name, keys[i]);
-			driver.commands[i] = command && command[0] ? command : NULL;
-			has_command |= driver.commands[i] != NULL;
+			const char *const text = gitconfig_get(settings, "filter", name, keys[i]);
+			driver.commands[i] = text && text[0] ? text : NULL;
 		}
-		if (has_command)
+		if (driver.commands[DRIVER_CLEAN] || driver.commands[DRIVER_SMUDGE] ||
+		    driver.commands[DRIVER_PROCESS])
 			VECTOR_PUSH(pool, &drivers, driver);
 	}
 	return drivers;
@@ -60,29 +58,16 @@ bool driver_is_program(struct pool *pool, const struct git_driver *driver, const
 	return true;
 }
 
-/* Always in single quotes, as git does it: a command may count on that. */
-static char *put_quoted(char *out, const char *path)
-{
-	*out++ = '\'';
-	for (; *path; path++)
-		out = *path == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, path, 1);
-	return stpcpy(out, "'");
-}
-
 const char *driver_expand(struct pool *pool, const char *command, const char *path)
 {
-	size_t size = strlen(command) + 1;
-	for (const char *mark = command; (mark = strchr(mark, '%')); mark++)
-		size += 4 * strlen(path) + 2;
-	char *const text = pool_alloc(pool, size);
-	for (char *out = text; *command; command++) {
-		if (text_starts(command, "%f")) {
-			out = put_quoted(out, path);
-			command++;
-		} else {
-			*out++ = *command;
-			command += text_starts(command, "%%");
-		}
+	/* Always in single quotes, as git does it: a command may count on that. */
+	const char *const quoted =
+		pool_printf(pool, "'%s'", text_replace(pool, path, "'", "'\\''"));
+	struct strings parts = { 0 };
+	for (; *command; command++) {
+		const bool is_path = text_starts(command, "%f");
+		VECTOR_PUSH(pool, &parts, is_path ? quoted : pool_strndup(pool, command, 1));
+		command += is_path || text_starts(command, "%%");
 	}
-	return text;
+	return text_list(pool, &parts, "");
 }

@@ -145,8 +145,7 @@ int gitfile_find_git_dir(struct pool *pool, const char *work_tree, const char **
 const char *gitfile_git_dir(struct pool *pool, const char *work_tree)
 {
 	const char *git_dir;
-	struct error unknown;
-	gitfile_find_git_dir(pool, work_tree, &git_dir, &unknown);
+	gitfile_find_git_dir(pool, work_tree, &git_dir, ERROR_IGNORED);
 	return git_dir;
 }
 

@@ -91,9 +91,7 @@ int git_find_ignored(const struct git_folder *folder, const struct strings *path
 		return -1;
 	/* The index is sorted by bytes. */
 	const struct strings tracked = text_split(&pool, out);
-	for (size_t i = 0; i < paths->count && tracked.count; i++)
-		if (is_ignored[i] && bsearch(&paths->items[i], tracked.items, tracked.count,
-					     sizeof(*tracked.items), text_compare))
-			is_ignored[i] = false;
+	for (size_t i = 0; i < paths->count; i++)
+		is_ignored[i] &= !text_is_in_sorted(&tracked, paths->items[i]);
 	return 0;
 }

@@ -1,4 +1,7 @@
-/* Makes the copies that a jail writes: the job's git dir and hook folders. No file is parsed. */
+/*
+ * The copies that a job writes: its git dir, and the hook folders in the task dir, whose originals
+ * the host runs. No file is parsed.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -14,6 +17,114 @@
 
 /* Sparse files and hard links cost a jail nothing, and could fill the disk when copied. */
 #define MAX_COPY_BYTES (INT64_C(4) << 30)
+#define MAX_HOOK_BYTES (256 << 20)
+
+const char *gitjob_hooks_dir(struct pool *pool, const struct git_summary *git)
+{
+	const char *const usual = path_join(pool, git->common_dir, "hooks");
+	const char *const setting = gitconfig_get(&git->settings, "core", NULL, "hookspath");
+	const char *const value = setting ? setting : usual;
+	struct resolved found;
+	const char *path = gitconfig_path(pool, git->work_tree, value, ERROR_IGNORED);
+	if (!path)
+		path = path_join(pool, git->work_tree, value);
+	if (path_resolve(pool, path, &found, ERROR_IGNORED) == 0)
+		return found.path;
+	return text_starts(value, GIT_OPTIONAL) ? usual : path;
+}
+
+struct strings gitjob_hook_folders(struct pool *pool, const struct git_summary *git)
+{
+	const char *const task_dir = git->reach.task_dir;
+	struct strings folders = { 0 };
+	if (!git->is_shown)
+		return folders;
+	/* Husky installs into .husky/_ before any setting names it. */
+	const char *const *path =
+		WORDS(path_join(pool, task_dir, ".husky"), gitjob_hooks_dir(pool, git));
+	for (struct stat info; *path; path++)
+		if (path_within(*path, task_dir) && !text_equal(*path, task_dir) &&
+		    !path_within(*path, git->common_dir) && !path_within_any(*path, &folders) &&
+		    !path_within_any(*path, &git->reach.hidden) &&
+		    !path_within_any(*path, &git->reach.protected) && lstat(*path, &info) == 0 &&
+		    S_ISDIR(info.st_mode))
+			VECTOR_PUSH(pool, &folders, *path);
+	return folders;
+}
+
+const char *gitjob_hook_copy(struct pool *pool, const struct git_summary *git, const char *folder)
+{
+	/* The copies are side by side, so that none is reached through what the job has written. */
+	const char *const inner = folder + strlen(git->reach.task_dir);
+	return pool_printf(pool, "git-hooks%s", text_replace(pool, inner, "/", ":"));
+}
+
+void gitjob_add_text(struct pool *pool, struct git_parts *parts, const char *name, const char *text)
+{
+	VECTOR_PUSH(pool, parts, (struct git_part){ .name = name, .content = text_bytes(text) });
+}
+
+bool gitjob_borrows(const struct git_part *part)
+{
+	return part->source && text_equal(path_name(part->name), "objects");
+}
+
+/* A plain jail does without the settings that name hooks, since it cannot commit. */
+static const char *format_hook_settings(struct pool *pool, const struct git_summary *git)
+{
+	const char *const value = gitconfig_get(&git->settings, "core", NULL, "hookspath");
+	const char *const dir = gitjob_hooks_dir(pool, git);
+	const bool is_relative = value && !strchr("/~:", value[0]);
+	struct git_settings kept = { 0 };
+	VECTOR_EACH(setting, &git->settings)
+		if (text_equal(setting->section, "hook") &&
+		    text_has_word("command event enabled", setting->key))
+			VECTOR_PUSH(pool, &kept, *setting);
+	if (!text_equal(dir, path_join(pool, git->common_dir, "hooks")))
+		gitconfig_add(pool, &kept, "core", NULL, "hookspath",
+			      is_relative ? value : git_path_in_jail(pool, git, dir));
+	return gitconfig_format(pool, &kept);
+}
+
+static void add_part(struct pool *pool, const struct git_summary *git, struct git_part part,
+		     struct git_parts *parts)
+{
+	if (text_equal(part.name, "config"))
+		part.content = text_bytes(pool_printf(pool, "%s%s", part.content.data,
+						      format_hook_settings(pool, git)));
+	if (gitjob_borrows(&part))
+		gitjob_add_text(pool, parts, path_join(pool, part.name, "info/alternates"),
+				pool_printf(pool, GITJOB_BORROWED "/%s\n", part.name));
+	else if (!text_has_word("lfs commondir gitdir", path_name(part.name)))
+		VECTOR_PUSH(pool, parts, part);
+}
+
+struct git_parts gitjob_list_parts(const struct git_job *job)
+{
+	struct pool *const pool = job->pool;
+	const struct git_summary *const git = &job->host;
+	struct git_parts parts = { 0 };
+	/* Folders first: git on the host packs a ref before it removes its file. */
+	VECTOR_EACH(part, &git->parts)
+		if (part->type == S_IFDIR)
+			add_part(pool, git, *part, &parts);
+	VECTOR_EACH(part, &git->parts)
+		if (part->type != S_IFDIR)
+			add_part(pool, git, *part, &parts);
+
+	/* A linked worktree must name the place where the jail sees it, or "git gc" prunes it. */
+	VECTOR_EACH(dir, &git->dirs) {
+		const char *const commondir = pool_printf(pool, "%scommondir", dir->name);
+		if (!dir->name[0] || !dir->work_tree ||
+		    access(path_join(pool, git->common_dir, commondir), F_OK) < 0)
+			continue;
+		const char *const place = git_path_in_jail(pool, git, dir->work_tree);
+		gitjob_add_text(pool, &parts, commondir, "../..\n");
+		gitjob_add_text(pool, &parts, pool_printf(pool, "%sgitdir", dir->name),
+				pool_printf(pool, "%s/.git\n", place));
+	}
+	return parts;
+}
 
 static int copy_file(const struct git_job *job, const char *source, const char *target,
 		     int64_t *total_bytes, struct error *err)
@@ -61,10 +172,10 @@ static int copy_tree(const struct git_job *job, const char *source, const char *
 		if (S_ISREG(mode) && !text_ends(file->path, ".lock") &&
 		    copy_file(job, file->path, copy, total_bytes, err) < 0)
 			return -1;
-		if (S_ISDIR(mode) && mkdirat(job->state_fd, copy, 0755) < 0 && errno != EEXIST)
-			return error_set(err, errno, "cannot copy %s", file->path);
 		/* A hook may be a symlink. A part may not, or a later part could go through it. */
-		if (S_ISLNK(mode) && file != files.items && copy_link(job, file->path, copy) < 0)
+		if ((S_ISLNK(mode) && file != files.items &&
+		     copy_link(job, file->path, copy) < 0) ||
+		    (S_ISDIR(mode) && mkdirat(job->state_fd, copy, 0755) < 0 && errno != EEXIST))
 			return error_set(err, errno, "cannot copy %s", file->path);
 	}
 	return 0;
@@ -132,8 +243,7 @@ static void list_refs(const struct git_job *job, const char *dir, struct git_lin
 				       .dir = path_join(pool, job->host.common_dir, dir) };
 	struct git_lines refs = { 0 };
 	struct bytes text;
-	struct error none;
-	if (gitjob_run_command(job, command, &text, &none) < 0)
+	if (gitjob_run_command(job, command, &text, ERROR_IGNORED) < 0)
 		return;
 	gitjob_split_lines(pool, text.data, &refs);
 	command.words = WORDS("rev-list", "--walk-reflogs", "refs/stash");
@@ -143,7 +253,7 @@ static void list_refs(const struct git_job *job, const char *dir, struct git_lin
 		VECTOR_PUSH(pool, lines, *ref);
 		/* Only the log has the older stashes. */
 		if (text_equal(ref->name, "refs/stash") &&
-		    gitjob_run_command(job, command, &text, &none) == 0)
+		    gitjob_run_command(job, command, &text, ERROR_IGNORED) == 0)
 			for (const char *id; (id = strsep(&text.data, "\n")) && id[0];)
 				VECTOR_PUSH(pool, lines, (struct git_line){ id, ref->name });
 	}
@@ -172,6 +282,78 @@ int gitjob_prepare(const struct git_job *job, struct error *err)
 		    gitjob_copy(job, &(struct git_parts){ &whole, 1, 1 }, job->state_fd, name,
 				err) < 0)
 			return error_prefix(err, "cannot copy %s for the box", *folder);
+	}
+	return 0;
+}
+
+static bool read_hook(const struct git_job *job, const char *path, struct bytes *text)
+{
+	return gitfile_read(job->pool, job->state_fd, path, MAX_HOOK_BYTES, text, ERROR_IGNORED) >
+	       0;
+}
+
+static bool is_after(struct timespec a, struct timespec b)
+{
+	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+int gitjob_find_stale_hook(const struct git_job *job, const char **path, struct error *err)
+{
+	struct pool *const pool = job->pool;
+	const struct strings folders = gitjob_hook_folders(pool, &job->host);
+	struct stat start = { 0 };
+	fstatat(job->state_fd, NOTE_START, &start, 0);
+	*path = "";
+	VECTOR_EACH(folder, &folders) {
+		const char *const copy = gitjob_hook_copy(pool, &job->host, *folder);
+		struct git_files files;
+		if (gitfile_list_tree(pool, AT_FDCWD, *folder, job->host.reach.hidden, &files,
+				      err) < 0)
+			return -1;
+		VECTOR_EACH(file, &files) {
+			struct bytes own, copied;
+			if (is_after(start.st_mtim, file->info.st_ctim) ||
+			    !read_hook(job, file->path, &own))
+				continue;
+			if (!read_hook(job, path_rebase(pool, file->path, *folder, copy),
+				       &copied) ||
+			    own.size != copied.size || memcmp(own.data, copied.data, own.size) != 0)
+				*path = file->path + strlen(job->host.reach.task_dir) + 1;
+		}
+	}
+	return 0;
+}
+
+int gitjob_list_edited_hooks(const struct git_job *job, struct strings *paths, struct error *err)
+{
+	struct pool *const pool = job->pool;
+	const struct strings folders = gitjob_hook_folders(pool, &job->host);
+	struct strings ignored = { 0 };
+	struct stat saved = { 0 }, info;
+	if (fstatat(job->state_fd, NOTE_SAVED, &saved, 0) < 0)
+		fstatat(job->state_fd, NOTE_START, &saved, 0);
+	VECTOR_EACH(folder, &folders) {
+		const char *const copy = gitjob_hook_copy(pool, &job->host, *folder);
+		struct git_files files;
+		if (gitfile_list_tree(pool, job->state_fd, copy, (struct strings){ 0 }, &files,
+				      err) < 0)
+			return -1;
+		VECTOR_EACH(file, &files) {
+			const char *const original = path_rebase(pool, file->path, copy, *folder);
+			/* Hook managers tell git to ignore all in the folders that they install. */
+			struct bytes rules;
+			if (S_ISDIR(file->info.st_mode) &&
+			    read_hook(job, path_join(pool, file->path, ".gitignore"), &rules) &&
+			    text_equal(strsep(&rules.data, "\n"), "*"))
+				VECTOR_PUSH(pool, &ignored, file->path);
+			/* A copy starts with the time of its original. */
+			if (S_ISREG(file->info.st_mode) && !path_within_any(file->path, &ignored) &&
+			    is_after(file->info.st_mtim, saved.st_mtim) &&
+			    (lstat(original, &info) < 0 ||
+			     is_after(file->info.st_mtim, info.st_mtim)))
+				VECTOR_PUSH(pool, paths,
+					    original + strlen(job->host.reach.task_dir) + 1);
+		}
 	}
 	return 0;
 }

@@ -38,9 +38,9 @@ int gitjob_read_note(const struct git_job *job, const char *name, struct git_lin
 	*lines = (struct git_lines){ 0 };
 	if (gitfile_read(job->pool, job->state_fd, name, MAX_ANSWER_BYTES, &text, err) < 0)
 		return -1;
-	return gitjob_split_lines(job->pool, text.data, lines)
-		       ? 0
-		       : error_set(err, 0, "%s/%s is damaged", job->state_dir, name);
+	if (!gitjob_split_lines(job->pool, text.data, lines))
+		return error_set(err, 0, "%s/%s is damaged", job->state_dir, name);
+	return 0;
 }
 
 int gitjob_write_note(const struct git_job *job, const char *name, const struct git_lines *lines,
@@ -55,35 +55,27 @@ int gitjob_write_note(const struct git_job *job, const char *name, const struct 
 
 static const char *const *host_variables(const struct git_job *job)
 {
-	static const char *const fixed[] = {
-		"GIT_DIR=.",
-		/* The real one is not needed, and a submodule's may be missing. */
-		"GIT_WORK_TREE=.",
-		/* A partial clone would fetch each object that it is asked for and lacks. */
-		"GIT_NO_LAZY_FETCH=1",
-		"GIT_ALLOW_PROTOCOL=",
-		"GIT_COMMITTER_NAME=sbxrun",
-		"GIT_COMMITTER_EMAIL=sbxrun@localhost",
-		"GIT_CONFIG_KEY_0=core.hooksPath",
-		"GIT_CONFIG_VALUE_0=/dev/null",
-		NULL,
-	};
 	struct pool *const pool = job->pool;
-	struct strings list = { 0 };
+	const char *const *list =
+		WORDS("GIT_DIR=.",
+		      /* The real one is not needed, and a submodule's may be missing. */
+		      "GIT_WORK_TREE=.",
+		      /* A partial clone would fetch each object that it is asked for and lacks. */
+		      "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_COMMITTER_NAME=sbxrun",
+		      "GIT_COMMITTER_EMAIL=sbxrun@localhost", "GIT_CONFIG_KEY_0=core.hooksPath",
+		      "GIT_CONFIG_VALUE_0=/dev/null");
 	unsigned count = 1;
 	/* An empty event takes a hook that the settings name off all of its events. */
 	VECTOR_EACH(setting, &job->host.settings) {
 		if (!text_equal(setting->section, "hook") || !setting->subsection ||
 		    !text_equal(setting->key, "event"))
 			continue;
-		VECTOR_PUSH(pool, &list,
-			    pool_printf(pool, "GIT_CONFIG_KEY_%u=%s", count,
-					gitconfig_name(pool, setting)));
-		VECTOR_PUSH(pool, &list, pool_printf(pool, "GIT_CONFIG_VALUE_%u=", count++));
+		const char *const key = pool_printf(pool, "GIT_CONFIG_KEY_%u=hook.%s.event", count,
+						    setting->subsection);
+		const char *const value = pool_printf(pool, "GIT_CONFIG_VALUE_%u=", count++);
+		list = git_join_words(pool, list, WORDS(key, value));
 	}
-	VECTOR_PUSH(pool, &list, pool_printf(pool, "GIT_CONFIG_COUNT=%u", count));
-	VECTOR_PUSH(pool, &list, NULL);
-	return git_join_words(pool, fixed, list.items);
+	return git_join_words(pool, list, WORDS(pool_printf(pool, "GIT_CONFIG_COUNT=%u", count)));
 }
 
 int gitjob_run_command(const struct git_job *job, struct git_command command, struct bytes *out,
@@ -119,10 +111,9 @@ const char *gitjob_ask_user(const struct git_job *job, const char *const *words,
 bool gitjob_is_on_host(const struct git_job *job, const char *commit)
 {
 	struct bytes found;
-	struct error missing;
 	return gitjob_is_id(commit) &&
 	       gitjob_run_host(job, WORDS("for-each-ref", "--count=1", "--contains", commit),
-			       &found, &missing) == 0 &&
+			       &found, ERROR_IGNORED) == 0 &&
 	       found.size;
 }
 

@@ -38,14 +38,21 @@ const char *gitjob_find_signed(const struct git_lines *signed_ids, const char *i
 	return id;
 }
 
-/* The "git commit-tree" that writes a commit again, on the signed forms of its parents. */
-static struct git_command command_to_sign(const struct signing *signing, struct bytes commit)
+/* Replaces a commit's text with that of its signed form, on the signed forms of its parents. */
+static int sign_text(const struct signing *signing, struct bytes *commit, struct error *err)
 {
-	struct pool *const pool = signing->job->pool;
-	const char *const end = commit.data + commit.size, *encoding = "UTF-8";
+	const struct git_job *const job = signing->job;
+	struct pool *const pool = job->pool;
+	/* Not in the work tree, where a relative gpg.program would be the job's to write. */
+	struct git_command command = { .dir = path_join(pool, job->state_dir, STORE),
+				       .as_user = true };
+	const char *const *const places =
+		WORDS(pool_printf(pool, "GIT_DIR=%s", signing->git_dir),
+		      pool_printf(pool, "GIT_OBJECT_DIRECTORY=%s", command.dir));
 	const char *const *author = NULL, *const *committer = NULL;
+	const char *encoding = "UTF-8";
 	struct strings arguments = { 0 };
-	char *rest = commit.data;
+	char *rest = commit->data;
 	for (char *value; (value = strsep(&rest, "\n")) && value[0];) {
 		const char *const key = strsep(&value, " ");
 		if (!value)
@@ -62,29 +69,15 @@ static struct git_command command_to_sign(const struct signing *signing, struct 
 			encoding = value;
 	}
 	VECTOR_PUSH(pool, &arguments, NULL);
-	const char *const *const start =
-		WORDS("-c", pool_printf(pool, "i18n.commitEncoding=%s", encoding), "commit-tree",
-		      "--gpg-sign");
-	return (struct git_command){ .words = git_join_words(pool, start, arguments.items),
-				     .variables = git_join_words(pool, author, committer),
-				     .input = rest ? (struct bytes){ rest, (size_t)(end - rest) }
-						   : text_bytes(""),
-				     .as_user = true };
-}
 
-/* Sets `commit` to the text of its signed form. */
-static int sign_text(const struct signing *signing, struct bytes *commit, struct error *err)
-{
-	const struct git_job *const job = signing->job;
-	struct pool *const pool = job->pool;
-	struct git_command command = command_to_sign(signing, *commit);
+	encoding = pool_printf(pool, "i18n.commitEncoding=%s", encoding);
+	command.words = git_join_words(pool, WORDS("-c", encoding, "commit-tree", "--gpg-sign"),
+				       arguments.items);
+	command.variables = git_join_words(pool, git_join_words(pool, author, committer), places);
+	if (rest)
+		command.input =
+			(struct bytes){ rest, commit->size - (size_t)(rest - commit->data) };
 	struct bytes id;
-	/* Not in the work tree, where a relative gpg.program would be the job's to write. */
-	command.dir = path_join(pool, job->state_dir, STORE);
-	command.variables =
-		git_join_words(pool, command.variables,
-			       WORDS(pool_printf(pool, "GIT_DIR=%s", signing->git_dir),
-				     pool_printf(pool, "GIT_OBJECT_DIRECTORY=%s", command.dir)));
 	if (git_read(pool, &job->git, &command, &id, err) < 0)
 		return -1;
 	command.words = WORDS("cat-file", "commit", strsep(&id.data, "\n"));
@@ -156,9 +149,8 @@ static int check_programs(const struct git_job *job, struct error *err)
 static void name_unsigned(const struct git_job *job, const char *commit, size_t signed_count)
 {
 	struct bytes text;
-	struct error unknown;
 	if (gitjob_run_host(job, WORDS("rev-list", "--count", commit, "--not", "--all"), &text,
-			    &unknown) == 0 &&
+			    ERROR_IGNORED) == 0 &&
 	    strtoull(text.data, NULL, 10) > signed_count)
 		printf("not signed: %llu of the commits, which one of the box's remotes has\n",
 		       strtoull(text.data, NULL, 10) - signed_count);

@@ -16,22 +16,22 @@
 /* The files *.bash of this folder. */
 extern const char job_snapshot_script[], job_check_script[], job_advice_script[], job_tips_script[];
 
-/* job_parts.c: what the job may see of the host's git dir, adapted to its jail. */
+/* job_copy.c */
+
+/* What the job may see of the host's git dir, adapted to its jail. */
 struct git_parts gitjob_list_parts(const struct git_job *job);
 
 void gitjob_add_text(struct pool *pool, struct git_parts *parts, const char *name,
-		     struct bytes content);
+		     const char *text);
 
 /*
- * job_copy.c: makes the folder `name` in `dir_fd`, all at once, for a jail to write. A part with no
- * name is the folder itself, and one whose name ends in a slash is an empty folder.
+ * Makes the folder `name` in `dir_fd`, all at once, for a jail to write. A part with no name is the
+ * folder itself, and one whose name ends in a slash is an empty folder.
  */
 int gitjob_copy(const struct git_job *job, const struct git_parts *parts, int dir_fd,
 		const char *name, struct error *err);
 
-/* job_hooks.c. The paths are from the task dir. */
-
-/* Sets `path` to a hook that the host has changed since the job got its copy, or to "". */
+/* Sets `path` to a hook, from the task dir, that the host has changed since the copy; or to "". */
 int gitjob_find_stale_hook(const struct git_job *job, const char **path, struct error *err);
 
 /* Adds the hooks that the job has changed since its work last went to the branch. */
@@ -97,25 +97,3 @@ int gitjob_sign(const struct git_job *job, const char **commit, const struct str
 
 /* What the commit `id` became, by the lines of NOTE_SIGNED; `id` itself if it is not there. */
 const char *gitjob_find_signed(const struct git_lines *signed_ids, const char *id);
-
-/* job_snapshot.c */
-
-struct git_snapshot {
-	/* The last commit that went to the branch and is still there, and HEAD at that time. */
-	const char *last, *last_head;
-	const char *first; /* HEAD when the job began */
-
-	const char *head, *commit;
-	struct strings fetched; /* commits that the job did not make, such as a remote's */
-	size_t ignored, others; /* how many written files were left out */
-};
-
-/*
- * Has git in the job's jail commit the work, and fills in the rest of `snapshot`. Returns a file
- * with a pack of what the host lacks. Both are hostile input.
- */
-int gitjob_snapshot(const struct git_job *job, const struct git_request *request,
-		    struct git_snapshot *snapshot, struct error *err);
-
-/* The task dir from the top of the work tree: empty, or ending in a slash. */
-const char *gitjob_prefix(const struct git_job *job);

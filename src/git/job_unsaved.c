@@ -7,11 +7,6 @@ enum {
 	MAX_PHRASES = 10,
 };
 
-static int compare_ids(const void *a, const void *b)
-{
-	return strcmp(((const struct git_line *)a)->id, ((const struct git_line *)b)->id);
-}
-
 static const char *describe(struct pool *pool, const char *name)
 {
 	if (text_starts(name, "modules/"))
@@ -28,23 +23,23 @@ static void add_phrase(struct pool *pool, struct strings *phrases, const char *p
 {
 	if (phrases->count >= MAX_PHRASES)
 		phrase = "more";
-	VECTOR_EACH(other, phrases)
-		if (text_equal(*other, phrase))
-			return;
-	VECTOR_PUSH(pool, phrases, phrase);
+	if (!text_is_listed(phrases, phrase))
+		VECTOR_PUSH(pool, phrases, phrase);
 }
 
 static void list_new_tips(const struct git_job *job, const struct git_lines *tips,
-			  struct git_lines *start, const struct git_lines *signed_ids,
+			  const struct git_lines *start, const struct git_lines *signed_ids,
 			  struct strings *unsaved)
 {
 	struct pool *const pool = job->pool;
 	size_t stashes = 0, questions = 0;
 	const char *last_stash = "";
-	VECTOR_SORT(start, compare_ids);
+	struct strings old_ids = { 0 };
+	VECTOR_EACH(line, start)
+		VECTOR_PUSH(pool, &old_ids, line->id);
+	VECTOR_SORT(&old_ids, text_compare);
 	VECTOR_EACH(tip, tips) {
-		if ((start->count &&
-		     bsearch(tip, start->items, start->count, sizeof(*tip), compare_ids)) ||
+		if (text_is_in_sorted(&old_ids, tip->id) ||
 		    (!text_starts(tip->name, "modules/") && ++questions <= MAX_QUESTIONS &&
 		     gitjob_is_on_host(job, gitjob_find_signed(signed_ids, tip->id))))
 			continue;

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "git/files.h"
 
+#define REMOVE_IT "remove it from .git/lfs/objects in the box"
+
 enum {
 	ID_LENGTH = 2 * SHA256_DIGEST_LENGTH,
 	BLOCK_BYTES = 1 << 16,
@@ -30,43 +32,28 @@ const char *lfs_wrap_command(struct pool *pool, const char *command)
 		command);
 }
 
-struct import {
-	const char *store;
-	int store_fd; /* -1 until there is something to put there */
-	struct stat owner;
-};
-
 /* What root makes in another user's repository is that user's. */
-static int give_to_owner(const struct import *import, int fd)
+static int give_to_owner(const struct stat *owner, int dir_fd, const char *name)
 {
-	if (geteuid() != 0 || import->owner.st_uid == 0)
+	if (geteuid() != 0 || owner->st_uid == 0)
 		return 0;
-	return fchownat(fd, "", import->owner.st_uid, import->owner.st_gid, AT_EMPTY_PATH);
+	return fchownat(dir_fd, name, owner->st_uid, owner->st_gid,
+			AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
-static int enter_folder(const struct import *import, int dir_fd, const char *name)
+/* Makes what is missing of the store, and of the folders in it that lead to `object`. */
+static int make_folders(struct pool *pool, const char *store, const char *object,
+			struct stat *owner)
 {
-	const bool is_new = mkdirat(dir_fd, name, 0777) == 0;
-	if (!is_new && errno != EEXIST)
+	if (stat(store, owner) < 0 && stat(path_parent(pool, store), owner) < 0)
 		return -1;
-	AUTO_CLOSE int fd = openat(dir_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return fd < 0 || (is_new && give_to_owner(import, fd) < 0) ? -1 : fd_take(&fd);
-}
-
-/* Opens objects/XX/YY in the host's store, and makes what is missing of that. */
-static int open_object_folder(struct pool *pool, struct import *import, const char *id)
-{
-	if (import->store_fd < 0) {
-		if (stat(import->store, &import->owner) < 0 &&
-		    stat(path_parent(pool, import->store), &import->owner) < 0)
+	for (const char *end = object + strlen(store); end; end = strchr(end + 1, '/')) {
+		const char *const dir = pool_strndup(pool, object, (size_t)(end - object));
+		if (mkdir(dir, 0777) == 0 ? give_to_owner(owner, AT_FDCWD, dir) < 0
+					  : errno != EEXIST)
 			return -1;
-		import->store_fd = enter_folder(import, AT_FDCWD, import->store);
 	}
-	AUTO_CLOSE int objects_fd =
-		import->store_fd < 0 ? -1 : enter_folder(import, import->store_fd, "objects");
-	AUTO_CLOSE int outer_fd =
-		objects_fd < 0 ? -1 : enter_folder(import, objects_fd, pool_strndup(pool, id, 2));
-	return outer_fd < 0 ? -1 : enter_folder(import, outer_fd, pool_strndup(pool, id + 2, 2));
+	return 0;
 }
 
 /*
@@ -92,49 +79,39 @@ static int copy_and_hash(int from_fd, int to_fd, off_t size, char *id)
 	return ftruncate(to_fd, done) < 0 ? -1 : fdatasync(to_fd);
 }
 
-static int place_object(struct pool *pool, struct import *import, int from_fd, off_t size,
-			const char *id, struct error *err)
-{
-	const char *const draft =
-		pool_printf(pool, "sbxrun-%d-%ju", getpid(), (uintmax_t)clock_now_us());
-	AUTO_CLOSE int folder_fd = open_object_folder(pool, import, id);
-	AUTO_CLOSE int to_fd = folder_fd < 0
-				       ? -1
-				       : openat(import->store_fd, draft,
-						O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	char found[ID_LENGTH + 1];
-	int result = 0;
-	if (to_fd < 0 || give_to_owner(import, to_fd) < 0 ||
-	    copy_and_hash(from_fd, to_fd, size, found) < 0 ||
-	    (text_equal(found, id) && renameat(import->store_fd, draft, folder_fd, id) < 0))
-		result = error_set(err, errno, "cannot copy the LFS object %s to %s", id,
-				   import->store);
-	else if (!text_equal(found, id))
-		result = error_set(err, 0,
-				   "the box's LFS object %s is damaged: its content has another "
-				   "hash; remove it from .git/lfs/objects in the box",
-				   id);
-	if (result < 0 && to_fd >= 0)
-		unlinkat(import->store_fd, draft, 0);
-	return result;
-}
-
-static int import_object(struct import *import, int dir_fd, const char *id, struct error *err)
+static int import_object(const char *store, int dir_fd, const char *id, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (access(pool_printf(&pool, "%s/objects/%.2s/%.2s/%s", import->store, id, id + 2, id),
-		   F_OK) == 0)
+	const char *const object =
+		pool_printf(&pool, "%s/objects/%.2s/%.2s/%s", store, id, id + 2, id);
+	const char *const draft =
+		pool_printf(&pool, "%s/sbxrun-%d-%ju", store, getpid(), (uintmax_t)clock_now_us());
+	struct stat info, owner;
+	if (access(object, F_OK) == 0)
 		return 0;
-	struct stat info;
-	AUTO_CLOSE int fd = gitfile_open(dir_fd, id, &info);
-	if (fd < 0 && errno != EINVAL)
+	AUTO_CLOSE int from_fd = gitfile_open(dir_fd, id, &info);
+	if (from_fd < 0 && errno != EINVAL)
 		return error_set(err, errno, "cannot read the box's LFS object %s", id);
-	if (fd < 0)
-		return error_set(err, 0,
-				 "the box's LFS object %s is not a file; remove it from "
-				 ".git/lfs/objects in the box",
-				 id);
-	return place_object(&pool, import, fd, info.st_size, id, err);
+	if (from_fd < 0)
+		return error_set(err, 0, "the box's LFS object %s is not a file; " REMOVE_IT, id);
+
+	AUTO_CLOSE int to_fd = -1;
+	char found[ID_LENGTH + 1];
+	if (make_folders(&pool, store, object, &owner) == 0)
+		to_fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (to_fd < 0 || give_to_owner(&owner, to_fd, "") < 0 ||
+	    copy_and_hash(from_fd, to_fd, info.st_size, found) < 0 ||
+	    (text_equal(found, id) && rename(draft, object) < 0))
+		error_format(err, errno, "cannot copy the LFS object %s to %s", id, store);
+	else if (!text_equal(found, id))
+		error_format(err, 0,
+			     "the box's LFS object %s is damaged: its content has another "
+			     "hash; " REMOVE_IT,
+			     id);
+	else
+		return 0;
+	unlink(draft);
+	return -1;
 }
 
 static bool is_hex(const char *name, size_t length)
@@ -143,8 +120,8 @@ static bool is_hex(const char *name, size_t length)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): objects are two folders down. */
-static int import_folder(struct import *import, int parent_fd, const char *name,
-			 unsigned levels_left, struct error *err)
+static int import_folder(const char *store, int parent_fd, const char *name, unsigned levels_left,
+			 struct error *err)
 {
 	AUTO_CLOSEDIR DIR *dir = gitfile_open_folder(parent_fd, name);
 	if (!dir && errno == ENOENT)
@@ -152,8 +129,8 @@ static int import_folder(struct import *import, int parent_fd, const char *name,
 	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		if (is_hex(item->d_name, levels_left ? 2 : ID_LENGTH) &&
 		    (levels_left
-			     ? import_folder(import, dirfd(dir), item->d_name, levels_left - 1, err)
-			     : import_object(import, dirfd(dir), item->d_name, err)) < 0)
+			     ? import_folder(store, dirfd(dir), item->d_name, levels_left - 1, err)
+			     : import_object(store, dirfd(dir), item->d_name, err)) < 0)
 			return -1;
 	return errno ? error_set(err, errno, "cannot list the box's .git/lfs/objects") : 0;
 }
@@ -163,8 +140,5 @@ int lfs_import(struct pool *pool, int box_git_fd, const char *common_dir, const 
 {
 	const char *const store =
 		path_join(pool, common_dir, storage && storage[0] ? storage : "lfs");
-	struct import import = { .store = path_normalize(pool, store), .store_fd = -1 };
-	const int result = import_folder(&import, box_git_fd, "lfs/objects", 2, err);
-	fd_close(&import.store_fd);
-	return result;
+	return import_folder(path_normalize(pool, store), box_git_fd, "lfs/objects", 2, err);
 }

@@ -37,8 +37,7 @@ const char *const *git_join_words(struct pool *pool, const char *const *first,
 static bool is_beyond_jails(struct pool *pool, const struct strings *territory, const char *path)
 {
 	struct resolved found;
-	struct error missing;
-	return path[0] == '/' && path_resolve(pool, path, &found, &missing) == 0 &&
+	return path[0] == '/' && path_resolve(pool, path, &found, ERROR_IGNORED) == 0 &&
 	       !place_planted_link(territory, &found.links) &&
 	       !path_within_any(found.path, territory);
 }
@@ -79,47 +78,32 @@ bool git_would_run_jails_code(struct pool *pool, const struct git_program *git, 
 	return false;
 }
 
-/* What a hook or "git rebase --exec" that started sbxrun has set for its own repository. */
-static bool chooses_repository(const char *name)
+static bool set_environment(struct pool *pool, const struct git_program *git,
+			    const struct git_command *command)
 {
-	return text_has_word(
-		"GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR "
-		"GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES "
-		"GIT_QUARANTINE_PATH GIT_CONFIG GIT_NAMESPACE GIT_PREFIX GIT_GRAFT_FILE "
-		"GIT_SHALLOW_FILE GIT_REPLACE_REF_BASE GIT_REFERENCE_BACKEND",
-		name);
-}
-
-/* Adds each variable whose name is not there yet. */
-static void add_variables(struct pool *pool, struct strings *list, const char *const *variables,
-			  bool are_inherited)
-{
-	const size_t earlier = list->count;
-	for (; variables && *variables; variables++) {
-		const size_t length = strcspn(*variables, "=");
-		bool skips =
-			are_inherited && chooses_repository(pool_strndup(pool, *variables, length));
-		for (size_t i = 0; i < earlier; i++)
-			skips |= strncmp(list->items[i], *variables, length + 1) == 0;
-		if (!skips)
-			VECTOR_PUSH(pool, list, *variables);
-	}
-}
-
-static struct strings make_environment(struct pool *pool, const struct git_program *git,
-				       const struct git_command *command)
-{
+	/* What a hook or "git rebase --exec" that started sbxrun has set for its own repository. */
+	const struct strings dropped =
+		text_words(pool,
+			   "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR "
+			   "GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES "
+			   "GIT_QUARANTINE_PATH GIT_CONFIG GIT_NAMESPACE GIT_PREFIX GIT_GRAFT_FILE "
+			   "GIT_SHALLOW_FILE GIT_REPLACE_REF_BASE GIT_REFERENCE_BACKEND",
+			   " ");
 	const char *const *const alone =
 		WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_NO_REPLACE_OBJECTS=1",
 		      "PATH=/nonexistent", "LC_ALL=C");
 	const char *const *const as_user = WORDS(pool_printf(pool, "PATH=%s", git->search_path));
-	struct strings list = { 0 };
-	add_variables(pool, &list, command->variables, false);
-	add_variables(pool, &list, command->as_user ? as_user : alone, false);
-	if (command->as_user)
-		add_variables(pool, &list, (const char *const *)environ, true);
-	VECTOR_PUSH(pool, &list, NULL);
-	return list;
+	VECTOR_EACH(name, &dropped)
+		unsetenv(*name);
+	/* It may be there twice, and putenv() replaces only the first. */
+	unsetenv("PATH");
+	if (!command->as_user)
+		clearenv();
+	const char *const *added =
+		git_join_words(pool, command->as_user ? as_user : alone, command->variables);
+	while (*added && putenv((char *)*added) == 0)
+		added++;
+	return !*added;
 }
 
 static unsigned seconds_for(const struct git_command *command)
@@ -149,13 +133,12 @@ static _Noreturn void become_git(const struct git_program *git, const struct git
 {
 	struct pool pool = { 0 };
 	const char *const *const words = git_join_words(&pool, WORDS(git->path), command->words);
-	const struct strings environment = make_environment(&pool, git, command);
 	const int stdin_fd = command->input.data ? file_from_bytes("stdin", command->input)
 			     : command->stdin_fd ? command->stdin_fd
 						 : open("/dev/null", O_RDONLY | O_CLOEXEC);
 	const int fds[] = { stdin_fd, stdout_fd, stderr_fd };
 	bool is_ready = (command->dir ? chdir(command->dir) : fchdir(command->dir_fd)) == 0 &&
-			process_reset_signals() == 0;
+			process_reset_signals() == 0 && set_environment(&pool, git, command);
 	is_ready &= !command->owner || become_owner(command->owner);
 
 	/* They move to higher numbers first, in case one of the three is itself below 3. */
@@ -166,7 +149,7 @@ static _Noreturn void become_git(const struct git_program *git, const struct git
 		is_ready &= moved[i] >= 0 && dup2(moved[i], i) == i;
 	alarm(seconds_for(command));
 	if (is_ready)
-		execve(git->path, (char *const *)words, (char *const *)environment.items);
+		execv(git->path, (char *const *)words);
 	dprintf(STDERR_FILENO, "cannot start it: %s", strerror(errno));
 	_exit(EXIT_NOT_EXECUTABLE);
 }
@@ -222,35 +205,21 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
 	return out ? file_read_fd(pool, fd, "git's output", MAX_OUTPUT_BYTES, out, err) : 0;
 }
 
-struct strings git_split_lines(struct pool *pool, struct bytes text)
-{
-	for (size_t i = 0; i < text.size; i++)
-		if (text.data[i] == '\n')
-			text.data[i] = '\0';
-	return text_split(pool, text);
-}
-
-/* Takes "section.subsection.key\nvalue" apart in place. The subsection may hold dots. */
-static struct git_setting split_setting(char *text, const char *scope)
-{
-	char *const name = strsep(&text, "\n");
-	char *const first = strchr(name, '.'), *const last = strrchr(name, '.');
-	if (first)
-		*first = *last = '\0';
-	return (struct git_setting){ .section = first ? name : "",
-				     .subsection = first == last ? NULL : first + 1,
-				     .key = first ? last + 1 : name,
-				     .value = text ? text : "true",
-				     .scope = scope };
-}
-
 struct git_settings git_split_settings(struct pool *pool, struct bytes list)
 {
 	struct git_settings settings = { 0 };
 	const struct strings fields = text_split(pool, list);
-	for (size_t i = 0; i + 1 < fields.count; i += 2)
+	/* The scope, and then "section.subsection.key\nvalue". The subsection may hold dots. */
+	for (size_t i = 0; i + 1 < fields.count; i += 2) {
+		char *value = (char *)fields.items[i + 1], *const name = strsep(&value, "\n");
+		char *const first = strchr(name, '.'), *const last = strrchr(name, '.');
+		if (!first)
+			continue;
+		*first = *last = '\0';
 		VECTOR_PUSH(pool, &settings,
-			    split_setting((char *)fields.items[i + 1], fields.items[i]));
+			    (struct git_setting){ name, first == last ? NULL : first + 1, last + 1,
+						  value ? value : "true", fields.items[i] });
+	}
 	return settings;
 }
 

@@ -63,8 +63,5 @@ int git_read(struct pool *pool, const struct git_program *git, const struct git_
 int git_list_settings_of(struct pool *pool, const struct git_program *git, const char *git_dir,
 			 struct git_settings *settings, struct error *err);
 
-/* Splits git's output into its lines, in place. */
-struct strings git_split_lines(struct pool *pool, struct bytes text);
-
 /* Splits the output of "git config --list -z" with --show-scope or --show-origin, in place. */
 struct git_settings git_split_settings(struct pool *pool, struct bytes list);

@@ -38,16 +38,15 @@ static void add_original(struct builder *builder, const char *subdir, const char
 /* A list of what to show, not of what to hide: people keep credential files in .git too. */
 static bool is_shown(const struct git_name *item)
 {
-	if (item->type == S_IFDIR)
-		return text_has_word(
-			"objects refs info hooks lfs rebase-merge rebase-apply sequencer",
-			item->name);
+	static const char folders[] =
+		"objects refs info hooks lfs rebase-merge rebase-apply sequencer";
 	/* Git takes the password out of a URL before it puts that in a merge's message. */
+	static const char files[] = "HEAD index packed-refs shallow commondir gitdir MERGE_MODE "
+				    "AUTO_MERGE MERGE_AUTOSTASH MERGE_MSG SQUASH_MSG";
+	if (item->type == S_IFDIR)
+		return text_has_word(folders, item->name);
 	return item->type == S_IFREG &&
-	       (text_has_word(
-			"HEAD index packed-refs shallow commondir gitdir MERGE_MODE AUTO_MERGE "
-			"MERGE_AUTOSTASH MERGE_MSG SQUASH_MSG",
-			item->name) ||
+	       (text_has_word(files, item->name) ||
 		(text_ends(item->name, "_HEAD") && !text_equal(item->name, "FETCH_HEAD")) ||
 		text_starts(item->name, "sharedindex."));
 }
@@ -57,9 +56,9 @@ const char *scan_find_work_tree(struct scan *scan, const struct git_settings *se
 {
 	const char *const value = gitconfig_get(settings, "core", NULL, "worktree");
 	struct resolved found;
-	return value && scan_resolve(scan, path_join(scan->pool, git_dir, value), &found)
-		       ? found.path
-		       : NULL;
+	if (!value || !scan_resolve(scan, path_join(scan->pool, git_dir, value), &found))
+		return NULL;
+	return found.path;
 }
 
 static bool is_own(const struct builder *builder, const struct subdir *dir)
@@ -70,30 +69,6 @@ static bool is_own(const struct builder *builder, const struct subdir *dir)
 			  own_dir);
 }
 
-/* Of what git has listed for the task dir, the settings that have this scope. */
-static struct git_settings listed_in(struct scan *scan, const char *scope)
-{
-	struct git_settings settings = { 0 };
-	VECTOR_EACH(setting, &scan->listed)
-		if (text_equal(setting->scope, scope))
-			VECTOR_PUSH(scan->pool, &settings, *setting);
-	return settings;
-}
-
-static int decide_conditions(struct builder *builder, const struct git_config *common,
-			     struct error *err)
-{
-	const char *const own_dir = builder->location->own_dir;
-	struct git_config local = { .has_conditions = common->has_conditions };
-	VECTOR_APPEND(builder->pool, &local.all, &common->all);
-	if (gitconfig_get(&common->own, "extensions", NULL, "worktreeconfig") &&
-	    scan_read_config(builder->scan, path_join(builder->pool, own_dir, "config.worktree"),
-			     "worktree", &local, err) < 0)
-		return -1;
-	scan_ask_for_settings(builder->scan, own_dir, &local);
-	return 0;
-}
-
 static int add_config(struct builder *builder, struct subdir *dir, const char *name,
 		      struct error *err)
 {
@@ -101,18 +76,18 @@ static int add_config(struct builder *builder, struct subdir *dir, const char *n
 	struct pool *const pool = builder->pool;
 	const bool is_main = text_equal(name, "config");
 	const char *const path = host_path(builder, dir->name, name);
-	const char *const scope = is_main ? "local" : "worktree";
 	struct git_config file = { 0 };
 	VECTOR_PUSH(pool, &file.files, path);
-	if (scan_read_config(scan, path, scope, &file, err) < 0)
+	if (scan_read_config(scan, path, is_main ? "local" : "worktree", &file, err) < 0)
 		return -1;
 	scan_seal_config_files(scan, &file);
-	const bool counts_in_task_dir =
-		builder->location->own_dir && (is_main ? !dir->name[0] : is_own(builder, dir));
-	if (counts_in_task_dir && is_main && decide_conditions(builder, &file, err) < 0)
+	const char *const own_dir = builder->location->own_dir;
+	const bool counts_in_task_dir = own_dir && (is_main ? !dir->name[0] : is_own(builder, dir));
+	if (counts_in_task_dir && is_main && scan_decide_conditions(scan, own_dir, &file, err) < 0)
 		return -1;
-	if (counts_in_task_dir && file.own.count && listed_in(scan, scope).count)
-		file.certain = listed_in(scan, scope);
+	const struct git_settings *const listed = is_main ? &scan->local : &scan->worktree;
+	if (counts_in_task_dir && file.own.count && listed->count)
+		file.certain = *listed;
 	VECTOR_APPEND(pool, &dir->config.all, &file.all);
 	VECTOR_APPEND(pool, &dir->config.certain, &file.certain);
 
@@ -136,9 +111,7 @@ static int add_config(struct builder *builder, struct subdir *dir, const char *n
 static bool link_worktree(struct builder *builder, const struct subdir *main, struct subdir *linked)
 {
 	struct resolved file;
-	const char *named;
-	if (!scan_follow(builder->scan, host_path(builder, linked->name, "gitdir"), "", &named,
-			 &file) ||
+	if (!scan_follow(builder->scan, host_path(builder, linked->name, "gitdir"), &file) ||
 	    (!path_within(file.path, builder->location->found_in) &&
 	     !path_within(file.path, builder->scan->reach->task_dir)))
 		return false;
@@ -168,26 +141,6 @@ static int queue_subdirs(struct builder *builder, const struct subdir *dir, cons
 		VECTOR_PUSH(pool, &builder->subdirs, next);
 	}
 	return 0;
-}
-
-static int seal_work_tree(struct builder *builder, const struct subdir *dir, struct error *err)
-{
-	struct scan *const scan = builder->scan;
-	struct resolved file;
-	/* A work tree's .git file says where its hooks and config come from. */
-	if (dir->work_tree &&
-	    scan_resolve(scan, path_join(builder->pool, dir->work_tree, ".git"), &file) &&
-	    S_ISREG(file.info.st_mode))
-		scan_add_rule(scan, GIT_PROTECT, &file, NULL);
-
-	/* With no work tree, git looks for a relative hook folder in the git dir. */
-	const char *const base =
-		dir->work_tree ? dir->work_tree : host_path(builder, dir->name, "");
-	scan_seal_config_files(scan, &dir->config);
-	if (scan_seal_hooks(scan, host_path(builder, dir->name, "hooks"), err) < 0 ||
-	    scan_seal_programs(scan, &dir->config.all, base, err) < 0)
-		return -1;
-	return scan_seal_programs(scan, &scan->user.all, base, err);
 }
 
 static bool has(const struct git_names *names, const char *name, bool is_dir)
@@ -231,8 +184,9 @@ static int add_parts(struct builder *builder, struct subdir *dir, const struct g
 static int add_git_dir(struct builder *builder, struct subdir dir, struct error *err)
 {
 	struct scan *const scan = builder->scan;
+	const char *const path = host_path(builder, dir.name, "");
 	struct git_names names;
-	if (gitfile_list(builder->pool, host_path(builder, dir.name, ""), &names, err) < 0)
+	if (gitfile_list(builder->pool, path, &names, err) < 0)
 		return -1;
 	/* A submodule's name may have slashes, so a folder under modules/ may only hold others. */
 	if (dir.name[0] && !has(&names, "HEAD", false))
@@ -250,7 +204,7 @@ static int add_git_dir(struct builder *builder, struct subdir dir, struct error 
 		scan->out->own_dir = dir.name;
 		scan->out->settings = found.settings;
 	}
-	return seal_work_tree(builder, &dir, err);
+	return scan_seal_git_dir(scan, path, dir.work_tree, &dir.config, err);
 }
 
 int scan_add_repo(struct scan *scan, const struct repo_location *location, struct error *err)

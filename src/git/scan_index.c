@@ -74,57 +74,40 @@ static struct strings choose_paths(const struct marking *marking, struct bytes l
 	return chosen;
 }
 
-static int copy_index(const struct marking *marking, const struct git_scratch *scratch,
-		      struct error *err)
-{
-	struct pool *const pool = scratch->pool;
-	const size_t length = strlen(marking->dir->name);
-	VECTOR_EACH(part, &marking->scan->out->parts) {
-		struct bytes content;
-		if (!text_starts(part->name, marking->dir->name) ||
-		    (!text_equal(part->name + length, "index") &&
-		     !text_starts(part->name + length, "sharedindex.")))
-			continue;
-		if (file_read_regular(pool, AT_FDCWD, part->source, MAX_INDEX_BYTES, &content,
-				      err) < 0 ||
-		    gitscratch_write(scratch, part->name + length, content, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static const char *find_objects(const struct marking *marking)
-{
-	struct pool *const pool = marking->scan->pool;
-	const char *const git_dir = path_parent(pool, marking->index);
-	const bool is_linked = text_equal(path_name(path_parent(pool, git_dir)), "worktrees");
-	return path_join(pool, git_dir, is_linked ? "../../objects" : "objects");
-}
-
 /* `marked` stays empty if the jail sees every tracked file. */
-static int make_index(const struct marking *marking, const struct git_program *git,
+static int make_index(const struct marking *marking, struct git_scratch *scratch,
 		      struct bytes *marked, struct error *err)
 {
-	struct pool *const pool = marking->scan->pool;
-	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool,
-						    .git = *git,
-						    .objects = find_objects(marking),
-						    .is_sha256 = gitconfig_is_sha256(
-							    &marking->dir->settings) };
-	struct git_command command = { .words = WORDS("ls-files", "--stage", "-z") };
-	struct bytes listing;
-	*marked = text_bytes("");
-	if (gitscratch_make(&scratch, err) < 0 || copy_index(marking, &scratch, err) < 0 ||
-	    gitscratch_run(&scratch, command, &listing, err) < 0)
+	struct pool *const pool = scratch->pool;
+	const char *const git_dir = path_parent(pool, marking->index);
+	const bool is_linked = text_equal(path_name(path_parent(pool, git_dir)), "worktrees");
+	struct bytes text;
+	scratch->objects = path_join(pool, git_dir, is_linked ? "../../objects" : "objects");
+	scratch->is_sha256 = gitconfig_is_sha256(&marking->dir->settings);
+	if (gitscratch_make(scratch, err) < 0)
 		return -1;
-	const struct strings paths = choose_paths(marking, listing);
+	VECTOR_EACH(part, &marking->scan->out->parts) {
+		const char *const name = path_name(part->name);
+		if (part->source && text_equal(path_parent(pool, part->source), git_dir) &&
+		    (text_equal(name, "index") || text_starts(name, "sharedindex.")) &&
+		    (file_read_regular(pool, AT_FDCWD, part->source, MAX_INDEX_BYTES, &text, err) <
+			     0 ||
+		     gitscratch_write(scratch, name, text, err) < 0))
+			return -1;
+	}
+
+	struct git_command command = { .words = WORDS("ls-files", "--stage", "-z") };
+	if (gitscratch_run(scratch, command, &text, err) < 0)
+		return -1;
+	const struct strings paths = choose_paths(marking, text);
+	*marked = text_bytes("");
 	if (!paths.count)
 		return 0;
 	command.words = WORDS("update-index", "--skip-worktree", "-z", "--stdin");
 	command.input = text_join(pool, &paths, "", '\0');
-	if (gitscratch_run(&scratch, command, NULL, err) < 0)
+	if (gitscratch_run(scratch, command, NULL, err) < 0)
 		return -1;
-	return file_read_regular(pool, AT_FDCWD, path_join(pool, scratch.dir, "index"),
+	return file_read_regular(pool, AT_FDCWD, path_join(pool, scratch->dir, "index"),
 				 MAX_INDEX_BYTES, marked, err);
 }
 
@@ -132,7 +115,7 @@ static int mark_index(const struct marking *marking, struct git_part *part, stru
 {
 	struct pool *const pool = marking->scan->pool;
 	const struct git_reach *const reach = marking->scan->reach;
-	struct git_program git;
+	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool };
 	struct stat info;
 	if (lstat(marking->index, &info) < 0)
 		return errno == ENOENT ? 0 : error_set(err, errno, "cannot use %s", marking->index);
@@ -141,16 +124,15 @@ static int mark_index(const struct marking *marking, struct git_part *part, stru
 		gitcache_hash(text_join(pool, &marking->hidden, "", '\0')),
 		marking->is_partly_shown ? gitcache_hash(text_join(pool, &reach->shown, "", '\0'))
 					 : 0);
-	const struct gitcache_key key = {
-		GITCACHE_INDEX, pool_printf(pool, "%s %s", marking->index, reach->task_dir), stamp
-	};
+	const char *const entry = pool_printf(pool, "%s %s", marking->index, reach->task_dir);
+	const struct gitcache_key key = { GITCACHE_INDEX, entry, stamp };
 	struct bytes marked;
 	if (!gitcache_load(pool, &key, &marked)) {
 		const bool is_settled = gitcache_is_settled(&info);
 		/* A host without git has none to show the jail either. */
-		if (git_find(pool, reach->policy, &git, err) < 0)
+		if (git_find(pool, reach->policy, &scratch.git, err) < 0)
 			return 0;
-		if (make_index(marking, &git, &marked, err) < 0)
+		if (make_index(marking, &scratch, &marked, err) < 0)
 			return -1;
 		if (is_settled)
 			gitcache_store(pool, &key, marked);

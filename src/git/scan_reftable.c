@@ -14,6 +14,7 @@
 #include "git/scratch.h"
 
 #define LIST "tables.list"
+#define ONLY_TABLE "0x000000000001-0x000000000001-00000000.ref"
 
 enum {
 	/* After its copy of the header, a footer has five positions and a checksum. */
@@ -156,57 +157,34 @@ static struct bytes table_with_stash(struct scan *scan, const char *git_dir,
 				     const struct git_parts *whole, const struct git_parts *cut)
 {
 	struct pool *const pool = scan->pool;
+	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool, .is_reftable = true };
 	/* A table shortens similar names, so only the end of "refs/stash" is sure to be in it. */
-	bool may_have_stash = false, is_sha256 = false;
-	VECTOR_EACH(table, cut) {
-		may_have_stash |=
-			memmem(table->content.data, table->content.size, "ash", 3) != NULL;
-		is_sha256 |= table != cut->items && table->content.data[4] == 2;
+	bool may_have_stash = false;
+	for (size_t i = 1; i < cut->count; i++) {
+		const struct bytes table = cut->items[i].content;
+		may_have_stash |= memmem(table.data, table.size, "ash", 3) != NULL;
+		scratch.is_sha256 |= table.data[4] == 2;
 	}
-	if (!may_have_stash)
+	/* A linked worktree has no objects, and shares its repository's stash. */
+	scratch.objects = path_join(pool, git_dir, "objects");
+	if (!may_have_stash || access(scratch.objects, F_OK) < 0)
 		return text_bytes("");
 
 	/* The list tells the state of all tables: their names are random, and they never change. */
-	const struct gitcache_key key = { GITCACHE_REFS, git_dir,
-					  pool_printf(pool, "%llx",
-						      gitcache_hash(whole->items->content)) };
+	const struct gitcache_key key = { GITCACHE_REFS, git_dir, whole->items->content.data };
 	struct bytes merged;
 	if (gitcache_load(pool, &key, &merged))
 		return merged;
-	AUTO_SCRATCH struct git_scratch scratch = { .pool = pool,
-						    .objects = path_join(pool, git_dir, "objects"),
-						    .is_sha256 = is_sha256,
-						    .is_reftable = true };
-	struct error unable;
 	merged = text_bytes("");
-	if (git_find(pool, scan->reach->policy, &scratch.git, &unable) == 0 &&
-	    gitscratch_make(&scratch, &unable) == 0 &&
-	    rebuild_stash(&scratch, whole, cut, &merged, &unable) == 0)
+	if (git_find(pool, scan->reach->policy, &scratch.git, ERROR_IGNORED) == 0 &&
+	    gitscratch_make(&scratch, ERROR_IGNORED) == 0 &&
+	    rebuild_stash(&scratch, whole, cut, &merged, ERROR_IGNORED) == 0)
 		gitcache_store(pool, &key, merged);
 	return merged;
 }
 
-static int cut_tables(struct pool *pool, const char *dir, const struct git_parts *whole,
-		      struct git_parts *cut, struct error *err)
-{
-	VECTOR_EACH(table, whole) {
-		struct git_part copy = *table;
-		copy.content.data = memcpy(pool_alloc(pool, table->content.size + 1),
-					   table->content.data, table->content.size);
-		if (table != whole->items && !reftable_cut_logs(&copy.content))
-			return error_set(
-				err, 0,
-				"%s/%s is not a reftable of a known version, so its reflogs "
-				"cannot be kept from the jail; hide the git dir with --hide",
-				dir, table->name);
-		VECTOR_PUSH(pool, cut, copy);
-	}
-	return 0;
-}
-
 int scan_add_reftable(struct scan *scan, struct git_repo *repo, const char *name, struct error *err)
 {
-	static const char *const only_table = "0x000000000001-0x000000000001-00000000.ref";
 	struct pool *const pool = scan->pool;
 	const char *const git_dir = pool_printf(pool, "%s/%s", repo->dir.path, name);
 	const char *const dir = path_join(pool, git_dir, "reftable");
@@ -217,18 +195,23 @@ int scan_add_reftable(struct scan *scan, struct git_repo *repo, const char *name
 	for (int tries = 1; read_tables(pool, dir, &whole, err) < 0; tries++)
 		if (err->code != ENOENT || tries == MAX_TRIES)
 			return -1;
-	if (cut_tables(pool, dir, &whole, &shown, err) < 0)
-		return -1;
+	VECTOR_EACH(table, &whole) {
+		struct bytes copy = table->content;
+		copy.data = memcpy(pool_alloc(pool, copy.size + 1), copy.data, copy.size);
+		if (table != whole.items && !reftable_cut_logs(&copy))
+			return error_set(
+				err, 0,
+				"%s/%s is not a reftable of a known version, so its reflogs "
+				"cannot be kept from the jail; hide the git dir with --hide",
+				dir, table->name);
+		VECTOR_PUSH(pool, &shown, file_part(table->name, copy));
+	}
 
-	/* A linked worktree has no objects, and shares its repository's stash. */
-	const struct bytes table = access(path_join(pool, git_dir, "objects"), F_OK) == 0
-					   ? table_with_stash(scan, git_dir, &whole, &shown)
-					   : text_bytes("");
-	if (table.size) {
-		const struct bytes list = text_bytes(pool_printf(pool, "%s\n", only_table));
+	const struct bytes merged = table_with_stash(scan, git_dir, &whole, &shown);
+	if (merged.size) {
 		shown.count = 0;
-		VECTOR_PUSH(pool, &shown, file_part(LIST, list));
-		VECTOR_PUSH(pool, &shown, file_part(only_table, table));
+		VECTOR_PUSH(pool, &shown, file_part(LIST, text_bytes(ONLY_TABLE "\n")));
+		VECTOR_PUSH(pool, &shown, file_part(ONLY_TABLE, merged));
 	}
 	VECTOR_EACH(part, &shown) {
 		part->name = pool_printf(pool, "%sreftable/%s", name, part->name);

@@ -1,9 +1,6 @@
 /* git_scan(): finds the repositories that git on the host would enter. */
-#include <errno.h>
-
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "git/marks.h"
 #include "git/scan_steps.h"
 #include "git/walk.h"
 
@@ -11,20 +8,26 @@ enum {
 	MAX_NESTED = 1000
 };
 
-static void seal_named_git_dir(struct scan *scan, const char *file, const char *named)
+/* Resolves the git dir that a file names, and seals it even if it is missing. */
+static bool follow_and_seal(struct scan *scan, const char *file, const char *prefix,
+			    struct resolved *git_dir)
 {
-	scan_seal(scan, named,
-		  pool_printf(scan->pool,
-			      "%s names the missing git dir %s, which the jail could create; "
-			      "remove the file",
-			      file, named));
+	const char *const named = scan_read_pointer(scan, file, prefix);
+	const bool is_there = named && scan_resolve(scan, named, git_dir);
+	if (named)
+		scan_seal(
+			scan, named,
+			pool_printf(scan->pool,
+				    "%s names the missing git dir %s, which the jail could create; "
+				    "remove the file",
+				    file, named));
+	return is_there;
 }
 
 /* With a "commondir" file, the settings and hooks of another git dir count for this one. */
 static int add_git_dir(struct scan *scan, const struct repo_location *location, struct error *err)
 {
 	const char *const file = path_join(scan->pool, location->dir.path, "commondir");
-	const char *named = NULL;
 	struct repo_location common = { .work_tree = location->work_tree,
 					.found_in = location->found_in };
 	if (scan->user_error.text[0]) {
@@ -35,10 +38,8 @@ static int add_git_dir(struct scan *scan, const struct repo_location *location, 
 	if (scan_add_repo(scan, location, err) < 0)
 		return -1;
 	const bool has_common = access(file, F_OK) == 0 &&
-				scan_follow(scan, file, "", &named, &common.dir) &&
+				follow_and_seal(scan, file, "", &common.dir) &&
 				gitfile_is_git_dir(scan->pool, common.dir.path);
-	if (named)
-		seal_named_git_dir(scan, file, named);
 	return has_common ? scan_add_repo(scan, &common, err) : 0;
 }
 
@@ -53,20 +54,17 @@ static bool find_common_dir(struct scan *scan, const char *work_tree,
 	const char *const holder = path_parent(pool, git_dir->path);
 	struct git_config config = { 0 };
 	struct resolved back;
-	struct error unusable;
-	const char *named;
-	if (scan_follow(scan, path_join(pool, git_dir->path, "commondir"), "", &named, common))
+	if (scan_follow(scan, path_join(pool, git_dir->path, "commondir"), common))
 		return text_equal(holder, path_join(pool, common->path, "worktrees")) &&
 		       !path_within(work_tree, holder) &&
-		       scan_follow(scan, path_join(pool, git_dir->path, "gitdir"), "", &named,
-				   &back) &&
+		       scan_follow(scan, path_join(pool, git_dir->path, "gitdir"), &back) &&
 		       text_equal(back.path, path_join(pool, work_tree, ".git"));
 
 	*common = *git_dir;
 	if (scan_read_config(scan, path_join(pool, git_dir->path, "config"), "local", &config,
-			     &unusable) < 0)
+			     ERROR_IGNORED) < 0)
 		return false;
-	named = scan_find_work_tree(scan, &config.own, git_dir->path);
+	const char *const named = scan_find_work_tree(scan, &config.own, git_dir->path);
 	return named && text_equal(named, work_tree) && !path_within(work_tree, git_dir->path);
 }
 
@@ -83,13 +81,9 @@ static int add_git_file(struct scan *scan, const char *work_tree, const struct r
 	struct pool *const pool = scan->pool;
 	struct repo_location location = { .found_in = work_tree };
 	struct resolved git_dir;
-	const char *named;
 	scan_add_rule(scan, GIT_PROTECT, file, NULL);
-	const bool is_there = scan_follow(scan, file->path, "gitdir: ", &named, &git_dir) &&
-			      S_ISDIR(git_dir.info.st_mode);
-	if (named)
-		seal_named_git_dir(scan, file->path, named);
-	if (!is_there)
+	if (!follow_and_seal(scan, file->path, "gitdir: ", &git_dir) ||
+	    !S_ISDIR(git_dir.info.st_mode))
 		return 0;
 
 	const bool points_back = find_common_dir(scan, work_tree, &git_dir, &location.dir);
@@ -158,9 +152,8 @@ static int add_other_submodules(struct scan *scan, const char *work_tree, struct
 	const bool reaches_host = scan->reach->policy->fs.task.value == TASK_WRITE;
 	struct git_config list = { 0 };
 	struct resolved found;
-	struct error unusable;
 	if (!scan_resolve(scan, path_join(pool, work_tree, ".gitmodules"), &found) ||
-	    scan_read_config(scan, found.path, "local", &list, &unusable) < 0)
+	    scan_read_config(scan, found.path, "local", &list, ERROR_IGNORED) < 0)
 		return 0;
 	if (reaches_host)
 		scan_add_rule(scan, GIT_PROTECT, &found, NULL);
@@ -214,7 +207,7 @@ static int add_nested_dot_git(struct scan *scan, const char *folder, struct erro
 
 	scan_seal(
 		scan, dot_git,
-		pool_printf(pool,
+		pool_printf(scan->pool,
 			    "%s leads to a missing git dir, which the jail could create; remove it",
 			    dot_git));
 	return add_if_git_dir(scan, is_readable ? gitfile_git_dir(pool, folder) : NULL, folder,
@@ -225,13 +218,8 @@ static int add_nested_dot_git(struct scan *scan, const char *folder, struct erro
 static int add_nested(struct scan *scan, struct error *err)
 {
 	struct pool *const pool = scan->pool;
-	const struct policy *const policy = scan->reach->policy;
-	AUTO_WALK struct git_walk walk = { .pool = pool,
-					   .top = scan->reach->task_dir,
-					   .enclosing = scan->out->enclosing };
-	struct strings marks = { 0 };
-	if (gitwalk_start(&walk, err) < 0 ||
-	    (policy->box_dir && gitmarks_load(pool, policy->box_dir, &marks, err) < 0))
+	AUTO_WALK struct git_walk walk = { .pool = pool, .git = scan->out };
+	if (gitwalk_start(&walk, err) < 0)
 		return -1;
 	for (size_t i = 0; i < walk.folders.count; i++) {
 		const char *const folder = walk.folders.items[i];
@@ -242,15 +230,15 @@ static int add_nested(struct scan *scan, struct error *err)
 					 "run in the one that the job needs",
 					 walk.top, MAX_NESTED);
 		if (!is_top && (path_within_any(folder, &scan->reach->hidden) ||
-				gitmarks_cover(pool, &marks, folder)))
+				gitwalk_is_marked(&walk, folder)))
 			continue;
 		if ((!is_top && (add_nested_dot_git(scan, folder, err) < 0 ||
 				 add_if_git_dir(scan, folder, folder, NULL, err) < 0)) ||
 		    gitwalk_enter(&walk, folder, err) < 0)
 			return -1;
 	}
-	if (policy->fs.task.value >= TASK_REVIEW)
-		VECTOR_EACH(git_dir, &walk.unread)
+	VECTOR_EACH(git_dir, &walk.unread)
+		if (scan->reach->policy->fs.task.value >= TASK_REVIEW)
 			VECTOR_PUSH(
 				pool, &scan->out->weaker,
 				pool_printf(pool,
@@ -263,15 +251,13 @@ static int add_nested(struct scan *scan, struct error *err)
 /* The rules in the folders between the top and the task dir count in the task dir too. */
 static void show_enclosing_rules(struct scan *scan, const char *top)
 {
-	static const char *const names[] = { ".gitignore", ".gitattributes" };
+	struct resolved file;
 	for (const char *dir = scan->reach->task_dir; !text_equal(dir, top);) {
 		dir = path_parent(scan->pool, dir);
-		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-			struct resolved file;
-			if (scan_resolve(scan, path_join(scan->pool, dir, names[i]), &file) &&
+		for (const char *const *name = WORDS(".gitignore", ".gitattributes"); *name; name++)
+			if (scan_resolve(scan, path_join(scan->pool, dir, *name), &file) &&
 			    !file.links.count && S_ISREG(file.info.st_mode))
 				show_outside(scan, file);
-		}
 	}
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "git/files.h"
+#include "git/run.h"
 #include "git/scan.h"
 
 /* Configuration files with all that they include, read without git. */
@@ -20,13 +21,13 @@ struct scan {
 	struct git_summary *out;
 	unsigned files_read, accounts_asked;
 
-	struct git_config user;		   /* the system's and the user's files */
-	struct error user_error;	   /* its text is empty if they could be read */
-	struct git_settings user_settings; /* those of them that count in the task dir */
-	struct git_settings listed;	   /* git's own list for the task dir, if it was asked */
+	struct git_config user;		     /* the system's and the user's files */
+	struct error user_error;	     /* its text is empty if they could be read */
+	struct git_settings user_settings;   /* those of them that count in the task dir */
+	struct git_settings local, worktree; /* the repository's, if git was asked for them */
 };
 
-/* scan_rules.c: adding rules, and look-ups whose failure must not leave a path unprotected */
+/* scan_seal.c: adding rules, and look-ups whose failure must not leave a path unprotected */
 
 void scan_add_rule(struct scan *scan, enum git_rule_kind kind, const struct resolved *file,
 		   const char *text);
@@ -43,9 +44,20 @@ void scan_note_failure(struct scan *scan, const struct error *err);
  */
 bool scan_resolve(struct scan *scan, const char *path, struct resolved *out);
 
-/* gitfile_read_pointer(), and then scan_resolve() of the path that the file names. */
-bool scan_follow(struct scan *scan, const char *file, const char *prefix, const char **named,
-		 struct resolved *out);
+/* The path that gitfile_read_pointer() finds, or NULL. */
+const char *scan_read_pointer(struct scan *scan, const char *file, const char *prefix);
+
+/* scan_resolve() of the path that a file such as "commondir" holds. */
+bool scan_follow(struct scan *scan, const char *file, struct resolved *out);
+
+void scan_seal_config_files(struct scan *scan, const struct git_config *config);
+
+/* Seals its hooks, and the files that its settings and the user's name. `work_tree` may be NULL. */
+int scan_seal_git_dir(struct scan *scan, const char *git_dir, const char *work_tree,
+		      const struct git_config *config, struct error *err);
+
+/* Notes what the user's settings name in any work tree, for the jail's new repositories. */
+void scan_note_relative_programs(struct scan *scan);
 
 /* scan_config.c: reading configuration files */
 
@@ -61,24 +73,11 @@ const char *scan_expand_path(struct scan *scan, const char *dir, const char *val
 			     struct error *err);
 
 /*
- * scan_conditions.c: if a conditional include makes it matter, asks git which settings count in the
- * task dir, and sets `listed` and `user_settings`. Without an answer, such includes do not count.
+ * If a conditional include makes it matter, asks git which settings count in the task dir, and sets
+ * `user_settings`, `local` and `worktree`. Without an answer, such includes do not count.
  */
-void scan_ask_for_settings(struct scan *scan, const char *git_dir, const struct git_config *local);
-
-/* scan_programs.c: sealing what git on the host reads or runs */
-
-/* Seals a hook folder, and whatever its hooks are symlinks to. */
-int scan_seal_hooks(struct scan *scan, const char *dir, struct error *err);
-
-void scan_seal_config_files(struct scan *scan, const struct git_config *config);
-
-/* Seals the hook folders and scripts that settings name for this work tree. */
-int scan_seal_programs(struct scan *scan, const struct git_settings *settings,
-		       const char *work_tree, struct error *err);
-
-/* Notes those that the user's settings name in any work tree, for the jail's new repositories. */
-void scan_note_relative_programs(struct scan *scan);
+int scan_decide_conditions(struct scan *scan, const char *git_dir, const struct git_config *common,
+			   struct error *err);
 
 /* scan_git_dirs.c: what the jail sees of one repository */
 

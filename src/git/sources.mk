@@ -6,7 +6,6 @@ libsbxrun_a_SOURCES += \
 	src/git/claim.c \
 	src/git/config.c \
 	src/git/disarm.c \
-	src/git/disarm_settings.c \
 	src/git/display.c \
 	src/git/driver.c \
 	src/git/files.c \
@@ -15,28 +14,21 @@ libsbxrun_a_SOURCES += \
 	src/git/index_parse.c \
 	src/git/job_commit.c \
 	src/git/job_copy.c \
-	src/git/job_hooks.c \
 	src/git/job_host.c \
-	src/git/job_parts.c \
 	src/git/job_sign.c \
-	src/git/job_snapshot.c \
 	src/git/job_unsaved.c \
 	src/git/lfs.c \
-	src/git/marks.c \
 	src/git/patch.c \
 	src/git/run.c \
-	src/git/scan_conditions.c \
 	src/git/scan_config.c \
 	src/git/scan_git_dirs.c \
 	src/git/scan_index.c \
-	src/git/scan_programs.c \
 	src/git/scan_reftable.c \
 	src/git/scan_repos.c \
-	src/git/scan_rules.c \
+	src/git/scan_seal.c \
 	src/git/scan_user.c \
 	src/git/scratch.c \
 	src/git/scripts.c \
-	src/git/subfolders.c \
 	src/git/walk.c
 
 # The scripts that run git for a box are compiled in.

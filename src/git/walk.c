@@ -2,21 +2,33 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <search.h>
+#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "git/cache.h"
 #include "git/files.h"
 #include "git/index.h"
-#include "git/subfolders.h"
+
+#define MARKS_FILE "own-repositories"
+
+enum {
+	MAX_MARKS_BYTES = 1 << 30,
+	/* Up to this size, a folder is listed about as fast as the cache is read. */
+	SMALL_FOLDER_BYTES = 4096,
+	ZFS_MAGIC = 0x2fc12fc1,
+};
 
 static int compare_texts(const void *a, const void *b)
 {
 	return strcmp(a, b);
 }
 
-bool gitwalk_is_new(struct git_walk *walk, const char *text)
+bool gitwalk_is_new(struct git_walk *walk, const char *step, const char *dir)
 {
+	const char *const text = pool_printf(walk->pool, "%s %s", step, dir);
 	if (tfind(text, &walk->seen, compare_texts))
 		return false;
 	/* Without memory it is not noted, and at worst is looked at again. */
@@ -32,7 +44,6 @@ static void keep_text(void *text)
 void gitwalk_free(struct git_walk *walk)
 {
 	tdestroy(walk->seen, keep_text);
-	walk->seen = NULL;
 }
 
 bool gitwalk_is_too_deep(const char *path)
@@ -49,15 +60,24 @@ static bool unlock(struct git_walk *walk, int code, const char *path)
 	return true;
 }
 
+/* Returns 0 if the folder has a ".git" or a "HEAD", or else an errno. */
+static int look_into(struct pool *pool, const char *folder)
+{
+	struct stat info;
+	if (lstat(path_join(pool, folder, ".git"), &info) == 0)
+		return 0;
+	return errno == ENOENT && lstat(path_join(pool, folder, "HEAD"), &info) == 0 ? 0 : errno;
+}
+
 /* Adds a resolved folder, if it is within the top and may hold a repository. */
 static int add_folder(struct git_walk *walk, const char *folder, struct error *err)
 {
 	if (!path_within(folder, walk->top))
 		return 0;
-	int code = subfolders_look_into(AT_FDCWD, folder);
+	int code = look_into(walk->pool, folder);
 	if (unlock(walk, code, folder))
-		code = subfolders_look_into(AT_FDCWD, folder);
-	if (!code && gitwalk_is_new(walk, folder))
+		code = look_into(walk->pool, folder);
+	if (!code && gitwalk_is_new(walk, "folder", folder))
 		VECTOR_PUSH(walk->pool, &walk->folders, folder);
 	/* A file system whose server has gone is closed to git and to the jail as well. */
 	return !code || path_is_unusable(code) || code == ENOTCONN || code == ESTALE
@@ -65,6 +85,7 @@ static int add_folder(struct git_walk *walk, const char *folder, struct error *e
 		       : error_set(err, code, "cannot look for a repository in %s", folder);
 }
 
+/* Returns 1, or 0 if the folder is closed to git too. */
 static int push_subfolders(struct git_walk *walk, const char *dir, struct strings *stack,
 			   struct error *err)
 {
@@ -74,9 +95,11 @@ static int push_subfolders(struct git_walk *walk, const char *dir, struct string
 	if (result < 0 && unlock(walk, err->code, dir))
 		result = gitfile_list(&listing, dir, &all, err);
 	VECTOR_EACH(item, &all)
-		if (item->type == S_IFDIR && !text_equal(item->name, ".git"))
+		if (item->type == S_IFDIR)
 			VECTOR_PUSH(walk->pool, stack, path_join(walk->pool, dir, item->name));
-	return result < 0 && !path_is_unusable(err->code) ? -1 : 0;
+	if (result < 0)
+		return path_is_unusable(err->code) ? 0 : -1;
+	return 1;
 }
 
 /* Adds a folder and every folder below it. Returns 1, or 0 if they lead too deep. */
@@ -88,7 +111,7 @@ static int add_tree(struct git_walk *walk, const char *top, struct error *err)
 		const char *const dir = stack.items[--stack.count];
 		if (gitwalk_is_too_deep(dir))
 			return 0;
-		if (!gitwalk_is_new(walk, pool_printf(walk->pool, "tree %s", dir)))
+		if ((dir != top && text_ends(dir, "/.git")) || !gitwalk_is_new(walk, "tree", dir))
 			continue;
 		if (add_folder(walk, dir, err) < 0 || push_subfolders(walk, dir, &stack, err) < 0)
 			return -1;
@@ -142,23 +165,159 @@ int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *er
 	return result < 0 ? -1 : 0;
 }
 
+/* Whether a folder has two links, and one more for each subfolder. */
+static bool counts_links(const struct statfs *fs)
+{
+	return fs->f_type == EXT4_SUPER_MAGIC || fs->f_type == XFS_SUPER_MAGIC ||
+	       fs->f_type == TMPFS_MAGIC;
+}
+
+/* Whether no process can set a change time back. On sshfs, for one, a process can. */
+static bool keeps_change_times(const struct statfs *fs)
+{
+	return counts_links(fs) || fs->f_type == BTRFS_SUPER_MAGIC || fs->f_type == ZFS_MAGIC ||
+	       fs->f_type == F2FS_SUPER_MAGIC || fs->f_type == OVERLAYFS_SUPER_MAGIC ||
+	       fs->f_type == NFS_SUPER_MAGIC;
+}
+
+static unsigned long long fingerprint_of(const struct stat *info)
+{
+	unsigned long long state[] = { info->st_ino, (unsigned long long)info->st_ctim.tv_sec,
+				       (unsigned long long)info->st_ctim.tv_nsec };
+	return gitcache_hash((struct bytes){ (char *)state, sizeof(state) }) | 1;
+}
+
+/* The search for repositories in a large top's subfolders. */
+struct search {
+	int top_fd;
+	struct stat top;
+	struct strings all;   /* "FINGERPRINT/NAME" if known to hold none, else the path */
+	struct strings found; /* the paths of those that may hold one */
+	bool has_news;	      /* for the cache, which keeps `all` */
+};
+
+/* Looks into each subfolder that has changed. Returns false if one is a subfolder no more. */
+static bool look_into_changed(const struct git_walk *walk, struct search *search)
+{
+	struct pool *const pool = walk->pool;
+	bool are_all_there = true;
+	search->found.count = 0;
+	VECTOR_EACH(entry, &search->all) {
+		const char *const name = path_name(*entry);
+		struct stat info;
+		const bool is_there =
+			fstatat(search->top_fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+			S_ISDIR(info.st_mode);
+		are_all_there &= is_there;
+		/* An entry that is just a path reads as 0, which no fingerprint is. */
+		if (is_there && strtoull(*entry, NULL, 16) == fingerprint_of(&info))
+			continue;
+		const bool may_remember =
+			is_there && info.st_dev == search->top.st_dev && gitcache_is_settled(&info);
+		*entry = path_join(pool, walk->top, name);
+		if (look_into(pool, *entry) != ENOENT) {
+			VECTOR_PUSH(pool, &search->found, *entry);
+		} else if (may_remember) {
+			*entry = pool_printf(pool, "%llx/%s", fingerprint_of(&info), name);
+			search->has_news = true;
+		}
+	}
+	return are_all_there;
+}
+
+/*
+ * Finds the top's subfolders that may hold a repository. A new ".git" shows only in its own
+ * subfolder, so each subfolder costs one look-up. The files beside them cost nothing, since a large
+ * folder is listed again only when its subfolders have changed.
+ */
+static int find_subfolders(struct git_walk *walk, struct strings *found, struct error *err)
+{
+	struct pool *const pool = walk->pool;
+	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, walk->top, O_PATH | O_DIRECTORY);
+	struct search search = { .top_fd = fd };
+	struct statfs fs;
+	if (fd < 0 || fstat(fd, &search.top) < 0 || search.top.st_size <= SMALL_FOLDER_BYTES ||
+	    fstatfs(fd, &fs) < 0 || !keeps_change_times(&fs))
+		return push_subfolders(walk, walk->top, found, err);
+
+	const bool is_settled = gitcache_is_settled(&search.top);
+	struct gitcache_key key = { GITCACHE_SUBFOLDERS, walk->top,
+				    gitcache_stamp(pool, &search.top) };
+	struct bytes known;
+	bool is_listed = gitcache_load(pool, &key, &known);
+	search.all = text_split(pool, known);
+	/* If all known subfolders are there, the count of links shows that there is no other. */
+	is_listed |= counts_links(&fs) && search.top.st_nlink == search.all.count + 2;
+	if (!is_listed || !look_into_changed(walk, &search)) {
+		search.all.count = 0;
+		const int result = push_subfolders(walk, walk->top, &search.all, err);
+		if (result <= 0)
+			return result;
+		search.has_news = true;
+		look_into_changed(walk, &search);
+	}
+	key.stamp = is_settled ? key.stamp : "";
+	if (search.has_news)
+		gitcache_store(pool, &key, text_join(pool, &search.all, "", '\0'));
+	*found = search.found;
+	return 0;
+}
+
 int gitwalk_start(struct git_walk *walk, struct error *err)
 {
-	struct strings names;
-	if (add_folder(walk, walk->top, err) < 0)
+	const char *const box_dir = walk->git->reach.policy->box_dir;
+	struct strings subfolders = { 0 };
+	walk->top = walk->git->reach.task_dir;
+	if (add_folder(walk, walk->top, err) < 0 || find_subfolders(walk, &subfolders, err) < 0)
 		return -1;
-	int result = subfolders_find(walk->pool, walk->top, &names, err);
-	if (result < 0 && unlock(walk, err->code, walk->top))
-		result = subfolders_find(walk->pool, walk->top, &names, err);
-	if (result < 0 && !path_is_unusable(err->code))
-		return -1;
-	VECTOR_EACH(name, &names)
-		if (!text_equal(*name, ".git") &&
-		    add_folder(walk, path_join(walk->pool, walk->top, *name), err) < 0)
+	VECTOR_EACH(folder, &subfolders)
+		if (!text_ends(*folder, "/.git") && add_folder(walk, *folder, err) < 0)
 			return -1;
-
-	VECTOR_EACH(dir, &walk->enclosing)
+	VECTOR_EACH(dir, &walk->git->enclosing)
 		if (gitwalk_enter(walk, *dir, err) < 0)
 			return -1;
+
+	struct bytes text;
+	if (!box_dir)
+		return 0;
+	if (file_read_regular(walk->pool, AT_FDCWD, path_join(walk->pool, box_dir, MARKS_FILE),
+			      MAX_MARKS_BYTES, &text, err) < 0)
+		return err->code == ENOENT ? 0 : -1;
+	walk->marks = text_split(walk->pool, text);
 	return 0;
+}
+
+static const char *stamp_of(struct pool *pool, const char *dir, const char *name)
+{
+	struct stat info;
+	return lstat(path_join(pool, dir, name), &info) < 0 ? "-" : gitcache_stamp(pool, &info);
+}
+
+static const char *mark_of(struct pool *pool, const char *folder)
+{
+	const char *const found = gitfile_git_dir(pool, folder);
+	const char *const git_dir = found ? found : folder;
+	return pool_printf(pool, "%s %s %s", stamp_of(pool, git_dir, "config"),
+			   stamp_of(pool, git_dir, "hooks"), folder);
+}
+
+bool gitwalk_is_marked(const struct git_walk *walk, const char *folder)
+{
+	return walk->marks.count && text_is_listed(&walk->marks, mark_of(walk->pool, folder));
+}
+
+int gitwalk_mark(const struct git_walk *walk, const struct strings *folders, struct error *err)
+{
+	struct pool *const pool = walk->pool;
+	const char *const box_dir = walk->git->reach.policy->box_dir;
+	struct strings marks = { 0 };
+	VECTOR_EACH(folder, folders)
+		VECTOR_PUSH(pool, &marks, mark_of(pool, *folder));
+	const struct bytes old = text_join(pool, &walk->marks, "", '\0');
+	const struct bytes text = text_join(pool, &marks, "", '\0');
+	if (!box_dir || (old.size == text.size && memcmp(old.data, text.data, text.size) == 0) ||
+	    file_replace(pool, AT_FDCWD, path_join(pool, box_dir, MARKS_FILE), text, err) == 0)
+		return 0;
+	/* A box that was removed meanwhile needs no marks. */
+	return err->code == ENOENT ? 0 : -1;
 }

@@ -5,16 +5,17 @@
 #pragma once
 
 #include "git/aside.h"
+#include "git/scan.h"
 
 struct git_walk {
 	struct pool *pool;
-	const char *top; /* resolved */
-	/* The work trees above it, whose indexes may name folders in it. */
-	struct strings enclosing;
+	const struct git_summary *git;
 	struct aside *aside; /* if set, a path that the jail has locked is unlocked */
 
+	const char *top;	/* the task dir */
 	struct strings folders; /* found so far: each has a ".git" or a "HEAD", and is there once */
 	struct strings unread;	/* the git dirs whose index is not a valid one */
+	struct strings marks;	/* of a box */
 	void *seen;
 };
 
@@ -33,8 +34,18 @@ int gitwalk_add_gitlinks(struct git_walk *walk, const char *git_dir, const char 
 /* The same for the repository in `work_tree`, if there is one, whose index no jail can write. */
 int gitwalk_enter(struct git_walk *walk, const char *work_tree, struct error *err);
 
-/* Whether the walk is given this text for the first time. It keeps the pointer. */
-bool gitwalk_is_new(struct git_walk *walk, const char *text);
+/*
+ * A repository that a box has made stays writable when the box starts again, until the host changes
+ * its settings or hooks. For that, the box's state folder keeps a mark of each: its folder, and the
+ * state of its settings and hooks. This replaces the marks with those of `folders`.
+ */
+int gitwalk_mark(const struct git_walk *walk, const struct strings *folders, struct error *err);
+
+/* Whether the repository in `folder` has a mark, and is still as it was then. */
+bool gitwalk_is_marked(const struct git_walk *walk, const char *folder);
+
+/* Whether a step, which is any word, comes to the folder for the first time. */
+bool gitwalk_is_new(struct git_walk *walk, const char *step, const char *dir);
 
 /* Whether a path leaves too little of PATH_MAX for the names in a git dir. */
 bool gitwalk_is_too_deep(const char *path);
