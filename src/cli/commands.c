@@ -1,45 +1,129 @@
-/* How every subcommand begins and ends. */
+/* The table of subcommands, --help, and how every subcommand begins and ends. */
 #include "cli/commands.h"
 
 #include <errno.h>
 #include <stdio.h>
 
 #include "base/text.h"
-#include "box/box.h"
-#include "plan/inside.h"
-#include "policy/ratchet.h"
+#include "diagnose/selftest.h"
+#include "plan/git_filters.h"
+#include "policy/keys.h"
+#include "policy/profile.h"
+#include "tools/files.h"
 
-int command_preview(struct pool *pool, const struct options *options, struct policy *policy,
-		    struct error *err)
+#define TOOL (OPTIONS_CALL | OPTIONS_OPERANDS)
+
+const struct subcommand subcommands[] = {
+	{ "explain", explain_main, OPTIONS_JSON, "[--json]",
+	  "print the policy, each value with its origin", NULL },
+	{ "doctor", doctor_main, OPTIONS_JSON, "[--json]",
+	  "say what this host can enforce, and how to fix it", NULL },
+	{ "selftest", selftest_main, OPTIONS_JSON, "[--json]",
+	  "probe the jail's boundary under the policy", NULL },
+	{ "box", box_main, OPTIONS_UNREAD, "VERB [NAME]",
+	  "look after named jails, and review their work", "list show stop rm diff commit apply" },
+	{ "fetch", fetch_main, TOOL, "URL", "print one URL that --allow-fetch grants", NULL },
+	{ "guard", guard_main, OPTIONS_OPERANDS, "[PATH...]",
+	  "say which paths lead into the task dir", NULL },
+	{ "view", view_main, TOOL | OPTIONS_LINES, "PATH",
+	  "show a file or a folder, as the jail sees it", NULL },
+	{ "create", create_main, TOOL, "PATH", "write stdin to a file", NULL },
+	{ "edit", edit_main, TOOL | OPTIONS_EDIT, "PATH", "replace the text --old with --new",
+	  NULL },
+	{ "mcp", mcp_main, 0, "", "serve an agent's tools on stdio", NULL },
+	{ "flow", flow_main, OPTIONS_UNREAD, "VERB -c PROGRAM",
+	  "analyse where a program's tainted data goes", "check run" },
+	{ SELFTEST_PROBE_COMMAND, selftest_probe_main, .accept = OPTIONS_UNREAD },
+	{ FILES_COMMAND, files_main, .accept = OPTIONS_UNREAD },
+	{ GIT_FILTERS_COMMAND, git_filter_main, .accept = OPTIONS_UNREAD },
+	{ NULL, run_main, .accept = OPTIONS_CALL | OPTIONS_COMMAND },
+};
+
+static const char usage[] =
+	"Usage: sbxrun [OPTION...] -- PROGRAM [ARG...]\n"
+	"       sbxrun [OPTION...] -c SCRIPT [-- ARG...]\n"
+	"       sbxrun SUBCOMMAND [OPTION...]\n"
+	"\n"
+	"Runs a command in a jail with the task dir, the system's programs, limits, and\n"
+	"no network.\n"
+	"\n"
+	"Subcommands:\n";
+
+static const char notes[] =
+	"\n"
+	"A SIZE is like 64M or 1.5G, a TIME like 500ms, 30s or 10m; no limit is spelled\n"
+	"\"unlimited\". A granted, hidden or protected PATH starts at the task dir or at ~,\n"
+	"and a leading ? means \"if it exists\". Repeat a flag to add to its list.\n"
+	"\n"
+	"Exit status: the command's own, or 128+N for signal N; 124 a limit stopped it;\n"
+	"125 sbxrun refused or failed; 126 not executable; 127 not found.\n"
+	"\n"
+	"See sbxrun(1) and sbxrun-profile(5).\n";
+
+static void print_option(struct pool *pool, const char *flag, const char *argument,
+			 const char *help)
 {
-	struct policy jail;
-	if (inside_is_jail())
-		return inside_read_policy(pool, &jail, err) < 0
-			       ? -1
-			       : options_compose_in_jail(pool, options, &jail, policy, err);
-	AUTO_BOX struct box box = BOX_NONE;
-	const int found = options->box ? box_peek(pool, options->box, &box, err) : 0;
-	if (found <= 0)
-		return found < 0 ? -1 : options_compose(pool, options, policy, err);
-	if (options_compose_in_box(pool, options, &box.policy, policy, err) < 0)
-		return -1;
-	policy->box_dir = NULL;
-	return policy_within(pool, policy, &box.policy, err) < 0
-		       ? error_prefix(err, "box %s", box.name)
-		       : 0;
+	printf("  %-26s %s\n", pool_printf(pool, "%s %s", flag, argument ? argument : ""), help);
 }
 
-int command_begin(struct pool *pool, char *const *args, unsigned accept, struct options *options,
-		  struct policy *policy)
+static int print_help(struct pool *pool, struct error *err)
 {
+	struct policy defaults;
+	if (profile_load_defaults(pool, &defaults, err) < 0)
+		return -1;
+
+	fputs(usage, stdout);
+	for (const struct subcommand *subcommand = subcommands; subcommand->help; subcommand++) {
+		print_option(pool, subcommand->name, subcommand->operands, subcommand->help);
+		if (subcommand->verbs)
+			printf("  %-26s VERB: %s\n", "", subcommand->verbs);
+	}
+	printf("\nOptions:\n");
+	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
+		print_option(pool, spec->flag, spec->argument, spec->help);
+	printf("\nPolicy, with the values of the profile " PROFILE_DEFAULT ":\n");
+	for (const struct key *key = key_table; key->name; key++) {
+		const struct policy_list values = key_values(pool, key, &defaults);
+		const char *argument = key->argument, *help = key->help;
+		if (!key->flag)
+			argument = pool_printf(pool, "%s=%s", key->name, argument);
+		if (values.count == 1)
+			help = pool_printf(pool, "%s (%s)", help, values.items[0].text);
+		print_option(pool, key->flag ? key->flag : "--set", argument, help);
+	}
+	printf("\nShipped profiles: %s\n%s", profile_shipped_names(pool, " "), notes);
+	return 0;
+}
+
+int command_read(struct pool *pool, char *const *args, unsigned accept, struct options *options,
+		 struct error *err)
+{
+	if (options_parse(pool, args, accept, options, err) < 0)
+		return -1;
+	if (options->help)
+		return print_help(pool, err);
+	if (options->version)
+		puts("sbxrun " PACKAGE_VERSION);
+	return !options->version;
+}
+
+int command_run(struct pool *pool, char *const *args)
+{
+	const struct subcommand *chosen = subcommands;
+	while (chosen->name && !(args[0] && text_equal(args[0], chosen->name)))
+		chosen++;
+
+	struct options options;
 	struct error err;
-	if (options_parse(pool, args, accept, options, &err) < 0)
-		return command_refuse(pool, &err);
-	if (options->help || options->version)
-		return options->help ? help_print(pool) : help_print_version();
-	if (policy && command_preview(pool, options, policy, &err) < 0)
-		return command_refuse(pool, &err);
-	return COMMAND_GO_ON;
+	int status =
+		command_read(pool, chosen->name ? args + 1 : args, chosen->accept, &options, &err);
+	if (status > 0)
+		status = chosen->run(pool, &options, &err);
+	if (status < 0 && (chosen->accept & OPTIONS_CALL))
+		return run_request(pool, &options, (struct request){ 0 }, &err);
+	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = error_set(&err, errno, "cannot write to stdout");
+	return status < 0 ? command_refuse(pool, &err) : status;
 }
 
 int command_refuse(struct pool *pool, const struct error *err)
@@ -48,22 +132,12 @@ int command_refuse(struct pool *pool, const struct error *err)
 	return EXIT_REFUSED;
 }
 
-int command_finish_output(void)
-{
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return 0;
-	AUTO_POOL struct pool pool = { 0 };
-	struct error err;
-	error_format(&err, errno, "cannot write to stdout");
-	return command_refuse(&pool, &err);
-}
-
-int command_print_json(struct pool *pool, json_t *value)
+int command_print_json(json_t *value, struct error *err)
 {
 	if (!value)
-		return command_refuse(pool, &(struct error){ .text = "out of memory" });
+		return error_set(err, 0, "out of memory");
 	json_dumpf(value, stdout, JSON_INDENT(2) | REPORT_NUMBERS);
 	json_decref(value);
 	putchar('\n');
-	return command_finish_output();
+	return 0;
 }

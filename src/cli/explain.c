@@ -1,10 +1,8 @@
 /* sbxrun explain: the effective policy, each value with its origin. */
-#include <jansson.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "policy/keys.h"
 #include "policy/value.h"
 #include "record/redact.h"
@@ -34,15 +32,6 @@ static void print_key(struct pool *pool, const struct key *key, const struct pol
 		print_row(pool, name, pool_printf(pool, "%s%s", item->optional ? "?" : "", text),
 			  item->origin);
 	}
-}
-
-static void print_text(struct pool *pool, const struct options *options,
-		       const struct policy *policy)
-{
-	print_row(pool, "profile", policy->profile, options->profile ? "--profile" : "default");
-	print_row(pool, "dir", policy->task_dir, options->dir ? "--dir" : "default");
-	for (const struct key *key = key_table; key->name; key++)
-		print_key(pool, key, policy);
 }
 
 static json_t *describe_value(struct pool *pool, const struct key *key,
@@ -104,23 +93,21 @@ json_t *explain_keys(struct pool *pool, const struct policy *policy)
 	return describe_keys(pool, &shown);
 }
 
-static json_t *describe(struct pool *pool, const struct policy *policy)
+int explain_main(struct pool *pool, struct options *options, struct error *err)
 {
-	return json_pack(
-		"{s:i, s:s, s:s, s:o}", "version", 1, "profile", text_escape(pool, policy->profile),
-		"dir", text_escape(pool, policy->task_dir), "policy", describe_keys(pool, policy));
-}
-
-int explain_main(struct pool *pool, char *const *args)
-{
-	struct options options;
 	struct policy policy;
-	const int status = command_begin(pool, args, OPTIONS_JSON, &options, &policy);
-	if (status != COMMAND_GO_ON)
-		return status;
+	if (target_preview(pool, options, &policy, err) < 0)
+		return -1;
 	policy = redact_policy(pool, &policy, false);
-	if (options.json)
-		return command_print_json(pool, describe(pool, &policy));
-	print_text(pool, &options, &policy);
-	return command_finish_output();
+	if (options->json)
+		return command_print_json(json_pack("{s:i, s:s, s:s, s:o}", "version", 1, "profile",
+						    text_escape(pool, policy.profile), "dir",
+						    text_escape(pool, policy.task_dir), "policy",
+						    describe_keys(pool, &policy)),
+					  err);
+	print_row(pool, "profile", policy.profile, options->profile ? "--profile" : "default");
+	print_row(pool, "dir", policy.task_dir, options->dir ? "--dir" : "default");
+	for (const struct key *key = key_table; key->name; key++)
+		print_key(pool, key, &policy);
+	return 0;
 }

@@ -1,11 +1,9 @@
 /* sbxrun flow check and sbxrun flow run. */
 #include "flow/flow.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <stdio.h>
 
-#include "base/cleanup.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "plan/inside.h"
@@ -26,11 +24,15 @@ static int read_program(struct pool *pool, const char *path, struct bytes *text,
 	return code ? error_set(err, code, "cannot read the program %s", path) : 0;
 }
 
-static int choose_call(struct pool *pool, struct options *options, struct request *request,
-		       struct error *err)
+static int read_call(struct pool *pool, struct options *options, struct request *request,
+		     struct error *err)
 {
 	const struct strings *const operands = &options->operands;
 	struct strings words = { 0 };
+	if (inside_is_jail())
+		return error_set(err, 0,
+				 "sbxrun flow cannot be used inside a jail; use it on the sbxrun "
+				 "that starts the jail");
 	if (options->no_shell || (!options->script && !operands->count))
 		return error_set(err, 0, USAGE);
 	if (options->script)
@@ -46,14 +48,14 @@ static int choose_call(struct pool *pool, struct options *options, struct reques
 	return 0;
 }
 
-static int check(struct pool *pool, const struct options *options, struct bytes text)
+static int check(struct pool *pool, const struct options *options, struct bytes text,
+		 struct error *err)
 {
 	struct policy policy;
 	struct analysis analysis;
-	struct error err;
-	if (command_preview(pool, options, &policy, &err) < 0 ||
-	    flow_analyse(pool, &policy, text, &analysis, &err) < 0)
-		return command_refuse(pool, &err);
+	if (target_preview(pool, options, &policy, err) < 0 ||
+	    flow_analyse(pool, &policy, text, &analysis, err) < 0)
+		return -1;
 	if (analysis.rejection.code) {
 		struct result result = { 0 };
 		flow_set_result(pool, &analysis, &result);
@@ -62,32 +64,23 @@ static int check(struct pool *pool, const struct options *options, struct bytes 
 		const struct strings lines = flow_list_grants(pool, &analysis.program);
 		printf("accept\n%s", text_join(pool, &lines, "  ", '\n').data);
 	}
-	const int status = options->json ? command_print_json(pool, flow_json(pool, &analysis))
-					 : command_finish_output();
-	return analysis.rejection.code ? EXIT_REFUSED : status;
+	if (options->json && command_print_json(flow_json(pool, &analysis), err) < 0)
+		return -1;
+	return analysis.rejection.code ? EXIT_REFUSED : 0;
 }
 
-int flow_main(struct pool *pool, char *const *args)
+int flow_main(struct pool *pool, struct options *options, struct error *err)
 {
-	struct options options;
-	struct request request = { .style = CALL_SCRIPT };
-	struct error err;
+	char *const *const args = options->args;
 	const bool has_verb = args[0] && text_has_word("check run", args[0]);
-	int result =
-		options_parse(pool, args + has_verb,
-			      OPTIONS_COMMAND | OPTIONS_JSON | OPTIONS_OPERANDS, &options, &err);
-	if (result == 0 && (options.help || options.version))
-		return options.help ? help_print(pool) : help_print_version();
-	if (!has_verb)
-		result = error_set(&err, 0, USAGE);
-	if (result == 0 && inside_is_jail())
-		result = error_set(&err, 0,
-				   "sbxrun flow cannot be used inside a jail; use it on the sbxrun "
-				   "that starts the jail");
-	if (result == 0)
-		result = choose_call(pool, &options, &request, &err);
-	if (!has_verb || text_equal(args[0], "check"))
-		return result < 0 ? command_refuse(pool, &err)
-				  : check(pool, &options, request.program);
-	return run_request(pool, &options, request, result < 0 ? &err : NULL);
+	const unsigned accept = OPTIONS_COMMAND | OPTIONS_JSON | OPTIONS_OPERANDS;
+	const int status = command_read(pool, args + has_verb, accept, options, err);
+	if (status == 0 || !has_verb)
+		return status ? error_set(err, 0, USAGE) : 0;
+
+	struct request request = { .style = CALL_SCRIPT };
+	const bool is_sound = status > 0 && read_call(pool, options, &request, err) == 0;
+	if (text_equal(args[0], "run"))
+		return run_request(pool, options, request, is_sound ? NULL : err);
+	return is_sound ? check(pool, options, request.program, err) : -1;
 }

@@ -22,29 +22,31 @@ static int read_arguments(char *const *args, struct filter_request *request, str
 		request->name[i] = (char)strtoul(
 			(char[]){ args[1][2 * i], args[1][2 * i + 1], '\0' }, NULL, 16);
 	memcpy(request->path, args[2], strlen(args[2]));
-	return getcwd(request->dir, sizeof(request->dir))
-		       ? 0
-		       : error_set(err, errno, "cannot find the current folder");
+	if (!getcwd(request->dir, sizeof(request->dir)))
+		return error_set(err, errno, "cannot find the current folder");
+	return 0;
 }
 
+/* Returns a file in memory that holds stdin. */
 static int read_content(struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct bytes content;
-	if (file_read_fd(&pool, STDIN_FILENO, "the content", GIT_FILTERS_MAX_BYTES, &content, err) <
-	    0)
-		return err->code != EFBIG
-			       ? -1
-			       : error_set(err, 0,
-					   "a filter that may hold a key takes at most %d MiB; "
-					   "run git on the host for this file",
-					   GIT_FILTERS_MAX_BYTES >> 20);
-	const int fd = file_from_bytes("content", content);
-	return fd < 0 ? error_set(err, errno, "cannot hold the content") : fd;
+	if (file_read_fd(&pool, STDIN_FILENO, "the content", GIT_FILTERS_MAX_BYTES, &content,
+			 err) == 0) {
+		const int fd = file_from_bytes("content", content);
+		return fd < 0 ? error_set(err, errno, "cannot hold the content") : fd;
+	}
+	if (err->code == EFBIG)
+		error_format(err, 0,
+			     "a filter that may hold a key takes at most %d MiB; run git on the "
+			     "host for this file",
+			     GIT_FILTERS_MAX_BYTES >> 20);
+	return -1;
 }
 
-/* Returns the result. All of the content is read first, so a slow git keeps no other waiting. */
-static int ask_broker(const struct filter_request *request, struct error *err)
+/* All of the content is read first, so a slow git keeps no other waiting. */
+static int convert(struct pool *pool, const struct filter_request *request, struct error *err)
 {
 	const struct sockaddr_un address = { AF_UNIX, GIT_FILTERS_SOCKET };
 	AUTO_CLOSE int content_fd = read_content(err);
@@ -61,31 +63,27 @@ static int ask_broker(const struct filter_request *request, struct error *err)
 	if (packet_receive(fd, &reply, sizeof(reply), &fds, err) <= 0)
 		return error_set(err, 0, "the filter outside the jail gave no answer");
 	error_sanitize(&reply);
-	return fds.count ? fds.fds[0] : error_set(err, 0, "%s", reply.text);
-}
+	if (!fds.count)
+		return error_set(err, 0, "%s", reply.text);
+	fd_close(&fd);
+	fd_close(&content_fd);
 
-static int convert(const struct filter_request *request, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
+	AUTO_CLOSE int result_fd = fds.fds[0];
 	struct bytes result;
-	AUTO_CLOSE int fd = ask_broker(request, err);
-	if (fd < 0 ||
-	    file_read_fd(&pool, fd, "the result", GIT_FILTERS_MAX_BYTES, &result, err) < 0)
+	if (file_read_fd(pool, result_fd, "the result", GIT_FILTERS_MAX_BYTES, &result, err) < 0)
 		return -1;
-	return file_write_all(STDOUT_FILENO, result.data, result.size) < 0
-		       ? error_set(err, errno, "cannot write the result")
-		       : 0;
+	if (file_write_all(STDOUT_FILENO, result.data, result.size) < 0)
+		return error_set(err, errno, "cannot write the result");
+	return 0;
 }
 
-int git_filter_main(struct pool *pool, char *const *args)
+int git_filter_main(struct pool *pool, struct options *options, struct error *err)
 {
 	struct filter_request request = { 0 };
-	struct error err;
-	if (read_arguments(args, &request, &err) < 0)
-		return command_refuse(pool, &err);
-	if (convert(&request, &err) == 0)
-		return 0;
-	error_add_context(&err, "git's filter %s cannot %s %s", request.name, args[0],
-			  request.path);
-	return command_refuse(pool, &err);
+	if (read_arguments(options->args, &request, err) < 0)
+		return -1;
+	if (convert(pool, &request, err) < 0)
+		return error_prefix(err, "git's filter %s cannot %s %s", request.name,
+				    options->args[0], request.path);
+	return 0;
 }

@@ -1,6 +1,5 @@
 #include "cli/options.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -60,7 +59,8 @@ struct parser {
 
 static const struct option_spec *find_spec(const char *flag)
 {
-	flag = text_equal(flag, "-h") ? "--help" : text_equal(flag, "-m") ? "--message" : flag;
+	if (text_has_word("-h -m", flag))
+		flag = flag[1] == 'h' ? "--help" : "--message";
 	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
 		if (text_equal(spec->flag, flag))
 			return spec;
@@ -79,44 +79,21 @@ static int take_value(struct parser *parser, const char *flag, const char *argum
 	return error_set(err, 0, "%s needs a value; write %s %s", flag, flag, argument);
 }
 
-static int parse_fd(const char *flag, const char *text, int *fd, struct error *err)
-{
-	errno = 0;
-	const long number = strtol(text, NULL, 10);
-	if (text[strspn(text, "0123456789")] || errno || number > INT_MAX)
-		return error_set(err, 0,
-				 "%s: \"%.80s\" is not a descriptor; write a number such as 3",
-				 flag, text);
-	*fd = (int)number;
-	return 0;
-}
-
 static bool repeats(const char *value, const char *given)
 {
 	return given && text_equal(value, given);
 }
 
 /* After --within, an option may repeat a host file, box or cgroup, but not name another. */
-static int check_untrusted(const struct options *options, const struct option_spec *spec,
-			   const char *value, struct error *err)
+static bool may_follow_ceiling(const struct options *options, const struct option_spec *spec,
+			       const char *value)
 {
-	const void *const field = (const char *)options + spec->offset;
-	bool is_allowed = true;
-	if (spec->offset == AT(profile) || spec->offset == AT(ceilings))
-		is_allowed = !strchr(value, '/') || repeats(value, options->profile) ||
-			     repeats(value, options->ceilings.items[0].name);
-	else if (spec->offset == AT(box) || spec->offset == AT(cgroup) ||
-		 spec->offset == AT(report_path))
-		is_allowed = repeats(value, *(const char *const *)field);
-	else if (spec->type == OPTION_FD)
-		is_allowed = false;
-	if (is_allowed)
-		return 0;
-	return error_set(
-		err, 0,
-		"%s %.200s: an option after --within cannot name another host file, box or "
-		"cgroup; put it before the first --within",
-		spec->flag, value);
+	if (text_has_word("--profile --within", spec->flag))
+		return !strchr(value, '/') || repeats(value, options->profile) ||
+		       repeats(value, options->ceilings.items[0].name);
+	if (text_has_word("--box --cgroup --report", spec->flag))
+		return repeats(value, *(const char *const *)((const char *)options + spec->offset));
+	return spec->type != OPTION_FD;
 }
 
 static int store_value(struct parser *parser, const struct option_spec *spec, const char *value,
@@ -124,8 +101,7 @@ static int store_value(struct parser *parser, const struct option_spec *spec, co
 {
 	struct options *const options = parser->options;
 	void *const field = (char *)options + spec->offset;
-	/* After --within, check_untrusted() has made sure that a second --box names the same box.
-	 */
+	/* After --within, a second --box is known to name the same box. */
 	const bool may_repeat =
 		spec->type == OPTION_TEXT || (options->ceilings.count && spec->offset == AT(box));
 	switch (spec->type) {
@@ -134,16 +110,21 @@ static int store_value(struct parser *parser, const struct option_spec *spec, co
 		return value ? error_set(err, 0, "%s takes no value; write it alone", spec->flag)
 			     : 0;
 	case OPTION_FD:
-		return parse_fd(spec->flag, value, field, err);
+		if (value[strspn(value, "0123456789")] || strtoull(value, NULL, 10) > INT_MAX)
+			return error_set(
+				err, 0,
+				"%s: \"%.80s\" is not a descriptor; write a number such as 3",
+				spec->flag, value);
+		*(int *)field = (int)strtoull(value, NULL, 10);
+		return 0;
 	case OPTION_SETTING:
 		VECTOR_PUSH(parser->pool, &options->settings,
 			    (struct setting){ spec->flag, value });
 		return 0;
 	case OPTION_CEILING:
-		if (!options->ceilings.count)
-			options->has_own_profile = options->profile != NULL;
 		VECTOR_PUSH(parser->pool, &options->ceilings,
-			    (struct ceiling){ value, options->dir, options->settings.count });
+			    (struct ceiling){ value, options->dir, options->profile,
+					      options->settings.count });
 		return 0;
 	default:
 		if (*(const char **)field && !may_repeat)
@@ -153,14 +134,12 @@ static int store_value(struct parser *parser, const struct option_spec *spec, co
 	}
 }
 
-static int refuse_misplaced(const struct option_spec *spec, unsigned accept, struct error *err)
+static const char *fix_for_misplaced(const struct option_spec *spec, unsigned accept)
 {
-	error_format(err, 0, "%s does not apply here", spec->flag);
 	if (spec->needs == OPTIONS_JSON && (accept & OPTIONS_COMMAND))
-		return error_fix(err, "a run writes JSON with --report FILE");
-	if (spec->needs == OPTIONS_COMMAND)
-		return error_fix(err, "this subcommand runs no command, so remove it");
-	return error_fix(err, "remove it");
+		return "a run writes JSON with --report FILE";
+	return spec->needs == OPTIONS_COMMAND ? "this subcommand runs no command, so remove it"
+					      : "remove it";
 }
 
 static int read_spec(struct parser *parser, const struct option_spec *spec, const char *value,
@@ -172,26 +151,24 @@ static int read_spec(struct parser *parser, const struct option_spec *spec, cons
 		 take_value(parser, spec->flag, spec->argument, &value, err) < 0)
 		return -1;
 	if (spec->needs & ~parser->accept)
-		return refuse_misplaced(spec, parser->accept, err);
+		return error_set(err, 0, "%s does not apply here; %s", spec->flag,
+				 fix_for_misplaced(spec, parser->accept));
 	if (parser->options->ceilings.count && value &&
-	    check_untrusted(parser->options, spec, value, err) < 0)
-		return -1;
+	    !may_follow_ceiling(parser->options, spec, value))
+		return error_set(
+			err, 0,
+			"%s %.200s: an option after --within cannot name another host file, box or "
+			"cgroup; put it before the first --within",
+			spec->flag, value);
 	return store_value(parser, spec, value, err);
 }
 
-static int read_key_flag(struct parser *parser, const struct key *key, const char *value,
-			 struct error *err)
+static int refuse_unknown(struct parser *parser, const char *flag, const char *value,
+			  struct error *err)
 {
-	if (key->shape == KEY_SWITCH)
-		value = value ? value : "yes";
-	else if (take_value(parser, key->flag, key->argument, &value, err) < 0)
-		return -1;
-	VECTOR_PUSH(parser->pool, &parser->options->settings, (struct setting){ key->flag, value });
-	return 0;
-}
-
-static int refuse_unknown(const struct parser *parser, const char *flag, struct error *err)
-{
+	/* The next word is probably the unknown option's value, so it is passed over. */
+	if (!value && *parser->next && **parser->next != '-')
+		parser->next++;
 	const char *const word = flag + strspn(flag, "-");
 	struct nearest nearest = { .word = pool_printf(parser->pool, "--%s", word) };
 	for (const struct key *key = key_table; key->name; key++) {
@@ -212,7 +189,7 @@ static int refuse_unknown(const struct parser *parser, const char *flag, struct 
 static int read_option(struct parser *parser, const char *word, struct error *err)
 {
 	const char *const equals = text_starts(word, "--") ? strchr(word, '=') : NULL;
-	const char *const value = equals ? equals + 1 : NULL;
+	const char *value = equals ? equals + 1 : NULL;
 	const char *const flag =
 		equals ? pool_strndup(parser->pool, word, (size_t)(equals - word)) : word;
 
@@ -226,13 +203,13 @@ static int read_option(struct parser *parser, const char *word, struct error *er
 			flag);
 	if (spec)
 		return read_spec(parser, spec, value, err);
-	if (key)
-		return read_key_flag(parser, key, value, err);
-
-	/* The next word is probably the unknown option's value, so it is passed over. */
-	if (!value && *parser->next && **parser->next != '-')
-		parser->next++;
-	return refuse_unknown(parser, flag, err);
+	if (!key)
+		return refuse_unknown(parser, flag, value, err);
+	if (key->shape != KEY_SWITCH && take_value(parser, flag, key->argument, &value, err) < 0)
+		return -1;
+	const struct setting setting = { key->flag, value ? value : "yes" };
+	VECTOR_PUSH(parser->pool, &parser->options->settings, setting);
+	return 0;
 }
 
 static int refuse_word(struct parser *parser, const char *word, struct error *err)
@@ -253,51 +230,42 @@ static int refuse_word(struct parser *parser, const char *word, struct error *er
 			 text_shell_quote(parser->pool, word), *parser->next ? " ..." : "");
 }
 
-static int check_command(const struct options *options, unsigned accept, struct error *err)
-{
-	if (options->help || options->version)
-		return 0;
-	if (!(accept & OPTIONS_COMMAND))
-		return *options->words ? error_set(err, 0,
-						   "this subcommand runs no command; remove "
-						   "\"--\" and what follows it")
-				       : 0;
-	if (options->script && options->no_shell)
-		return error_set(err, 0, "-c needs the shell that --no-shell leaves out; keep one");
-	return 0;
-}
-
 int options_parse(struct pool *pool, char *const *args, unsigned accept, struct options *options,
 		  struct error *err)
 {
-	static char *const no_words[] = { NULL };
 	const char *const cgroup = getenv("SBXRUN_CGROUP");
 	*options = (struct options){ .cgroup = cgroup && *cgroup ? cgroup : NULL,
 				     .report_fd = -1,
-				     .words = no_words };
+				     .args = args };
+	if (accept == OPTIONS_UNREAD)
+		return 0;
 
 	struct parser parser = { pool, args, accept, options, false };
-	bool failed = false, takes_no_more = false;
-	while (*parser.next && !parser.stopped) {
+	bool failed = false;
+	while (*parser.next && !parser.stopped && !text_equal(*parser.next, "--")) {
 		const char *const word = *parser.next++;
-		const bool is_option = word[0] == '-' && word[1] && !takes_no_more;
-		if ((accept & OPTIONS_OPERANDS) && (!is_option || text_equal(word, "--"))) {
-			if (is_option)
-				takes_no_more = true;
-			else
-				VECTOR_PUSH(pool, &options->operands, word);
-			continue;
-		}
-		if (text_equal(word, "--")) {
-			options->words = parser.next;
-			break;
-		}
 		/* Only the first error is reported. */
-		struct error later;
-		struct error *const target = failed ? &later : err;
-		if ((is_option ? read_option(&parser, word, target)
-			       : refuse_word(&parser, word, target)) < 0)
-			failed = true;
+		struct error *const target = failed ? ERROR_IGNORED : err;
+		if (word[0] == '-' && word[1])
+			failed |= read_option(&parser, word, target) < 0;
+		else if (accept & OPTIONS_OPERANDS)
+			VECTOR_PUSH(pool, &options->operands, word);
+		else
+			failed |= refuse_word(&parser, word, target) < 0;
 	}
-	return failed ? -1 : check_command(options, accept, err);
+	if (failed)
+		return -1;
+	options->words = parser.next + (*parser.next != NULL);
+	while (*options->words && (accept & OPTIONS_OPERANDS))
+		VECTOR_PUSH(pool, &options->operands, *options->words++);
+
+	if (options->help || options->version)
+		return 0;
+	if (*options->words && !(accept & OPTIONS_COMMAND))
+		return error_set(
+			err, 0,
+			"this subcommand runs no command; remove \"--\" and what follows it");
+	if (options->script && options->no_shell)
+		return error_set(err, 0, "-c needs the shell that --no-shell leaves out; keep one");
+	return 0;
 }

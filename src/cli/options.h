@@ -1,10 +1,7 @@
 /* The command line, after any subcommand's name. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
-#include "base/pool.h"
 #include "policy/policy.h"
 
 /* What a subcommand takes besides the options of a run. */
@@ -18,6 +15,8 @@ enum options_accept {
 	OPTIONS_EDIT = 1 << 6,
 	OPTIONS_OPERANDS = 1 << 7,  /* words among the options, and after "--" */
 	OPTIONS_NO_POLICY = 1 << 8, /* the options of a run are refused */
+	OPTIONS_CALL = 1 << 9,	    /* a refusal goes to the report and the audit log too */
+	OPTIONS_UNREAD = 1 << 10,   /* nothing is read, and only `args` is set */
 };
 
 /* One policy flag or --set, kept in order until the profile is loaded. */
@@ -29,21 +28,21 @@ struct setting {
 /* One --within. The options before the first one are the wrapper's own; the rest are untrusted. */
 struct ceiling {
 	const char *name;
-	const char *dir;      /* the last --dir before it, or NULL */
-	size_t setting_count; /* how many settings came before it */
+	const char *dir, *profile; /* the last --dir and the --profile before it, or NULL */
+	size_t setting_count;	   /* how many settings came before it */
 };
 
 struct options {
+	char *const *args;					/* all of them */
 	const char *dir, *profile, *box, *cgroup, *report_path; /* NULL when not given */
 	int report_fd;						/* -1 when not given */
 	const char *message, *lines, *old_text, *new_text;
 	struct strings operands;
 	bool force, stat, quiet, json, help, version, no_shell;
 	const char *script; /* -c */
-	char *const *words; /* after "--"; ends with NULL, and is never NULL itself */
+	char *const *words; /* after "--"; ends with NULL */
 	struct settings VECTOR(struct setting) settings;
 	struct VECTOR(struct ceiling) ceilings;
-	bool has_own_profile; /* --profile came before the first --within */
 };
 
 enum option_type {
@@ -87,9 +86,9 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 int options_compose_in_box(struct pool *pool, const struct options *options,
 			   const struct policy *box, struct policy *policy, struct error *err);
 
-/* The same inside a jail, where only a shorter time or output can be applied. */
-int options_compose_in_jail(struct pool *pool, const struct options *options,
-			    const struct policy *jail, struct policy *policy, struct error *err);
+/* The same inside a jail, whose policy it reads. Only a shorter time or output can be applied. */
+int options_compose_in_jail(struct pool *pool, const struct options *options, struct policy *jail,
+			    struct policy *policy, struct error *err);
 
 /*
  * For a run that is refused, even by options_parse(): as much of a policy as the wrapper's own

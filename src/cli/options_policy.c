@@ -6,13 +6,18 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/options.h"
+#include "plan/inside.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
 #include "policy/ratchet.h"
 
-static int apply_set(struct pool *pool, const struct setting *setting, struct policy *policy,
-		     struct error *err)
+/* The caller puts the flag before an error. */
+static int apply_setting(struct pool *pool, const struct setting *setting, struct policy *policy,
+			 struct error *err)
 {
+	const struct key *key = key_find_flag(setting->flag, setting->value);
+	if (key)
+		return compose_literal(pool, policy, key, setting->value, setting->flag, err);
 	const char *const equals = strchr(setting->value, '=');
 	if (!equals)
 		return error_set(err, 0,
@@ -23,7 +28,7 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 	const char *const name = pool_strndup(pool, setting->value, length);
 	if (text_equal(name, "profile.extends"))
 		return error_set(err, 0, "only a profile can extend another; use --profile");
-	const struct key *const key = key_require(name, err);
+	key = key_require(name, err);
 	if (!key)
 		return -1;
 
@@ -42,54 +47,23 @@ static int apply_set(struct pool *pool, const struct setting *setting, struct po
 	return 0;
 }
 
-static int apply_setting(struct pool *pool, const struct setting *setting, struct policy *policy,
-			 struct error *err)
-{
-	const struct key *const key = key_find_flag(setting->flag, setting->value);
-	if ((key ? compose_literal(pool, policy, key, setting->value, setting->flag, err)
-		 : apply_set(pool, setting, policy, err)) < 0)
-		return error_prefix(err, "%s", setting->flag);
-	return 0;
-}
-
 /* The wrapper's own options: those before the first --within, or all if there is none. */
 static struct ceiling own_part(const struct options *options)
 {
-	return options->ceilings.count
-		       ? options->ceilings.items[0]
-		       : (struct ceiling){ NULL, options->dir, options->settings.count };
+	if (options->ceilings.count)
+		return options->ceilings.items[0];
+	return (struct ceiling){ NULL, options->dir, options->profile, options->settings.count };
 }
 
-static int apply_settings(struct pool *pool, const struct options *options, size_t first,
-			  size_t end, struct policy *policy, struct error *err)
+/* Applies the wrapper's own settings, or else the untrusted ones. */
+static int apply_settings(struct pool *pool, const struct options *options, bool own,
+			  struct policy *policy, struct error *err)
 {
-	for (size_t i = first; i < end; i++)
-		if (apply_setting(pool, &options->settings.items[i], policy, err) < 0)
-			return -1;
+	for (size_t i = 0; i < options->settings.count; i++)
+		if (own == (i < own_part(options).setting_count) &&
+		    apply_setting(pool, &options->settings.items[i], policy, err) < 0)
+			return error_prefix(err, "%s", options->settings.items[i].flag);
 	compose_finish(policy);
-	return 0;
-}
-
-static int apply_own(struct pool *pool, const struct options *options, struct policy *policy,
-		     struct error *err)
-{
-	return apply_settings(pool, options, 0, own_part(options).setting_count, policy, err);
-}
-
-/* The ratchet lets a policy gain a log, but that would be a host file of the caller's choice. */
-static int apply_untrusted(struct pool *pool, const struct options *options, struct policy *policy,
-			   struct error *err)
-{
-	const bool had_log = policy->audit.log.text != NULL;
-	if (apply_settings(pool, options, own_part(options).setting_count, options->settings.count,
-			   policy, err) < 0)
-		return -1;
-	if (!had_log && policy->audit.log.text)
-		return error_set(
-			err, 0,
-			"audit.log: %s after --within cannot name another host file; put it "
-			"before the first --within",
-			policy->audit.log.origin);
 	return 0;
 }
 
@@ -103,7 +77,7 @@ static int load_ceiling(struct pool *pool, const struct options *options,
 	const char *const its_dir = ceiling->dir ? ceiling->dir : dir;
 	policy->task_dir = its_dir;
 	policy_move(pool, policy, dir);
-	if (apply_own(pool, options, policy, err) < 0)
+	if (apply_settings(pool, options, true, policy, err) < 0)
 		return -1;
 	policy_move(pool, policy, its_dir);
 	return 0;
@@ -123,7 +97,7 @@ static int compose_within(struct pool *pool, const struct options *options, bool
 				 &ceilings[i], err) < 0)
 			return -1;
 	}
-	if (apply_own(pool, options, policy, err) < 0)
+	if (apply_settings(pool, options, true, policy, err) < 0)
 		return -1;
 	/* An audit log that only one of the two names counts for both. */
 	if (!ceilings[0].audit.log.text)
@@ -137,8 +111,15 @@ static int compose_within(struct pool *pool, const struct options *options, bool
 	}
 	if (options->dir)
 		policy_move(pool, policy, options->dir);
-	if (apply_untrusted(pool, options, policy, err) < 0)
+	const bool had_log = policy->audit.log.text != NULL;
+	if (apply_settings(pool, options, false, policy, err) < 0)
 		return -1;
+	/* The ratchet lets a policy gain a log, but that would be a file of the caller's choice. */
+	if (!had_log && policy->audit.log.text)
+		return error_set(err, 0,
+				 "audit.log: %s after --within cannot name another host file; put "
+				 "it before the first --within",
+				 policy->audit.log.origin);
 
 	for (size_t i = 0; i < count; i++) {
 		if (policy_within(pool, policy, &ceilings[i], err) < 0 ||
@@ -161,9 +142,9 @@ static int compose(struct pool *pool, const struct options *options, const struc
 		return -1;
 
 	/* A --dir that is not the wrapper's own moves inward from the current folder. */
-	const char *const dir = own_part(options).dir	? own_part(options).dir
-				: base && !options->dir ? base->task_dir
-							: ".";
+	const char *dir = own_part(options).dir;
+	if (!dir)
+		dir = base && !options->dir ? base->task_dir : ".";
 	if (is_from_base)
 		policy_move(pool, policy, dir);
 	policy->task_dir = dir;
@@ -173,9 +154,15 @@ static int compose(struct pool *pool, const struct options *options, const struc
 		policy_fit(pool, policy, base);
 	if ((options->ceilings.count
 		     ? compose_within(pool, options, !base && !options->profile, policy, err)
-		     : apply_own(pool, options, policy, err)) < 0)
+		     : apply_settings(pool, options, true, policy, err)) < 0)
 		return -1;
-	return compose_check(pool, policy, err);
+	if (compose_check(pool, policy, err) < 0)
+		return -1;
+	if (!base)
+		return 0;
+	policy->box_dir = base->box_dir;
+	const bool is_changed = options->profile || options->dir || options->settings.count;
+	return is_changed ? policy_inherit(pool, policy, base, err) : 0;
 }
 
 int options_compose(struct pool *pool, const struct options *options, struct policy *policy,
@@ -184,49 +171,36 @@ int options_compose(struct pool *pool, const struct options *options, struct pol
 	return compose(pool, options, NULL, policy, err);
 }
 
-static int compose_over(struct pool *pool, const struct options *options, const struct policy *base,
-			struct policy *policy, struct error *err)
-{
-	if (compose(pool, options, base, policy, err) < 0)
-		return -1;
-	policy->box_dir = base->box_dir;
-	if (options->profile || options->dir || options->settings.count)
-		return policy_inherit(pool, policy, base, err);
-	return 0;
-}
-
 /*
  * Box names are shared by all of a user's projects, so without this a call in one project could
- * change the files of another.
+ * change the files of another. `cwd` has PATH_MAX bytes.
  */
-static int find_start(struct pool *pool, const char *name, const char *task_dir,
-		      const char **start_dir, struct error *err)
+static int check_origin(const char *name, const char *task_dir, char *cwd, struct error *err)
 {
-	char cwd[PATH_MAX];
-	if (!getcwd(cwd, sizeof(cwd)))
-		error_format(err, errno,
-			     "box %s belongs to %s, and the current folder cannot be found", name,
-			     task_dir);
-	else if (!path_within(cwd, task_dir))
-		error_format(err, 0, "box %s belongs to %s, and this call comes from outside it",
-			     name, task_dir);
-	else {
-		const char *const below = cwd + strlen(task_dir);
-		*start_dir = *below ? pool_strdup(pool, below + (*below == '/')) : NULL;
-		return 0;
-	}
-	return error_fix(err, "use another name for a box here, or pass --dir %s to work there",
-			 text_shell_quote(pool, task_dir));
+	if (!getcwd(cwd, PATH_MAX))
+		return error_set(err, errno,
+				 "box %s belongs to %s, and the current folder cannot be found",
+				 name, task_dir);
+	if (!path_within(cwd, task_dir))
+		return error_set(err, 0,
+				 "box %s belongs to %s, and this call comes from outside it", name,
+				 task_dir);
+	return 0;
 }
 
 int options_compose_in_box(struct pool *pool, const struct options *options,
 			   const struct policy *box, struct policy *policy, struct error *err)
 {
-	const char *start_dir = NULL;
-	if ((!options->dir && find_start(pool, options->box, box->task_dir, &start_dir, err) < 0) ||
-	    compose_over(pool, options, box, policy, err) < 0)
+	char cwd[PATH_MAX];
+	if (!options->dir && check_origin(options->box, box->task_dir, cwd, err) < 0)
+		return error_fix(err,
+				 "use another name for a box here, or pass --dir %s to work there",
+				 text_shell_quote(pool, box->task_dir));
+	if (compose(pool, options, box, policy, err) < 0)
 		return -1;
-	policy->start_dir = policy->fs.task.value == TASK_NONE ? NULL : start_dir;
+	const char *const below = options->dir ? "" : cwd + strlen(box->task_dir);
+	const bool starts_below = *below && policy->fs.task.value != TASK_NONE;
+	policy->start_dir = starts_below ? pool_strdup(pool, below + (*below == '/')) : NULL;
 	return 0;
 }
 
@@ -238,12 +212,14 @@ static int refuse_change(const char *what, struct error *err)
 			 what);
 }
 
-int options_compose_in_jail(struct pool *pool, const struct options *options,
-			    const struct policy *jail, struct policy *policy, struct error *err)
+int options_compose_in_jail(struct pool *pool, const struct options *options, struct policy *jail,
+			    struct policy *policy, struct error *err)
 {
+	if (inside_read_policy(pool, jail, err) < 0)
+		return -1;
 	if (options->box || options->cgroup)
 		return refuse_change(options->box ? "the box" : "the cgroup", err);
-	if (compose_over(pool, options, jail, policy, err) < 0)
+	if (compose(pool, options, jail, policy, err) < 0)
 		return -1;
 
 	const char *const refused = policy_lasting_changes(pool, policy, jail);
@@ -255,27 +231,24 @@ int options_compose_in_jail(struct pool *pool, const struct options *options,
 static struct policy salvage(struct pool *pool, const struct options *options, const char *profile)
 {
 	struct policy policy;
-	struct error ignored;
-	if (profile_load(pool, profile, &policy, &ignored) < 0)
+	if (profile_load(pool, profile, &policy, ERROR_IGNORED) < 0)
 		policy = (struct policy){ .profile = profile };
 	policy.is_partial = true;
 	policy.task_dir = own_part(options).dir ? own_part(options).dir : ".";
 	for (size_t i = 0; i < own_part(options).setting_count; i++)
-		apply_setting(pool, &options->settings.items[i], &policy, &ignored);
+		apply_setting(pool, &options->settings.items[i], &policy, ERROR_IGNORED);
 	compose_finish(&policy);
 	return policy;
 }
 
 void options_salvage(struct pool *pool, const struct options *options, struct policy *policy)
 {
-	const bool has_profile =
-		options->ceilings.count ? options->has_own_profile : options->profile != NULL;
-	*policy = salvage(pool, options, has_profile ? options->profile : PROFILE_DEFAULT);
+	const char *const profile = own_part(options).profile;
+	*policy = salvage(pool, options, profile ? profile : PROFILE_DEFAULT);
 	if (!options->ceilings.count)
 		return;
 	const struct policy ceiling = salvage(pool, options, options->ceilings.items[0].name);
 	if (ceiling.audit.log.text)
 		policy->audit.log = ceiling.audit.log;
-	struct error gap;
-	policy_inherit(pool, policy, &ceiling, &gap);
+	policy_inherit(pool, policy, &ceiling, ERROR_IGNORED);
 }

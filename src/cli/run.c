@@ -6,33 +6,15 @@
 #include "base/cleanup.h"
 #include "box/client.h"
 #include "box/daemon.h"
+#include "box/narrow.h"
 #include "cli/commands.h"
-#include "cli/target.h"
 #include "flow/flow.h"
 #include "plan/inside.h"
 #include "policy/place.h"
-#include "run/supervisor.h"
 
-static int choose_call(struct pool *pool, const struct options *options, struct request *request,
-		       struct error *err)
-{
-	struct strings words = { 0 };
-	if (options->script)
-		VECTOR_PUSH(pool, &words, options->script);
-	for (char *const *word = options->words; *word; word++)
-		VECTOR_PUSH(pool, &words, *word);
-	if (!words.count && (options->no_shell || !isatty(STDIN_FILENO) || inside_is_jail()))
-		return error_set(err, 0,
-				 "no command; give one as -- PROGRAM [ARG...] or -c SCRIPT, or see "
-				 "sbxrun --help");
-	request->style = !words.count	     ? CALL_SHELL
-			 : options->script   ? CALL_SCRIPT
-			 : options->no_shell ? CALL_NO_SHELL
-					     : CALL_PROGRAM;
-	VECTOR_PUSH(pool, &words, NULL);
-	request->words = words.items;
-	return 0;
-}
+enum {
+	GO_ON = -1 /* in place of an exit status */
+};
 
 static int run_inside(struct pool *pool, const struct options *options, const struct target *target,
 		      const struct request *request)
@@ -48,18 +30,17 @@ static int run_inside(struct pool *pool, const struct options *options, const st
 static int run_in_box(struct target *target, const struct request *request)
 {
 	struct box *const box = &target->box;
-	struct error ignored;
 	const int status = client_run(box, target->is_new, request);
 	if (!target->is_unnamed || access(box->dir, F_OK) < 0)
 		return status;
-	box_stop(box, &ignored);
+	box_stop(box, ERROR_IGNORED);
 	if (!request->quiet)
 		fprintf(stderr, "sbxrun: the changes are held in box %s; see sbxrun box diff %s\n",
 			box->name, box->name);
 	return status;
 }
 
-/* Returns COMMAND_GO_ON, or the exit status. */
+/* Returns GO_ON, or the exit status. */
 static int analyse(struct pool *pool, const struct options *options, const struct request *request)
 {
 	struct result result = { 0 };
@@ -72,9 +53,10 @@ static int analyse(struct pool *pool, const struct options *options, const struc
 					  ? request->program
 					  : flow_text_of(pool, request->style, request->words);
 	if (flow_admit(pool, request->policy, text, request->audit, &result))
-		return COMMAND_GO_ON;
+		return GO_ON;
 	if (options->json && result.verdict_json)
-		command_print_json(pool, json_loads(result.verdict_json, 0, NULL));
+		command_print_json(json_loads(result.verdict_json, 0, NULL), ERROR_IGNORED);
+	fflush(stdout);
 	return request_conclude(pool, request, &result);
 }
 
@@ -88,9 +70,8 @@ static int open_report(struct pool *pool, const struct options *options, struct 
 	const bool has_gap = options->report_path && !target->is_inside &&
 			     place_territory(pool, &target->policy, &threat.territory, err) < 0;
 	threat.is_partial |= has_gap;
-	struct error later;
 	const int result = report_open(pool, report, options->report_path, options->report_fd,
-				       &threat, has_gap ? &later : err);
+				       &threat, has_gap ? ERROR_IGNORED : err);
 	if (result == 0 && threat.policy && !target->is_inside)
 		target->policy.report_files = report_list_exposed(pool, report, threat.policy);
 	return has_gap ? error_prefix(err, "--report") : result;
@@ -110,7 +91,7 @@ int run_request(struct pool *pool, const struct options *options, struct request
 	trace_lap(&watch, "policy");
 	request.policy = &target.policy;
 	request.report = &report;
-	request.audit = target_audit(&target);
+	request.audit = target.box.audit.fds[0] >= 0 ? &target.box.audit : &target.lone_audit;
 	request.box = target.box.dir_fd >= 0 ? target.box.name : NULL;
 	request.cgroup_dir = options->cgroup;
 	request.quiet = options->quiet;
@@ -118,31 +99,42 @@ int run_request(struct pool *pool, const struct options *options, struct request
 
 	if (open_report(pool, options, &target, &report, &report_err) < 0 && !mistake)
 		mistake = &report_err;
-	int status = mistake ? request_refuse(pool, &request, mistake) : COMMAND_GO_ON;
-	if (status == COMMAND_GO_ON && policy_is_flow(&target.policy) && !target.is_inside)
+	int status = mistake ? request_refuse(pool, &request, mistake) : GO_ON;
+	if (status == GO_ON && policy_is_flow(&target.policy) && !target.is_inside)
 		status = analyse(pool, options, &request);
-	if (status == COMMAND_GO_ON && target_settle(&target, &err) < 0)
+	/* This comes last, so that a refused call leaves the box's policy as it was. */
+	if (status == GO_ON && request.box && narrow_box(&target.box, &target.policy, &err) < 0)
 		status = request_refuse(pool, &request, &err);
 	trace_lap(&watch, "report");
-	if (status != COMMAND_GO_ON && target.is_new)
-		box_remove(&target.box, &(struct error){ 0 });
-	if (status != COMMAND_GO_ON)
+	if (status != GO_ON && target.is_new)
+		box_remove(&target.box, ERROR_IGNORED);
+	if (status != GO_ON)
 		return status;
 	if (target.is_inside)
 		return run_inside(pool, options, &target, &request);
 	return request.box ? run_in_box(&target, &request) : supervisor_run(pool, &request);
 }
 
-int run_main(struct pool *pool, char *const *args)
+int run_main(struct pool *pool, struct options *options, struct error *err)
 {
-	struct options options;
-	struct error err;
-	struct request request = { .trace = trace_open() };
-	const bool is_parsed = options_parse(pool, args, OPTIONS_COMMAND, &options, &err) == 0;
-	if (is_parsed && (options.help || options.version))
-		return options.help ? help_print(pool) : help_print_version();
-	const bool is_sound = is_parsed && choose_call(pool, &options, &request, &err) == 0;
-	const int status = run_request(pool, &options, request, is_sound ? NULL : &err);
+	struct strings words = { 0 };
+	if (options->script)
+		VECTOR_PUSH(pool, &words, options->script);
+	for (char *const *word = options->words; *word; word++)
+		VECTOR_PUSH(pool, &words, *word);
+	if (!words.count && (options->no_shell || !isatty(STDIN_FILENO) || inside_is_jail()))
+		return error_set(err, 0,
+				 "no command; give one as -- PROGRAM [ARG...] or -c SCRIPT, or see "
+				 "sbxrun --help");
+
+	struct request request = { .trace = trace_open(), .style = CALL_SHELL };
+	if (options->script)
+		request.style = CALL_SCRIPT;
+	else if (words.count)
+		request.style = options->no_shell ? CALL_NO_SHELL : CALL_PROGRAM;
+	VECTOR_PUSH(pool, &words, NULL);
+	request.words = words.items;
+	const int status = run_request(pool, options, request, NULL);
 	trace_print(request.trace);
 	return status;
 }

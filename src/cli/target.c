@@ -1,25 +1,17 @@
 #include "cli/target.h"
 
-#include "box/narrow.h"
 #include "plan/inside.h"
 #include "plan/plan.h"
 #include "policy/place.h"
 #include "policy/ratchet.h"
 
-const struct audit *target_audit(const struct target *target)
-{
-	return target->box.audit.fds[0] >= 0 ? &target->box.audit : &target->lone_audit;
-}
-
 void target_salvage(struct pool *pool, const struct options *options, struct target *target)
 {
-	struct error ignored;
-	*target = (struct target){ .box = BOX_NONE,
-				   .lone_audit = AUDIT_NONE,
-				   .is_inside = inside_is_jail() };
+	*target = (struct target){ .box = BOX_NONE, .lone_audit = AUDIT_NONE };
+	target->is_inside = inside_is_jail();
 	if (target->is_inside)
 		return;
-	if (options->box && box_open(pool, options->box, &target->box, &ignored) > 0) {
+	if (options->box && box_open(pool, options->box, &target->box, ERROR_IGNORED) > 0) {
 		target->policy = target->box.policy;
 		target->policy.is_partial = true;
 		return;
@@ -29,8 +21,8 @@ void target_salvage(struct pool *pool, const struct options *options, struct tar
 	/* A box that was read, but could not be opened, still says what its jails can write. */
 	const struct policy *const of_box = &target->box.policy;
 	if (of_box->box_dir)
-		policy_inherit(pool, &target->policy, of_box, &ignored);
-	audit_open(pool, &target->lone_audit, &target->policy, options->box, &ignored);
+		policy_inherit(pool, &target->policy, of_box, ERROR_IGNORED);
+	audit_open(pool, &target->lone_audit, &target->policy, options->box, ERROR_IGNORED);
 }
 
 /* Returns 1, or 0 if another process has just made it. */
@@ -45,9 +37,8 @@ static int make_box(struct pool *pool, const char *name, struct target *target, 
 	const int made = box_create(pool, name, &target->policy, &target->box, err);
 	if (made <= 0)
 		return made;
-	struct error ignored;
 	if (box_open_audit(&target->box, err) < 0) {
-		box_remove(&target->box, &ignored);
+		box_remove(&target->box, ERROR_IGNORED);
 		return -1;
 	}
 	target->policy = target->box.policy;
@@ -55,26 +46,13 @@ static int make_box(struct pool *pool, const char *name, struct target *target, 
 	return 1;
 }
 
-/* Returns 1, or 0 if there is no such box. */
-static int enter_box(struct pool *pool, const struct options *options, struct target *target,
-		     struct error *err)
-{
-	struct box *const box = &target->box;
-	const int found = box_open(pool, options->box, box, err);
-	if (found <= 0)
-		return found;
-	box->cgroup_dir = options->cgroup;
-	return options_compose_in_box(pool, options, &box->policy, &target->policy, err) < 0 ? -1
-											     : 1;
-}
-
 static int find(struct pool *pool, const struct options *options, const char *box_prefix,
 		struct target *target, struct error *err)
 {
-	for (int done = 0; !done;) {
-		done = options->box ? enter_box(pool, options, target, err) : 0;
-		if (done)
-			return done < 0 ? -1 : 0;
+	struct box *const box = &target->box;
+	int found;
+	/* If another process makes the box first, the next round opens it. */
+	while ((found = options->box ? box_open(pool, options->box, box, err) : 0) == 0) {
 		if (options_compose(pool, options, &target->policy, err) < 0)
 			return -1;
 		if (!box_prefix && target->policy.fs.task.value == TASK_REVIEW)
@@ -82,26 +60,26 @@ static int find(struct pool *pool, const struct options *options, const char *bo
 		if (!options->box && !box_prefix)
 			return audit_open(pool, &target->lone_audit, &target->policy, NULL, err);
 		target->is_unnamed = !options->box;
-		done = make_box(pool, options->box ? options->box : box_new_name(pool, box_prefix),
-				target, err);
-		if (done < 0)
-			return -1;
+		found = make_box(pool, options->box ? options->box : box_new_name(pool, box_prefix),
+				 target, err);
+		if (found)
+			break;
 	}
-	target->box.cgroup_dir = options->cgroup;
-	return 0;
+	if (found < 0)
+		return -1;
+	box->cgroup_dir = options->cgroup;
+	return target->is_new
+		       ? 0
+		       : options_compose_in_box(pool, options, &box->policy, &target->policy, err);
 }
 
 int target_open(struct pool *pool, const struct options *options, const char *box_prefix,
 		struct target *target, struct error *err)
 {
-	*target = (struct target){ .box = BOX_NONE,
-				   .lone_audit = AUDIT_NONE,
-				   .is_inside = inside_is_jail() };
+	*target = (struct target){ .box = BOX_NONE, .lone_audit = AUDIT_NONE };
+	target->is_inside = inside_is_jail();
 	if (target->is_inside)
-		return inside_read_policy(pool, &target->jail, err) < 0
-			       ? -1
-			       : options_compose_in_jail(pool, options, &target->jail,
-							 &target->policy, err);
+		return options_compose_in_jail(pool, options, &target->jail, &target->policy, err);
 	if (find(pool, options, box_prefix, target, err) == 0)
 		return 0;
 	box_close(&target->box);
@@ -110,7 +88,20 @@ int target_open(struct pool *pool, const struct options *options, const char *bo
 	return -1;
 }
 
-int target_settle(struct target *target, struct error *err)
+int target_preview(struct pool *pool, const struct options *options, struct policy *policy,
+		   struct error *err)
 {
-	return target->box.dir_fd < 0 ? 0 : narrow_box(&target->box, &target->policy, err);
+	struct policy jail;
+	if (inside_is_jail())
+		return options_compose_in_jail(pool, options, &jail, policy, err);
+	AUTO_BOX struct box box = BOX_NONE;
+	const int found = options->box ? box_peek(pool, options->box, &box, err) : 0;
+	if (found <= 0)
+		return found < 0 ? -1 : options_compose(pool, options, policy, err);
+	if (options_compose_in_box(pool, options, &box.policy, policy, err) < 0)
+		return -1;
+	policy->box_dir = NULL;
+	if (policy_within(pool, policy, &box.policy, err) < 0)
+		return error_prefix(err, "box %s", box.name);
+	return 0;
 }

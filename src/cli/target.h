@@ -17,15 +17,14 @@ struct target {
 /*
  * Composes the policy and, for a box, opens or makes it. `box_prefix`, if not NULL, asks
  * for a new box where the options name none. After a failure the policy is as much as could be made
- * of the options, and the audit log is open if it can be.
+ * of the options, and the audit log is open if it can be. For a box, narrow_box() must follow.
  */
 int target_open(struct pool *pool, const struct options *options, const char *box_prefix,
 		struct target *target, struct error *err);
 
-/* Holds the policy against the box's, and narrows that. Call it last, before the call itself. */
-int target_settle(struct target *target, struct error *err);
-
 /* The same state for options that could not be read. */
 void target_salvage(struct pool *pool, const struct options *options, struct target *target);
 
-const struct audit *target_audit(const struct target *target);
+/* The policy that a call with these options would have. It makes and changes no box. */
+int target_preview(struct pool *pool, const struct options *options, struct policy *policy,
+		   struct error *err);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "policy/keys.h"
-#include "policy/source.h"
+#include "policy/profile.h"
 
 struct flag {
 	const char *name, *argument, *help;
@@ -13,45 +13,37 @@ struct flag {
 
 struct flags VECTOR(struct flag);
 
-static const char *choices_of_option(struct pool *pool, const struct option_spec *spec)
-{
-	if (spec->argument && text_equal(spec->argument, "NAME|FILE"))
-		return source_shipped_names(pool, " ");
-	struct strings names = { 0 };
-	for (const struct key *key = key_table; key->name; key++)
-		VECTOR_PUSH(pool, &names, pool_printf(pool, "%s=", key->name));
-	return spec->type == OPTION_SETTING ? text_list(pool, &names, " ") : NULL;
-}
-
-static const char *choices_of_key(struct pool *pool, const struct key *key)
-{
-	struct strings names = { 0 };
-	for (const char *const *choice = key->choices; choice && *choice; choice++)
-		VECTOR_PUSH(pool, &names, *choice);
-	return names.count ? text_list(pool, &names, " ") : NULL;
-}
-
 static struct flags list_flags(struct pool *pool)
 {
 	struct flags flags = { 0 };
-	for (const struct option_spec *spec = option_specs; spec->flag; spec++)
-		VECTOR_PUSH(pool, &flags,
-			    (struct flag){ spec->flag, spec->argument, spec->help,
-					   choices_of_option(pool, spec) });
+	struct strings settings = { 0 };
 	for (const struct key *key = key_table; key->name; key++)
+		VECTOR_PUSH(pool, &settings, pool_printf(pool, "%s=", key->name));
+	for (const struct option_spec *spec = option_specs; spec->flag; spec++) {
+		struct flag flag = { spec->flag, spec->argument, spec->help, NULL };
+		if (spec->type == OPTION_SETTING)
+			flag.choices = text_list(pool, &settings, " ");
+		if (spec->argument && text_equal(spec->argument, "NAME|FILE"))
+			flag.choices = profile_shipped_names(pool, " ");
+		VECTOR_PUSH(pool, &flags, flag);
+	}
+	for (const struct key *key = key_table; key->name; key++) {
+		struct flag flag = { key->flag, key->argument, key->help, NULL };
+		for (const char *const *word = key->choices; word && *word; word++)
+			flag.choices = flag.choices
+					       ? pool_printf(pool, "%s %s", flag.choices, *word)
+					       : *word;
 		if (key->flag && key_find_flag(key->flag, NULL) == key)
-			VECTOR_PUSH(pool, &flags,
-				    (struct flag){ key->flag, key->argument, key->help,
-						   choices_of_key(pool, key) });
+			VECTOR_PUSH(pool, &flags, flag);
+	}
 	return flags;
 }
 
 static const char *list_subcommands(struct pool *pool)
 {
 	struct strings names = { 0 };
-	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
-		if (subcommand->help)
-			VECTOR_PUSH(pool, &names, subcommand->name);
+	for (const struct subcommand *subcommand = subcommands; subcommand->help; subcommand++)
+		VECTOR_PUSH(pool, &names, subcommand->name);
 	return text_list(pool, &names, " ");
 }
 
@@ -86,10 +78,9 @@ static void print_zsh(struct pool *pool, const struct flags *flags)
 			printf("%s) verbs='2:verb:(%s)' ;;\n", subcommand->name, subcommand->verbs);
 	printf("esac\n_arguments -S \\\n");
 	VECTOR_EACH(flag, flags) {
-		const char *const value = !flag->argument ? ""
-					  : flag->choices
-						  ? pool_printf(pool, ":value:(%s)", flag->choices)
-						  : ":value:_files";
+		const char *value = flag->argument ? ":value:_files" : "";
+		if (flag->choices)
+			value = pool_printf(pool, ":value:(%s)", flag->choices);
 		printf("\t%s \\\n",
 		       text_shell_quote(pool, pool_printf(pool, "*%s[%s]%s", flag->name, flag->help,
 							  value)));
@@ -105,5 +96,5 @@ int main(int argc, char **argv)
 		print_zsh(&pool, &flags);
 	else
 		print_bash(&pool, &flags);
-	return command_finish_output();
+	return fflush(stdout) != 0 || ferror(stdout);
 }

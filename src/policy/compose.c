@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "policy/destination.h"
-#include "policy/section.h"
 
 static void *field_of(struct policy *policy, const struct key *key)
 {
@@ -13,7 +12,7 @@ static void *field_of(struct policy *policy, const struct key *key)
 
 struct policy_list *compose_list(struct policy *policy, const struct key *key)
 {
-	return (struct policy_list *)key_items(key, policy);
+	return field_of(policy, key);
 }
 
 static bool means_any(const struct key *key, const char *text)
@@ -29,18 +28,10 @@ void compose_add(struct pool *pool, struct policy *policy, const struct key *key
 		programs->restricted = true;
 		programs->origin = item.origin;
 	}
-	if (key->shape == KEY_TEXT)
+	if (item.text && key->shape == KEY_TEXT)
 		*(struct policy_text *)field_of(policy, key) = item;
 	else if (item.text)
 		VECTOR_PUSH(pool, compose_list(policy, key), item);
-}
-
-void compose_clear(struct policy *policy, const struct key *key, const char *origin)
-{
-	memset(field_of(policy, key), 0, key->size);
-	if (key->shape == KEY_LIST_OR_ANY)
-		*(struct policy_programs *)field_of(policy, key) =
-			(struct policy_programs){ .restricted = true, .origin = origin };
 }
 
 int compose_literal(struct pool *pool, struct policy *policy, const struct key *key,
@@ -78,8 +69,7 @@ void compose_copy(struct pool *pool, struct policy *policy, const struct key *ke
 	if (!key_is_list(key))
 		return;
 	struct policy_list copy = { 0 };
-	VECTOR_EACH(item, key_items(key, from))
-		VECTOR_PUSH(pool, &copy, *item);
+	VECTOR_APPEND(pool, &copy, key_items(key, from));
 	*compose_list(policy, key) = copy;
 }
 
@@ -91,16 +81,6 @@ struct policy compose_clone(struct pool *pool, const struct policy *policy)
 	return clone;
 }
 
-/* Removes the items whose text has been set to NULL. */
-static void compact(struct policy_list *list)
-{
-	size_t kept = 0;
-	VECTOR_EACH(item, list)
-		if (item->text)
-			list->items[kept++] = *item;
-	list->count = kept;
-}
-
 static bool share_section(const struct key *a, const struct key *b)
 {
 	return a->named && b->named && text_equal(a->named, b->named);
@@ -110,13 +90,10 @@ static bool share_section(const struct key *a, const struct key *b)
 static void clear_in_section(struct policy *policy, const struct key *cleared, const char *name)
 {
 	const bool is_first = !share_section(cleared - 1, cleared);
-	for (const struct key *key = cleared;
-	     key == cleared || (is_first && share_section(key, cleared)); key++) {
-		VECTOR_EACH(item, compose_list(policy, key))
-			if (item_has_name(item->text, name))
-				item->text = NULL;
-		compact(compose_list(policy, key));
-	}
+	for (const struct key *key = cleared; share_section(key, cleared); key++)
+		if (is_first || key == cleared)
+			VECTOR_KEEP(item, compose_list(policy, key),
+				    !item_has_name(item->text, name));
 }
 
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
@@ -144,12 +121,14 @@ int compose_value(struct pool *pool, struct policy *policy, const struct key *ke
 			return error_set(err, 0, "\"any\" allows every program; write it alone");
 		const char *const text =
 			section ? pool_printf(pool, "%s=%s", section, item->text) : item->text;
-		if (none && section)
+		if (none && section) {
 			clear_in_section(policy, key, value_lower(pool, section));
-		else if (none)
-			compose_clear(policy, key, origin);
-		else if (compose_literal(pool, policy, key, text, origin, err) < 0)
+		} else if (none) {
+			memset(field_of(policy, key), 0, key->size);
+			compose_add(pool, policy, key, (struct policy_text){ .origin = origin });
+		} else if (compose_literal(pool, policy, key, text, origin, err) < 0) {
 			return -1;
+		}
 	}
 	return 0;
 }
@@ -188,22 +167,7 @@ static void merge_repeats(struct pool *pool, struct policy_list *list, const cha
 		*first->item = *next->item;
 		next->item->text = NULL;
 	}
-	compact(list);
-}
-
-/* Leaves each variable only in the list that named it last. `set` has no repeats any more. */
-static void separate_variables(struct pool *pool, struct policy_list *keep, struct policy_list *set)
-{
-	VECTOR_EACH(item, set)
-		if (!strchr(item->text, '='))
-			item->text = NULL;
-	compact(set);
-
-	const struct strings assigned = item_index(pool, set, "=");
-	VECTOR_EACH(item, keep)
-		if (item_index_has(&assigned, item->text))
-			item->text = NULL;
-	compact(keep);
+	VECTOR_KEEP(item, list, item->text);
 }
 
 void compose_finish(struct policy *policy)
@@ -215,7 +179,10 @@ void compose_finish(struct policy *policy)
 		const char *const id_end = key->is_single ? "=" : key->item->id_end;
 		merge_repeats(&pool, compose_list(policy, key), id_end ? id_end : "");
 	}
-	separate_variables(&pool, &policy->env.keep, &policy->env.set);
+	/* Each variable stays only in the list that named it last. */
+	VECTOR_KEEP(item, &policy->env.set, strchr(item->text, '='));
+	const struct strings assigned = item_index(&pool, &policy->env.set, "=");
+	VECTOR_KEEP(item, &policy->env.keep, !item_index_has(&assigned, item->text));
 }
 
 /* Refuses a section that has a value for some other key, and none for `needed`. */

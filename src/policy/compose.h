@@ -20,10 +20,9 @@ int compose_literal(struct pool *pool, struct policy *policy, const struct key *
 int compose_value(struct pool *pool, struct policy *policy, const struct key *key, const char *name,
 		  const struct value *value, const char *origin, struct error *err);
 
-/* For a text or a list: takes an item that key_read_item() has read, or empties the key. */
+/* For a text or a list: takes an item that key_read_item() has read. A NULL text adds nothing. */
 void compose_add(struct pool *pool, struct policy *policy, const struct key *key,
 		 struct policy_text item);
-void compose_clear(struct policy *policy, const struct key *key, const char *origin);
 
 /* The items of a list key, to be changed. */
 struct policy_list *compose_list(struct policy *policy, const struct key *key);

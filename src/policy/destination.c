@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "policy/section.h"
 #include "policy/value.h"
 
 enum {
@@ -25,19 +24,6 @@ static unsigned accepted_kinds(struct strings words)
 	return bits;
 }
 
-static struct destination from_section(struct pool *pool, const struct policy *policy,
-				       const char *name)
-{
-	return (struct destination){
-		.id = pool_printf(pool, ":dest.%s", name),
-		.name = name,
-		.accepts = accepted_kinds(section_values(pool, &policy->dest.accept, name)),
-		.hosts = net_hosts_of(pool, section_values(pool, &policy->dest.hosts, name)),
-		.secrets = section_values(pool, &policy->dest.secrets, name),
-		.commands = section_values(pool, &policy->dest.commands, name),
-	};
-}
-
 const char *destination_route_id(struct pool *pool, const char *route)
 {
 	return pool_printf(pool, ":ai.%s", route);
@@ -47,19 +33,29 @@ struct destinations destinations_of(struct pool *pool, const struct policy *poli
 {
 	struct destinations destinations = { .net = net_rules_of(pool, policy),
 					     .prefixes = url_prefixes_of(pool, policy) };
-	const struct strings names = section_names(pool, &policy->dest.hosts);
-	VECTOR_EACH(name, &names)
-		VECTOR_PUSH(pool, &destinations.named, from_section(pool, policy, *name));
+	VECTOR_EACH(item, &policy->dest.hosts) {
+		const char *const name = item_name(pool, item->text);
+		/* A section is made at its first host. */
+		if (section_value(&policy->dest.hosts, name) != item_value(item->text))
+			continue;
+		const struct destination section = {
+			.id = pool_printf(pool, ":dest.%s", name),
+			.name = name,
+			.accepts = accepted_kinds(section_values(pool, &policy->dest.accept, name)),
+			.hosts =
+				net_hosts_of(pool, section_values(pool, &policy->dest.hosts, name)),
+			.secrets = section_values(pool, &policy->dest.secrets, name),
+			.commands = section_values(pool, &policy->dest.commands, name),
+		};
+		VECTOR_PUSH(pool, &destinations.named, section);
+	}
 
 	const struct routes routes = routes_of(pool, policy);
 	VECTOR_EACH(route, &routes) {
 		const char *const id = destination_route_id(pool, route->name);
-		VECTOR_PUSH(pool, &destinations.named,
-			    (struct destination){ .id = id,
-						  .name = id + 1,
-						  .is_route = true,
-						  .accepts = 1U << INPUT_KIND_STDIN |
-							     1U << INPUT_KIND_CONTROL });
+		struct destination model = { .id = id, .name = id + 1, .is_route = true };
+		model.accepts = 1U << INPUT_KIND_STDIN | 1U << INPUT_KIND_CONTROL;
+		VECTOR_PUSH(pool, &destinations.named, model);
 	}
 	return destinations;
 }
@@ -114,15 +110,13 @@ bool destination_find(struct pool *pool, const struct destinations *destinations
 			return true;
 		}
 	}
-	struct error ignored;
 	uint16_t port = 0;
-	const size_t length = strcspn(name, ":");
-	if (name[length] &&
-	    net_port_parse(name + length + 1, strlen(name + length + 1), &port, &ignored) < 0)
+	const char *const colon = strchrnul(name, ':');
+	if (*colon && net_port_parse(colon + 1, strlen(colon + 1), &port, ERROR_IGNORED) < 0)
 		return false;
-	return destination_at(pool, destinations,
-			      value_lower(pool, pool_strndup(pool, name, length)), port,
-			      destination);
+	const char *const host =
+		value_lower(pool, pool_strndup(pool, name, (size_t)(colon - name)));
+	return destination_at(pool, destinations, host, port, destination);
 }
 
 bool destination_is_secret(const struct policy *policy, const char *variable)
@@ -133,27 +127,14 @@ bool destination_is_secret(const struct policy *policy, const char *variable)
 	return false;
 }
 
-static int read_accept(struct pool *pool, const char **text, struct error *err)
-{
-	uint64_t index;
-	*text = value_lower(pool, *text);
-	return item_choose(destination_input_names, *text, &index, err);
-}
-
 static bool accepts_cover(struct pool *pool, const struct strings *others, const char *text)
 {
-	return !(accepted_kinds(item_words(pool, text)) & ~accepted_kinds(*others));
-}
-
-static int read_secret(struct pool *pool, const char **text, struct error *err)
-{
-	(void)pool;
-	return item_check_secret_name(*text, "API_TOKEN", err);
+	return !(accepted_kinds(text_words(pool, text, " ")) & ~accepted_kinds(*others));
 }
 
 static int read_command(struct pool *pool, const char **text, struct error *err)
 {
-	const struct strings words = item_words(pool, *text);
+	const struct strings words = text_words(pool, *text, " \t");
 	if (!words.count || strpbrk(*text, "$`'\"\\|&<>()*?"))
 		return error_set(err, 0,
 				 "\"%.80s\" is not the start of a command; write plain words, such "
@@ -163,8 +144,9 @@ static int read_command(struct pool *pool, const char **text, struct error *err)
 	return 0;
 }
 
-const struct item_type destination_accept_item = { .read = read_accept, .covers = accepts_cover };
-const struct item_type destination_secret_item = { .read = read_secret };
+const struct item_type destination_accept_item = { .choices = destination_input_names,
+						   .covers = accepts_cover };
+const struct item_type destination_secret_item = { .secret_example = "API_TOKEN" };
 const struct item_type destination_command_item = { .read = read_command };
 
 static bool overlap(const struct net_host *a, const struct net_host *b)
@@ -174,20 +156,18 @@ static bool overlap(const struct net_host *a, const struct net_host *b)
 	return share_port && (net_host_has_names(a, b) || net_host_has_names(b, a));
 }
 
-static int check_apart(struct pool *pool, const struct destination *a, const struct destination *b,
-		       struct error *err)
+/* A command or a host that both have, or NULL. */
+static const char *find_shared(struct pool *pool, const struct destination *a,
+			       const struct destination *b)
 {
-	const char *shared = NULL;
+	VECTOR_EACH(command, &a->commands)
+		if (text_is_listed(&b->commands, *command))
+			return *command;
 	VECTOR_EACH(host, &a->hosts)
 		VECTOR_EACH(other, &b->hosts)
-			shared = !shared && overlap(host, other) ? net_host_format(pool, host)
-								 : shared;
-	VECTOR_EACH(command, &a->commands)
-		VECTOR_EACH(other, &b->commands)
-			shared = text_equal(*command, *other) ? *command : shared;
-	return shared ? error_set(err, 0, "[dest.%s] and [dest.%s] both have %s; keep it in one",
-				  a->name, b->name, shared)
-		      : 0;
+			if (overlap(host, other))
+				return net_host_format(pool, host);
+	return NULL;
 }
 
 static int check_secrets(struct pool *pool, const struct policy *policy, struct error *err)
@@ -197,18 +177,15 @@ static int check_secrets(struct pool *pool, const struct policy *policy, struct 
 				  item_value(item->text)))
 			return error_set(err, 0, "%s: every jail has %s, so it cannot be a secret",
 					 item->origin, item_value(item->text));
-	const struct policy_list *const lists[] = { &policy->env.keep, &policy->env.set };
-	for (size_t i = 0; i < 2; i++) {
-		VECTOR_EACH(item, lists[i]) {
-			const char *const name = item_name(pool, item->text);
-			if (destination_is_secret(policy, name))
-				return error_set(
-					err, 0,
-					"%s: %s is a destination's secret, which no jail's "
-					"environment may hold; remove it from [env]",
-					item->origin, name);
-		}
-	}
+	struct policy_list variables = { 0 };
+	VECTOR_APPEND(pool, &variables, &policy->env.keep);
+	VECTOR_APPEND(pool, &variables, &policy->env.set);
+	VECTOR_EACH(item, &variables)
+		if (destination_is_secret(policy, item_name(pool, item->text)))
+			return error_set(err, 0,
+					 "%s: %s is a destination's secret, which no jail's "
+					 "environment may hold; remove it from [env]",
+					 item->origin, item_name(pool, item->text));
 	VECTOR_EACH(item, &policy->ai.key_env)
 		if (destination_is_secret(policy, item_value(item->text)))
 			return error_set(err, 0,
@@ -224,16 +201,22 @@ int destinations_check(struct pool *pool, const struct policy *policy, struct er
 			     policy->dest.secrets.count + policy->dest.commands.count;
 	if (!count)
 		return 0;
-	if (count > VALUES_MAX || section_names(pool, &policy->dest.hosts).count > SECTIONS_MAX)
+	const struct destinations all =
+		count > VALUES_MAX ? (struct destinations){ 0 } : destinations_of(pool, policy);
+	size_t sections = 0;
+	VECTOR_EACH(destination, &all.named)
+		sections += !destination->is_route;
+	if (count > VALUES_MAX || sections > SECTIONS_MAX)
 		return error_set(err, 0,
 				 "the policy has more than %d destinations, or more than %d values "
 				 "in them; remove some",
 				 SECTIONS_MAX, VALUES_MAX);
-	const struct destinations all = destinations_of(pool, policy);
-	VECTOR_EACH(destination, &all.named)
-		for (const struct destination *other = all.named.items; other < destination;
-		     other++)
-			if (check_apart(pool, other, destination, err) < 0)
-				return -1;
+	VECTOR_EACH(b, &all.named)
+		for (const struct destination *a = all.named.items; a < b; a++)
+			if (find_shared(pool, a, b))
+				return error_set(
+					err, 0,
+					"[dest.%s] and [dest.%s] both have %s; keep it in one",
+					a->name, b->name, find_shared(pool, a, b));
 	return check_secrets(pool, policy, err);
 }

@@ -27,29 +27,38 @@ bool item_has_name(const char *text, const char *name)
 	return text_starts(text, name) && text[strlen(name)] == '=';
 }
 
-struct strings item_words(struct pool *pool, const char *text)
+int section_check_name(const char *name, struct error *err)
 {
-	struct strings words = { 0 };
-	char *rest = pool_strdup(pool, text);
-	for (const char *word; (word = strsep(&rest, " \t"));)
-		if (*word)
-			VECTOR_PUSH(pool, &words, word);
-	return words;
+	if (*name && strlen(name) <= 32 && !name[strspn(name, WORD_CHARACTERS "-")])
+		return 0;
+	return error_set(
+		err, 0,
+		"\"%.80s\" is not a name for a section; use up to 32 letters, digits, - and _",
+		name);
 }
 
-struct strings item_texts(struct pool *pool, const struct policy_list *list)
+struct strings section_values(struct pool *pool, const struct policy_list *list, const char *name)
 {
-	struct strings texts = { 0 };
+	struct strings values = { 0 };
 	VECTOR_EACH(item, list)
-		VECTOR_PUSH(pool, &texts, item->text);
-	return texts;
+		if (item_has_name(item->text, name))
+			VECTOR_PUSH(pool, &values, item_value(item->text));
+	return values;
+}
+
+const char *section_value(const struct policy_list *list, const char *name)
+{
+	VECTOR_EACH(item, list)
+		if (item_has_name(item->text, name))
+			return item_value(item->text);
+	return NULL;
 }
 
 struct strings item_index(struct pool *pool, const struct policy_list *list, const char *end)
 {
-	struct strings index = item_texts(pool, list);
-	VECTOR_EACH(text, &index)
-		*text = *end ? pool_strndup(pool, *text, strcspn(*text, end)) : *text;
+	struct strings index = { 0 };
+	VECTOR_EACH(item, list)
+		VECTOR_PUSH(pool, &index, pool_strndup(pool, item->text, strcspn(item->text, end)));
 	VECTOR_SORT(&index, text_compare);
 	return index;
 }
@@ -144,21 +153,12 @@ static int read_path(struct pool *pool, const char **path, struct error *err)
 /* Drops doubled and trailing slashes, and refuses "." and "..". */
 static int normalize_path(struct pool *pool, const char **path, struct error *err)
 {
-	char *const normal = pool_alloc(pool, strlen(*path) + 1);
-	char *out = normal;
-	for (const char *part = *path; *(part += strspn(part, "/"));) {
-		const size_t length = strcspn(part, "/");
-		if (length <= 2 && strspn(part, ".") == length)
-			return error_set(err, 0,
-					 "\"%.200s\" has a \".\" or \"..\" part; write it without",
-					 *path);
-		if (part != *path)
-			*out++ = '/';
-		out = mempcpy(out, part, length);
-		part += length;
-	}
-	*path = normal;
-	return check_path_length(normal, err);
+	const struct strings parts = text_words(pool, *path, "/");
+	if (text_is_listed(&parts, ".") || text_is_listed(&parts, ".."))
+		return error_set(err, 0, "\"%.200s\" has a \".\" or \"..\" part; write it without",
+				 *path);
+	*path = pool_printf(pool, "%s%s", **path == '/' ? "/" : "", text_list(pool, &parts, "/"));
+	return check_path_length(*path, err);
 }
 
 static int read_mount_point(struct pool *pool, const char **path, struct error *err)
@@ -168,13 +168,11 @@ static int read_mount_point(struct pool *pool, const char **path, struct error *
 	if (**path != '/')
 		return error_set(err, 0, "\"%.200s\" is not absolute; write a path such as /work",
 				 *path);
-	if (normalize_path(pool, path, err) < 0)
-		return -1;
-	if (!**path)
-		return error_set(err, 0,
-				 "the task dir cannot be the jail's root; write a path "
-				 "such as /work");
-	return 0;
+	if (!(*path)[strspn(*path, "/")])
+		return error_set(
+			err, 0,
+			"the task dir cannot be the jail's root; write a path such as /work");
+	return normalize_path(pool, path, err);
 }
 
 /* Unlike a path of the jail's, a relative one starts at the current folder. */
@@ -188,17 +186,24 @@ static int read_output_file(struct pool *pool, const char **path, struct error *
 	return check_path_length(*path, err);
 }
 
+/* For a path below the folder that `dir` describes. `if_missing` says why it takes no "?". */
+static int check_entry(const char *path, const char *dir, const char *example,
+		       const char *if_missing, struct error *err)
+{
+	if (*path == '/' || *path == '~')
+		return error_set(err, 0,
+				 "\"%.200s\" is not relative to %s; write an entry such as %s",
+				 path, dir, example);
+	if (*path == '?')
+		return error_set(err, 0, "\"%.200s\" needs no \"?\": %s", path, if_missing);
+	return 0;
+}
+
 static int read_task_name(struct pool *pool, const char **path, struct error *err)
 {
-	if (**path == '/' || **path == '~')
-		return error_set(
-			err, 0,
-			"\"%.200s\" is not relative to the task dir; write an entry such as "
-			".vscode/tasks.json",
-			*path);
-	if (**path == '?')
-		return error_set(err, 0, "\"%.200s\" needs no \"?\": an entry may be missing",
-				 *path);
+	if (check_entry(*path, "the task dir", ".vscode/tasks.json", "an entry may be missing",
+			err) < 0)
+		return -1;
 	if (strpbrk(*path, "*?[$"))
 		return error_set(err, 0,
 				 "\"%.200s\": patterns and variables do not expand here; name each "
@@ -209,18 +214,10 @@ static int read_task_name(struct pool *pool, const char **path, struct error *er
 
 static int read_etc_name(struct pool *pool, const char **path, struct error *err)
 {
-	if (**path == '/' || **path == '~')
-		return error_set(err, 0,
-				 "\"%.200s\" is not relative to /etc; write an entry such as "
-				 "ssl/certs",
-				 *path);
-	if (**path == '?')
-		return error_set(err, 0, "\"%.200s\" needs no \"?\": a missing entry is skipped",
-				 *path);
-	if (normalize_path(pool, path, err) < 0)
+	if (check_entry(*path, "/etc", "ssl/certs", "a missing entry is skipped", err) < 0 ||
+	    normalize_path(pool, path, err) < 0)
 		return -1;
-	const char *const pattern = strpbrk(*path, "*?[");
-	if (pattern && strchr(pattern, '/'))
+	if (strchr(*path + strcspn(*path, "*?["), '/'))
 		return error_set(err, 0, "only the last part of \"%.200s\" may be a pattern",
 				 *path);
 	return 0;
@@ -228,20 +225,7 @@ static int read_etc_name(struct pool *pool, const char **path, struct error *err
 
 static bool is_variable_name(const char *name)
 {
-	size_t length = 0;
-	while (isalnum((unsigned char)name[length]) || name[length] == '_')
-		length++;
-	return length > 0 && !name[length] && !isdigit((unsigned char)*name);
-}
-
-int item_check_secret_name(const char *text, const char *example, struct error *err)
-{
-	if (is_variable_name(text))
-		return 0;
-	return error_set(err, 0,
-			 "the value is not a variable name; name the variable that holds the key, "
-			 "such as %s, with no $",
-			 example);
+	return *name && !isdigit((unsigned char)*name) && !name[strspn(name, WORD_CHARACTERS)];
 }
 
 /* Errors show only the name of NAME=VALUE, because the value may be a secret. */
@@ -277,19 +261,36 @@ static int read_assignment(struct pool *pool, const char **text, struct error *e
 
 static int read_syscall(struct pool *pool, const char **name, struct error *err)
 {
-	const char *const lower = value_lower(pool, *name);
-
+	const char *const typed = *name;
+	*name = value_lower(pool, typed);
 	/* libseccomp gives a negative number to a call that only other architectures have. */
-	const int number = seccomp_syscall_resolve_name(lower);
+	const int number = seccomp_syscall_resolve_name(*name);
 	if (number == __NR_SCMP_ERROR)
 		return error_set(err, 0, "unknown system call \"%.80s\"; see syscalls(2) for names",
-				 *name);
+				 typed);
 	if (number < 0)
-		return error_set(err, 0,
-				 "the system call \"%s\" does not exist on this architecture; "
-				 "remove it",
-				 lower);
-	*name = lower;
+		return error_set(
+			err, 0,
+			"the system call \"%s\" does not exist on this architecture; remove it",
+			*name);
+	return 0;
+}
+
+int item_read(struct pool *pool, const struct item_type *type, const char **text, struct error *err)
+{
+	if (type->read)
+		return type->read(pool, text, err);
+	if (type->choices) {
+		*text = value_lower(pool, *text);
+		return item_choose(type->choices, *text, &(uint64_t){ 0 }, err);
+	}
+	/* The text is not shown, since it may be the secret itself. */
+	if (!is_variable_name(*text))
+		return error_set(
+			err, 0,
+			"the value is not a variable name; name the variable that holds the key, "
+			"such as %s, with no $",
+			type->secret_example);
 	return 0;
 }
 

@@ -4,6 +4,11 @@
  *
  * The general item types are here, and the others are beside the code that uses them. None looks at
  * a file, but a path may need the names of the caller's home folder and current folder.
+ *
+ * A key of a section with a name, such as [ai.NAME], is one list for all the sections, and its
+ * items are NAME=VALUE. So copying, storing and comparing need no special case. The first key in
+ * the table makes the section: there is one for each NAME in its list, and "none" for that key
+ * removes it.
  */
 #pragma once
 
@@ -13,6 +18,8 @@
 struct item_type {
 	/* Checks the text, and replaces it with its one spelling. */
 	int (*read)(struct pool *pool, const char **text, struct error *err);
+	const char *const *choices; /* in place of `read`: it is one of these words */
+	const char *secret_example; /* or it names a variable that holds a secret, as this does */
 	/* Whether `others` include all that `text` stands for. NULL if only the same text does. */
 	bool (*covers)(struct pool *pool, const struct strings *others, const char *text);
 	/* If set, an item replaces an earlier one that is the same up to this character. */
@@ -33,25 +40,27 @@ extern const struct item_type item_variable;	/* NAME */
 extern const struct item_type item_assignment;	/* NAME=VALUE */
 extern const struct item_type item_syscall;
 
+int item_read(struct pool *pool, const struct item_type *type, const char **text,
+	      struct error *err);
+
 /* Finds `text`, in any letter case, among `choices`, which end with NULL. */
 int item_choose(const char *const *choices, const char *text, uint64_t *index, struct error *err);
 
-/* Checks the name of a variable that holds a secret. The error does not show the text. */
-int item_check_secret_name(const char *text, const char *example, struct error *err);
-
 /* Replaces a leading "~" with the home folder. The error's code is ENOENT if there is none. */
 int item_expand_home(struct pool *pool, const char **path, struct error *err);
-
-/* The words of the text, which blanks separate. */
-struct strings item_words(struct pool *pool, const char *text);
 
 /* The two parts of NAME=VALUE. Without a "=", the value is empty. */
 const char *item_name(struct pool *pool, const char *text);
 const char *item_value(const char *text);
 bool item_has_name(const char *text, const char *name);
 
-/* The texts of a list, in its order. */
-struct strings item_texts(struct pool *pool, const struct policy_list *list);
+int section_check_name(const char *name, struct error *err);
+
+/* The values that the list has for one section. */
+struct strings section_values(struct pool *pool, const struct policy_list *list, const char *name);
+
+/* The first of them, or NULL. */
+const char *section_value(const struct policy_list *list, const char *name);
 
 /* The texts up to the first character of `end`, sorted, since a list can hold 100,000 items. */
 struct strings item_index(struct pool *pool, const struct policy_list *list, const char *end);

@@ -3,27 +3,18 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "policy/section.h"
-
-/* The member of a key that holds a list or "any"; NULL for any other key. */
-static const struct policy_programs *list_or_any(const struct key *key, const struct policy *policy)
-{
-	return key->shape == KEY_LIST_OR_ANY ? key_field(key, policy) : NULL;
-}
-
-const struct policy_list *key_items(const struct key *key, const struct policy *policy)
-{
-	return list_or_any(key, policy) ? &list_or_any(key, policy)->allow : key_field(key, policy);
-}
+#include "policy/value.h"
 
 bool key_allows_any(const struct key *key, const struct policy *policy)
 {
-	return list_or_any(key, policy) && !list_or_any(key, policy)->restricted;
+	const struct policy_programs *const programs = key_field(key, policy);
+	return key->shape == KEY_LIST_OR_ANY && !programs->restricted;
 }
 
 const char *key_empty_origin(const struct key *key, const struct policy *policy)
 {
-	return list_or_any(key, policy) ? list_or_any(key, policy)->origin : NULL;
+	const struct policy_programs *const programs = key_field(key, policy);
+	return key->shape == KEY_LIST_OR_ANY ? programs->origin : NULL;
 }
 
 static const char *spell_number(struct pool *pool, const struct key *key, uint64_t value)
@@ -114,6 +105,11 @@ int key_read_item(struct pool *pool, const struct key *key, struct policy_text *
 		  struct error *err)
 {
 	item->optional = key_holds_paths(key) && item->text[0] == '?';
-	return key->named ? section_read_item(pool, key->item, &item->text, err)
-			  : key->item->read(pool, &item->text, err);
+	if (!key->named)
+		return item_read(pool, key->item, &item->text, err);
+	const char *const name = item_name(pool, item->text), *value = item_value(item->text);
+	if (section_check_name(name, err) < 0 || item_read(pool, key->item, &value, err) < 0)
+		return -1;
+	item->text = pool_printf(pool, "%s=%s", value_lower(pool, name), value);
+	return 0;
 }

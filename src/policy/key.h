@@ -46,7 +46,7 @@ struct key {
 	const char *const *choices;   /* for a choice; ends with NULL */
 	const struct item_type *item; /* for a text or a list */
 
-	/* For a key in a section with a name; see section.h. */
+	/* For a key in a section with a name; see item.h. */
 	const char *named;  /* the member of explain's JSON that holds the NAME */
 	bool is_single;	    /* each section has one value, which a later one replaces */
 	const char *needed; /* if every section must have the key: how to mend one that lacks it */
@@ -90,8 +90,11 @@ static inline uint64_t key_number(const struct key *key, const struct policy *po
 	return ((const struct policy_number *)key_field(key, policy))->value;
 }
 
-/* The items of a list key. */
-const struct policy_list *key_items(const struct key *key, const struct policy *policy);
+static inline const struct policy_list *key_items(const struct key *key,
+						  const struct policy *policy)
+{
+	return key_field(key, policy);
+}
 
 /* Whether the key holds the word "any" in place of a list. */
 bool key_allows_any(const struct key *key, const struct policy *policy);

@@ -6,8 +6,7 @@
 #include "base/text.h"
 #include "policy/destination.h"
 #include "policy/nearest.h"
-#include "policy/order_fs.h"
-#include "policy/order_gate.h"
+#include "policy/order.h"
 
 /* _Generic makes it an error to give a key a member of the wrong type. */
 #define MEMBER(member, type, its_shape, its_order)             \
@@ -40,9 +39,9 @@ const struct key key_table[] = {
 	{ "fs.task", "--task", "MODE", "the task dir: none, read, temp, review or write",
 	  CHOICE(fs.task, task_modes, ORDER_AT_MOST), .compare = order_task },
 	{ "fs.ro", "--ro", "PATH", "grant a host path, read-only",
-	  LIST(fs.ro, item_path, ORDER_SUBSET), .compare = order_read_grants },
+	  LIST(fs.ro, item_path, ORDER_SUBSET), .compare = order_grants },
 	{ "fs.rw", "--rw", "PATH", "grant a host path, writable",
-	  LIST(fs.rw, item_path, ORDER_SUBSET), .compare = order_write_grants },
+	  LIST(fs.rw, item_path, ORDER_SUBSET), .compare = order_grants },
 	{ "fs.hide", "--hide", "PATH", "make an existing path unreadable",
 	  LIST(fs.hide, item_path, ORDER_SUPERSET), .compare = order_guards },
 	{ "fs.protect", "--protect", "PATH", "make an existing path read-only",
@@ -143,7 +142,7 @@ const struct key key_table[] = {
 	  LIST(flow.trusted, item_path, ORDER_EQUAL) },
 	{ "flow.tainted", NULL, "PATH", "a read-only path whose data is not trusted",
 	  LIST(flow.tainted, item_path, ORDER_SUPERSET) },
-	{ "dest.NAME.hosts", NULL, "HOST[:PORT]", "allowed hosts that are one party",
+	{ "dest.NAME.hosts", NULL, "HOST[:PORT]", "allowed hosts that are one destination",
 	  LIST(dest.hosts, net_host_item, ORDER_SUBSET), .named = "dest", .needed = "set them",
 	  .compare = order_dest_hosts },
 	{ "dest.NAME.accept", NULL, "KIND",
@@ -176,8 +175,7 @@ static const char *last_part(const char *name)
 	return dot ? dot + 1 : name;
 }
 
-/* Whether `name` starts as the key does, up to its first dot. */
-static bool starts_alike(const struct key *key, const char *name)
+bool key_starts_alike(const struct key *key, const char *name)
 {
 	return strncasecmp(name, key->name, strcspn(key->name, ".") + 1) == 0;
 }
@@ -186,7 +184,7 @@ const struct key *key_find(const char *name)
 {
 	const bool is_named = strchr(name, '.') != strrchr(name, '.');
 	for (const struct key *key = key_table; key->name; key++)
-		if (is_named ? key->named && starts_alike(key, name) &&
+		if (is_named ? key->named && key_starts_alike(key, name) &&
 				       strcasecmp(last_part(key->name), last_part(name)) == 0
 			     : strcasecmp(key->name, name) == 0)
 			return key;
@@ -224,12 +222,4 @@ const struct key *key_require(const char *name, struct error *err)
 		error_format(err, 0, "unknown key \"%.80s\"; the nearest is %s", name,
 			     nearest_name(name));
 	return key;
-}
-
-bool key_in_section(const struct key *key, const char *section)
-{
-	if (key->named)
-		return starts_alike(key, section);
-	const size_t length = (size_t)(last_part(key->name) - 1 - key->name);
-	return strlen(section) == length && strncasecmp(key->name, section, length) == 0;
 }

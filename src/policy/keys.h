@@ -19,5 +19,5 @@ const struct key *key_require(const char *name, struct error *err);
  */
 const struct key *key_find_flag(const char *flag, const char *value);
 
-/* Whether the key is in that section, in any letter case. */
-bool key_in_section(const struct key *key, const char *section);
+/* Whether `name` starts as the key's does, up to and with its first dot, in any letter case. */
+bool key_starts_alike(const struct key *key, const char *name);

@@ -3,18 +3,15 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
+#include "base/amount.h"
 #include "base/text.h"
 
 #define DIGITS "0123456789"
 
-enum {
-	LABEL_MAX = 63,
-	SHOWN_MAX = 80
-};
-
+/* How much of a text an error shows. */
 static int shown(size_t length)
 {
-	return length < SHOWN_MAX ? (int)length : SHOWN_MAX;
+	return (int)least(length, 80);
 }
 
 static bool is_number(const char *label)
@@ -32,7 +29,7 @@ static const char *name_fault(const char *name)
 			return "write an international name in its xn-- form";
 		if (label[length] && label[length] != '.')
 			return "use letters, digits, - and dots";
-		if (length == 0 || length > LABEL_MAX)
+		if (length == 0 || length > 63)
 			return "each part between dots has 1 to 63 characters";
 		if (!label[length])
 			return is_number(label) ? "give an address a name with --map-host "
@@ -52,12 +49,13 @@ int net_name_parse(const char *text, size_t length, char name[NET_NAME_MAX + 1],
 		name[i] = (char)(text[i] ? tolower((unsigned char)text[i]) : ' ');
 	name[kept] = '\0';
 	const char *const fault = name_fault(name);
-	return fault ? error_set(err, 0, "\"%.*s\" is not a host name; %s", shown(length), text,
-				 fault)
-		     : 0;
+	if (fault)
+		return error_set(err, 0, "\"%.*s\" is not a host name; %s", shown(length), text,
+				 fault);
+	return 0;
 }
 
-bool net_name_is_local(const char *name)
+static bool is_local(const char *name)
 {
 	return text_equal(name, "localhost") || text_ends(name, ".localhost");
 }
@@ -67,13 +65,9 @@ static int small_number(const char *text, size_t length)
 {
 	if (length == 0 || length > 5 || (length > 1 && *text == '0'))
 		return -1;
-	int number = 0;
-	for (size_t i = 0; i < length; i++) {
-		if (!isdigit((unsigned char)text[i]))
-			return -1;
-		number = number * 10 + (text[i] - '0');
-	}
-	return number;
+	char digits[6] = "";
+	memcpy(digits, text, length);
+	return strspn(digits, DIGITS) == length ? (int)strtol(digits, NULL, 10) : -1;
 }
 
 int net_port_parse(const char *text, size_t length, uint16_t *port, struct error *err)
@@ -112,7 +106,7 @@ static int parse_host(const char *text, struct net_host *host, struct error *err
 				 text);
 	if (net_pattern_parse(text, (size_t)(colon - text), host, err) < 0)
 		return -1;
-	if (net_name_is_local(host->name))
+	if (is_local(host->name))
 		return error_set(err, 0,
 				 "%s is the jail's own loopback; grant a port of the host's with "
 				 "--host-port",
@@ -171,7 +165,7 @@ static bool hosts_cover(struct pool *pool, const struct strings *others, const c
 {
 	const struct net_hosts hosts = net_hosts_of(pool, *others);
 	struct net_host host;
-	return parse_host(text, &host, &(struct error){ 0 }) == 0 &&
+	return parse_host(text, &host, ERROR_IGNORED) == 0 &&
 	       hosts_have(&hosts, &host, host.port ? host.port : 80) &&
 	       hosts_have(&hosts, &host, host.port ? host.port : 443);
 }
@@ -229,7 +223,7 @@ static int parse_mapping(const char *text, struct net_mapping *mapping, struct e
 				 text);
 	if (net_name_parse(text, (size_t)(equals - text), mapping->name, err) < 0)
 		return -1;
-	if (net_name_is_local(mapping->name))
+	if (is_local(mapping->name))
 		return error_set(err, 0, "%s always means loopback; map another name",
 				 mapping->name);
 	return net_address_parse(equals + 1, strlen(equals + 1), &mapping->address, err);
@@ -291,10 +285,9 @@ static bool ranges_cover(struct pool *pool, const struct strings *others, const 
 {
 	(void)pool;
 	struct net_range range, other;
-	struct error ignored;
 	VECTOR_EACH(other_text, others)
-		if (net_range_parse(text, &range, &ignored) == 0 &&
-		    net_range_parse(*other_text, &other, &ignored) == 0 &&
+		if (net_range_parse(text, &range, ERROR_IGNORED) == 0 &&
+		    net_range_parse(*other_text, &other, ERROR_IGNORED) == 0 &&
 		    other.bits <= range.bits && net_range_has(&other, &range.base))
 			return true;
 	return false;
@@ -305,29 +298,29 @@ const struct item_type net_ports_item = { .read = read_ports };
 const struct item_type net_mapping_item = { .read = read_mapping, .id_end = "=" };
 const struct item_type net_range_item = { .read = read_range, .covers = ranges_cover };
 
-/* Parses a struct strings into a vector. The policy holds only items that parse. */
-#define PARSE_EACH(pool, texts, vector, parse)                       \
-	do {                                                         \
-		const struct strings all = (texts);                  \
-		__typeof__(*(vector)->items) parsed;                 \
-		struct error impossible;                             \
-		VECTOR_EACH(text, &all)                              \
-			if (parse(*text, &parsed, &impossible) == 0) \
-				VECTOR_PUSH(pool, vector, parsed);   \
+/* Parses a struct policy_list into a vector. The policy holds only items that parse. */
+#define PARSE_EACH(pool, list, vector, parse)                               \
+	do {                                                                \
+		__typeof__(*(vector)->items) parsed;                        \
+		VECTOR_EACH(item, list)                                     \
+			if (parse(item->text, &parsed, ERROR_IGNORED) == 0) \
+				VECTOR_PUSH(pool, vector, parsed);          \
 	} while (0)
 
 struct net_hosts net_hosts_of(struct pool *pool, struct strings texts)
 {
 	struct net_hosts hosts = { 0 };
-	PARSE_EACH(pool, texts, &hosts, parse_host);
+	struct net_host host;
+	VECTOR_EACH(text, &texts)
+		if (parse_host(*text, &host, ERROR_IGNORED) == 0)
+			VECTOR_PUSH(pool, &hosts, host);
 	return hosts;
 }
 
 struct policy_list net_allowed_hosts(struct pool *pool, const struct policy *policy)
 {
 	struct policy_list hosts = { 0 };
-	VECTOR_EACH(item, &policy->net.allow)
-		VECTOR_PUSH(pool, &hosts, *item);
+	VECTOR_APPEND(pool, &hosts, &policy->net.allow);
 	VECTOR_EACH(item, &policy->dest.hosts)
 		VECTOR_PUSH(pool, &hosts, (struct policy_text){ .text = item_value(item->text) });
 	return hosts;
@@ -336,11 +329,12 @@ struct policy_list net_allowed_hosts(struct pool *pool, const struct policy *pol
 struct net_rules net_rules_of(struct pool *pool, const struct policy *policy)
 {
 	const struct policy_list hosts = net_allowed_hosts(pool, policy);
-	struct net_rules rules = { .allow = net_hosts_of(pool, item_texts(pool, &hosts)) };
-	PARSE_EACH(pool, item_texts(pool, &policy->net.host_port), &rules.host_ports, parse_ports);
-	PARSE_EACH(pool, item_texts(pool, &policy->net.publish), &rules.published, parse_ports);
-	PARSE_EACH(pool, item_texts(pool, &policy->net.map), &rules.map, parse_mapping);
-	PARSE_EACH(pool, item_texts(pool, &policy->net.private), &rules.private, net_range_parse);
+	struct net_rules rules = { 0 };
+	PARSE_EACH(pool, &hosts, &rules.allow, parse_host);
+	PARSE_EACH(pool, &policy->net.host_port, &rules.host_ports, parse_ports);
+	PARSE_EACH(pool, &policy->net.publish, &rules.published, parse_ports);
+	PARSE_EACH(pool, &policy->net.map, &rules.map, parse_mapping);
+	PARSE_EACH(pool, &policy->net.private, &rules.private, net_range_parse);
 	return rules;
 }
 

@@ -24,9 +24,6 @@ enum {
  */
 int net_name_parse(const char *text, size_t length, char name[NET_NAME_MAX + 1], struct error *err);
 
-/* "localhost" or a name below it. */
-bool net_name_is_local(const char *name);
-
 int net_port_parse(const char *text, size_t length, uint16_t *port, struct error *err);
 
 /* An item of net.allow. */

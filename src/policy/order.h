@@ -1,6 +1,6 @@
 /*
- * The general orders of the ratchet, which compare one key of two policies. A comparison returns a
- * phrase that says how the inner value is wider than the outer one, or NULL if it is not.
+ * The orders of the ratchet, which compare one key of two policies. A comparison returns a phrase
+ * that says how the inner value is wider than the outer one, or NULL if it is not.
  *
  * Paths are compared by where they lead, so this looks at the file system.
  */
@@ -17,12 +17,27 @@ struct comparison {
 /* Compares by the key's enum key_order. */
 const char *order_compare(const struct comparison *both, const struct key *key);
 
-/* The first item of the inner list that the outer list does not cover, or NULL. */
-const struct policy_text *order_find_added(const struct comparison *both, const struct key *key);
-
 /* The phrase "ITEM (ORIGIN) WHY", or NULL if there is no item. */
 const char *order_blame(const struct comparison *both, const struct policy_text *item,
 			const char *why);
 
-/* The comparison of env.set. */
+/* For keys whose meaning depends on other keys. */
 const char *order_assignments(const struct comparison *both, const struct key *key);
+const char *order_hosts(const struct comparison *both, const struct key *key);
+const char *order_host_map(const struct comparison *both, const struct key *key);
+const char *order_prices(const struct comparison *both, const struct key *key);
+const char *order_dest_hosts(const struct comparison *both, const struct key *key);
+const char *order_dest_accept(const struct comparison *both, const struct key *key);
+
+/* For keys that name host paths, in order_fs.c. The task dir's path is not a key. */
+const char *order_dir(const struct comparison *both);
+const char *order_task(const struct comparison *both, const struct key *key);
+const char *order_grants(const struct comparison *both, const struct key *key);
+const char *order_guards(const struct comparison *both, const struct key *key);
+const char *order_etc(const struct comparison *both, const struct key *key);
+const char *order_programs(const struct comparison *both, const struct key *key);
+const char *order_flow_mode(const struct comparison *both, const struct key *key);
+const char *order_log(const struct comparison *both, const struct key *key);
+
+/* Whether the inner jail can do more than the outer one at a resolved path, which may be NULL. */
+bool order_gains_access(const struct comparison *both, const char *path);

@@ -1,5 +1,4 @@
-#include "policy/order_fs.h"
-
+/* The comparisons of the keys that name host paths. */
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -8,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "policy/order.h"
 
 static const char *const access_words[] = {
 	[TASK_NONE] = "is out of reach",
@@ -27,11 +27,6 @@ static const char *why_planted(const struct comparison *both, const struct place
 		    : NULL;
 }
 
-static bool is_git_data(const char *path)
-{
-	return text_ends(path, "/.git") || strstr(path, "/.git/");
-}
-
 /* Why a new mount at `place` would give more than the outer policy does there, or NULL. */
 static const char *why_beyond(const struct comparison *both, const struct place *place,
 			      enum task_mode wanted, bool as_owner)
@@ -46,7 +41,7 @@ static const char *why_beyond(const struct comparison *both, const struct place 
 	if (wanted > allowed)
 		return access_words[allowed];
 	/* The outer jail sees only a filtered view of it, without credentials. */
-	if (is_git_data(place->path))
+	if (text_ends(place->path, "/.git") || strstr(place->path, "/.git/"))
 		return "is git data";
 	if (reach_lacks_owner(&both->outer, place, as_owner))
 		return "needs the rights of another owner";
@@ -59,9 +54,8 @@ static bool shows_other_repository(const struct comparison *both)
 	static const char prefix[] = "gitdir: ";
 	const char *const dir = both->inner.task.path;
 	struct bytes file;
-	struct error none;
 	if (file_read_regular(both->pool, AT_FDCWD, path_join(both->pool, dir, ".git"),
-			      PATH_MAX * 2, &file, &none) < 0 ||
+			      PATH_MAX * 2, &file, ERROR_IGNORED) < 0 ||
 	    !text_starts(file.data, prefix))
 		return false;
 	file.data[strcspn(file.data, "\r\n")] = '\0';
@@ -116,36 +110,26 @@ const char *order_task(const struct comparison *both, const struct key *key)
 	return why;
 }
 
-static const char *compare_grants(const struct comparison *both, const struct reach_paths *inner,
-				  const struct reach_paths *outer, enum task_mode wanted)
+/* For fs.ro and fs.rw. */
+const char *order_grants(const struct comparison *both, const struct key *key)
 {
-	VECTOR_EACH(grant, inner) {
-		if (reach_find_same(&both->outer, outer, &grant->place))
+	const bool writes = key->offset == offsetof(struct policy, fs.rw);
+	const struct reach_paths *const old = writes ? &both->outer.rw : &both->outer.ro;
+	VECTOR_EACH(grant, writes ? &both->inner.rw : &both->inner.ro) {
+		if (reach_find_same(&both->outer, old, &grant->place))
 			continue;
-		const bool as_owner = wanted == TASK_WRITE || !reach_is_public(&grant->place);
-		const char *const why = why_beyond(both, &grant->place, wanted, as_owner);
+		const char *const why =
+			why_beyond(both, &grant->place, writes ? TASK_WRITE : TASK_READ,
+				   writes || !reach_is_public(&grant->place));
 		if (why)
 			return order_blame(both, grant->item, why);
 	}
-	return NULL;
-}
-
-const char *order_write_grants(const struct comparison *both, const struct key *key)
-{
-	(void)key;
-	return compare_grants(both, &both->inner.rw, &both->outer.rw, TASK_WRITE);
-}
-
-/* A read-only grant inside a writable one is also a restriction, which must stay. */
-const char *order_read_grants(const struct comparison *both, const struct key *key)
-{
-	(void)key;
-	const char *const why = compare_grants(both, &both->inner.ro, &both->outer.ro, TASK_READ);
-	VECTOR_EACH(grant, &both->outer.ro)
-		if (!why && order_gains_access(both, grant->place.path) &&
+	/* A read-only grant inside a writable one is also a restriction, which must stay. */
+	VECTOR_EACH(grant, old)
+		if (!writes && order_gains_access(both, grant->place.path) &&
 		    reach_access(&both->outer, grant->place.path) != TASK_NONE)
 			return order_blame(both, grant->item, "would no longer be read-only");
-	return why;
+	return NULL;
 }
 
 /* A required guard stops the run while its path is missing. An optional one does not. */
@@ -170,7 +154,7 @@ static bool guard_is_kept(const struct comparison *both, const struct reach_path
 /* For fs.hide and fs.protect. A path that becomes hidden needs no protection any more. */
 const char *order_guards(const struct comparison *both, const struct key *key)
 {
-	const bool hides = key_items(key, both->outer.policy) == &both->outer.policy->fs.hide;
+	const bool hides = key->offset == offsetof(struct policy, fs.hide);
 	VECTOR_EACH(old, hides ? &both->outer.hide : &both->outer.protect)
 		if (!guard_is_kept(both, &both->inner.hide, old) &&
 		    (hides || !guard_is_kept(both, &both->inner.protect, old)))
@@ -219,15 +203,6 @@ const char *order_etc(const struct comparison *both, const struct key *key)
 	return NULL;
 }
 
-/* The PATH that the policy sets, as an assignment; or "". */
-static const char *search_path(const struct policy *policy)
-{
-	VECTOR_EACH(item, &policy->env.set)
-		if (item_has_name(item->text, "PATH"))
-			return item->text;
-	return "";
-}
-
 /* The programs that are given as paths, not as names. */
 static struct reach_paths program_paths(const struct reach *reach)
 {
@@ -256,12 +231,14 @@ const char *order_programs(const struct comparison *both, const struct key *key)
 			return order_blame(both, path->item, "is not listed");
 
 	const struct strings names = item_index(both->pool, &outer->exec.allow, "");
+	const char *const search = section_value(&inner->env.set, "PATH");
+	const char *const old_search = section_value(&outer->env.set, "PATH");
 	VECTOR_EACH(item, &inner->exec.allow) {
 		if (strchr(item->text, '/'))
 			continue;
 		if (!item_index_has(&names, item->text))
 			return order_blame(both, item, "is not listed");
-		if (!text_equal(search_path(inner), search_path(outer)))
+		if (search && old_search ? !text_equal(search, old_search) : search != old_search)
 			return order_blame(both, item, "would be looked up on another PATH");
 	}
 	return NULL;
@@ -302,14 +279,11 @@ const char *order_log(const struct comparison *both, const struct key *key)
 {
 	const char *const inner = both->inner.policy->audit.log.text;
 	const char *const outer = both->outer.policy->audit.log.text;
-	if (!outer)
+	if (!outer || !inner)
+		return outer ? order_compare(both, key) : NULL;
+	const struct place a = place_find(both->pool, "/", inner);
+	const struct place b = place_find(both->pool, "/", outer);
+	if (a.path && b.path && text_equal(a.path, b.path) && !reach_planted_link(&both->outer, &a))
 		return NULL;
-	if (inner) {
-		const struct place a = place_find(both->pool, "/", inner);
-		const struct place b = place_find(both->pool, "/", outer);
-		if (a.path && b.path && text_equal(a.path, b.path) &&
-		    !reach_planted_link(&both->outer, &a))
-			return NULL;
-	}
 	return order_compare(both, key);
 }

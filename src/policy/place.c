@@ -8,14 +8,11 @@
 /* Appends parts that do not exist. With a ".." they could lead anywhere, so that gives NULL. */
 static const char *add_missing(struct pool *pool, const char *path, const char *parts)
 {
-	char *rest = pool_strdup(pool, parts);
-	for (const char *part; (part = strsep(&rest, "/"));) {
-		if (text_equal(part, ".."))
-			return NULL;
-		if (*part && !text_equal(part, "."))
-			path = path_join(pool, path, part);
-	}
-	return path;
+	const struct strings names = text_words(pool, parts, "/");
+	VECTOR_EACH(name, &names)
+		if (!text_equal(*name, "."))
+			path = path_join(pool, path, *name);
+	return text_is_listed(&names, "..") ? NULL : path;
 }
 
 struct place place_find(struct pool *pool, const char *dir, const char *path)
@@ -48,27 +45,20 @@ struct place place_of_task(struct pool *pool, const struct policy *policy)
 {
 	const char *path;
 	struct error no_cwd;
-	if (path_absolute(pool, policy->task_dir, &path, &no_cwd) < 0)
-		return (struct place){ .spelled = policy->task_dir,
-				       .failure = path_is_cwd_unusable(no_cwd.code) ? 0
-										    : no_cwd.code };
-	return place_find(pool, "/", path);
+	if (path_absolute(pool, policy->task_dir, &path, &no_cwd) == 0)
+		return place_find(pool, "/", path);
+	const int failure = path_is_cwd_unusable(no_cwd.code) ? 0 : no_cwd.code;
+	return (struct place){ .spelled = policy->task_dir, .failure = failure };
 }
 
 bool place_holds_home(struct pool *pool, const char *dir)
 {
 	const char *const home = home_dir(pool);
 	struct resolved resolved;
-	struct error missing;
 	if (!home)
 		return text_equal(dir, "/");
-	return path_within(home, dir) || (path_resolve(pool, home, &resolved, &missing) == 0 &&
+	return path_within(home, dir) || (path_resolve(pool, home, &resolved, ERROR_IGNORED) == 0 &&
 					  path_within(resolved.path, dir));
-}
-
-static int refuse_guess(const struct place *place, struct error *err)
-{
-	return place->failure ? error_set(err, place->failure, "cannot use %s", place->spelled) : 0;
 }
 
 int place_territory_at(struct pool *pool, const struct policy *policy, const char *task_dir,
@@ -82,11 +72,11 @@ int place_territory_at(struct pool *pool, const struct policy *policy, const cha
 		const struct place grant = place_find(pool, task_dir, item->text);
 		if (grant.path)
 			VECTOR_PUSH(pool, out, grant.path);
-		if (refuse_guess(&grant, err) < 0)
-			result = error_prefix(err, "%s", item->origin);
+		if (grant.failure)
+			result = error_set(err, grant.failure, "%s: cannot use %s", item->origin,
+					   grant.spelled);
 	}
-	VECTOR_EACH(dir, &policy->distrusted)
-		VECTOR_PUSH(pool, out, *dir);
+	VECTOR_APPEND(pool, out, &policy->distrusted);
 	return result;
 }
 
@@ -95,15 +85,14 @@ int place_territory(struct pool *pool, const struct policy *policy, struct strin
 {
 	const struct place task = place_of_task(pool, policy);
 	const int result = place_territory_at(pool, policy, task.path ? task.path : "/", out, err);
-	return refuse_guess(&task, err) < 0 ? error_prefix(err, "task dir") : result;
+	if (task.failure)
+		return error_set(err, task.failure, "task dir: cannot use %s", task.spelled);
+	return result;
 }
 
 bool place_in_territory(const struct strings *territory, const char *path)
 {
-	VECTOR_EACH(dir, territory)
-		if (path_within(path, *dir))
-			return true;
-	return false;
+	return path_within_any(path, territory);
 }
 
 bool place_is_beyond_jails(const char *path)
@@ -116,21 +105,19 @@ bool place_is_beyond_jails(const char *path)
 const char *place_planted_link(const struct strings *territory, const struct path_links *links)
 {
 	VECTOR_EACH(link, links)
-		if (place_in_territory(territory, link->path) && !place_is_beyond_jails(link->path))
+		if (path_within_any(link->path, territory) && !place_is_beyond_jails(link->path))
 			return link->path;
 	return NULL;
 }
 
 int place_refuse_links(const struct path_links *links, struct error *err)
 {
-	VECTOR_EACH(link, links) {
+	VECTOR_EACH(link, links)
 		if (!place_is_beyond_jails(link->path))
-			return error_set(
-				err, 0,
-				"%s is a symlink, which is not followed while it is unknown "
-				"what jails can write",
-				link->path);
-	}
+			return error_set(err, 0,
+					 "%s is a symlink, which is not followed while it is "
+					 "unknown what jails can write",
+					 link->path);
 	return 0;
 }
 
@@ -145,18 +132,15 @@ int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
 		return error_set(err, 0, "task dir: %s is not a folder", path);
 
 	/* Whoever gets the anchored policy can no longer see these links. */
-	if (task.links.count) {
-		struct strings territory;
-		if (place_territory_at(pool, policy, task.path, &territory, err) < 0)
-			return -1;
-		const char *const link = place_planted_link(&territory, &task.links);
-		if (link)
-			return error_set(
-				err, 0,
-				"task dir: %s is a symlink in a folder that jails can write, "
-				"so it is not followed; if you mean %s, name that",
-				link, task.path);
-	}
+	struct strings territory = { 0 };
+	if (task.links.count && place_territory_at(pool, policy, task.path, &territory, err) < 0)
+		return -1;
+	const char *const link = place_planted_link(&territory, &task.links);
+	if (link)
+		return error_set(err, 0,
+				 "task dir: %s is a symlink in a folder that jails can write, "
+				 "so it is not followed; if you mean %s, name that",
+				 link, task.path);
 	policy->task_dir = task.path;
 	return 0;
 }

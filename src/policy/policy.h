@@ -6,13 +6,10 @@
  * A key that opens the network also belongs in policy_needs_gate() and policy_cut_off().
  *
  * Most of this folder is pure: it turns text into values and back. The file system is read only to
- * load a profile (source, profile), to find where paths lead (place, reach, order, order_fs,
+ * load a profile (profile), to find where paths lead (place, reach, order, order_fs,
  * ratchet), and by autorun.
  */
 #pragma once
-
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "base/pool.h"
 #include "base/units.h"
@@ -56,9 +53,9 @@ struct policy_text {
 struct policy_list VECTOR(struct policy_text);
 
 struct policy_programs {
+	struct policy_list allow; /* first, for key_items(): names on the jail's PATH, or paths */
 	bool restricted;	  /* false for "any" */
 	const char *origin;	  /* of the last change */
-	struct policy_list allow; /* names on the jail's PATH, files or folders */
 };
 
 /* No list holds an item twice, and no variable is in both env.keep and env.set. */
@@ -111,7 +108,7 @@ struct policy {
 	} fetch;
 	struct {
 		struct policy_number budget;		     /* nanodollars */
-		struct policy_list api, url, key_env, price; /* NAME=VALUE; see section.h */
+		struct policy_list api, url, key_env, price; /* NAME=VALUE; see item.h */
 	} ai;
 	struct {
 		struct policy_number mode; /* enum flow_mode */

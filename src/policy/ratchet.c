@@ -2,18 +2,12 @@
 
 #include "base/text.h"
 #include "policy/compose.h"
-#include "policy/order_fs.h"
+#include "policy/order.h"
 
 /* How the key's inner value is wider than its outer one, or NULL. */
 static const char *how_wider(const struct comparison *both, const struct key *key)
 {
 	return key->compare ? key->compare(both, key) : order_compare(both, key);
-}
-
-static struct comparison compare(struct pool *pool, const struct policy *inner,
-				 const struct policy *outer)
-{
-	return (struct comparison){ pool, reach_of(pool, inner), reach_of(pool, outer) };
 }
 
 /* The usual call into a box changes nothing, and then no path needs to be looked up. */
@@ -25,33 +19,22 @@ static bool are_alike(struct pool *pool, const struct policy *a, const struct po
 	return text_equal(a->task_dir, b->task_dir);
 }
 
-struct refusal {
-	struct strings names, reasons;
-};
-
-static void note(struct pool *pool, struct refusal *refusal, const char *name, const char *why)
-{
-	if (!why)
-		return;
-	VECTOR_PUSH(pool, &refusal->names, name);
-	VECTOR_PUSH(pool, &refusal->reasons, why);
-}
-
 int policy_within(struct pool *pool, const struct policy *inner, const struct policy *outer,
 		  struct error *err)
 {
 	if (are_alike(pool, inner, outer))
 		return 0;
-	const struct comparison both = compare(pool, inner, outer);
-	struct refusal refusal = { 0 };
-	note(pool, &refusal, "dir", order_dir(&both));
-	for (const struct key *key = key_table; key->name; key++)
-		note(pool, &refusal, key->name, how_wider(&both, key));
-	if (!refusal.names.count)
-		return 0;
+	const struct comparison both = { pool, reach_of(pool, inner), reach_of(pool, outer) };
+	const char *names = "dir", *reasons = order_dir(&both);
+	for (const struct key *key = key_table; key->name; key++) {
+		const char *const why = how_wider(&both, key);
+		if (!why)
+			continue;
+		names = reasons ? pool_printf(pool, "%s, %s", names, key->name) : key->name;
+		reasons = reasons ? pool_printf(pool, "%s; %s", reasons, why) : why;
+	}
 	/* The names come first, because the reasons may not all fit. */
-	return error_set(err, 0, "cannot widen %s: %.500s", text_list(pool, &refusal.names, ", "),
-			 text_list(pool, &refusal.reasons, "; "));
+	return reasons ? error_set(err, 0, "cannot widen %s: %.500s", names, reasons) : 0;
 }
 
 const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
@@ -59,7 +42,7 @@ const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
 {
 	if (are_alike(pool, a, b))
 		return NULL;
-	const struct comparison forth = compare(pool, a, b);
+	const struct comparison forth = { pool, reach_of(pool, a), reach_of(pool, b) };
 	const struct comparison back = { pool, forth.outer, forth.inner };
 	const bool has_moved = !text_equal(forth.inner.task.path, forth.outer.task.path);
 	struct strings names = { 0 };
@@ -79,15 +62,10 @@ const char *policy_lasting_changes(struct pool *pool, const struct policy *a,
 static struct strings united(struct pool *pool, const struct strings *a, const struct strings *b)
 {
 	struct strings all = { 0 };
-	VECTOR_EACH(text, a)
-		VECTOR_PUSH(pool, &all, *text);
-	VECTOR_EACH(text, b) {
-		bool is_new = true;
-		VECTOR_EACH(other, &all)
-			is_new = is_new && !text_equal(*text, *other);
-		if (is_new)
+	VECTOR_APPEND(pool, &all, a);
+	VECTOR_EACH(text, b)
+		if (!text_is_listed(&all, *text))
 			VECTOR_PUSH(pool, &all, *text);
-	}
 	return all;
 }
 
@@ -157,12 +135,11 @@ void policy_fit(struct pool *pool, struct policy *policy, const struct policy *c
 	/* The map grants nothing, and it says where the names lead that a later flag may grant. */
 	compose_copy(pool, policy, key_find("net.map"), ceiling);
 
-	struct comparison both = compare(pool, policy, ceiling);
+	struct comparison both = { pool, reach_of(pool, policy), reach_of(pool, ceiling) };
 	for (const struct key *key = key_table; key->name; key++) {
 		if (!how_wider(&both, key))
 			continue;
-		/* A read-only grant can restrict. A granted path that is too wide stays, to be
-		 * refused. */
+		/* A read-only grant can restrict. A path that is too wide stays, to be refused. */
 		if (!key_is_list(key) || key_allows_any(key, policy))
 			compose_copy(pool, policy, key, ceiling);
 		else if (key->order != ORDER_SUBSET || key_items(key, policy) == &policy->fs.ro)

@@ -28,9 +28,8 @@ struct reach_paths reach_list(const struct reach *reach, const struct policy_lis
 
 struct reach reach_of(struct pool *pool, const struct policy *policy)
 {
-	struct reach reach = { .pool = pool,
-			       .policy = policy,
-			       .task = place_of_task(pool, policy) };
+	struct reach reach = { .pool = pool, .policy = policy };
+	reach.task = place_of_task(pool, policy);
 	reach.has_task = reach.task.path && !place_holds_home(pool, reach.task.path);
 	reach.task.path = name_of(&reach.task);
 	reach.ro = reach_list(&reach, &policy->fs.ro);
@@ -38,8 +37,7 @@ struct reach reach_of(struct pool *pool, const struct policy *policy)
 	reach.hide = reach_list(&reach, &policy->fs.hide);
 	reach.protect = reach_list(&reach, &policy->fs.protect);
 	/* If a folder cannot be looked up, policy_inherit() fails, so nothing runs without it. */
-	struct error ignored;
-	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, &ignored);
+	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, ERROR_IGNORED);
 	return reach;
 }
 

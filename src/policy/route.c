@@ -3,9 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "policy/section.h"
-
-#define MODEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:/@+~[]"
+#include "policy/value.h"
 
 enum {
 	ROUTES_MAX = 64,
@@ -15,22 +13,6 @@ enum {
 static const char *const api_names[] = {
 	[API_OPENAI] = "openai", [API_ANTHROPIC] = "anthropic", NULL
 };
-
-static int read_api(struct pool *pool, const char **text, struct error *err)
-{
-	(void)pool;
-	uint64_t api;
-	if (item_choose(api_names, *text, &api, err) < 0)
-		return -1;
-	*text = api_names[api];
-	return 0;
-}
-
-static int read_key_variable(struct pool *pool, const char **text, struct error *err)
-{
-	(void)pool;
-	return item_check_secret_name(*text, "OPENAI_API_KEY", err);
-}
 
 /* Unlike a limit, a price may be zero, and cannot be unlimited. */
 static int parse_rate(const char *text, uint64_t *rate, struct error *err)
@@ -52,7 +34,7 @@ static int parse_rate(const char *text, uint64_t *rate, struct error *err)
 /* Without a fourth word, `cached` is UNLIMITED. */
 static int parse_price(struct pool *pool, const char *text, struct price *price, struct error *err)
 {
-	const struct strings words = item_words(pool, text);
+	const struct strings words = text_words(pool, text, " \t");
 	if (words.count != 3 && words.count != 4)
 		return error_set(err, 0,
 				 "\"%.80s\" is not MODEL IN OUT [CACHED]; write dollars for a "
@@ -60,7 +42,7 @@ static int parse_price(struct pool *pool, const char *text, struct price *price,
 				 text);
 	*price = (struct price){ .model = words.items[0], .cached = UNLIMITED };
 	if (strlen(price->model) > MODEL_MAX ||
-	    price->model[strspn(price->model, MODEL_CHARACTERS)])
+	    price->model[strspn(price->model, WORD_CHARACTERS "-.:/@+~[]")])
 		return error_set(err, 0,
 				 "\"%.80s\" is not a model's name; write it exactly as requests do",
 				 price->model);
@@ -90,24 +72,16 @@ static int read_price(struct pool *pool, const char **text, struct error *err)
 	return 0;
 }
 
-const struct item_type route_api_item = { .read = read_api };
-const struct item_type route_key_item = { .read = read_key_variable };
+const struct item_type route_api_item = { .choices = api_names };
+const struct item_type route_key_item = { .secret_example = "OPENAI_API_KEY" };
 const struct item_type route_price_item = { .read = read_price, .id_end = " " };
 
-static void add_prices(struct pool *pool, const struct policy *policy, struct route *route)
+/* For cached input, Anthropic charges at most a tenth. OpenAI's discount differs by model. */
+static struct price with_cached(struct price price, enum route_api api)
 {
-	const struct strings texts = section_values(pool, &policy->ai.price, route->name);
-	VECTOR_EACH(text, &texts) {
-		struct price price;
-		struct error impossible;
-		if (parse_price(pool, *text, &price, &impossible) < 0)
-			continue;
-		/* Anthropic charges at most a tenth. OpenAI's discount differs by model. */
-		if (price.cached == UNLIMITED)
-			price.cached =
-				route->api == API_ANTHROPIC ? (price.input + 9) / 10 : price.input;
-		VECTOR_PUSH(pool, &route->prices, price);
-	}
+	if (price.cached == UNLIMITED)
+		price.cached = api == API_ANTHROPIC ? (price.input + 9) / 10 : price.input;
+	return price;
 }
 
 struct routes routes_of(struct pool *pool, const struct policy *policy)
@@ -116,14 +90,17 @@ struct routes routes_of(struct pool *pool, const struct policy *policy)
 	VECTOR_EACH(item, &policy->ai.api) {
 		struct route route = { .name = item_name(pool, item->text) };
 		const char *const url = section_value(&policy->ai.url, route.name);
-		uint64_t api;
-		struct error impossible;
-		if (!url || item_choose(api_names, item_value(item->text), &api, &impossible) < 0 ||
-		    url_parse(pool, url, URL_BASE, &route.url, &impossible) < 0)
+		if (!url || url_parse(pool, url, URL_BASE, &route.url, ERROR_IGNORED) < 0)
 			continue;
-		route.api = (enum route_api)api;
+		route.api = text_equal(item_value(item->text), api_names[API_OPENAI])
+				    ? API_OPENAI
+				    : API_ANTHROPIC;
 		route.key_variable = section_value(&policy->ai.key_env, route.name);
-		add_prices(pool, policy, &route);
+		const struct strings texts = section_values(pool, &policy->ai.price, route.name);
+		struct price price;
+		VECTOR_EACH(text, &texts)
+			if (parse_price(pool, *text, &price, ERROR_IGNORED) == 0)
+				VECTOR_PUSH(pool, &route.prices, with_cached(price, route.api));
 		VECTOR_PUSH(pool, &routes, route);
 	}
 	return routes;
@@ -162,11 +139,9 @@ int routes_check(struct pool *pool, const struct policy *policy, struct error *e
 	VECTOR_EACH(api, &policy->ai.api) {
 		const char *const name = item_name(pool, api->text);
 		const char *const variable = route_url_variable(pool, name);
-		VECTOR_EACH(other, &variables)
-			if (text_equal(variable, *other))
-				return error_set(err, 0,
-						 "%s: two routes would both set %s; rename one",
-						 api->origin, variable);
+		if (text_is_listed(&variables, variable))
+			return error_set(err, 0, "%s: two routes would both set %s; rename one",
+					 api->origin, variable);
 		VECTOR_PUSH(pool, &variables, variable);
 
 		const char *const key_variable = section_value(&policy->ai.key_env, name);

@@ -9,15 +9,11 @@ libsbxrun_a_SOURCES += \
 	src/policy/net.c \
 	src/policy/order.c \
 	src/policy/order_fs.c \
-	src/policy/order_gate.c \
 	src/policy/place.c \
 	src/policy/profile.c \
 	src/policy/ratchet.c \
 	src/policy/reach.c \
-	src/policy/reader.c \
 	src/policy/route.c \
-	src/policy/section.c \
-	src/policy/source.c \
 	src/policy/store.c \
 	src/policy/url.c \
 	src/policy/value.c

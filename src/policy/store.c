@@ -1,9 +1,7 @@
 #include "policy/store.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
@@ -11,16 +9,6 @@
 #define MAGIC "sbxrun-policy "
 #define HEADER MAGIC "1\n"
 #define TRAILER "end\n"
-
-/* The lists of absolute paths that a policy holds beside its keys. */
-static const struct path_list {
-	const char *name;
-	size_t offset;
-} path_lists[] = {
-	{ "profile-file", offsetof(struct policy, profile_files) },
-	{ "profile-dir", offsetof(struct policy, profile_dirs) },
-	{ "distrusted", offsetof(struct policy, distrusted) },
-};
 
 static const char *escape(struct pool *pool, const char *text)
 {
@@ -35,37 +23,34 @@ static const char *escape(struct pool *pool, const char *text)
 	return escaped;
 }
 
-static void add_line(struct pool *pool, struct strings *lines, const char *name,
-		     struct policy_text value)
+static void add_line(struct pool *pool, struct strings *lines, const char *name, const char *text,
+		     const char *origin, bool optional)
 {
 	VECTOR_PUSH(pool, lines,
-		    pool_printf(pool, "%s\t%s\t%s%s\n", name, escape(pool, value.text),
-				escape(pool, value.origin), value.optional ? "\t?" : ""));
+		    pool_printf(pool, "%s\t%s\t%s%s\n", name, escape(pool, text),
+				escape(pool, origin), optional ? "\t?" : ""));
 }
 
 struct bytes policy_store(struct pool *pool, const struct policy *policy)
 {
 	struct strings lines = { 0 };
-	VECTOR_PUSH(pool, &lines, HEADER);
-	add_line(pool, &lines, "profile", (struct policy_text){ .text = policy->profile });
-	add_line(pool, &lines, "dir", (struct policy_text){ .text = policy->task_dir });
-	for (size_t i = 0; i < ARRAY_SIZE(path_lists); i++) {
-		const struct strings *const paths =
-			(const void *)((const char *)policy + path_lists[i].offset);
-		VECTOR_EACH(path, paths)
-			add_line(pool, &lines, path_lists[i].name,
-				 (struct policy_text){ .text = *path });
-	}
+	add_line(pool, &lines, "profile", policy->profile, NULL, false);
+	add_line(pool, &lines, "dir", policy->task_dir, NULL, false);
+	VECTOR_EACH(path, &policy->profile_files)
+		add_line(pool, &lines, "profile-file", *path, NULL, false);
+	VECTOR_EACH(path, &policy->profile_dirs)
+		add_line(pool, &lines, "profile-dir", *path, NULL, false);
+	VECTOR_EACH(path, &policy->distrusted)
+		add_line(pool, &lines, "distrusted", *path, NULL, false);
 	for (const struct key *key = key_table; key->name; key++) {
 		const struct policy_list values = key_values(pool, key, policy);
 		if (!values.count)
-			add_line(pool, &lines, key->name,
-				 (struct policy_text){ .origin = key_empty_origin(key, policy) });
-		VECTOR_EACH(value, &values)
-			add_line(pool, &lines, key->name, *value);
+			add_line(pool, &lines, key->name, NULL, key_empty_origin(key, policy),
+				 false);
+		VECTOR_EACH(item, &values)
+			add_line(pool, &lines, key->name, item->text, item->origin, item->optional);
 	}
-	VECTOR_PUSH(pool, &lines, TRAILER);
-	return text_bytes(text_list(pool, &lines, ""));
+	return text_bytes(pool_printf(pool, HEADER "%s" TRAILER, text_list(pool, &lines, "")));
 }
 
 /* Undoes escape(), in place. */
@@ -73,17 +58,14 @@ static bool unescape(char *text)
 {
 	char *out = text;
 	for (; *text; out++) {
-		if (*text != '\\') {
-			*out = *text++;
+		*out = *text++;
+		if (*out != '\\')
 			continue;
-		}
-		if (text[1] != 'x' || !isxdigit((unsigned char)text[2]) ||
-		    !isxdigit((unsigned char)text[3]))
+		if (*text != 'x' || strspn(text + 1, "0123456789abcdefABCDEF") < 2 ||
+		    text_starts(text, "x00"))
 			return false;
-		*out = (char)strtol((char[]){ text[2], text[3], '\0' }, NULL, 16);
-		if (!*out)
-			return false;
-		text += 4;
+		*out = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
+		text += 3;
 	}
 	*out = '\0';
 	return true;
@@ -102,11 +84,9 @@ static int restore_key(struct pool *pool, const struct key *key, struct policy_t
 	    (key->shape == KEY_LIST_OR_ANY && !value.optional && text_equal(value.text, "any")))
 		return compose_literal(pool, policy, key, value.text, value.origin, err);
 
-	if (!*value.text) {
-		compose_clear(policy, key, value.origin);
-		return 0;
-	}
-	if (!is_path && key_read_item(pool, key, &value, err) < 0)
+	if (!*value.text)
+		value.text = NULL;
+	else if (!is_path && key_read_item(pool, key, &value, err) < 0)
 		return -1;
 	compose_add(pool, policy, key, value);
 	return 0;
@@ -115,22 +95,20 @@ static int restore_key(struct pool *pool, const struct key *key, struct policy_t
 static int restore_other(struct pool *pool, const char *name, const char *text,
 			 struct policy *policy, struct error *err)
 {
-	if (text_equal(name, "profile")) {
+	if (text_equal(name, "profile"))
 		policy->profile = text;
-		return 0;
-	}
-	struct strings *paths = NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(path_lists); i++)
-		if (text_equal(name, path_lists[i].name))
-			paths = (void *)((char *)policy + path_lists[i].offset);
-	if (!paths && !text_equal(name, "dir"))
-		return error_set(err, 0, "this release does not know the key; use a newer sbxrun");
-	if (*text != '/')
-		return error_set(err, 0, "the path is not absolute");
-	if (paths)
-		VECTOR_PUSH(pool, paths, text);
-	else
+	else if (text_equal(name, "dir"))
 		policy->task_dir = text;
+	else if (text_equal(name, "profile-file"))
+		VECTOR_PUSH(pool, &policy->profile_files, text);
+	else if (text_equal(name, "profile-dir"))
+		VECTOR_PUSH(pool, &policy->profile_dirs, text);
+	else if (text_equal(name, "distrusted"))
+		VECTOR_PUSH(pool, &policy->distrusted, text);
+	else
+		return error_set(err, 0, "this release does not know the key; use a newer sbxrun");
+	if (*text != '/' && !text_equal(name, "profile"))
+		return error_set(err, 0, "the path is not absolute");
 	return 0;
 }
 
@@ -150,22 +128,6 @@ static int restore_line(struct pool *pool, char *line, struct policy *policy, bo
 		return error_prefix(err, "%.80s", name);
 	if (key)
 		seen[key - key_table] = true;
-	return 0;
-}
-
-/* A text from an older release lacks the newer keys. They get their defaults. */
-static int fill_missing(struct pool *pool, struct policy *policy, const bool *seen,
-			struct error *err)
-{
-	struct policy defaults = { 0 };
-	for (const struct key *key = key_table; key->name; key++) {
-		if (seen[key - key_table])
-			continue;
-		if (!defaults.profile && profile_load_defaults(pool, &defaults, err) < 0)
-			return -1;
-		compose_copy(pool, policy, key, &defaults);
-		policy->lacks_keys = true;
-	}
 	return 0;
 }
 
@@ -189,5 +151,14 @@ int policy_restore(struct pool *pool, struct bytes text, struct policy *policy, 
 			return error_prefix(err, "line %zu of the stored policy", number);
 	if (!policy->profile || !policy->task_dir)
 		return error_set(err, 0, "the stored policy lacks its profile or its task dir");
-	return fill_missing(pool, policy, seen, err);
+
+	/* A text from an older release lacks the newer keys. They get their defaults. */
+	struct policy defaults;
+	policy->lacks_keys = memchr(seen, false, key_count) != NULL;
+	if (policy->lacks_keys && profile_load_defaults(pool, &defaults, err) < 0)
+		return -1;
+	for (size_t i = 0; i < key_count; i++)
+		if (!seen[i])
+			compose_copy(pool, policy, &key_table[i], &defaults);
+	return 0;
 }

@@ -28,26 +28,6 @@ static int parse_host(const char *text, size_t length, enum url_form form, struc
 				  : net_name_parse(text, length, url->host.name, err);
 }
 
-static int parse_authority(const char *text, size_t length, enum url_form form, struct url *url,
-			   struct error *err)
-{
-	const char *const end = text + length;
-	const char *colon = memrchr(text, ':', length);
-	if (!colon || memchr(colon, ']', (size_t)(end - colon)))
-		colon = end;
-	if (parse_host(text, (size_t)(colon - text), form, url, err) < 0)
-		return -1;
-	url->host.port = url->is_https ? 443 : 80;
-	return colon == end
-		       ? 0
-		       : net_port_parse(colon + 1, (size_t)(end - colon - 1), &url->host.port, err);
-}
-
-static int hex_value(char digit)
-{
-	return isdigit((unsigned char)digit) ? digit - '0' : (digit | 0x20) - 'a' + 10;
-}
-
 /* Undoes %XX until none is left, as a chain of servers that each decode once would. */
 static size_t decode_fully(const char *path, char *out)
 {
@@ -57,9 +37,9 @@ static size_t decode_fully(const char *path, char *out)
 		while (length >= 3 && out[length - 3] == '%' &&
 		       isxdigit((unsigned char)out[length - 2]) &&
 		       isxdigit((unsigned char)out[length - 1])) {
+			out[length] = '\0';
 			length -= 2;
-			out[length - 1] =
-				(char)(hex_value(out[length]) * 16 + hex_value(out[length + 1]));
+			out[length - 1] = (char)strtol(out + length, NULL, 16);
 		}
 	}
 	return length;
@@ -124,9 +104,16 @@ int url_parse(struct pool *pool, const char *text, enum url_form form, struct ur
 	const size_t length = strcspn(authority, "/?#");
 	if (memchr(authority, '@', length))
 		return error_set(err, 0, "the URL has a user name before an @; remove it");
-	if (parse_authority(authority, length, form, url, err) < 0)
+	const char *const end = authority + length, *colon = memrchr(authority, ':', length);
+	if (!colon || memchr(colon, ']', (size_t)(end - colon)))
+		colon = end;
+	if (parse_host(authority, (size_t)(colon - authority), form, url, err) < 0)
 		return -1;
-	return parse_target(pool, authority + length, form, url, err);
+	url->host.port = url->is_https ? 443 : 80;
+	if (colon < end &&
+	    net_port_parse(colon + 1, (size_t)(end - colon - 1), &url->host.port, err) < 0)
+		return -1;
+	return parse_target(pool, end, form, url, err);
 }
 
 const char *url_format(struct pool *pool, const struct url *url)
@@ -172,11 +159,10 @@ static int read_prefix(struct pool *pool, const char **text, struct error *err)
 static bool prefixes_cover(struct pool *pool, const struct strings *others, const char *text)
 {
 	struct url url, other;
-	struct error ignored;
-	if (url_parse(pool, text, URL_PREFIX, &url, &ignored) < 0)
+	if (url_parse(pool, text, URL_PREFIX, &url, ERROR_IGNORED) < 0)
 		return false;
 	VECTOR_EACH(other_text, others)
-		if (url_parse(pool, *other_text, URL_PREFIX, &other, &ignored) == 0 &&
+		if (url_parse(pool, *other_text, URL_PREFIX, &other, ERROR_IGNORED) == 0 &&
 		    url_within(&url, &other))
 			return true;
 	return false;
@@ -188,11 +174,9 @@ const struct item_type url_prefix_item = { .read = read_prefix, .covers = prefix
 struct urls url_prefixes_of(struct pool *pool, const struct policy *policy)
 {
 	struct urls prefixes = { 0 };
-	VECTOR_EACH(item, &policy->fetch.allow) {
-		struct url url;
-		struct error impossible;
-		if (url_parse(pool, item->text, URL_PREFIX, &url, &impossible) == 0)
+	struct url url;
+	VECTOR_EACH(item, &policy->fetch.allow)
+		if (url_parse(pool, item->text, URL_PREFIX, &url, ERROR_IGNORED) == 0)
 			VECTOR_PUSH(pool, &prefixes, url);
-	}
 	return prefixes;
 }

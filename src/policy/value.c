@@ -47,17 +47,13 @@ static bool at_word_start(const struct scanner *scanner)
 	return blank_before(scanner->start, (size_t)(scanner->next - scanner->start)) > 0;
 }
 
-static bool at_comment(const struct scanner *scanner)
-{
-	const char *const next = scanner->next;
-	return at_word_start(scanner) &&
-	       (next[0] == ';' || (next[0] == '#' && (!next[1] || blank_at(next + 1))));
-}
-
 static bool at_item_end(const struct scanner *scanner)
 {
-	return !*scanner->next || (scanner->is_list && *scanner->next == ',') ||
-	       at_comment(scanner);
+	const char *const next = scanner->next;
+	const bool is_comment_sign =
+		*next == ';' || (*next == '#' && (!next[1] || blank_at(next + 1)));
+	return !*next || (scanner->is_list && *next == ',') ||
+	       (is_comment_sign && at_word_start(scanner));
 }
 
 /* The length of the "?" or "NAME=" that may stand before an opening quote. */
@@ -65,9 +61,7 @@ static size_t prefix_length(const char *text)
 {
 	if (*text == '?')
 		return 1;
-	size_t length = 0;
-	while (isalnum((unsigned char)text[length]) || text[length] == '_')
-		length++;
+	const size_t length = strspn(text, WORD_CHARACTERS);
 	return text[length] == '=' ? length + 1 : 0;
 }
 
@@ -116,19 +110,6 @@ static int scan_plain(struct scanner *scanner, struct error *err)
 	return 0;
 }
 
-static int scan_item(struct scanner *scanner, struct value_item *item, struct error *err)
-{
-	scanner->next = value_skip_blanks(scanner->next);
-	const size_t prefix = prefix_length(scanner->next);
-	*item = (struct value_item){ scanner->out, scanner->next[prefix] == '"' };
-	scanner->out = mempcpy(scanner->out, scanner->next, prefix);
-	scanner->next += prefix;
-	if ((item->quoted ? scan_quoted(scanner, err) : scan_plain(scanner, err)) < 0)
-		return -1;
-	*scanner->out++ = '\0';
-	return 0;
-}
-
 int value_parse(struct pool *pool, const char *text, bool is_list, struct value *value,
 		struct error *err)
 {
@@ -136,9 +117,14 @@ int value_parse(struct pool *pool, const char *text, bool is_list, struct value 
 	struct scanner scanner = { text, text, pool_alloc(pool, strlen(text) + 1), is_list };
 	*value = (struct value){ 0 };
 	for (;; scanner.next++) {
-		struct value_item item;
-		if (scan_item(&scanner, &item, err) < 0)
+		const char *const start = value_skip_blanks(scanner.next);
+		const size_t prefix = prefix_length(start);
+		const struct value_item item = { scanner.out, start[prefix] == '"' };
+		scanner.out = mempcpy(scanner.out, start, prefix);
+		scanner.next = start + prefix;
+		if ((item.quoted ? scan_quoted(&scanner, err) : scan_plain(&scanner, err)) < 0)
 			return -1;
+		*scanner.out++ = '\0';
 		if (item.quoted || *item.text)
 			VECTOR_PUSH(pool, &value->items, item);
 		if (*scanner.next != ',')

@@ -1,10 +1,10 @@
 /* The syntax of what follows "=" in a profile or in --set: commas, quotes and comments. Pure. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 #include "base/pool.h"
+
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 struct value_item {
 	const char *text; /* without its quotes and the space around it */

@@ -3,25 +3,7 @@
 #include "fuzz.h"
 #include "policy/compose.h"
 #include "policy/profile.h"
-#include "policy/reader.h"
 #include "policy/store.h"
-
-static void read_profile(struct pool *pool, struct bytes text, struct policy *policy)
-{
-	struct statements statements = { 0 };
-	struct value value;
-	struct error err;
-	if (reader_parse(pool, "fuzz", text.data, text.size, &statements, &err) < 0)
-		return;
-	VECTOR_EACH(statement, &statements) {
-		const char *const name = pool_printf(pool, "%s.%s", statement->section,
-						     statement->name ? statement->name : "");
-		const struct key *const key = statement->name ? key_require(name, &err) : NULL;
-		if (key &&
-		    value_parse(pool, statement->value, key_takes_commas(key), &value, &err) == 0)
-			compose_value(pool, policy, key, name, &value, "fuzz", &err);
-	}
-}
 
 static void read_options(struct pool *pool, struct bytes text)
 {
@@ -47,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (policy_restore(&pool, text, &policy, &err) < 0) {
 		policy = compose_clone(&pool, &defaults);
 		policy.task_dir = "/task";
-		read_profile(&pool, text, &policy);
+		profile_apply(&pool, "fuzz", text, &policy, &err);
 	}
 	compose_finish(&policy);
 	compose_check(&pool, &policy, &err);

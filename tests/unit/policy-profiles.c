@@ -3,8 +3,6 @@
 
 #include "policy.h"
 #include "policy/profile.h"
-#include "policy/reader.h"
-#include "policy/source.h"
 #include "seeded.h"
 
 #define USER_DIR "home/.config/sbxrun/profiles/"
@@ -43,6 +41,7 @@ static const char *const broken[][2] = {
 	{ "[fs                                                   x]\n", ":1: cannot read" },
 	{ "[fs]\nro = /a,\n  /b\n", ":3: cannot read \"/b\"" },
 	{ "[fs]\n= /a\n", ":2: cannot read" },
+	{ "[fs]\nrw = /a\n\fhide = /b\n", ":3: cannot read" },
 	{ "[fs]\nro ; = /a\n", ":2: cannot read" },
 	{ "memory = 1G\n", ":1: no [section] above" },
 	{ "limits.memory = 1G\n", "as \"memory\" under [limits]" },
@@ -90,7 +89,7 @@ END_TEST
 
 START_TEST(a_line_is_read_whole_up_to_its_limit)
 {
-	const char *const value = filled('x', READER_LINE_MAX - strlen("set=A="));
+	const char *const value = filled('x', PROFILE_LINE_MAX - strlen("set=A="));
 	const struct policy policy =
 		compose(with_profile(pool_printf(&pool, "[env]\r\nset=A=%s\r\n", value)));
 	ck_assert_uint_eq(strlen(policy.env.set.items[0].text), strlen(value) + 2);
@@ -102,7 +101,7 @@ END_TEST
 START_TEST(a_profile_is_read_whole_up_to_its_limit)
 {
 	static const char tail[] = "[fs]\ntask=read";
-	const char *const padding = filled('\n', SOURCE_SIZE_MAX - strlen(tail));
+	const char *const padding = filled('\n', PROFILE_SIZE_MAX - strlen(tail));
 	const char *const text = pool_printf(&pool, "\n%s%s", padding, tail);
 	ck_assert_str_eq(shown(with_profile(text + 1), "fs.task"), "read");
 	assert_contains(refusal(with_profile(text)), "larger than 1 MiB");
