@@ -90,11 +90,6 @@ int place_territory(struct pool *pool, const struct policy *policy, struct strin
 	return result;
 }
 
-bool place_in_territory(const struct strings *territory, const char *path)
-{
-	return path_within_any(path, territory);
-}
-
 bool place_is_beyond_jails(const char *path)
 {
 	const char *const name = path_name(path);

@@ -37,8 +37,6 @@ int place_territory(struct pool *pool, const struct policy *policy, struct strin
 int place_territory_at(struct pool *pool, const struct policy *policy, const char *task_dir,
 		       struct strings *out, struct error *err);
 
-bool place_in_territory(const struct strings *territory, const char *path);
-
 /* Whether the path is directly in / or /dev, or below /proc, where no jail can make a name. */
 bool place_is_beyond_jails(const char *path);
 
