@@ -3,13 +3,33 @@
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/error.h"
 
+#if defined(__SANITIZE_ADDRESS__)
+#define POOL_IS_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POOL_IS_SANITIZED
+#endif
+#endif
+
+enum {
+/* Small allocations share a block. Under ASan each has its own, so that it sees an overrun. */
+#ifdef POOL_IS_SANITIZED
+	SHARED_BYTES = 0,
+#else
+	SHARED_BYTES = 4000,
+#endif
+};
+
 struct pool_block {
 	struct pool_block *next;
+	size_t room;
 	alignas(max_align_t) char data[];
 };
 
@@ -19,14 +39,35 @@ static _Noreturn void out_of_memory(void)
 	_exit(EXIT_REFUSED);
 }
 
+static struct pool_block *insert(struct pool_block **place, struct pool_block *block, size_t room)
+{
+	if (!block)
+		out_of_memory();
+	block->next = *place;
+	block->room = room;
+	return *place = block;
+}
+
+/* Only the first block's room is used, so a block with none goes behind it. */
+static void *alloc_alone(struct pool *pool, size_t size)
+{
+	size_t total;
+	if (__builtin_add_overflow(size, sizeof(struct pool_block), &total))
+		out_of_memory();
+	return insert(pool->blocks ? &pool->blocks->next : &pool->blocks, calloc(1, total), 0)
+		->data;
+}
+
 void *pool_alloc(struct pool *pool, size_t size)
 {
-	struct pool_block *block;
-	if (__builtin_add_overflow(size, sizeof(*block), &size) || !(block = calloc(1, size)))
-		out_of_memory();
-	block->next = pool->blocks;
-	pool->blocks = block;
-	return block->data;
+	if (!size || size > SHARED_BYTES / 4)
+		return alloc_alone(pool, size);
+	const size_t taken = roundup(size, alignof(max_align_t));
+	if (!pool->blocks || pool->blocks->room < taken)
+		insert(&pool->blocks, malloc(sizeof(struct pool_block) + SHARED_BYTES),
+		       SHARED_BYTES);
+	pool->blocks->room -= taken;
+	return memset(pool->blocks->data + pool->blocks->room, 0, size);
 }
 
 char *pool_strndup(struct pool *pool, const char *text, size_t length)
@@ -42,16 +83,21 @@ char *pool_strdup(struct pool *pool, const char *text)
 
 char *pool_printf(struct pool *pool, const char *format, ...)
 {
-	char *text;
+	char first[256];
 	va_list args;
 	va_start(args, format);
-	const int length = vasprintf(&text, format, args);
+	const int length = vsnprintf(first, sizeof(first), format, args);
 	va_end(args);
 	if (length < 0)
 		out_of_memory();
-	char *const copy = memcpy(pool_alloc(pool, (size_t)length + 1), text, (size_t)length);
-	free(text);
-	return copy;
+
+	char *const text = pool_alloc(pool, (size_t)length + 1);
+	if ((size_t)length < sizeof(first))
+		return memcpy(text, first, (size_t)length);
+	va_start(args, format);
+	vsnprintf(text, (size_t)length + 1, format, args);
+	va_end(args);
+	return text;
 }
 
 void *pool_grow(struct pool *pool, void *items, size_t count, size_t *capacity, size_t item_size)
