@@ -64,8 +64,8 @@ struct policy {
 	const char *task_dir;  /* as the caller named it; "." by default */
 	const char *box_dir;   /* the state folder of the box that runs it, or NULL */
 	const char *start_dir; /* where a call into a box starts, below the task dir; or NULL */
-	struct strings report_files; /* the reports in folders that the jail can write */
-	const char *work_dir; /* for sbxrun's own runs of git: see plan/git_private.h; or NULL */
+	struct strings report_files;  /* the reports in folders that the jail can write */
+	const char *work_dir;	      /* for sbxrun's own runs of git: see plan/parts.h; or NULL */
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
