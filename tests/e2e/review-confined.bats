@@ -129,8 +129,11 @@ pty.spawn(sys.argv[1:])' "$SBXRUN" box diff b
 }
 
 @test "after a commit too, show checks the layer in a confined process" {
-	git init -q && git config user.name n && git config user.email n@example.org
-	git add . && git commit -qm first
+	git init -q
+	git config user.name n
+	git config user.email n@example.org
+	git add .
+	git commit -qm first
 	hold_changes
 	assert_equal "$(box_field .unsaved[0])" "3 changed paths"
 	"$SBXRUN" box commit b

@@ -9,10 +9,10 @@
 #endif
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the names are given. */
-void __real_inside_add(struct pool *pool, const struct policy *policy, struct view *view);
-void __wrap_inside_add(struct pool *pool, const struct policy *policy, struct view *view);
+void __real_inside_add(struct view *view);
+void __wrap_inside_add(struct view *view);
 
-void __wrap_inside_add(struct pool *pool, const struct policy *policy, struct view *view)
+void __wrap_inside_add(struct view *view)
 {
 	struct entry entry = { .kind = ENTRY_HOST,
 			       .rank = RANK_READ_GRANT,
@@ -21,7 +21,7 @@ void __wrap_inside_add(struct pool *pool, const struct policy *policy, struct vi
 			       .writable = true,
 			       .is_own = true };
 	if (stat(COUNTERS, &entry.info) == 0)
-		view_add(pool, view, entry);
-	__real_inside_add(pool, policy, view);
+		view_add(view, entry);
+	__real_inside_add(view);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
