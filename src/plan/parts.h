@@ -15,6 +15,9 @@ struct toolchain_paths toolchains_find(const struct view *view);
 /* What every jail has: /usr, /etc, /dev and the scratch folders. Also sets view->home. */
 int system_add(struct view *view, struct error *err);
 
+/* For system_add(): what fs.etc shows of the host's /etc. */
+int etc_add(struct view *view, struct error *err);
+
 #define SYSTEM_HOST_NAME "sbxrun"
 /* A second loopback address: glibc's AI_ADDRCONFIG finds no IPv4 if there is only 127.0.0.1. */
 #define SYSTEM_HOST_ADDRESS "127.0.1.1"

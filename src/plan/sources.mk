@@ -1,6 +1,7 @@
 libsbxrun_a_SOURCES += \
 	src/plan/autorun.c \
 	src/plan/environment.c \
+	src/plan/etc.c \
 	src/plan/git.c \
 	src/plan/git_filters.c \
 	src/plan/grants.c \

@@ -1,8 +1,4 @@
-#include <fcntl.h>
-#include <fnmatch.h>
-
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
 #include "plan/parts.h"
@@ -27,45 +23,6 @@ static void add_if_present(struct view *view, const struct resolved *dir, const 
 		view_note_failure(view, &missing);
 	else if (resolved.path[1] && !path_within(resolved.path, "/proc"))
 		view_add_host(view, &resolved, (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
-}
-
-/* The last folder that was listed for a pattern: reading /etc is slow enough to do only once. */
-struct listing {
-	const char *dir;
-	struct strings names;
-};
-
-static int list_dir(struct pool *pool, const char *path, struct listing *listing, struct error *err)
-{
-	if (listing->dir && text_equal(listing->dir, path))
-		return 0;
-	*listing = (struct listing){ .dir = path };
-	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, path);
-	if (!dir && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
-		return 0;
-	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
-		if (item->d_name[0] != '.')
-			VECTOR_PUSH(pool, &listing->names, pool_strdup(pool, item->d_name));
-	return errno ? error_set(err, errno, "cannot list %s", path) : 0;
-}
-
-static int add_etc(struct view *view, const struct resolved *etc, const char *name,
-		   struct listing *listing, struct error *err)
-{
-	struct pool *const pool = view->pool;
-	const char *const path = path_join(pool, "/etc", name), *const pattern = path_name(path);
-	const size_t literal = strcspn(pattern, "*?[\\");
-	if (!pattern[literal]) {
-		add_if_present(view, etc, name, ENTRY_HOST);
-		return 0;
-	}
-	if (list_dir(pool, path_parent(pool, path), listing, err) < 0)
-		return -1;
-	VECTOR_EACH(found, &listing->names)
-		if (strncmp(pattern, *found, literal) == 0 && fnmatch(pattern, *found, 0) == 0)
-			add_if_present(view, etc, path_join(pool, path_parent(pool, name), *found),
-				       ENTRY_HOST);
-	return 0;
 }
 
 /* The host's home path, if a private folder can stand there; else NULL. */
@@ -124,7 +81,7 @@ int system_add(struct view *view, struct error *err)
 	static const char *const programs[] = { "usr",	 "bin",	  "sbin",  "lib",
 						"lib32", "lib64", "libx32" };
 	static const char *const devices[] = { "null", "zero", "full", "random", "urandom", "tty" };
-	const struct resolved dev = find_dir(view, "/dev"), etc = find_dir(view, "/etc");
+	const struct resolved dev = find_dir(view, "/dev");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		add_if_present(view, &(struct resolved){ .path = "/" }, programs[i], ENTRY_HOST);
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
@@ -132,10 +89,5 @@ int system_add(struct view *view, struct error *err)
 	const char *const home = find_home(view);
 	view->home = home ? home : "/home/sbxrun";
 	add_generated(view);
-
-	struct listing listing = { 0 };
-	VECTOR_EACH(item, &view->policy->fs.etc)
-		if (add_etc(view, &etc, item->text, &listing, err) < 0)
-			return error_prefix(err, "%s", item->origin);
-	return 0;
+	return etc_add(view, err);
 }
