@@ -83,7 +83,7 @@ static struct spec make_spec(const struct subjail *subjail)
 			      .landlock_abi = outer->landlock_abi,
 			      .programs = outer->programs,
 			      .syscalls = outer->syscalls,
-			      .needs_denials = outer->needs_denials,
+			      .needs_listener = outer->needs_listener,
 			      .open_files = outer->open_files,
 			      .file_size_bytes = outer->file_size_bytes,
 			      .tasks = outer->tasks,

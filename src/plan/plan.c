@@ -7,8 +7,10 @@
 #include "plan/environment.h"
 #include "plan/inside.h"
 #include "plan/logs.h"
+#include "plan/nested.h"
 #include "plan/parts.h"
 #include "sandbox/landlock.h"
+#include "sandbox/notify.h"
 
 /* Room past the memory limit, so that a full /tmp is seen as that limit and not as ENOSPC. */
 #define SCRATCH_SLACK_BYTES (UINT64_C(16) << 20)
@@ -147,13 +149,49 @@ static int add_syscalls(struct pool *pool, struct plan *plan, struct error *err)
 	return 0;
 }
 
-static bool answer_rename(void *context, int listener_fd, const struct seccomp_notif *request,
-			  int process_fd, struct denial_message *denial)
+static bool needs_renaming(const struct policy *policy)
+{
+	return policy->fs.task.value == TASK_REVIEW || policy->fs.task.value == TASK_TEMP;
+}
+
+static bool answer_watched(void *context, int listener_fd, const struct seccomp_notif *request,
+			   int process_fd, struct denial_message *denial)
 {
 	const struct plan *const plan = context;
 	(void)denial;
-	rename_answer(listener_fd, request, process_fd, plan->view.task_target);
+	if (plan->policy->jail.nested.value && nested_answer(listener_fd, request, process_fd))
+		return false;
+	if (needs_renaming(plan->policy))
+		rename_answer(listener_fd, request, process_fd, plan->view.task_target);
+	else
+		notify_continue(listener_fd, request->id);
 	return false;
+}
+
+/*
+ * The kernel says EINVAL for an id that the jail does not map. Outside, the caller would get EPERM,
+ * which is what programs such as fakeroot and tar know how to go on from.
+ */
+static const struct syscall_rule *refuse_other_owners(struct pool *pool, const struct ids *ids)
+{
+	static const struct {
+		const char *name;
+		unsigned uid_argument; /* the gid is the next */
+	} calls[] = { { "chown", 1 }, { "fchown", 1 }, { "lchown", 1 }, { "fchownat", 2 } };
+	struct VECTOR(struct syscall_rule) rules = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		for (unsigned is_group = 0; is_group <= !ids->maps_groups; is_group++) {
+			const unsigned half = LOW_HALF(calls[i].uid_argument + is_group);
+			const struct argument_test is_other = { ARGUMENT_IS_NOT, half,
+								is_group ? ids->gid : ids->uid };
+			const struct argument_test is_given = { ARGUMENT_IS_NOT, half, UINT32_MAX };
+			VECTOR_PUSH(pool, &rules,
+				    (struct syscall_rule){
+					    calls[i].name, { is_other, is_given }, EPERM });
+		}
+	}
+	VECTOR_PUSH(pool, &rules, (struct syscall_rule){ .name = NULL });
+	return rules.items;
 }
 
 /* Puts what was decided into the sandbox's own terms. */
@@ -169,7 +207,7 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 	spec->scratch_bytes = memory_bytes == UNLIMITED ? 0 : memory_bytes + SCRATCH_SLACK_BYTES;
 	spec->scratch_files = spec->scratch_bytes / POLICY_INODE_BYTES;
 	spec->workdir = plan->view.task_target;
-	spec->needs_denials = policy->jail.strict.value;
+	spec->needs_listener = policy->jail.strict.value ? "--strict" : NULL;
 	spec->file_size_bytes = file_size_bytes == UNLIMITED ? RLIM_INFINITY : file_size_bytes;
 	spec->tasks = RLIM_INFINITY;
 	spec->may_use_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD;
@@ -179,13 +217,21 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 
 	plan->hooks.context = plan;
 	/* An overlay cannot rename a folder without help. */
-	if (policy->fs.task.value == TASK_REVIEW || policy->fs.task.value == TASK_TEMP) {
+	if (needs_renaming(policy)) {
 		VECTOR_PUSH(pool, &spec->syscalls.watched, rename_rules);
 		spec->syscalls.for_monitor = RENAME_SYSCALLS;
-		plan->hooks.answer = answer_rename;
+		plan->hooks.answer = answer_watched;
 		plan->hooks.settle = rename_settle;
 	}
-	return add_landlock(pool, plan, err) < 0 ? -1 : add_syscalls(pool, plan, err);
+	if (add_landlock(pool, plan, err) < 0 || add_syscalls(pool, plan, err) < 0)
+		return -1;
+	/* In the job's own user namespaces other ids are mapped. */
+	if (!policy->jail.nested.value) {
+		spec->syscalls.refused = refuse_other_owners(pool, &spec->ids);
+		return 0;
+	}
+	plan->hooks.answer = answer_watched;
+	return nested_allow(pool, policy, spec, &plan->weaker, err);
 }
 
 /* A root caller holds a descriptor for each grant until init has started. */

@@ -9,6 +9,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/identity.c \
 	src/plan/inside.c \
 	src/plan/logs.c \
+	src/plan/nested.c \
 	src/plan/overlay.c \
 	src/plan/plan.c \
 	src/plan/seal.c \

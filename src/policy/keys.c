@@ -164,6 +164,8 @@ const struct key key_table[] = {
 
 	{ "jail.strict", "--strict", NULL, "refuse to run on a weaker mechanism",
 	  SWITCH(jail.strict, ORDER_AT_LEAST) },
+	{ "jail.nested", "--nested", NULL, "let the job make sandboxes of its own, as browsers do",
+	  SWITCH(jail.nested, ORDER_AT_MOST) },
 	{ 0 },
 };
 

@@ -124,7 +124,7 @@ struct policy {
 		struct policy_text log; /* absolute */
 	} audit;
 	struct {
-		struct policy_number strict;
+		struct policy_number strict, nested;
 	} jail;
 };
 

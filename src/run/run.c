@@ -65,12 +65,18 @@ void run_tell(const struct run *run, enum message_kind kind, int signal)
 		     ERROR_IGNORED);
 }
 
+static void begin_grace(struct run *run)
+{
+	const uint64_t end_us =
+		clock_after_ms(clock_now_us(), run->call.grace_ms + GRACE_PATIENCE_MS);
+	run->grace_deadline_us = clock_earlier(run->grace_deadline_us, end_us);
+}
+
 void run_signal(struct run *run, int number)
 {
 	if ((number == SIGTERM || number == SIGHUP) && !run->cancel_signal) {
 		run->cancel_signal = number;
-		run->grace_deadline_us =
-			clock_after_ms(clock_now_us(), run->call.grace_ms + GRACE_PATIENCE_MS);
+		begin_grace(run);
 	}
 	run_tell(run, MESSAGE_SIGNAL, number);
 }
@@ -169,9 +175,11 @@ void run_hear_rest(struct run *run)
 /* The limit that binds this call alone and that it has hit, if any. */
 static enum limit_kind find_own_limit(const struct run *run)
 {
+	/* Any other limit was met during the grace that this one began. */
+	if (run->is_timed_out || run->exited.timed_out)
+		return run->time_limit;
 	return run->exited.hit_file_size ? LIMIT_FILE_SIZE
 	       : run->is_output_exceeded ? LIMIT_OUTPUT
-	       : run->exited.timed_out	 ? run->time_limit
 					 : LIMIT_NONE;
 }
 
@@ -284,9 +292,15 @@ bool run_step(struct run *run, const struct pollfd *fds)
 	const bool is_last = is_late || run->is_output_exceeded || now_us >= run->grace_deadline_us;
 	if (run->jail.check && run->jail.check(run, fds + POLL_JAIL, is_last, &err) < 0)
 		return end(run, &err);
-	if (run->hit == LIMIT_NONE && is_late)
-		run->hit = run->is_output_exceeded ? LIMIT_OUTPUT : run->time_limit;
-	if (is_last || !run_is_live(run) || run->hit != LIMIT_NONE || run->is_interrupted)
+	/* The monitor has the same deadline, at which it gives a command that runs its grace. */
+	if (is_late) {
+		run->is_timed_out = true;
+		run->deadline_us = CLOCK_NEVER;
+		begin_grace(run);
+	}
+	if (!run_is_live(run) || (is_late && run->state != RUN_RUNNING) ||
+	    run->is_output_exceeded || now_us >= run->grace_deadline_us || run->hit != LIMIT_NONE ||
+	    run->is_interrupted)
 		return end(run, NULL);
 	return true;
 }

@@ -82,7 +82,7 @@ struct run {
 	enum run_state state;
 	uint64_t opened_us, started_us, deadline_us, grace_deadline_us;
 	enum limit_kind time_limit; /* the one behind call.time_ms */
-	bool is_command_stopped;
+	bool is_timed_out, is_command_stopped;
 	int exec_errno;
 	struct exited_message exited;
 

@@ -73,8 +73,8 @@ static int seccomp_enter(struct launch *launch, struct error *err)
 	if (err->code != EBUSY)
 		return -1;
 	launch->command->started.denials_reported = false;
-	if (launch->spec->needs_denials) {
-		error_format(err, 0, "--strict: " COMMAND_UNREPORTED);
+	if (launch->spec->needs_listener) {
+		error_format(err, 0, "%s: " COMMAND_UNREPORTED, launch->spec->needs_listener);
 		return error_refuse(err);
 	}
 	return filter_load_unreported(&notifier->filter, err);

@@ -182,6 +182,8 @@ struct filter filter_for_command(struct pool *pool, const struct syscall_lists *
 	table_set(&table, text_list(pool, &lists->deny, " "), FILTER_DENIED);
 	table_add_rules(&table, syscalls_exceptions, FILTER_DENIED, allow);
 	table_add_rules(&table, syscalls_fixed_exceptions, FILTER_DENIED, "");
+	if (lists->refused)
+		table_add_rules(&table, lists->refused, FILTER_DENIED, "");
 	/* Last, so that a use which is both denied and watched is denied. */
 	VECTOR_EACH(rules, &lists->watched)
 		table_add_rules(&table, *rules, FILTER_WATCHED, "");

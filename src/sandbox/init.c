@@ -99,10 +99,16 @@ static int proc_create(struct init *init, struct error *err)
 	return 0;
 }
 
-/* In a user namespace of its own, the command would have capabilities again. */
+/*
+ * In a user namespace of its own, the command has capabilities again. Where the spec allows that, a
+ * cgroup namespace is still too much: in one, the job could mount its cgroup and lift its limits.
+ */
 static int user_namespaces_forbid(struct init *init, struct error *err)
 {
-	return file_write_control(init->sys_fd, "user/max_user_namespaces", "0", err);
+	return file_write_control(init->sys_fd,
+				  init->spec->allows_user_namespaces ? "user/max_cgroup_namespaces"
+								     : "user/max_user_namespaces",
+				  "0", err);
 }
 
 static int root_create(struct init *init, struct error *err)
@@ -125,6 +131,11 @@ static int view_mount(struct init *init, struct error *err)
 
 static int masks_mount(struct init *init, struct error *err)
 {
+	/* With the host's uid 0, the job could change the kernel's settings through such a /proc.
+	 */
+	if (init->spec->allows_user_namespaces && init->spec->ids.host_uid != 0 &&
+	    procfs_allow_new(&init->stage, err) < 0)
+		return -1;
 	return masks_add_all(&init->stage, init->spec, err);
 }
 

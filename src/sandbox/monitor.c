@@ -65,6 +65,8 @@ static int reap(struct monitor *monitor, struct error *err)
 		if (is_command) {
 			monitor->exited.wait_status = status;
 			monitor->has_ended = true;
+		} else if (monitor->exited.timed_out && WIFSIGNALED(status)) {
+			monitor->exited.leftovers++;
 		}
 	}
 	monitor->has_children = pid == 0;
@@ -211,9 +213,13 @@ static bool is_over(struct monitor *monitor)
 	if (monitor->has_ended &&
 	    (monitor->grace_deadline_us == CLOCK_NEVER || !monitor->has_children))
 		return true;
-	monitor->exited.timed_out = now_us >= monitor->deadline_us;
-	return monitor->exited.timed_out || monitor->exited.hit_file_size ||
-	       monitor->is_abandoned || now_us >= monitor->grace_deadline_us;
+	if (now_us >= monitor->deadline_us) {
+		monitor->exited.timed_out = true;
+		monitor->deadline_us = CLOCK_NEVER;
+		forward_signal(monitor, SIGTERM);
+	}
+	return monitor->exited.hit_file_size || monitor->is_abandoned ||
+	       now_us >= monitor->grace_deadline_us;
 }
 
 /* Returns once none of the call's processes can run. */

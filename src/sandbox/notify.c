@@ -51,7 +51,7 @@ bool notify_read_path(int process_fd, uint64_t address, char *path)
 	return size > 0 && memchr(path, '\0', (size_t)size);
 }
 
-/* Opens what the caller's chmod would act on. The monitor has the same root and rights. */
+/* Opens what the caller's chmod would act on. The monitor has no right that the caller lacks. */
 static int open_subject(int process_fd, const struct chmod_call *call)
 {
 	char path[PATH_MAX] = "", base[32] = "cwd";
@@ -65,13 +65,16 @@ static int open_subject(int process_fd, const struct chmod_call *call)
 	if (number[0] && !number[strspn(number, "0123456789")])
 		return openat(process_fd, path + strlen("/proc/self/"), O_PATH | O_CLOEXEC);
 
-	if (path[0] != '/' && (call->dir_fd != AT_FDCWD || !call->has_path))
+	if (path[0] == '/')
+		snprintf(base, sizeof(base), "root");
+	else if (call->dir_fd != AT_FDCWD || !call->has_path)
 		snprintf(base, sizeof(base), "fd/%d", call->dir_fd);
 	AUTO_CLOSE int base_fd = openat(process_fd, base, O_PATH | O_CLOEXEC);
 	if (base_fd < 0 || !call->has_path)
 		return fd_take(&base_fd);
 	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				      .resolve = RESOLVE_NO_MAGICLINKS };
+				      .resolve = RESOLVE_NO_MAGICLINKS |
+						 (path[0] == '/' ? RESOLVE_IN_ROOT : 0) };
 	return (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
 }
 

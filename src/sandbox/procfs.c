@@ -81,3 +81,14 @@ int procfs_attach(const struct stage *stage, int proc_fd, bool is_owner, struct 
 			return -1;
 	return is_owner ? guard_from_owner(stage, proc_fd, err) : 0;
 }
+
+int procfs_allow_new(const struct stage *stage, struct error *err)
+{
+	static const char place[] = "dev/pts/proc";
+	AUTO_CLOSE int fd = procfs_create(err);
+	if (fd < 0)
+		return -1;
+	if (mkdirat(stage->root_fd, place, 0) < 0 || tree_attach(fd, stage->root_fd, place) < 0)
+		return error_set(err, errno, "cannot mount a second /proc");
+	return 0;
+}

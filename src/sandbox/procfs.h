@@ -10,3 +10,9 @@ int procfs_create(struct error *err);
 /* `is_owner` says that the jail has the host's uid 0. Nothing can be made on the stage afterwards.
  */
 int procfs_attach(const struct stage *stage, int proc_fd, bool is_owner, struct error *err);
+
+/*
+ * Lets the job mount a /proc for a pid namespace of its own. The kernel allows that only where one
+ * with nothing masked is mounted, so this puts one in a place that /dev/pts will cover.
+ */
+int procfs_allow_new(const struct stage *stage, struct error *err);

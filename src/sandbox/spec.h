@@ -133,7 +133,11 @@ struct spec {
 	} programs;
 
 	struct syscall_lists syscalls;
-	bool needs_denials; /* refuse to run where denied system calls cannot be reported */
+	/* If set, the run is refused where no call can reach the monitor, and this is blamed. */
+	const char *needs_listener;
+	/* The job may make them. Whoever sets this must keep the masks in place: see plan/nested.h.
+	 */
+	bool allows_user_namespaces;
 
 	/* The command's resource limits. The last two only lower the caller's own. */
 	struct rlimit open_files;

@@ -110,6 +110,9 @@ const struct syscall_rule syscalls_fixed_exceptions[] = {
 	{ "mknodat", .tests = { HAS_ANY(2, SET_ID) } },
 	{ "open", .tests = { HAS_ANY(1, CREATING), HAS_ANY(2, SET_ID) } },
 	{ "openat", .tests = { HAS_ANY(2, CREATING), HAS_ANY(3, SET_ID) } },
+	/* The kernel refuses these too (init.c), but would not tell anybody. */
+	{ "clone", .tests = { HAS_ANY(0, CLONE_NEWCGROUP) } },
+	{ "unshare", .tests = { HAS_ANY(0, CLONE_NEWCGROUP) } },
 	/* Init, which is pid 1, has the command's uid. So the command could lower init's limits. */
 	{ "prlimit64", .tests = { IS(0, 1), IS_NOT(2, 0) } },
 	{ "prlimit64", .tests = { IS(0, 1), { ARGUMENT_IS_NOT, HIGH_HALF(2), 0 } } },

@@ -31,7 +31,8 @@ struct syscall_rule {
 
 /* What a spec changes in the lists below. Names that this architecture lacks are ignored. */
 struct syscall_lists {
-	struct strings allow, deny; /* for the command; deny wins */
+	struct strings allow, deny;	    /* for the command; deny wins */
+	const struct syscall_rule *refused; /* more uses that get an errno; or NULL */
 	/* Allowed calls that hooks.answer sees first. */
 	struct VECTOR(const struct syscall_rule *) watched;
 	/* What the hooks need in the monitor, and in init. Spaces separate the names. */

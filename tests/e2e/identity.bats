@@ -147,3 +147,13 @@ on_ramfs() {
 	assert_contains "${lines[2]}" "'fixed': Read-only file system"
 	assert_equal "$(find . -perm /6000)" ./folder
 }
+
+@test "giving a file to another user or group is not permitted, as outside, so fakeroot works" {
+	touch file
+	run -1 jail -- chown 0 file
+	assert_contains "$output" "Operation not permitted"
+	run -1 jail -- chgrp 0 file
+	assert_contains "$output" "Operation not permitted"
+	jail -c 'touch own; chown "$(id -u):$(id -g)" own; chgrp "$(id -g)" own'
+	assert_report '.denials == []'
+}

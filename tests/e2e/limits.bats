@@ -277,3 +277,14 @@ squeeze() {
 		refused "$(jq -r '.weaker[0]' "$REPORT")" "${no_watchdog[@]}" --strict
 	fi
 }
+
+@test "at its time limit a job gets TERM and its grace, and the outcome is still the limit" {
+	local way
+	for way in jail in_box; do
+		rm -f tidied
+		run -124 "$way" --time $((500 * SLOW))ms --grace 30s \
+			-c 'trap "echo done >tidied; exit 0" TERM; sleep 60 & wait'
+		assert_report '.limit == "time"'
+		assert_file tidied 'done'
+	done
+}

@@ -68,6 +68,7 @@ static const struct ladder {
 	{ "box.locked", { "yes", "no" } },
 	{ "audit.log", { "log", "none" } },
 	{ "jail.strict", { "yes", "no" } },
+	{ "jail.nested", { "no", "yes" } },
 };
 
 struct heights {
