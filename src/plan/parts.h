@@ -12,6 +12,9 @@ struct toolchain_paths VECTOR(struct resolved);
 /* For grants_add(): the host paths that fs.toolchains = path shows. Some may repeat. */
 struct toolchain_paths toolchains_find(const struct view *view);
 
+/* For a hint: the same for one program, whose absolute path need not be on the PATH. */
+struct toolchain_paths toolchains_find_for(const struct view *view, const char *program);
+
 /* What every jail has: /usr, /etc, /dev and the scratch folders. Also sets view->home. */
 int system_add(struct view *view, struct error *err);
 

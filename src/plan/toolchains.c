@@ -43,6 +43,7 @@ struct search {
 	struct strings private; /* no grant may be one of these folders, or lie above one */
 	struct strings prefixes;
 	struct toolchain_paths found;
+	bool is_for_one_program;
 };
 
 static struct strings list_private(struct pool *pool, const char *task_dir)
@@ -191,7 +192,7 @@ static void add_entry(struct search *search, const char *entry)
 		return;
 	grant(search, &dir);
 	add_prefix_of(search, dir.path);
-	if (is_for_installers(search->pool, entry))
+	if (!search->is_for_one_program && is_for_installers(search->pool, entry))
 		add_linked_programs(search, &dir);
 }
 
@@ -203,5 +204,31 @@ struct toolchain_paths toolchains_find(const struct view *view)
 		text_words(view->pool, getenv("PATH") ? getenv("PATH") : "", ":");
 	VECTOR_EACH(entry, &entries)
 		add_entry(&search, *entry);
+	return search.found;
+}
+
+struct toolchain_paths toolchains_find_for(const struct view *view, const char *program)
+{
+	struct pool *const pool = view->pool;
+	struct search search = { pool, &view->territory,
+				 .private = list_private(pool, view->task_source),
+				 .is_for_one_program = true };
+	const char *const dir = path_parent(pool, program), *const home = home_dir(pool);
+	struct resolved real, more;
+	add_entry(&search, dir);
+	if (path_resolve(pool, program, &real, ERROR_IGNORED) < 0 || !may_grant(&search, &real))
+		return search.found;
+
+	/* A package of npm's loads the others beside it. */
+	const char *const modules = strstr(real.path, "/node_modules/");
+	add_entry(&search, modules ? pool_printf(pool, "%.*s/node_modules",
+						 (int)(modules - real.path), real.path)
+				   : path_parent(pool, real.path));
+	if (!is_system(real.path))
+		grant(&search, &real);
+	/* The programs beside rustup only hand over to a toolchain in its own folder. */
+	if (home && access(path_join(pool, dir, "rustup"), F_OK) == 0 &&
+	    path_resolve(pool, path_join(pool, home, ".rustup"), &more, ERROR_IGNORED) == 0)
+		grant(&search, &more);
 	return search.found;
 }
