@@ -111,6 +111,8 @@ static struct decision decide_tcp(struct pool *pool, const struct rules *rules,
 		if (net_host_has_name(host, name) &&
 		    (is_lookup || net_host_has_port(host, question->port)))
 			return is_lookup ? granted : place_name(pool, rules, name, granted, found);
+	if (text_ends(name, ".localhost"))
+		return deny(what, "the jail's own loopback has only the name localhost");
 	return deny(what, pool_printf(pool, "--allow-host %s allows it", what));
 }
 
