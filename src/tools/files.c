@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "tools/guard.h"
+#include "tools/utf16.h"
 
 enum {
 	FILE_BYTES_MAX = 16 << 20,
@@ -107,13 +108,31 @@ static bool show_block(struct viewing *view, const char *data, size_t size)
 	return view->line <= view->last;
 }
 
+/* Opens the file or, if it is UTF-16, a copy of it as UTF-8. */
+static int open_text(const struct target *target, struct error *err)
+{
+	char head[4];
+	struct bytes file;
+	AUTO_CLOSE int fd = open_regular(target, err);
+	const ssize_t size = fd < 0 ? -1 : pread(fd, head, sizeof(head), 0);
+	if (size < 0 || !utf16_detect((struct bytes){ head, (size_t)size }))
+		return fd_take(&fd);
+	if (file_read_fd(target->pool, fd, target->path, FILE_BYTES_MAX, &file, err) < 0)
+		return error_fix(err, "it is UTF-16, so look at it with a command such as iconv");
+	const enum utf16_order order = utf16_detect(file);
+	if (!order)
+		return fd_take(&fd);
+	const int copy_fd = file_from_bytes("text", utf16_decode(target->pool, file, order));
+	return copy_fd < 0 ? error_set(err, errno, "cannot convert %s", target->path) : copy_fd;
+}
+
 static int view_file(const struct target *target, uint64_t first, uint64_t last, struct error *err)
 {
 	struct viewing view = { .first = first, .last = last, .line = 1 };
 	char block[BLOCK_BYTES + 1];
 	if (first > last)
 		return error_set(err, 0, "the first line comes after the last");
-	AUTO_CLOSE int fd = open_regular(target, err);
+	AUTO_CLOSE int fd = open_text(target, err);
 	if (fd < 0)
 		return -1;
 	ssize_t size = read_block(fd, 0, block);
@@ -342,6 +361,9 @@ static int edit(const struct target *target, const char *old, const char *new, s
 	AUTO_CLOSE int fd = open_regular(target, err);
 	if (fd < 0 || file_read_fd(pool, fd, target->path, FILE_BYTES_MAX, &content, err) < 0)
 		return -1;
+	const enum utf16_order order = utf16_detect(content);
+	if (order)
+		content = utf16_decode(pool, content, order);
 
 	/* The caller writes line feeds, whatever the file has. */
 	struct match match = { 0 };
@@ -364,6 +386,9 @@ static int edit(const struct target *target, const char *old, const char *new, s
 	edited.data = pool_alloc(pool, edited.size + 1);
 	memcpy(mempcpy(mempcpy(edited.data, content.data, before), new, strlen(new)),
 	       match.start + match.length, after);
+	if (order && !utf16_encode(pool, &edited, order))
+		return error_set(err, 0, "%s is UTF-16, so both texts must be valid UTF-8",
+				 target->path);
 	if (replace(target, edited, err) < 0)
 		return -1;
 	size_t line = 1;

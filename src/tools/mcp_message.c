@@ -180,6 +180,8 @@ static int check_argument(const struct parameter *parameter, const json_t *value
 		return error_set(err, 0, "%s must be a positive number of seconds", name);
 	if (parameter->type == PARAMETER_LINE && is_given && json_integer_value(value) < 1)
 		return error_set(err, 0, "%s must be an integer from 1", name);
+	if (parameter->type <= PARAMETER_TEXT && !is_given)
+		return error_set(err, 0, "the argument %s is missing", name);
 	if (parameter->type <= PARAMETER_TEXT &&
 	    (!json_is_string(value) || strlen(json_string_value(value)) != length))
 		return error_set(err, 0, "%s must be a string with no NUL", name);

@@ -175,3 +175,9 @@ ask() {
 	kill -TERM "$PID"
 	finish 0
 }
+
+# bats test_tags=host-only
+@test "a call without a required argument is told that it is missing" {
+	run -0 sbxrun mcp <<<'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bash","arguments":{}}}'
+	assert_contains "$output" "the argument command is missing" '"isError":true'
+}

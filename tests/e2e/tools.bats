@@ -119,3 +119,25 @@ load helpers
 	run -125 "$examples/agent-bash" --task write -c 'touch file'
 	[ ! -e file ]
 }
+
+# bats test_tags=host-only
+@test "view shows UTF-16 text, and edit keeps it UTF-16" {
+	local order
+	for order in LE BE; do
+		printf '\ufeffone é\r\ntwo 😀\r\n' | iconv -f UTF-8 -t "UTF-16$order" >file
+		run -0 "$SBXRUN" view file
+		assert_contains "$output" $'1\tone é' $'2\ttwo 😀'
+		run -0 "$SBXRUN" edit file --old $'é\ntwo' --new $'€\n𝄞'
+		printf '\ufeffone €\r\n𝄞 😀\r\n' | iconv -f UTF-8 -t "UTF-16$order" | cmp - file
+	done
+
+	# Half a surrogate pair stays, and bytes that are no text are refused.
+	printf '\xff\xfea\0\0\xd8b\0' >file
+	run ! "$SBXRUN" edit file --old a --new $'\xff'
+	assert_contains "$output" "valid UTF-8"
+	run -0 "$SBXRUN" edit file --old a --new c
+	printf '\xff\xfec\0\0\xd8b\0' | cmp - file
+	printf '\xff\xfe\0\0a\0\0\0' >file
+	run ! "$SBXRUN" view file
+	assert_contains "$output" "binary file"
+}
