@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "limits/limits.h"
 #include "plan/host.h"
+#include "policy/place.h"
 #include "run/capture.h"
 #include "sandbox/command.h"
 #include "sandbox/filter.h"
@@ -27,7 +28,7 @@ struct doctor {
 	struct pool *pool;
 	const struct request *request;
 	struct findings findings;
-	bool has_namespaces;
+	bool has_namespaces, is_at_home;
 };
 
 static void note(struct doctor *doctor, const char *name, enum health health, const char *detail,
@@ -344,8 +345,11 @@ static void examine_jail(struct doctor *doctor)
 		note(doctor, "jail", HEALTH_BROKEN, err.text, NULL);
 	else if (run.status == 0)
 		note(doctor, "jail", HEALTH_OK,
-		     pool_printf(doctor->pool, "one ran under the profile %s",
-				 request.policy->profile),
+		     pool_printf(doctor->pool, "one ran under the profile %s%s",
+				 request.policy->profile,
+				 doctor->is_at_home
+					 ? ", with no task dir, since this folder cannot be one"
+					 : ""),
 		     NULL);
 	else
 		note(doctor, "jail", HEALTH_BROKEN,
@@ -356,7 +360,15 @@ static void examine_jail(struct doctor *doctor)
 
 struct findings doctor_examine(struct pool *pool, const struct request *request)
 {
-	struct doctor doctor = { .pool = pool, .request = request };
+	/* A new user starts in the home folder, and asks about the host. */
+	struct policy policy = *request->policy;
+	struct request trial = *request;
+	const char *const task_dir = place_of_task(pool, &policy).path;
+	struct doctor doctor = { .pool = pool, .request = &trial };
+	doctor.is_at_home = task_dir && place_holds_home(pool, task_dir);
+	if (doctor.is_at_home)
+		policy.fs.task.value = TASK_NONE;
+	trial.policy = &policy;
 	examine_kernel(&doctor);
 	examine_namespaces(&doctor);
 	examine_seccomp(&doctor);

@@ -1,6 +1,7 @@
 #include "plan/host.h"
 
 #include <fcntl.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 
 #include "base/cleanup.h"
@@ -19,6 +20,16 @@ bool host_restricts_user_namespaces(void)
 	file_read_control(AT_FDCWD, "/proc/self/attr/apparmor/current", label, sizeof(label));
 	return geteuid() != 0 && !text_starts(label, "sbxrun") &&
 	       setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n");
+}
+
+/* Since Linux 5.12, only a process with this capability may map uid 0 into a user namespace. */
+static bool is_root_without_setfcap(void)
+{
+	cap_flag_value_t value = CAP_SET;
+	cap_t held = cap_get_proc();
+	cap_get_flag(held, CAP_SETFCAP, CAP_EFFECTIVE, &value);
+	cap_free(held);
+	return geteuid() == 0 && value == CAP_CLEAR;
 }
 
 static const char *explain_no_namespaces(int code)
@@ -61,6 +72,10 @@ const char *host_explain(const struct error *err)
 	if (text_equal(err->step, "id-maps") && err->code == ENOENT)
 		return "/proc is missing, or is another pid namespace's; as root, run: "
 		       "mount -t proc proc /proc";
+	if (text_equal(err->step, "id-maps") && err->code == EPERM && is_root_without_setfcap())
+		return "this root lacks CAP_SETFCAP, which it needs to map its uid; run sbxrun as "
+		       "an "
+		       "ordinary user or, in Docker, pass --cap-add SETFCAP";
 	if (text_equal(err->step, "proc") && err->code == EPERM)
 		return "parts of this host's /proc are masked by mounts, so the kernel refuses a "
 		       "fresh one; unmount them or, in Docker, pass " HOST_DOCKER_OPTIONS;
