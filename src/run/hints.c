@@ -1,145 +1,136 @@
 #include "run/hints.h"
 
-#include <limits.h>
-#include <sys/wait.h>
+#include <endian.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/process.h"
-#include "base/search.h"
 #include "base/text.h"
 #include "git/files.h"
-#include "plan/environment.h"
 #include "plan/plan.h"
+#include "policy/place.h"
 
-#define PREFIXES "! { command do elif else env exec if then time until while"
-#define BUILTINS ": [ cd echo exit export false kill printf pwd set test true"
 #define GIT_READS "status diff log show describe rev-parse rev-list ls-files grep blame branch tag"
 #define GIT_WRITES \
 	"add commit stash checkout switch restore reset merge rebase cherry-pick revert mv rm am"
 
 enum {
-	MAX_SCRIPT_COMMANDS = 64,
 	GIT_FATAL = 128,
 	GIT_USAGE = 129, /* also of "git diff" outside a repository */
 };
 
-/* Python takes its packages from beside the name that started it, wherever that leads. */
-static bool is_in_venv(struct pool *pool, const char *path)
+const char *hints_host_path(struct pool *pool, const struct policy *policy, const char *path)
 {
-	return access(path_join(pool, path_parent(pool, path_parent(pool, path)), "pyvenv.cfg"),
-		      F_OK) == 0;
+	const char *dir = "/";
+	path_absolute(pool, policy->task_dir, &dir, ERROR_IGNORED);
+	if (policy->start_dir)
+		dir = path_join(pool, dir, policy->start_dir);
+	return path_normalize(pool, path_join(pool, dir, path));
 }
 
-static const char *explain_unseen(struct pool *pool, const struct plan *plan, const char *name)
+const char *hints_grant_with(const struct policy *policy)
 {
-	char found[PATH_MAX];
-	struct resolved resolved;
-	const char *const jail_path = search_variable(plan->environment, "PATH");
-	if (!strchr(name, '/') && search_program(jail_path, name, found) == 0 && found[0] == '/' &&
-	    view_shows(&plan->view, found))
-		return NULL;
-	if (search_program(getenv("PATH"), name, found) != 0 || found[0] != '/' ||
-	    view_shows(&plan->view, found) ||
-	    path_resolve(pool, found, &resolved, ERROR_IGNORED) < 0)
-		return NULL;
+	return policy->box_dir ? "a box's rights cannot grow, so make a new one with"
+			       : "grant it with";
+}
 
-	if (is_in_venv(pool, found))
+static struct strings split_call(struct pool *pool, const struct call *call)
+{
+	struct strings words = { 0 };
+	for (const char *const *argument = call->words; *argument; argument++) {
+		const struct strings parts = text_words(pool, *argument, " \t\n;&|()`'\"");
+		VECTOR_APPEND(pool, &words, &parts);
+	}
+	return words;
+}
+
+/* Whether one of these programs is followed by one of the short options, or by the long one. */
+static bool has_option(const struct strings *words, const char *programs, const char *letters,
+		       const char *long_option)
+{
+	bool has_program = false;
+	VECTOR_EACH(word, words) {
+		if (has_program && **word == '-' &&
+		    ((*word)[1] == '-' ? text_starts(*word, long_option)
+				       : !!strpbrk(*word, letters)))
+			return true;
+		has_program |= text_has_word(programs, path_name(*word));
+	}
+	return false;
+}
+
+/* A file that is granted by itself is a mount point, and the kernel renames nothing onto one. */
+static const char *explain_replacing(struct pool *pool, const struct policy *policy,
+				     const struct strings *words)
+{
+	struct plan plan;
+	if (!policy->fs.rw.count ||
+	    !(has_option(words, "sed perl", "i", "--in-place") || text_is_listed(words, "mv")) ||
+	    plan_sketch(pool, policy, &plan, ERROR_IGNORED) < 0)
+		return NULL;
+	VECTOR_EACH(entry, &plan.view.entries) {
+		bool is_named = false;
+		if (entry->rank != RANK_WRITE_GRANT || !S_ISREG(entry->info.st_mode))
+			continue;
+		VECTOR_EACH(word, words)
+			is_named |= text_equal(path_name(*word), path_name(entry->target));
+		if (!is_named)
+			continue;
+		const char *const dir = path_parent(pool, entry->source);
+		const char *fix =
+			pool_printf(pool, "that needs its folder: %s --rw %s",
+				    hints_grant_with(policy), text_shell_quote(pool, dir));
+		/* These folders hold far more than the job has asked for. */
+		if (place_holds_home(pool, dir) || path_within(plan.view.task_source, dir))
+			fix = "change a copy, and write that back with cat";
 		return pool_printf(
 			pool,
-			"%s is at %s on the host, in a virtual environment that the jail "
-			"does not see; use --set fs.toolchains=path or --profile dev",
-			name, found);
-
-	/* A symlink on the PATH needs its target too. */
-	const char *flags = "";
-	const char *const dir = path_parent(pool, found);
-	const char *const real_dir = path_parent(pool, resolved.path);
-	if (!view_shows(&plan->view, dir))
-		flags = pool_printf(pool, " --ro %s", text_shell_quote(pool, dir));
-	if (!text_equal(dir, real_dir) && !view_shows(&plan->view, real_dir))
-		flags = pool_printf(pool, "%s --ro %s", flags, text_shell_quote(pool, real_dir));
-	return pool_printf(pool, "%s is at %s on the host, which the jail does not see%s%s", name,
-			   found, flags[0] ? "; grant it with" : "", flags);
-}
-
-/* The programs that a call names. For a script it guesses: the first word after a separator. */
-static struct strings name_programs(struct pool *pool, const struct call *call)
-{
-	struct strings names = { 0 };
-	if (call->style == CALL_PROGRAM || call->style == CALL_NO_SHELL)
-		VECTOR_PUSH(pool, &names, call->words[0]);
-	if (call->style != CALL_SCRIPT && (call->style != CALL_PROGRAM || call->words[1]))
-		return names;
-
-	char *rest = pool_strdup(pool, call->words[0]);
-	for (int count = 0; rest && count < MAX_SCRIPT_COMMANDS; count++) {
-		char *command = strsep(&rest, ";&|()`\n");
-		const char *word;
-		do
-			word = strsep(&command, " \t<>");
-		while (word && (!word[0] || strchr(word, '=') || text_has_word(PREFIXES, word)));
-		if (word && !text_has_word(BUILTINS, word))
-			VECTOR_PUSH(pool, &names, word);
+			"%s is granted by itself, so it can be written but not replaced, "
+			"as sed -i and mv do; %s",
+			entry->source, fix);
 	}
-	return names;
-}
-
-/* The file that a name on this PATH comes to, or NULL. With a view, only one that the jail sees. */
-static const char *find_real(struct pool *pool, const char *search_path, const struct view *view,
-			     const char *name, const char **found)
-{
-	char *const path = pool_alloc(pool, PATH_MAX);
-	char *rest = pool_strdup(pool, search_path);
-	struct resolved real;
-	for (const char *dir; (dir = strsep(&rest, ":"));)
-		if (search_program(dir, name, path) == 0 &&
-		    path_absolute(pool, path, found, ERROR_IGNORED) == 0 &&
-		    path_resolve(pool, *found, &real, ERROR_IGNORED) == 0 &&
-		    (!view || view_shows(view, *found)))
-			return is_in_venv(pool, *found) ? *found : real.path;
 	return NULL;
 }
 
-static const char *explain_other(struct pool *pool, const struct policy *policy,
-				 const char *jail_path, const char *name)
+static bool has_foreign_acl(const char *path)
 {
-	const char *outside, *inside;
-	const char *const callers = find_real(pool, getenv("PATH"), NULL, name, &outside);
-	if (!callers || text_equal(name, "sbxrun"))
-		return NULL;
-	/* Every jail sees /usr, so the usual case needs no view. */
-	const char *jails = find_real(pool, jail_path, NULL, name, &inside);
-	if (!jails || (text_equal(jails, callers) && path_within(callers, "/usr")))
-		return NULL;
-
-	struct plan plan;
-	if (plan_sketch(pool, policy, &plan, ERROR_IGNORED) < 0 ||
-	    (policy->fs.mount_at.text && path_within(outside, plan.view.task_source)))
-		return NULL;
-	jails = find_real(pool, jail_path, &plan.view, name, &inside);
-	if (!jails || text_equal(jails, callers))
-		return NULL;
-	const char *fix = "call it by its path, and grant that with --ro";
-	if (policy->box_dir)
-		fix = "a box has the toolchains that it was made and started with";
-	else if (policy->fs.toolchains.value == TOOLCHAINS_SYSTEM &&
-		 !view_shows(&plan.view, outside))
-		fix = "--set fs.toolchains=path or --profile dev runs yours";
-	return pool_printf(pool, "%s is %s in the jail, but %s in your shell; %s", name, inside,
-			   outside, fix);
+	struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[256];
+	} acl;
+	const ssize_t size = getxattr(path, "system.posix_acl_access", &acl, sizeof(acl));
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*acl.entries); i++) {
+		const unsigned tag = le16toh(acl.entries[i].e_tag),
+			       id = le32toh(acl.entries[i].e_id);
+		if ((tag == ACL_USER && id != geteuid()) || (tag == ACL_GROUP && id != getegid()))
+			return true;
+	}
+	return false;
 }
 
-const char *hints_other_program(struct pool *pool, const struct policy *policy,
-				const struct call *call, const char *jail_path)
+/* The jail maps no ids but its own, and the kernel takes no ACL with an id that is not mapped. */
+static const char *explain_acl(struct pool *pool, const struct policy *policy,
+			       const struct strings *words)
 {
-	if (!jail_path || !getenv("PATH") || environment_is_set(policy, "PATH"))
+	struct plan plan;
+	if (!has_option(words, "cp", "ap", "--archive"))
 		return NULL;
-	const struct strings names = name_programs(pool, call);
-	const char *hint = NULL;
-	VECTOR_EACH(name, &names)
-		if (!hint && !strchr(*name, '/'))
-			hint = explain_other(pool, policy, jail_path, *name);
-	return hint;
+	VECTOR_EACH(word, words) {
+		const char *const path = hints_host_path(pool, policy, *word);
+		if (!has_foreign_acl(path))
+			continue;
+		if (plan_sketch(pool, policy, &plan, ERROR_IGNORED) < 0 ||
+		    !view_grants(&plan.view, path, false))
+			return NULL;
+		return pool_printf(
+			pool,
+			"the ACL of %s names another user or group, so a jail cannot give "
+			"it to a copy; in place of -p or -a, use cp -dR --preserve=timestamps",
+			*word);
+	}
+	return NULL;
 }
 
 /*
@@ -148,11 +139,7 @@ const char *hints_other_program(struct pool *pool, const struct policy *policy,
  */
 static bool runs_git(struct pool *pool, const struct call *call, const char *subcommands)
 {
-	struct strings words = { 0 };
-	for (const char *const *argument = call->words; *argument; argument++) {
-		const struct strings parts = text_words(pool, *argument, " \t\n;&|()`");
-		VECTOR_APPEND(pool, &words, &parts);
-	}
+	const struct strings words = split_call(pool, call);
 	bool runs = false;
 	for (size_t i = 0; i < words.count; i++) {
 		if (!text_equal(path_name(words.items[i]), "git"))
@@ -192,28 +179,33 @@ static const char *explain_git(struct pool *pool, const struct policy *policy,
 		return NULL;
 	return pool_printf(pool,
 			   "the task dir is inside the repository %s, which the jail does not see; "
-			   "--repo shows git all of its history%s",
-			   top, needs_box ? ", and with --box NAME git can commit" : "");
+			   "%s--repo shows git all of its history%s",
+			   top, policy->box_dir ? "in a new box, " : "",
+			   needs_box ? ", and with --box NAME git can commit" : "");
+}
+
+static const char *explain_failure(struct pool *pool, const struct policy *policy,
+				   const struct call *call, int status)
+{
+	const char *hint = hints_32_bit(pool, policy, call, status);
+	if (hint)
+		return hint;
+	if (status == EXIT_NOT_FOUND || status == EXIT_NOT_EXECUTABLE)
+		return hints_not_started(pool, policy, call, status);
+	if (status == GIT_FATAL || status == GIT_USAGE)
+		return explain_git(pool, policy, call, status);
+	if (call->style == CALL_SHELL)
+		return NULL;
+	const struct strings words = split_call(pool, call);
+	hint = explain_replacing(pool, policy, &words);
+	return hint ? hint : explain_acl(pool, policy, &words);
 }
 
 const char *hints_explain(struct pool *pool, const struct policy *policy, const struct call *call,
 			  int wait_status, int exec_errno)
 {
 	const int status = process_shell_status(wait_status);
-	const char *hint = NULL;
-	struct plan plan;
-	if (status == EXIT_NOT_FOUND && plan_sketch(pool, policy, &plan, ERROR_IGNORED) == 0) {
-		const struct strings names = name_programs(pool, call);
-		VECTOR_EACH(name, &names)
-			hint = hint ? hint : explain_unseen(pool, &plan, *name);
-	} else if (status == EXIT_NOT_EXECUTABLE && policy->exec.restricted) {
-		hint = "exec.allow limits which programs may start; add one with --allow-exec";
-	} else if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS) {
-		hint = "the command died of SIGSYS, as a program does that makes 32-bit system "
-		       "calls; a jail runs only the host's own ABI";
-	} else if (status == GIT_FATAL || status == GIT_USAGE) {
-		hint = explain_git(pool, policy, call, status);
-	}
+	const char *const hint = status ? explain_failure(pool, policy, call, status) : NULL;
 	if (!exec_errno)
 		return hint;
 	return pool_printf(pool, "cannot run %s: %s%s%s", call->words[0], strerror(exec_errno),

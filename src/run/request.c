@@ -28,10 +28,10 @@ static const char *record(struct pool *pool, const struct request *request, stru
 {
 	struct error err;
 	result->message = redact_keys(pool, &request->policy->ai.key_env, NULL, result->message);
+	result->box = request->box;
 	struct result shown = *result;
 	shown.denials.count *= !request->hides_denials;
 	const char *lines = result_describe(pool, &shown, request->quiet);
-	result->box = request->box;
 	if (request->audit && audit_result(request->audit, result, &err) < 0 && result->has_started)
 		lines = add_failure(pool, result, lines, &err);
 	if (report_write(pool, request->report, result, send_report, output, &err) < 0)

@@ -6,6 +6,7 @@ libsbxrun_a_SOURCES += \
 	src/run/gate_broker.c \
 	src/run/gate_client.c \
 	src/run/hints.c \
+	src/run/hints_programs.c \
 	src/run/jail.c \
 	src/run/late_guard.c \
 	src/run/own_jail.c \
