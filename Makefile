@@ -5,18 +5,20 @@
 #   make test                         every test, the QEMU guest's too
 #   make test-new-git                 the tests of git, with the newest git from conda-forge
 #   make bench, make stress           measurements; ARGS="..." picks sections
+#   make sweep                        everyday programs, bare and jailed; ARGS="..." picks jobs
 #   make deb                          a Debian package, in $(BUILD)
 #   make fuzz, sanitize, coverage     instrumented builds; ARGS="..." reaches their runners
 #   make cross                        build for aarch64
 #   make lint, make format            static checks; rewrite the C files' layout
 #
 # The goals below the first line install the Debian packages that they lack, and say so.
+# Those of sweep include PostgreSQL, Redis, MariaDB and nginx, which Debian starts as services.
 # CONFIGURE_FLAGS="..." reaches configure when $(BUILD) is first made.
 
 BUILD ?= build
 CONFIGURE_FLAGS ?=
 
-with_packages := quickstart test bench stress deb
+with_packages := quickstart test bench stress sweep deb
 hardening := fuzz sanitize coverage
 own := $(with_packages) $(hardening) test-new-git cross lint format clean distclean configure src/Makefile.in \
 	$(BUILD)/GNUmakefile

@@ -47,7 +47,7 @@ compile_flags.txt: GNUmakefile
 	$(AM_V_GEN)printf '%s\n' -std=gnu17 $(DEFS) $(AM_CPPFLAGS) $(CHECK_CFLAGS) \
 		$(flow_programs) >$@
 
-.PHONY: test-programs test quickstart bench stress
+.PHONY: test-programs test quickstart bench stress sweep
 test-programs: all
 	@$(MAKE) $(AM_MAKEFLAGS) $(test_programs)
 
@@ -64,6 +64,9 @@ quickstart: all
 
 bench stress: test-programs
 	@$(srcdir)/tests/$@/run --build . $(ARGS)
+
+sweep: all
+	@$(srcdir)/tests/sweep/run --build . $(ARGS)
 
 # Whole folders, so that no new test is left out of the tarball.
 EXTRA_DIST += tests
