@@ -63,6 +63,9 @@ enum mount_kind {
 	MOUNT_SOCKET,  /* `source.tree_fd` is a socket, which init makes listen here */
 };
 
+/* If the mounts make this folder, its "meminfo" and "cgroups" cover those of /proc, read-only. */
+#define SPEC_PROC_STAND_INS "/run/sbxrun/proc"
+
 /* One thing in the jail's file system. Nothing else is there, but for /proc and /dev/pts. */
 struct mount {
 	enum mount_kind kind;
