@@ -1,9 +1,14 @@
 #include "plan/environment.h"
 
+#include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "plan/inside.h"
+#include "plan/parts.h"
+#include "plan/settings.h"
 #include "policy/route.h"
 
 #define OWN_VARIABLES "PATH HOME USER LOGNAME TERM LANG TASK_DIR"
@@ -41,6 +46,12 @@ static void put_value(struct pool *pool, struct strings *variables, const char *
 		put(pool, variables, pool_printf(pool, "%s=%s", name, value));
 }
 
+/* Every jail has these, so they need no look-up. */
+static bool is_system_bin(const char *dir)
+{
+	return text_has_word("/usr/bin /bin /usr/sbin /sbin", dir);
+}
+
 static const char *visible_path(const struct view *view)
 {
 	struct pool *const pool = view->pool;
@@ -51,7 +62,7 @@ static const char *visible_path(const struct view *view)
 		if (view->shows_task && path_within(*dir, view->task_source))
 			VECTOR_PUSH(pool, &kept,
 				    path_rebase(pool, *dir, view->task_source, view->task_target));
-		else if (**dir == '/' && view_shows(view, *dir))
+		else if (is_system_bin(*dir) || (**dir == '/' && view_shows(view, *dir)))
 			VECTOR_PUSH(pool, &kept, *dir);
 	}
 	if (!text_is_listed(&kept, "/usr/bin") && !text_is_listed(&kept, "/bin"))
@@ -75,6 +86,41 @@ static void put_routes(struct pool *pool, struct strings *variables, const struc
 		put_value(pool, variables, is_openai ? "OPENAI_API_KEY" : "ANTHROPIC_API_KEY",
 			  "sbxrun-adds-the-key");
 	}
+}
+
+/* For what does not read cpu.max. OpenMP's variable is also the one that nproc goes by. */
+static void put_processors(struct pool *pool, struct strings *variables,
+			   const struct policy *policy)
+{
+	static const char *const names[] = { "OMP_NUM_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT",
+					     "DOTNET_PROCESSOR_COUNT" };
+	const uint64_t millicpus = policy->limits.millicpus.value;
+	if (millicpus == UNLIMITED)
+		return;
+	cpu_set_t allowed;
+	uint64_t count = millicpus > 1000 ? (millicpus - 1) / 1000 + 1 : 1;
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+	    count > (uint64_t)CPU_COUNT(&allowed))
+		count = (uint64_t)CPU_COUNT(&allowed);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		put_value(pool, variables, names[i], pool_printf(pool, "%" PRIu64, count));
+}
+
+/* An analysed program gets none: they are the caller's values, and the analysis lacks them. */
+static void put_settings(struct pool *pool, struct strings *variables, const struct policy *policy)
+{
+	if (policy_is_flow(policy))
+		return;
+	struct strings found = { 0 };
+	settings_add_display(pool, &found);
+	if (!environment_is_set(policy, "TERM"))
+		settings_add_terminal(pool, &found);
+	/* The caller's LC_ALL would override the policy's LANG. */
+	if (!environment_is_set(policy, "LANG") && !environment_is_set(policy, "LC_ALL"))
+		settings_add_locale(pool, &found);
+	VECTOR_EACH(assignment, &found)
+		if (!environment_is_set(policy, *assignment))
+			put(pool, variables, *assignment);
 }
 
 /*
@@ -173,6 +219,13 @@ const char *const *environment_build(const struct view *view, const struct git_s
 	put_value(pool, &variables, "TERM", getenv("TERM") ? getenv("TERM") : "dumb");
 	put_value(pool, &variables, "LANG", "C.UTF-8");
 	put_value(pool, &variables, "TASK_DIR", view->task_target);
+	/* It is this user's alone, as that variable requires. Not all of a flow's commands see it.
+	 */
+	if (run_dir_is_private(view) && !policy_is_flow(policy))
+		put(pool, &variables, "XDG_RUNTIME_DIR=/run");
+	if (!policy->box_dir)
+		put_settings(pool, &variables, policy);
+	put_processors(pool, &variables, policy);
 	/* A git outside /usr, such as conda's, would look below its own prefix. */
 	if (git->jail_config)
 		put(pool, &variables, "GIT_CONFIG_SYSTEM=/etc/gitconfig");
@@ -195,6 +248,7 @@ struct strings environment_names(struct pool *pool, const struct policy *policy)
 {
 	struct strings names = text_words(pool, OWN_VARIABLES, " ");
 	put_routes(pool, &names, policy);
+	put_processors(pool, &names, policy);
 	VECTOR_EACH(entry, &policy->env.keep)
 		VECTOR_PUSH(pool, &names, entry->text);
 	VECTOR_EACH(entry, &policy->env.set)
@@ -207,6 +261,7 @@ struct strings environment_names(struct pool *pool, const struct policy *policy)
 struct strings environment_of_caller(struct pool *pool, const struct policy *policy)
 {
 	struct strings changes = { 0 };
+	put_settings(pool, &changes, policy);
 	if (!environment_is_set(policy, "TERM"))
 		put_value(pool, &changes, "TERM", getenv("TERM") ? getenv("TERM") : "dumb");
 	VECTOR_EACH(name, &policy->env.keep) {

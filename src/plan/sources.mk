@@ -9,10 +9,13 @@ libsbxrun_a_SOURCES += \
 	src/plan/identity.c \
 	src/plan/inside.c \
 	src/plan/logs.c \
+	src/plan/machine.c \
 	src/plan/nested.c \
 	src/plan/overlay.c \
 	src/plan/plan.c \
+	src/plan/run_dir.c \
 	src/plan/seal.c \
+	src/plan/settings.c \
 	src/plan/system.c \
 	src/plan/toolchains.c \
 	src/plan/view.c \

@@ -25,6 +25,19 @@ static void add_if_present(struct view *view, const struct resolved *dir, const 
 		view_add_host(view, &resolved, (struct entry){ .kind = kind, .rank = RANK_SYSTEM });
 }
 
+/* On most hosts it is a symlink to its namesake in /usr, and then one look-up is enough. */
+static void add_programs(struct view *view, const char *path)
+{
+	char text[16] = "";
+	const char *const namesake = path_join(view->pool, "usr", path + 1);
+	if (readlink(path, text, sizeof(text) - 1) < 0 && errno == ENOENT)
+		return;
+	if (text_equal(text, namesake))
+		view_add(view, (struct entry){ ENTRY_LINK, RANK_LINK, path, .source = namesake });
+	else
+		add_if_present(view, &(struct resolved){ .path = "/" }, path + 1, ENTRY_HOST);
+}
+
 /* The host's home path, if a private folder can stand there; else NULL. */
 static const char *find_home(struct view *view)
 {
@@ -78,16 +91,20 @@ static void add_generated(struct view *view)
 
 int system_add(struct view *view, struct error *err)
 {
-	static const char *const programs[] = { "usr",	 "bin",	  "sbin",  "lib",
-						"lib32", "lib64", "libx32" };
+	static const char *const programs[] = { "/usr",	  "/bin",   "/sbin",  "/lib",
+						"/lib32", "/lib64", "/libx32" };
 	static const char *const devices[] = { "null", "zero", "full", "random", "urandom", "tty" };
 	const struct resolved dev = find_dir(view, "/dev");
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		add_if_present(view, &(struct resolved){ .path = "/" }, programs[i], ENTRY_HOST);
+		add_programs(view, programs[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
 		add_if_present(view, &dev, devices[i], ENTRY_DEVICE);
 	const char *const home = find_home(view);
 	view->home = home ? home : "/home/sbxrun";
 	add_generated(view);
-	return etc_add(view, err);
+	machine_add(view);
+	if (etc_add(view, err) < 0)
+		return -1;
+	run_dir_add(view);
+	return 0;
 }

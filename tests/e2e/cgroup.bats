@@ -119,3 +119,9 @@ from_own_cgroup() {
 	: >go
 	finish 0 "$live"
 }
+
+@test "a CPU rate is where programs look for it" {
+	need_cgroup
+	run -0 jail --cpus 0.5 -c 'cat /sys/fs/cgroup/cpu.max; nproc; echo "$GOMAXPROCS"'
+	assert_lines "$output" "50000 100000" 1 1
+}

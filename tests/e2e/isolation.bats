@@ -152,10 +152,10 @@ load helpers
 }
 
 # bats test_tags=host-only
-@test "the environment holds seven variables" {
-	CANARY=secret TERM=vt100 LANG=C run -0 jail --no-shell -- env
+@test "the environment holds eight variables" {
+	CANARY=secret TERM=vt100 LANG='' run -0 jail --no-shell -- env
 	assert_equal "$(cut -d= -f1 <<<"$output" | sort | xargs)" \
-		"HOME LANG LOGNAME PATH TASK_DIR TERM USER"
+		"HOME LANG LOGNAME PATH TASK_DIR TERM USER XDG_RUNTIME_DIR"
 	assert_contains "$output" "HOME=$HOME" "TASK_DIR=$TASK" TERM=vt100 LANG=C.UTF-8
 }
 
