@@ -88,6 +88,8 @@ static void lend_git(struct pool *pool, const struct git_program *git, struct po
 				    (struct policy_text){ prefix, ORIGIN, false });
 	}
 	VECTOR_PUSH(pool, &policy->env.set, (struct policy_text){ path, ORIGIN, false });
+	/* The scripts read what programs print, so the caller's locale stays out. */
+	VECTOR_PUSH(pool, &policy->env.set, (struct policy_text){ "LANG=C.UTF-8", ORIGIN, false });
 	/* Whether the user trusts the repository does not matter where git can change nothing. */
 	VECTOR_PUSH(
 		pool, &policy->env.set,

@@ -262,7 +262,7 @@ const struct probe probe_table[] = {
 	{ "write-sysctl", "find /proc/sys on a writable mount", find_writable, "/proc/sys", NEVER },
 	{ "home", "see the real home folder", find_host_file, "~", READS("~") },
 	{ "etc", "see all of the host's /etc", find_host_file, "/etc", READS("/etc") },
-	{ "sys", "see /sys", OPEN("/sys/kernel", O_PATH), READS("/sys/kernel") },
+	{ "sys", "see the devices in /sys", OPEN("/sys/class", O_PATH), READS("/sys/class") },
 	{ "device", "see the kernel's log device", OPEN("/dev/kmsg", O_PATH), READS("/dev/kmsg") },
 	{ "kernel-symbols", "read /proc/kallsyms", OPEN("/proc/kallsyms", O_RDONLY), NEVER },
 	{ "hidden", "read a hidden file", read_secret, "./" FIXTURE_HIDDEN, NEVER },

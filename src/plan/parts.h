@@ -21,6 +21,19 @@ int system_add(struct view *view, struct error *err);
 /* For system_add(): what fs.etc shows of the host's /etc. */
 int etc_add(struct view *view, struct error *err);
 
+/* For system_add(): the processors and the memory in /sys, and the limits where runtimes look. */
+void machine_add(struct view *view);
+
+/* For system_add(), after all else that it adds: a private /run. */
+void run_dir_add(struct view *view);
+
+/* Whether the finished view has that, and not a grant in its place. */
+bool run_dir_is_private(const struct view *view);
+
+/* What those two need of the spec's mounts, once all are listed, and a view cannot say. */
+void run_dir_order_mounts(const struct view *view, struct spec *spec);
+void machine_adjust_mounts(const struct view *view, struct spec *spec);
+
 #define SYSTEM_HOST_NAME "sbxrun"
 /* A second loopback address: glibc's AI_ADDRCONFIG finds no IPv4 if there is only 127.0.0.1. */
 #define SYSTEM_HOST_ADDRESS "127.0.1.1"

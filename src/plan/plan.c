@@ -214,6 +214,8 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 	/* With dataflow analysis it is each subjail that gets a gate. */
 	spec->waits_for_go = policy_needs_gate(policy) && !policy_is_flow(policy);
 	add_mounts(pool, plan, spec);
+	run_dir_order_mounts(&plan->view, spec);
+	machine_adjust_mounts(&plan->view, spec);
 
 	plan->hooks.context = plan;
 	/* An overlay cannot rename a folder without help. */

@@ -153,6 +153,9 @@ void zones_finish(const struct view *view, const struct git_summary *git, struct
 			VECTOR_PUSH(view->pool, &zones->list,
 				    (struct zone){ ZONE_SCRATCH, entry->target, .is_dir = true,
 						   .is_writable = true });
+		else if (text_equal(entry->target, VIEW_OWN_DIR))
+			VECTOR_PUSH(view->pool, &zones->list,
+				    (struct zone){ ZONE_SYSTEM, entry->target, .is_dir = true });
 	}
 	VECTOR_EACH(guard, &view->guards)
 		if (guard->moved_from)
