@@ -63,12 +63,12 @@ load helpers
 	assert_contains "$output" usr bin etc proc dev tmp var
 	for entry in "${lines[@]}"; do
 		case $entry in
-		bin | sbin | lib* | usr | etc | proc | dev | tmp | var | run) ;;
+		bin | sbin | lib* | usr | etc | proc | dev | tmp | var | run | sys) ;;
 		*) [[ $WORK == /$entry/* ]] || fail "the jail has /$entry" ;;
 		esac
 	done
 	run -0 jail -c 'ls -A /var; ls -A "$1"' -- "$WORK"
-	assert_lines "$output" tmp home task
+	assert_lines "$output" lock run tmp home task
 }
 
 @test "only the task dir and the private folders are writable" {
