@@ -166,6 +166,7 @@ int path_resolve_below(struct pool *pool, const struct resolved *dir, const char
 	while (*walk.rest && !code)
 		code = walk_part(pool, &walk, out);
 	out->path = walk.done[0] ? pool_strdup(pool, walk.done) : "/";
+	out->rest = walk.rest;
 	out->is_short = *walk.rest || code == ENAMETOOLONG;
 	if (!code && !walk.has_info && lstat(out->path, &out->info) < 0)
 		code = errno;
