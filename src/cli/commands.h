@@ -42,5 +42,9 @@ int command_print_json(json_t *value, struct error *err);
 int run_request(struct pool *pool, const struct options *options, struct request request,
 		const struct error *mistake);
 
+/* Runs the command that the options give. `observer` may be NULL. */
+int run_observed(struct pool *pool, const struct options *options, const struct observer *observer,
+		 struct error *err);
+
 /* Each key with its values and their origins. NULL without memory. */
 json_t *explain_keys(struct pool *pool, const struct policy *policy);

@@ -99,6 +99,9 @@ int run_request(struct pool *pool, const struct options *options, struct request
 
 	if (open_report(pool, options, &target, &report, &report_err) < 0 && !mistake)
 		mistake = &report_err;
+	if (!mistake && request.observer &&
+	    request.observer->admit(request.observer->context, &target.policy, &err) < 0)
+		mistake = &err;
 	int status = mistake ? request_refuse(pool, &request, mistake) : GO_ON;
 	if (status == GO_ON && policy_is_flow(&target.policy) && !target.is_inside)
 		status = analyse(pool, options, &request);
@@ -115,7 +118,8 @@ int run_request(struct pool *pool, const struct options *options, struct request
 	return request.box ? run_in_box(&target, &request) : supervisor_run(pool, &request);
 }
 
-int run_main(struct pool *pool, struct options *options, struct error *err)
+int run_observed(struct pool *pool, const struct options *options, const struct observer *observer,
+		 struct error *err)
 {
 	struct strings words = { 0 };
 	if (options->script)
@@ -127,7 +131,7 @@ int run_main(struct pool *pool, struct options *options, struct error *err)
 				 "no command; give one as -- PROGRAM [ARG...] or -c SCRIPT, or see "
 				 "sbxrun --help");
 
-	struct request request = { .trace = trace_open(), .style = CALL_SHELL };
+	struct request request = { .trace = trace_open(), .style = CALL_SHELL, .observer = observer };
 	if (options->script)
 		request.style = CALL_SCRIPT;
 	else if (words.count)
@@ -137,4 +141,9 @@ int run_main(struct pool *pool, struct options *options, struct error *err)
 	const int status = run_request(pool, options, request, NULL);
 	trace_print(request.trace);
 	return status;
+}
+
+int run_main(struct pool *pool, struct options *options, struct error *err)
+{
+	return run_observed(pool, options, NULL, err);
 }

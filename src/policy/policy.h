@@ -72,6 +72,7 @@ struct policy {
 	bool lacks_keys;    /* stored by an earlier release; newer keys have their defaults */
 	bool is_partial;    /* made from options with a mistake, so it may lack some grants */
 	bool is_git_filter; /* sbxrun made it to run one of git's filters */
+	bool names_hosts;   /* it gets a gate even with no grant, whose denials name the hosts */
 
 	/* Paths have "~" expanded. A relative one starts at the task dir. */
 	struct {
@@ -139,7 +140,7 @@ static inline bool policy_needs_gate(const struct policy *policy)
 {
 	return policy->net.allow.count || policy->net.host_port.count ||
 	       policy->net.publish.count || policy->fetch.allow.count || policy->ai.api.count ||
-	       policy->dest.hosts.count;
+	       policy->dest.hosts.count || policy->names_hosts;
 }
 
 /* Takes away everything that needs the gate. */
@@ -147,6 +148,7 @@ static inline void policy_cut_off(struct policy *policy)
 {
 	policy->net.allow.count = policy->net.host_port.count = policy->net.publish.count = 0;
 	policy->fetch.allow.count = 0;
+	policy->names_hosts = false;
 	policy->dest.hosts.count = policy->dest.accept.count = policy->dest.secrets.count =
 		policy->dest.commands.count = 0;
 	policy->ai.api.count = policy->ai.url.count = policy->ai.key_env.count =

@@ -27,6 +27,8 @@ static int start(struct run *run, struct error *err)
 	if (run_open_stdio(run, err) < 0)
 		return -1;
 	trace_lap(&watch, "stdio");
+	if (request->observer)
+		request->observer->attach(request->observer->context, &jail->plan, &run->result);
 	run->call.environment = jail->plan.environment;
 	run->search_path = search_variable(jail->plan.environment, "PATH");
 	jail->owner = (struct gate_client_owner){ .audit = request->audit,
@@ -136,5 +138,6 @@ int supervisor_run(struct pool *pool, const struct request *request)
 				   .account = account });
 	/* Only now, so that the caller need not wait for the teardown to get its answer. */
 	sandbox_close(&jail->sandbox);
-	return foreground_leave(ending);
+	/* An observer has yet to give its findings, also after Ctrl-C. */
+	return request->observer ? ending.status : foreground_leave(ending);
 }

@@ -6,6 +6,15 @@
 #include "record/report.h"
 #include "stdio/output.h"
 
+/* For a subcommand that studies a call. The call must get a jail of its own. */
+struct observer {
+	void *context;
+	/* May refuse the policy, or narrow it. */
+	int (*admit)(void *context, struct policy *policy, struct error *err);
+	/* May add hooks to the plan. Both stay valid, and `result` is filled in when the call ends. */
+	void (*attach)(void *context, struct plan *plan, const struct result *result);
+};
+
 struct request {
 	const struct policy *policy;
 	enum call_style style;
@@ -18,6 +27,7 @@ struct request {
 	/* For flow.mode = required. A program from a file can hold a NUL, so it is here too. */
 	plan_extension *add_interpreter;
 	struct bytes program;
+	const struct observer *observer; /* or NULL */
 	struct trace *trace;
 };
 
