@@ -15,6 +15,12 @@ struct toolchain_paths toolchains_find(const struct view *view);
 /* For a hint: the same for one program, whose absolute path need not be on the PATH. */
 struct toolchain_paths toolchains_find_for(const struct view *view, const char *program);
 
+/* The parts of the outermost toolchain that a resolved host path belongs to; often none. */
+struct toolchain_paths toolchains_around(const struct view *view, const char *path);
+
+/* The folders that are too wide to grant, as is any above them. */
+struct strings toolchains_private(const struct view *view);
+
 /* What every jail has: /usr, /etc, /dev and the scratch folders. Also sets view->home. */
 int system_add(struct view *view, struct error *err);
 

@@ -196,6 +196,28 @@ static void add_entry(struct search *search, const char *entry)
 		add_linked_programs(search, &dir);
 }
 
+struct strings toolchains_private(const struct view *view)
+{
+	return list_private(view->pool, view->task_source);
+}
+
+/* The outermost, since a package inside a prefix can have a `bin` of its own. */
+struct toolchain_paths toolchains_around(const struct view *view, const char *path)
+{
+	struct search search = { view->pool, &view->territory, .private = toolchains_private(view) };
+	struct toolchain_paths outermost = { 0 };
+	for (const char *dir = path; dir[1]; dir = path_parent(view->pool, dir)) {
+		const char *const programs = path_join(view->pool, dir, "bin");
+		search.found = (struct toolchain_paths){ 0 };
+		if (access(programs, F_OK) == 0)
+			add_prefix_of(&search, programs);
+		VECTOR_EACH(part, &search.found)
+			if (dir == path || path_within(path, part->path))
+				outermost = search.found;
+	}
+	return outermost;
+}
+
 struct toolchain_paths toolchains_find(const struct view *view)
 {
 	struct search search = { view->pool, &view->territory,
