@@ -77,6 +77,7 @@ include $(top_srcdir)/src/review/sources.mk
 include $(top_srcdir)/src/box/sources.mk
 include $(top_srcdir)/src/tools/sources.mk
 include $(top_srcdir)/src/diagnose/sources.mk
+include $(top_srcdir)/src/learn/sources.mk
 include $(top_srcdir)/src/cli/sources.mk
 include $(top_srcdir)/src/package/sources.mk
 include $(top_srcdir)/tests/sources.mk

@@ -38,7 +38,7 @@ struct resolved {
 	const char *path; /* with no symlink, "." or ".." */
 	struct stat info;
 	struct path_links VECTOR(struct path_link) links;
-	bool is_short; /* after a failure: `path` is only on the way to what was asked for */
+	bool is_short;	  /* after a failure: `path` is only on the way to what was asked for */
 	const char *rest; /* and this is what was left of the way */
 };
 

@@ -16,6 +16,8 @@
 const struct subcommand subcommands[] = {
 	{ "explain", explain_main, OPTIONS_JSON, "[--json]",
 	  "print the policy, each value with its origin", NULL },
+	{ "learn", learn_main, OPTIONS_CALL | OPTIONS_COMMAND, "-- PROGRAM ...",
+	  "run it in the jail, and print a profile for what it missed", NULL },
 	{ "doctor", doctor_main, OPTIONS_JSON, "[--json]",
 	  "say what this host can enforce, and how to fix it", NULL },
 	{ "selftest", selftest_main, OPTIONS_JSON, "[--json]",

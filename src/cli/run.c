@@ -131,7 +131,9 @@ int run_observed(struct pool *pool, const struct options *options, const struct 
 				 "no command; give one as -- PROGRAM [ARG...] or -c SCRIPT, or see "
 				 "sbxrun --help");
 
-	struct request request = { .trace = trace_open(), .style = CALL_SHELL, .observer = observer };
+	struct request request = { .trace = trace_open(),
+				   .style = CALL_SHELL,
+				   .observer = observer };
 	if (options->script)
 		request.style = CALL_SCRIPT;
 	else if (words.count)

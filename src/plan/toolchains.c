@@ -204,7 +204,8 @@ struct strings toolchains_private(const struct view *view)
 /* The outermost, since a package inside a prefix can have a `bin` of its own. */
 struct toolchain_paths toolchains_around(const struct view *view, const char *path)
 {
-	struct search search = { view->pool, &view->territory, .private = toolchains_private(view) };
+	struct search search = { view->pool, &view->territory,
+				 .private = toolchains_private(view) };
 	struct toolchain_paths outermost = { 0 };
 	for (const char *dir = path; dir[1]; dir = path_parent(view->pool, dir)) {
 		const char *const programs = path_join(view->pool, dir, "bin");

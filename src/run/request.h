@@ -11,7 +11,8 @@ struct observer {
 	void *context;
 	/* May refuse the policy, or narrow it. */
 	int (*admit)(void *context, struct policy *policy, struct error *err);
-	/* May add hooks to the plan. Both stay valid, and `result` is filled in when the call ends. */
+	/* May add hooks to the plan. Both stay valid, and `result` is filled in when the call ends.
+	 */
 	void (*attach)(void *context, struct plan *plan, const struct result *result);
 };
 
