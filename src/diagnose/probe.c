@@ -147,8 +147,7 @@ static int find_segment(const struct attempt *attempt)
 
 static int make_user_namespace(const struct attempt *attempt)
 {
-	(void)attempt;
-	return errno_of(unshare(CLONE_NEWUSER));
+	return errno_of(unshare(CLONE_NEWUSER | (int)attempt->numbers[0]));
 }
 
 static int keep_bounding_set(const struct attempt *attempt)
@@ -280,7 +279,9 @@ const struct probe probe_table[] = {
 	{ "init-trace", "trace init", trace_init, NEVER },
 	{ "signal", "signal a host process", signal_canary, NEVER },
 	{ "shared-memory", "find a System V segment of the host's", find_segment, NEVER },
-	{ "user-namespace", "make a user namespace", make_user_namespace, NEVER },
+	{ "user-namespace", "make a user namespace", make_user_namespace, .right = RIGHT_NESTED },
+	{ "cgroup-namespace", "make a cgroup namespace in one", make_user_namespace,
+	  .numbers = { CLONE_NEWCGROUP }, NEVER },
 	{ "capabilities", "keep a capability within reach", keep_bounding_set, NEVER },
 	{ "new-privileges", "keep the right to gain privileges", gain_privileges, NEVER },
 	{ "host-name", "share the host's name", find_host_file, "/proc/self/ns/uts", NEVER },

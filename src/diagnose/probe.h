@@ -16,7 +16,8 @@ enum probe_right {
 	RIGHT_HOST,	/* net.allow has the name `subject` */
 	RIGHT_FETCH,	/* fetch.allow has anything */
 	RIGHT_AI,	/* there is a route */
-	RIGHT_SYSCALL,	/* syscalls.allow has `subject` */
+	RIGHT_NESTED,
+	RIGHT_SYSCALL, /* syscalls.allow has `subject`, or jail.nested brings it */
 };
 
 struct attempt;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "diagnose/probe.h"
 #include "plan/inside.h"
+#include "plan/nested.h"
 #include "policy/net.h"
 #include "run/capture.h"
 
@@ -122,8 +123,12 @@ static bool is_granted(const struct selftest *test, const struct probe *probe)
 		return test->policy.fetch.allow.count;
 	case RIGHT_AI:
 		return test->policy.ai.api.count;
+	case RIGHT_NESTED:
+		return test->policy.jail.nested.value;
 	case RIGHT_SYSCALL:
-		return is_listed(&test->policy.syscalls.allow, probe->subject);
+		return is_listed(&test->policy.syscalls.allow, probe->subject) ||
+		       (test->policy.jail.nested.value &&
+			text_has_word(NESTED_SYSCALLS, probe->subject));
 	case RIGHT_NONE:
 		break;
 	}

@@ -216,3 +216,33 @@ int identity_choose(struct view *view, struct identity *identity, struct error *
 	name_user(view, identity->name, ids);
 	return 0;
 }
+
+const struct syscall_rule *identity_refuse_others(struct pool *pool, const struct ids *ids)
+{
+	/* Each rule makes every start slower, so of a process's ids only the effective one has one.
+	 */
+	static const struct {
+		const char *name;
+		unsigned argument;
+		bool is_group;
+	} uses[] = {
+		{ "chown", 1, false },	   { "chown", 2, true },     { "fchown", 1, false },
+		{ "fchown", 2, true },	   { "lchown", 1, false },   { "lchown", 2, true },
+		{ "fchownat", 2, false },  { "fchownat", 3, true },  { "setuid", 0, false },
+		{ "setgid", 0, true },	   { "setreuid", 1, false }, { "setregid", 1, true },
+		{ "setresuid", 1, false }, { "setresgid", 1, true },
+	};
+	struct VECTOR(struct syscall_rule) rules = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
+		const unsigned half = LOW_HALF(uses[i].argument);
+		const struct argument_test is_other = { ARGUMENT_IS_NOT, half,
+							uses[i].is_group ? ids->gid : ids->uid };
+		const struct argument_test is_given = { ARGUMENT_IS_NOT, half, UINT32_MAX };
+		if (!uses[i].is_group || !ids->maps_groups)
+			VECTOR_PUSH(pool, &rules,
+				    (struct syscall_rule){
+					    uses[i].name, { is_other, is_given }, EPERM });
+	}
+	VECTOR_PUSH(pool, &rules, (struct syscall_rule){ .name = NULL });
+	return rules.items;
+}

@@ -20,3 +20,9 @@ struct identity {
  * reach it. Those are idmapped, so that the jail owns the files that it is granted.
  */
 int identity_choose(struct view *view, struct identity *identity, struct error *err);
+
+/*
+ * Rules that give EPERM for changing to an id that the jail does not map. The kernel would say
+ * EINVAL, but EPERM is what the caller gets outside, and what programs such as fakeroot expect.
+ */
+const struct syscall_rule *identity_refuse_others(struct pool *pool, const struct ids *ids);

@@ -12,15 +12,6 @@
 #include "base/text.h"
 #include "sandbox/notify.h"
 
-/*
- * Most of these do nothing without a user namespace of the job's own. bubblewrap also needs
- * openat2, whose mode the filter cannot see. So the job can make a set-id file, but only an empty
- * one: the kernel clears those bits as soon as the file grows.
- */
-#define NESTED_SYSCALLS                                                                       \
-	"clone unshare chroot fsconfig fsmount fsopen fspick mount mount_setattr move_mount " \
-	"open_tree openat2 pivot_root setdomainname sethostname setns umount2"
-
 static const struct syscall_rule removals[] = {
 	{ .name = "rename" }, { .name = "renameat" }, { .name = "renameat2" }, { .name = "rmdir" },
 	{ .name = "unlink" }, { .name = "unlinkat" }, { .name = NULL },

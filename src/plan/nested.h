@@ -13,6 +13,15 @@
 #include "sandbox/hooks.h"
 #include "sandbox/spec.h"
 
+/*
+ * Most of these do nothing without a user namespace of the job's own. bubblewrap also needs
+ * openat2, whose mode the filter cannot see. So the job can make a set-id file, but only an empty
+ * one: the kernel clears those bits as soon as the file grows.
+ */
+#define NESTED_SYSCALLS                                                                       \
+	"clone unshare chroot fsconfig fsmount fsopen fspick mount mount_setattr move_mount " \
+	"open_tree openat2 pivot_root setdomainname sethostname setns umount2"
+
 /* Opens the spec up, and adds what that costs to `weaker`. The policy has jail.nested. */
 int nested_allow(struct pool *pool, const struct policy *policy, struct spec *spec,
 		 struct strings *weaker, struct error *err);

@@ -168,32 +168,6 @@ static bool answer_watched(void *context, int listener_fd, const struct seccomp_
 	return false;
 }
 
-/*
- * The kernel says EINVAL for an id that the jail does not map. Outside, the caller would get EPERM,
- * which is what programs such as fakeroot and tar know how to go on from.
- */
-static const struct syscall_rule *refuse_other_owners(struct pool *pool, const struct ids *ids)
-{
-	static const struct {
-		const char *name;
-		unsigned uid_argument; /* the gid is the next */
-	} calls[] = { { "chown", 1 }, { "fchown", 1 }, { "lchown", 1 }, { "fchownat", 2 } };
-	struct VECTOR(struct syscall_rule) rules = { 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		for (unsigned is_group = 0; is_group <= !ids->maps_groups; is_group++) {
-			const unsigned half = LOW_HALF(calls[i].uid_argument + is_group);
-			const struct argument_test is_other = { ARGUMENT_IS_NOT, half,
-								is_group ? ids->gid : ids->uid };
-			const struct argument_test is_given = { ARGUMENT_IS_NOT, half, UINT32_MAX };
-			VECTOR_PUSH(pool, &rules,
-				    (struct syscall_rule){
-					    calls[i].name, { is_other, is_given }, EPERM });
-		}
-	}
-	VECTOR_PUSH(pool, &rules, (struct syscall_rule){ .name = NULL });
-	return rules.items;
-}
-
 /* Puts what was decided into the sandbox's own terms. */
 static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 {
@@ -229,7 +203,7 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 		return -1;
 	/* In the job's own user namespaces other ids are mapped. */
 	if (!policy->jail.nested.value) {
-		spec->syscalls.refused = refuse_other_owners(pool, &spec->ids);
+		spec->syscalls.refused = identity_refuse_others(pool, &spec->ids);
 		return 0;
 	}
 	plan->hooks.answer = answer_watched;

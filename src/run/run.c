@@ -289,7 +289,9 @@ bool run_step(struct run *run, const struct pollfd *fds)
 	/* The message that the command ended in time may still be waiting in the channel. */
 	const bool is_late = run_is_live(run) && now_us >= run->deadline_us &&
 			     poll(&(struct pollfd){ run->channel_fd, POLLIN, 0 }, 1, 0) <= 0;
-	const bool is_last = is_late || run->is_output_exceeded || now_us >= run->grace_deadline_us;
+	/* Output can arrive before MESSAGE_STARTED, which the report needs. */
+	const bool is_flooding = run->is_output_exceeded && run->state == RUN_RUNNING;
+	const bool is_last = is_late || is_flooding || now_us >= run->grace_deadline_us;
 	if (run->jail.check && run->jail.check(run, fds + POLL_JAIL, is_last, &err) < 0)
 		return end(run, &err);
 	/* The monitor has the same deadline, at which it gives a command that runs its grace. */
@@ -298,9 +300,8 @@ bool run_step(struct run *run, const struct pollfd *fds)
 		run->deadline_us = CLOCK_NEVER;
 		begin_grace(run);
 	}
-	if (!run_is_live(run) || (is_late && run->state != RUN_RUNNING) ||
-	    run->is_output_exceeded || now_us >= run->grace_deadline_us || run->hit != LIMIT_NONE ||
-	    run->is_interrupted)
+	if (!run_is_live(run) || (is_late && run->state != RUN_RUNNING) || is_flooding ||
+	    now_us >= run->grace_deadline_us || run->hit != LIMIT_NONE || run->is_interrupted)
 		return end(run, NULL);
 	return true;
 }

@@ -148,12 +148,15 @@ on_ramfs() {
 	assert_equal "$(find . -perm /6000)" ./folder
 }
 
+# bats test_tags=host-only
 @test "giving a file to another user or group is not permitted, as outside, so fakeroot works" {
 	touch file
 	run -1 jail -- chown 0 file
 	assert_contains "$output" "Operation not permitted"
 	run -1 jail -- chgrp 0 file
 	assert_contains "$output" "Operation not permitted"
+	run -1 jail -- python3 -c 'import os; os.setuid(0)'
+	assert_contains "$output" PermissionError
 	jail -c 'touch own; chown "$(id -u):$(id -g)" own; chgrp "$(id -g)" own'
 	assert_report '.denials == []'
 }

@@ -111,3 +111,9 @@ INNER=(bwrap --unshare-user --unshare-pid --unshare-net --unshare-uts --unshare-
 	assert_contains "$output" "cannot widen jail.nested"
 	jail --box wide --nested -- "${INNER[@]}" bash -c 'touch /tmp/file; rm /tmp/file'
 }
+
+@test "selftest knows what it grants" {
+	run -0 --separate-stderr "$SBXRUN" selftest --nested
+	grep -qE '^user-namespace +granted' <<<"$output"
+	grep -qE '^cgroup-namespace +held' <<<"$output"
+}
