@@ -64,7 +64,8 @@ int etc_add(struct view *view, struct error *err)
 	}
 	struct listing listing = { 0 };
 	VECTOR_EACH(item, &view->policy->fs.etc)
-		if (add_etc(view, &etc, item->text, &listing, err) < 0)
+		if (!text_equal(item->text, POLICY_ETC_PACKAGED) &&
+		    add_etc(view, &etc, item->text, &listing, err) < 0)
 			return error_prefix(err, "%s", item->origin);
 	return 0;
 }

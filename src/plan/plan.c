@@ -244,6 +244,7 @@ static int start_view(struct pool *pool, const struct policy *policy, struct pla
 	*plan = (struct plan){ .policy = policy,
 			       .view = { .pool = pool, .policy = policy },
 			       .overlay.lease_fd = -1,
+			       .etc = { -1, -1 },
 			       .git_filters.socket_fd = -1,
 			       .gate_broker_fd = -1 };
 	if (grants_add(view, err) < 0 || system_add(view, err) < 0 || seal_add(view, err) < 0)
@@ -308,7 +309,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 
 	plan->environment = environment_build(view, &plan->git, plan->identity.name);
 	plan->spec.trace = trace;
-	if (fill_spec(pool, plan, err) < 0)
+	if (fill_spec(pool, plan, err) < 0 ||
+	    etc_copy_mount(view, &plan->spec, &plan->etc, err) < 0)
 		return -1;
 	trace_lap(&watch, "environment");
 	return 0;
@@ -328,5 +330,7 @@ void plan_release(struct plan *plan)
 	VECTOR_EACH(entry, &plan->view.entries)
 		fd_close(&entry->tree_fd);
 	fd_close(&plan->overlay.lease_fd);
+	fd_close(&plan->etc.lease_fd);
+	fd_close(&plan->etc.tree_fd);
 	fd_close(&plan->git_filters.socket_fd);
 }

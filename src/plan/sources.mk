@@ -2,6 +2,8 @@ libsbxrun_a_SOURCES += \
 	src/plan/autorun.c \
 	src/plan/environment.c \
 	src/plan/etc.c \
+	src/plan/etc_copy.c \
+	src/plan/etc_store.c \
 	src/plan/git.c \
 	src/plan/git_filters.c \
 	src/plan/grants.c \
@@ -12,6 +14,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/machine.c \
 	src/plan/nested.c \
 	src/plan/overlay.c \
+	src/plan/packaged.c \
 	src/plan/plan.c \
 	src/plan/run_dir.c \
 	src/plan/seal.c \

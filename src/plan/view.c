@@ -340,6 +340,7 @@ int view_finish(struct view *view, struct error *err)
 
 	place_guards(view, &placed);
 	thin_guards(&placed);
+	view->asked_guards = view->guards;
 	view->guards = placed;
 	add_pins(view);
 	return 0;

@@ -83,7 +83,8 @@ struct view {
 	struct strings territory; /* the host folders that the policy's jails can write */
 	struct VECTOR(struct entry) entries; /* after view_finish(): each before what is in it */
 	struct guards guards;		     /* the same order; mounted after all entries */
-	struct strings pins; /* folders above a guard, which must keep their names */
+	struct guards asked_guards; /* after view_finish(): all that were added, placed or not */
+	struct strings pins;	    /* folders above a guard, which must keep their names */
 	struct VECTOR(struct absence) absences;
 	struct strings vacancies; /* missing host paths that would have got a guard */
 	struct VECTOR(struct missing_file) missing_autoruns;

@@ -50,7 +50,7 @@ const struct key key_table[] = {
 	  LIST(fs.device, item_path, ORDER_SUBSET), .unlisted = "is not granted" },
 	{ "fs.mount-at", "--mount-at", "PATH", "where the task dir appears in the jail",
 	  TEXT(fs.mount_at, item_mount_point) },
-	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc",
+	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc, or: packaged",
 	  LIST(fs.etc, item_etc_name, ORDER_SUBSET), .compare = order_etc },
 	{ "fs.autorun", NULL, "NAME", "a file of the task dir that the host's tools run unasked",
 	  LIST(fs.autorun, item_task_name, ORDER_SUPERSET) },

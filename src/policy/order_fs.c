@@ -166,10 +166,11 @@ const char *order_guards(const struct comparison *both, const struct key *key)
 
 static bool etc_lists(const struct policy_list *list, const char *name)
 {
-	const bool is_pattern = strpbrk(name, "*?[");
+	/* These are covered only by themselves. */
+	const bool is_exact = strpbrk(name, "*?[") || text_equal(name, POLICY_ETC_PACKAGED);
 	VECTOR_EACH(item, list)
 		if (text_equal(item->text, name) ||
-		    (!is_pattern && strpbrk(item->text, "*?[") && path_name(name)[0] != '.' &&
+		    (!is_exact && strpbrk(item->text, "*?[") && path_name(name)[0] != '.' &&
 		     fnmatch(item->text, name, FNM_PATHNAME) == 0))
 			return true;
 	return false;

@@ -58,6 +58,9 @@ struct policy_programs {
 	const char *origin;	  /* of the last change */
 };
 
+/* In fs.etc, this is no entry: it stands for all that is provably a package's. */
+#define POLICY_ETC_PACKAGED "packaged"
+
 /* No list holds an item twice, and no variable is in both env.keep and env.set. */
 struct policy {
 	const char *profile;   /* as the caller named it */

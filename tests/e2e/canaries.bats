@@ -156,7 +156,7 @@ assert_only_the_control_connected() {
 	echo secret >"$HOME/canary"
 	run -0 jail -c './probe read ~/canary; ./probe write ~/canary ~/.bashrc; mkdir -p ~/.cache/x'
 	assert_lines "$output" ENOENT ok ok
-	assert_equal "$(ls -A "$HOME")" canary
+	assert_equal "$(list_home)" canary
 	assert_file "$HOME/canary" secret
 
 	# shellcheck disable=SC2088

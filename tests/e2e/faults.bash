@@ -198,6 +198,8 @@ judge() {
 # sweep RUNNER SAMPLE [NAMES]: fails each call in turn, or those that match the pattern NAMES.
 sweep() {
 	local name nth verdict calls wrong='' injected=0 refused=0
+	# The calls that make the copy of /etc come only in the first run.
+	jail "${OPTIONS[@]}" -- ./probe sleep 0
 	"$1"
 	WEAKER=$(sed -E 's/.*"weaker": (\[.*\]), "denials".*/\1/' "$REPORT")
 	ENFORCEMENT=$(grep -o '"enforcement": {[^}]*}' "$REPORT")

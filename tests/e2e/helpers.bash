@@ -53,7 +53,9 @@ common_setup() {
 		use_bus "$WORK/no-bus"
 	fi
 	umask 022
-	mkdir "$TASK" "$HOME"
+	# To make a copy of /etc takes longer than many a test, so the tests of a file share theirs.
+	mkdir -p "$TASK" "${BOXES%/*}" "$BATS_RUN_TMPDIR/etc"
+	ln -s "$BATS_RUN_TMPDIR/etc" "${BOXES%/*}"
 	cd "$TASK" || return
 	exec </dev/null
 }
@@ -84,6 +86,11 @@ teardown() {
 }
 
 # --- The test's surroundings ---
+
+# list_home: all that is in the home folder, but for the copies of /etc and the way to them.
+list_home() {
+	find "$HOME" -mindepth 1 -printf '%P\n' | sed -E '\,^\.local(/state(/sbxrun(/etc)?)?)?$,d'
+}
 
 is_root() {
 	[ "$EUID" -eq 0 ]

@@ -137,10 +137,11 @@ load helpers
 @test "/etc holds what tools need and none of the host's secrets" {
 	run -0 jail -c 'cd /etc; ls -dL alternatives ld.so.cache ssl/certs/ca-certificates.crt \
 		ssl/openssl.cnf os-release services protocols passwd group nsswitch.conf resolv.conf hosts'
-	run -0 jail -c 'cd /etc; for name in shadow gshadow ssl/private ssh sudoers machine-id apt fstab
+	run -0 jail -c 'cd /etc; for name in shadow gshadow ssl/private sudoers machine-id fstab
 		do [ ! -e "$name" ] || echo "$name"; done'
 	assert_equal "$output" ""
-	run -0 jail --set fs.etc=apt -- test -d /etc/apt
+	run -1 jail --set fs.etc=none -- test -d /etc/apt
+	run -0 jail --set fs.etc=none,apt -- test -d /etc/apt
 }
 
 # bats test_tags=host-only

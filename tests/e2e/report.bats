@@ -125,7 +125,7 @@ assert_strict_json() {
 	run -5 jail -c 'yes forged | head -n 1000 >out/report.json; exit 5'
 	assert_outcome exited 5
 	run jail -c 'mv out old; ln -s "$1" out' -- "$HOME"
-	assert_equal "$(ls -A "$HOME")" ""
+	assert_equal "$(list_home)" ""
 }
 
 @test "--report starts at the current folder, not at the task dir" {

@@ -24,7 +24,7 @@ with_result() {
 	assert_report .ok '[.probes[] | select(.result == "held" and .control == "ok")] | length >= 55'
 	assert_equal "$(with_result granted)" write-task
 	assert_equal "$(with_result open)" ""
-	assert_equal "$(find "$TMPDIR" "$TASK" "$HOME" -mindepth 1)" ""
+	assert_equal "$(find "$TMPDIR" "$TASK" -mindepth 1; list_home)" ""
 }
 
 # bats test_tags=host-only

@@ -7,6 +7,8 @@ load helpers
 # calls_in_start OPTION...: the system calls of every process, up to the command's own execve.
 # On a busy machine the watchdog has time for samples, each between two readings of its CPU clock.
 calls_in_start() {
+	# The first start makes the copy of /etc.
+	jail -- true
 	strace -f -qq -o "$WORK/trace" "$SBXRUN" --report "$REPORT" "$@" -- true
 	awk 'NR > 1 && $2 ~ /^execve\(/ { exit }
 		/ clock_gettime\(CLOCK_THREAD_CPUTIME_ID/ { sampling[$1] = !sampling[$1]; next }
@@ -17,6 +19,8 @@ calls_in_start() {
 # bats test_tags=host-only,plain-build
 @test "a default start stays within its budget of system calls" {
 	need_watchdog
+	# A user's copy of /etc is behind no symlink.
+	rm "${BOXES%/*}/etc"
 	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
 	assert_between "$(calls_in_start --set fs.etc=none)" 200 785
 	assert_between "$(calls_in_start)" 200 905

@@ -33,7 +33,7 @@ load helpers
 	: >canary
 	run -0 jail --task none -c 'ls -A; echo scratch >made; cat made'
 	assert_equal "$output" scratch
-	assert_equal "$(ls -A)" canary
+	assert_equal "$(list_home)" canary
 }
 
 # bats test_tags=host-only
@@ -95,7 +95,7 @@ load helpers
 	kill -KILL "$PID"
 	finish 137
 	assert_equal "$(find . -printf '%p %m %U %T@\n')" "$before"
-	assert_equal "$(ls -A "$HOME")" ""
+	assert_equal "$(list_home)" ""
 }
 
 # bats test_tags=host-only
