@@ -24,6 +24,8 @@ const struct subcommand subcommands[] = {
 	  "probe the jail's boundary under the policy", NULL },
 	{ "box", box_main, OPTIONS_UNREAD, "VERB [NAME]",
 	  "look after named jails, and review their work", "list show stop rm diff commit apply" },
+	{ "cache", cache_main, OPTIONS_UNREAD, "VERB", "look after what --cache has kept",
+	  "list rm" },
 	{ "fetch", fetch_main, TOOL, "URL", "print one URL that --allow-fetch grants", NULL },
 	{ "guard", guard_main, OPTIONS_OPERANDS, "[PATH...]",
 	  "say which paths lead into the task dir", NULL },

@@ -38,6 +38,10 @@ const struct option_spec option_specs[] = {
 	  "box diff: a line for each file, in place of the patch" },
 	{ "--message", "TEXT", OPTION_TEXT_ONCE, OPTIONS_MESSAGE, AT(message),
 	  "box commit: the commit's message" },
+	{ "--all", NULL, OPTION_SWITCH, OPTIONS_CACHES, AT(all),
+	  "cache rm: those of every task dir" },
+	{ "--gone", NULL, OPTION_SWITCH, OPTIONS_CACHES, AT(gone),
+	  "cache rm: those whose task dir is gone" },
 	{ "--lines", "FIRST:LAST", OPTION_TEXT_ONCE, OPTIONS_LINES, AT(lines),
 	  "view: the lines to show" },
 	{ "--old", "TEXT", OPTION_ANY_TEXT, OPTIONS_EDIT, AT(old_text),
@@ -195,8 +199,10 @@ static int read_option(struct parser *parser, const char *word, struct error *er
 
 	const struct option_spec *const spec = find_spec(flag);
 	const struct key *const key = spec ? NULL : key_find_flag(flag, NULL);
+	const char *const plain =
+		parser->accept & OPTIONS_CACHES ? "--help --version --dir" : "--help --version";
 	if ((parser->accept & OPTIONS_NO_POLICY) &&
-	    (key || (spec && !spec->needs && !text_has_word("--help --version", spec->flag))))
+	    (key || (spec && !spec->needs && !text_has_word(plain, spec->flag))))
 		return error_set(
 			err, 0,
 			"%s does not apply here; this subcommand uses no policy, so remove it",

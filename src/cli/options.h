@@ -17,6 +17,7 @@ enum options_accept {
 	OPTIONS_NO_POLICY = 1 << 8, /* the options of a run are refused */
 	OPTIONS_CALL = 1 << 9,	    /* a refusal goes to the report and the audit log too */
 	OPTIONS_UNREAD = 1 << 10,   /* nothing is read, and only `args` is set */
+	OPTIONS_CACHES = 1 << 11,   /* --all, --gone, and --dir even with no policy */
 };
 
 /* One policy flag or --set, kept in order until the profile is loaded. */
@@ -38,7 +39,7 @@ struct options {
 	int report_fd;						/* -1 when not given */
 	const char *message, *lines, *old_text, *new_text;
 	struct strings operands;
-	bool force, stat, quiet, json, help, version, no_shell;
+	bool force, all, gone, stat, quiet, json, help, version, no_shell;
 	const char *script; /* -c */
 	char *const *words; /* after "--"; ends with NULL */
 	struct settings VECTOR(struct setting) settings;

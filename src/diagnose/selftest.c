@@ -68,6 +68,8 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	if (allows_name(pool, policy, FIXTURE_HOST))
 		add(pool, &policy->net.allow,
 		    pool_printf(pool, FIXTURE_HOST ":%u", test->fixture.tcp_port));
+	/* They would outlast the fixture. */
+	policy->fs.cache = (struct policy_list){ 0 };
 	policy->exec.allow = (struct policy_list){ 0 };
 	/* Flow analysis only narrows the jail, so the probes test the whole jail without it. */
 	policy->flow.mode.value = FLOW_OFF;

@@ -116,7 +116,7 @@ static enum note_kind judge_write(const struct subject *subject, enum use use, b
 	if (use == (subject->exists ? USE_MAKE : USE_CHANGE) ||
 	    path_within(subject->path, "/dev/pts"))
 		return NOTE_KINDS;
-	if (entry && entry->kind == ENTRY_SCRATCH)
+	if (entry && (entry->kind == ENTRY_SCRATCH || (entry->is_cache && !entry->writable)))
 		return can_be_done ? NOTE_MADE : NOTE_WRITE;
 	if (entry && (entry->writable || entry->kind == ENTRY_DEVICE))
 		return NOTE_KINDS;

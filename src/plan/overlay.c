@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "layers/layer.h"
 
 /* Names for the layers' entries. Nothing is mounted there. */
@@ -82,6 +83,21 @@ static const char *find_held(struct pool *pool, const struct policy *policy)
 	return is_missing && errno == ENOENT ? NULL : layer;
 }
 
+static const struct dropped_layer *add_lease(struct view *view, struct overlay *overlay,
+					     const struct entry *entry, struct error *err)
+{
+	const char *const target =
+		pool_printf(view->pool, TARGET_TEMP "-%zu", overlay->leases.count);
+	VECTOR_PUSH(view->pool, &overlay->leases,
+		    (struct dropped_layer){ entry->target, target, NULL, -1 });
+	struct dropped_layer *const lease = &overlay->leases.items[overlay->leases.count - 1];
+	if (layer_lease(view->pool, &entry->info, &lease->path, &lease->fd, err) == 0)
+		return lease;
+	fd_close(&lease->fd);
+	overlay->leases.count--;
+	return NULL;
+}
+
 int overlay_add(struct view *view, struct overlay *overlay, struct error *err)
 {
 	const enum task_mode mode = (enum task_mode)view->policy->fs.task.value;
@@ -108,16 +124,33 @@ int overlay_add(struct view *view, struct overlay *overlay, struct error *err)
 	if (mode != TASK_TEMP || memory_can_hold_layer())
 		return 0;
 
-	if (layer_lease(view->pool, &task.info, &overlay->leased, &overlay->lease_fd, err) < 0)
+	const struct dropped_layer *const lease = add_lease(view, overlay, &task, err);
+	return lease ? add_layer(view, &task, lease->path, lease->target, true, err) : -1;
+}
+
+int overlay_add_dropped(struct view *view, struct overlay *overlay, const struct entry *entry,
+			struct error *err)
+{
+	if (memory_can_hold_layer())
+		return 0;
+	const struct dropped_layer *const lease = add_lease(view, overlay, entry, err);
+	if (!lease)
 		return -1;
-	return add_layer(view, &task, overlay->leased, TARGET_TEMP, true, err);
+	struct entry layer = { ENTRY_LAYER, RANK_WRITE_GRANT, lease->target, lease->path,
+			       .writable = true };
+	if (lstat(lease->path, &layer.info) < 0)
+		return error_set(err, errno, "cannot use %s", lease->path);
+	return view_insert_own(view, layer, err);
 }
 
 int overlay_claim(const struct overlay *overlay, pid_t init_pid, struct error *err)
 {
 	if (overlay->held && layer_note_user(overlay->held, init_pid, err) < 0)
 		return -1;
-	return overlay->leased ? layer_note_user(overlay->leased, init_pid, err) : 0;
+	VECTOR_EACH(lease, &overlay->leases)
+		if (layer_note_user(lease->path, init_pid, err) < 0)
+			return -1;
+	return 0;
 }
 
 static struct layer find_layer(const struct view *view, const char *target)
@@ -126,21 +159,28 @@ static struct layer find_layer(const struct view *view, const char *target)
 }
 
 const struct stack *overlay_stack(const struct view *view, const struct overlay *overlay,
-				  const struct entry *task)
+				  const struct entry *entry)
 {
-	const enum task_mode mode = (enum task_mode)view->policy->fs.task.value;
+	const bool is_task = entry->rank == RANK_TASK;
+	const uint64_t mode = is_task ? view->policy->fs.task.value : TASK_TEMP;
 	struct stack *const stack = pool_alloc(view->pool, sizeof(*stack));
-	if (overlay->held && mode != TASK_REVIEW)
+	if (is_task && overlay->held && mode != TASK_REVIEW)
 		VECTOR_PUSH(view->pool, &stack->lowers, find_layer(view, TARGET_HELD));
-	VECTOR_PUSH(view->pool, &stack->lowers, (struct layer){ view_source(task), ".", NULL });
+	VECTOR_PUSH(view->pool, &stack->lowers, (struct layer){ view_source(entry), ".", NULL });
 
-	if (mode == TASK_REVIEW || overlay->leased) {
-		stack->upper_kind = overlay->leased ? UPPER_DROPPED : UPPER_KEPT;
-		stack->upper = find_layer(view, overlay->leased ? TARGET_TEMP : TARGET_HELD);
+	if (mode == TASK_REVIEW) {
+		stack->upper_kind = UPPER_KEPT;
+		stack->upper = find_layer(view, TARGET_HELD);
 	} else if (mode == TASK_TEMP) {
 		stack->upper_kind = UPPER_MEMORY;
 	}
+	VECTOR_EACH(lease, &overlay->leases) {
+		if (!text_equal(lease->over, entry->target))
+			continue;
+		stack->upper_kind = UPPER_DROPPED;
+		stack->upper = find_layer(view, lease->target);
+	}
 	/* A box remounts the stack to see the host's edits. */
-	stack->shares_context = view->policy->box_dir;
+	stack->shares_context = is_task && view->policy->box_dir;
 	return stack;
 }

@@ -28,8 +28,8 @@ static struct mount mount_of(const struct plan *plan, const struct entry *entry)
 		[ENTRY_FILE] = MOUNT_FILE,	 [ENTRY_LINK] = MOUNT_SYMLINK,
 	};
 	const bool is_scratch = entry->kind == ENTRY_SCRATCH;
-	const bool is_private =
-		entry->rank == RANK_TASK || text_equal(entry->target, plan->view.home);
+	const bool is_private = entry->rank == RANK_TASK || entry->is_cache ||
+				text_equal(entry->target, plan->view.home);
 	const bool has_content = entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK;
 	return (struct mount){
 		.kind = entry->is_layered ? MOUNT_STACK : kinds[entry->kind],
@@ -243,8 +243,8 @@ static int start_view(struct pool *pool, const struct policy *policy, struct pla
 	struct view *const view = &plan->view;
 	*plan = (struct plan){ .policy = policy,
 			       .view = { .pool = pool, .policy = policy },
-			       .overlay.lease_fd = -1,
 			       .etc = { -1, -1 },
+			       .caches.store.fd = -1,
 			       .git_filters.socket_fd = -1,
 			       .gate_broker_fd = -1 };
 	if (grants_add(view, err) < 0 || system_add(view, err) < 0 || seal_add(view, err) < 0)
@@ -266,7 +266,8 @@ static int add_git(struct plan *plan, struct error *err)
 
 static int finish_view(struct plan *plan, struct error *err)
 {
-	if (zones_prepare(&plan->view, &plan->zones, err) < 0 || view_finish(&plan->view, err) < 0)
+	if (zones_prepare(&plan->view, &plan->zones, err) < 0 ||
+	    view_finish(&plan->view, err) < 0 || caches_place(&plan->view, &plan->caches, err) < 0)
 		return -1;
 	zones_finish(&plan->view, &plan->git, &plan->zones);
 	return 0;
@@ -305,6 +306,8 @@ int plan_make(struct pool *pool, const struct policy *policy, struct trace *trac
 		return error_in_step(err, "identity");
 	if (plan->identity.weakness)
 		VECTOR_PUSH(pool, &plan->weaker, plan->identity.weakness);
+	if (caches_open(view, &plan->caches, &plan->identity.ids, &plan->overlay, err) < 0)
+		return -1;
 	trace_lap(&watch, "identity");
 
 	plan->environment = environment_build(view, &plan->git, plan->identity.name);
@@ -329,8 +332,10 @@ void plan_release(struct plan *plan)
 {
 	VECTOR_EACH(entry, &plan->view.entries)
 		fd_close(&entry->tree_fd);
-	fd_close(&plan->overlay.lease_fd);
 	fd_close(&plan->etc.lease_fd);
 	fd_close(&plan->etc.tree_fd);
+	VECTOR_EACH(lease, &plan->overlay.leases)
+		fd_close(&lease->fd);
+	fd_close(&plan->caches.store.fd);
 	fd_close(&plan->git_filters.socket_fd);
 }

@@ -1,6 +1,7 @@
 /* The plan: a policy worked out against this host, down to the spec that the jail is built from. */
 #pragma once
 
+#include "plan/cache.h"
 #include "plan/etc_copy.h"
 #include "plan/git_filters.h"
 #include "plan/identity.h"
@@ -13,6 +14,7 @@ struct plan {
 	struct view view;
 	struct overlay overlay;
 	struct etc_copy etc;
+	struct caches caches;
 	struct identity identity;
 	struct git_summary git;
 	struct git_filters git_filters;

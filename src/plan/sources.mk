@@ -1,5 +1,7 @@
 libsbxrun_a_SOURCES += \
 	src/plan/autorun.c \
+	src/plan/cache.c \
+	src/plan/cache_store.c \
 	src/plan/environment.c \
 	src/plan/etc.c \
 	src/plan/etc_copy.c \

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "sandbox/tree.h"
 
 static bool is_from_host(const struct entry *entry)
 {
@@ -141,6 +143,42 @@ const struct entry *view_find(const struct view *view, const char *target)
 		if (path_within(target, view->entries.items[low].target))
 			return &view->entries.items[low];
 	return NULL;
+}
+
+static struct entry *insert(struct view *view, struct entry entry)
+{
+	size_t at = 0;
+	while (at < view->entries.count &&
+	       path_compare(view->entries.items[at].target, entry.target) < 0)
+		at++;
+	if (at == view->entries.count ||
+	    !text_equal(view->entries.items[at].target, entry.target)) {
+		view_add(view, entry);
+		memmove(view->entries.items + at + 1, view->entries.items + at,
+			(view->entries.count - 1 - at) * sizeof(entry));
+	}
+	entry.tree_fd = -1;
+	view->entries.items[at] = entry;
+	return &view->entries.items[at];
+}
+
+void view_insert(struct view *view, struct entry entry)
+{
+	insert(view, entry);
+}
+
+int view_insert_own(struct view *view, struct entry entry, struct error *err)
+{
+	/* A root caller's init has another user's rights, and cannot enter the state folder. */
+	entry.tree_fd = -1;
+	const struct host_path source = view_source(&entry);
+	const uint64_t access = entry.is_layered ? TREE_READ_ONLY : TREE_WRITABLE;
+	const bool is_root = geteuid() == 0;
+	const int tree_fd = is_root ? tree_of_source(&source, access, err) : -1;
+	if (is_root && tree_fd < 0 && err->code != EPERM)
+		return -1;
+	insert(view, entry)->tree_fd = tree_fd;
+	return 0;
 }
 
 const char *view_target(struct pool *pool, const struct view *view, const struct entry *entry,

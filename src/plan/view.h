@@ -38,6 +38,7 @@ struct entry {
 	bool writable;
 	bool is_layered; /* shown through an overlay, so writes do not reach the source */
 	bool is_own;	 /* sbxrun itself shows it, so guards above its source do not apply */
+	bool is_cache;	 /* it is there for fs.cache; other jails may share its source */
 	bool as_owner;	 /* a root caller's jail acts as the owner of the source */
 	bool on_host;	 /* the target is inside another host mount, so it is never created */
 	bool is_nested;	 /* it is inside any other entry */
@@ -140,6 +141,12 @@ struct strings view_guarded_paths(struct pool *pool, const struct view *view);
 
 /* Orders the entries, drops those that others cover, and places the guards and pins. */
 int view_finish(struct view *view, struct error *err);
+
+/* After view_finish(): adds an entry at its place in the order, or replaces the one there. */
+void view_insert(struct view *view, struct entry entry);
+
+/* The same for a folder in sbxrun's state, once identity_choose() has opened the other sources. */
+int view_insert_own(struct view *view, struct entry entry, struct error *err);
 
 /* After view_finish(): the innermost entry at or above `target`, or NULL. */
 const struct entry *view_find(const struct view *view, const char *target);

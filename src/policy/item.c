@@ -295,6 +295,7 @@ int item_read(struct pool *pool, const struct item_type *type, const char **text
 }
 
 const struct item_type item_path = { .read = read_path, .is_path = true };
+const struct item_type item_cache = { .read = read_path, .is_path = true };
 const struct item_type item_program = { .read = read_path, .is_path = true };
 const struct item_type item_mount_point = { .read = read_mount_point };
 const struct item_type item_output_file = { .read = read_output_file };

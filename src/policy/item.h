@@ -28,8 +28,9 @@ struct item_type {
 	bool is_path;
 };
 
-/* These two read an optional path as NULL if it is in the home folder and the caller has none. */
+/* These read an optional path as NULL if it is in the home folder and the caller has none. */
 extern const struct item_type item_path;
+extern const struct item_type item_cache;   /* a place in the jail, which grants no host path */
 extern const struct item_type item_program; /* a path, or without a slash a name on the PATH */
 
 extern const struct item_type item_mount_point; /* a place in the jail */

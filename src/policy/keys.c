@@ -48,6 +48,8 @@ const struct key key_table[] = {
 	  LIST(fs.protect, item_path, ORDER_SUPERSET), .compare = order_guards },
 	{ "fs.device", "--device", "PATH", "grant a device node",
 	  LIST(fs.device, item_path, ORDER_SUBSET), .unlisted = "is not granted" },
+	{ "fs.cache", "--cache", "PATH", "a private folder that lasts between this task dir's runs",
+	  LIST(fs.cache, item_cache, ORDER_SUBSET) },
 	{ "fs.mount-at", "--mount-at", "PATH", "where the task dir appears in the jail",
 	  TEXT(fs.mount_at, item_mount_point) },
 	{ "fs.etc", NULL, "ENTRY", "show an entry of the host's /etc, or: packaged",

@@ -86,6 +86,7 @@ struct policy {
 		struct policy_list autorun;	 /* below the task dir; no pattern */
 		struct policy_number toolchains; /* enum toolchains */
 		struct policy_number repo;
+		struct policy_list cache; /* places in the jail */
 	} fs;
 	struct {
 		struct policy_list keep; /* NAME */

@@ -20,11 +20,13 @@ int jail_plan(struct jail *jail, struct pool *pool, const struct policy *policy,
 			       .gate_broker = GATE_BROKER_NONE,
 			       .broker = FILTER_BROKER_NONE,
 			       .late_guards.namespace_fd = -1,
+			       .caches_fd = -1,
 			       .sweep.plan = &jail->plan,
 			       .next_sweep_us = CLOCK_NEVER,
 			       .next_watch_us = CLOCK_NEVER };
 	if (plan_make(pool, policy, trace, &jail->plan, err) < 0)
 		return error_refuse(err);
+	jail->caches_fd = fd_take(&jail->plan.caches.store.fd);
 	jail->gate.policy = policy;
 	jail->gate.owner = &jail->owner;
 	jail->plan.spec.tasks = limits_task_backstop(policy);
@@ -69,7 +71,7 @@ static int add_disk_places(struct jail *jail, struct error *err)
 		const struct disk_place place = {
 			.path = is_layer ? path_join(jail->pool, entry->source, LAYER_UPPER)
 					 : entry->source,
-			.is_private = is_layer || entry->is_own
+			.is_private = is_layer || (entry->is_own && !entry->is_cache)
 		};
 		if (entry->writable && (is_layer || is_direct) &&
 		    disk_add_place(&jail->limits.disk, place, entry->info.st_dev, err) < 0)
@@ -265,6 +267,7 @@ int jail_explain_loss(int init_status, const char *when, struct error *err)
 void jail_release(struct jail *jail)
 {
 	plan_release(&jail->plan);
+	fd_close(&jail->caches_fd);
 	sweep_close(&jail->sweep);
 	fd_close(&jail->late_guards.namespace_fd);
 	gate_client_stop(&jail->gate);

@@ -18,6 +18,7 @@ static const struct ladder {
 	{ "fs.hide", { "none,/usr/share,/usr/include", "none,/usr/share", "none" } },
 	{ "fs.protect", { "none,../rw/a/p,../rw/a/q", "none,../rw/a/p", "none" } },
 	{ "fs.device", { "none", "none,/dev/kmsg" } },
+	{ "fs.cache", { "none", "none,/cache" } },
 	{ "fs.mount-at", { "none" } },
 	{ "fs.etc", { "none", "none,ssl/certs", "none,ssl", "none,ssl,hostname" } },
 	{ "fs.autorun", { "none,.envrc,.vscode", "none,.envrc", "none" } },
