@@ -9,6 +9,7 @@
 #include "base/search.h"
 #include "base/text.h"
 #include "learn/credentials.h"
+#include "plan/etc_copy.h"
 #include "plan/parts.h"
 
 enum {
@@ -22,6 +23,7 @@ struct study {
 	struct draft *draft;
 	struct pool *pool; /* for one note; the view's too */
 	struct view view;
+	struct etc_known *etc;
 	const struct note_list *notes;
 	struct strings private, usual;
 	struct strings withheld; /* credentials that were missed */
@@ -46,7 +48,8 @@ static bool holds_any(const char *dir, const struct strings *paths)
 /* Whether the next jail will show this resolved path. */
 static bool is_shown(const struct study *study, const char *path)
 {
-	return path_within_any(path, &study->learned.granted) || view_shows(&study->view, path);
+	return path_within_any(path, &study->learned.granted) ||
+	       etc_copy_shows(&study->view, study->etc, path);
 }
 
 /* Whether the jail has its own, or the policy has ruled on it. */
@@ -128,7 +131,8 @@ static bool has_link(const struct study *study, const char *path)
 {
 	const struct entry *const holder = view_find(&study->view, path);
 	return path_within_any(path, &study->learned.granted) ||
-	       (holder && (holder->kind == ENTRY_HOST || holder->kind == ENTRY_LINK));
+	       (holder && (holder->kind == ENTRY_HOST || holder->kind == ENTRY_LINK)) ||
+	       (path_within(path, "/etc") && etc_copy_shows(&study->view, study->etc, path));
 }
 
 /* Once the place where `name` leads is shown, adds the symlinks on the way. */
@@ -201,7 +205,7 @@ static void learn_path(struct study *study, const char *name, const char *why)
 	if (text_equal(name, "/etc/locale.alias") || !find(study, name, &found))
 		return;
 	name = found.links.count ? name : found.path;
-	if (!view_shows(&study->view, found.path) && withhold(study, name, &found))
+	if (!etc_copy_shows(&study->view, study->etc, found.path) && withhold(study, name, &found))
 		return;
 	if (!is_shown(study, found.path)) {
 		const bool is_toolchain = learn_toolchain(study, found.path, path_name(name));
@@ -360,6 +364,7 @@ struct learned paths_learn(struct draft *draft, const struct view *view, const s
 	AUTO_POOL struct pool scratch = { 0 };
 	struct study study = { .draft = draft,
 			       .pool = &scratch,
+			       .etc = &(struct etc_known){ .pool = draft->pool },
 			       .view = *view,
 			       .notes = notes,
 			       .private = toolchains_private(view),

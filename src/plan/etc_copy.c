@@ -253,7 +253,7 @@ static bool is_among(const struct etc_nodes *nodes, const char *path)
 	return false;
 }
 
-bool etc_copy_shows(const struct view *view, struct etc_nodes *known, const char *path)
+bool etc_copy_shows(const struct view *view, struct etc_known *known, const char *path)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings taken = { 0 }, hidden = { 0 };
@@ -271,13 +271,14 @@ bool etc_copy_shows(const struct view *view, struct etc_nodes *known, const char
 			VECTOR_PUSH(&pool, &taken, entry->target);
 	const char *const dir = etc_store_dir(&pool);
 	if (!meets_etc || !dir || access(dir, W_OK) < 0 ||
-	    (!known->count && packaged_find(view->pool, &taken, &hidden, known, ERROR_IGNORED) < 0))
+	    (!known->nodes.count &&
+	     packaged_find(known->pool, &taken, &hidden, &known->nodes, ERROR_IGNORED) < 0))
 		return false;
 	VECTOR_EACH(link, &end.links) {
 		const struct entry *const holder = view_find(view, link->path);
 		if (holder ? holder->kind != ENTRY_HOST && holder->kind != ENTRY_LINK
-			   : !is_among(known, link->path))
+			   : !is_among(&known->nodes, link->path))
 			return false;
 	}
-	return is_among(known, end.path) || view_shows(view, end.path);
+	return is_among(&known->nodes, end.path) || view_shows(view, end.path);
 }

@@ -17,8 +17,11 @@ struct etc_copy {
 int etc_copy_mount(const struct view *view, struct spec *spec, struct etc_copy *copy,
 		   struct error *err);
 
-/*
- * Like view_shows(), but it also knows what the copy holds. That is slow to find out, so it is kept
- * in `known`, which starts empty and serves one view.
- */
-bool etc_copy_shows(const struct view *view, struct etc_nodes *known, const char *path);
+/* What one view's copy holds, which is slow to find out. It starts with only its pool set. */
+struct etc_known {
+	struct pool *pool;
+	struct etc_nodes nodes;
+};
+
+/* Like view_shows(), but it also knows the copy. */
+bool etc_copy_shows(const struct view *view, struct etc_known *known, const char *path);

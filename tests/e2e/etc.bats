@@ -187,6 +187,15 @@ count_copies() {
 	assert_equal "$(shown --rw "$WORK/moved")" ''
 }
 
+@test "learn asks only for what the copy lacks" {
+	put app/local mine
+	ln -s app.conf "$ETC/app/link"
+	"$SBXRUN" learn -- cat /etc/app/{app.conf,link,local} >"$WORK/learned.ini"
+	assert_equal "$(grep -o '^etc = [^ ]*' "$WORK/learned.ini")" 'etc = app/local'
+	run -0 jail --profile "$WORK/learned.ini" -- cat /etc/app/{link,local}
+	assert_equal "$output" $'shipped\nmine'
+}
+
 @test "only the word itself covers the word in a ceiling" {
 	printf '[fs]\netc = none, p*\n' >"$WORK/ceiling.ini"
 	run -125 jail --within "$WORK/ceiling.ini" --set fs.etc=none,packaged -- true
