@@ -156,7 +156,8 @@ static void examine(const struct watch *watch, int process_fd, const struct secc
 	if (kind == NOTE_KINDS)
 		return;
 	VECTOR_EACH(cache, &watch->caches) {
-		if (!path_within(subject.path, *cache))
+		if (!path_within(subject.path, *cache) ||
+		    (subject.entry && subject.entry->is_cache))
 			continue;
 		if (kind == NOTE_MADE || kind == NOTE_WRITE)
 			notes_add(watch->notes, NOTE_CACHE, *cache);

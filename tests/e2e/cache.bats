@@ -240,6 +240,15 @@ listed() {
 	jail --profile dev -c 'test -f ~/.cargo/registry/.package-cache'
 }
 
+@test "learn asks for no cache that the policy has" {
+	local job='mkdir -p ~/.npm; echo x >~/.npm/file' mode
+	assert_contains "$("$SBXRUN" learn -c "$job")" "cache = ~/.npm"
+	for mode in read write read; do
+		run -0 --separate-stderr "$SBXRUN" learn --profile dev --task "$mode" -c "$job"
+		assert_lacks "$output" .npm
+	done
+}
+
 # bats test_tags=host-user
 @test "a second npm ci under dev downloads nothing" {
 	mkdir "$WORK/package"
