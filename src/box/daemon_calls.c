@@ -161,7 +161,7 @@ static void hear_request(struct daemon *daemon, struct connection *connection,
 			 struct protocol_message *request)
 {
 	struct error err;
-	daemon_check_guards(daemon);
+	daemon_check_guards(daemon, false);
 	if (is_alone(daemon, connection) && review_watch_is_adrift(&daemon->review))
 		daemon_begin_stop(daemon,
 				  "the box was stopped, because the host has replaced a path "

@@ -80,7 +80,7 @@ static void keep_time(struct daemon *daemon, const struct pollfd *fds)
 		if (daemon->connections.count)
 			review_watch_read(&daemon->review);
 		if (!daemon->connections.count)
-			daemon_check_guards(daemon);
+			daemon_check_guards(daemon, true);
 	}
 	note_changes(daemon);
 	if (now_us >= idle_deadline_us(daemon))

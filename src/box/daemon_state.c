@@ -8,7 +8,9 @@
 
 enum {
 	/* Init ends the grace itself. This is in case it does not. */
-	INIT_PATIENCE_MS = 1000
+	INIT_PATIENCE_MS = 1000,
+	/* How many of the folders that patterns reach are checked at each beat. */
+	IDLE_FOLDERS = 256,
 };
 
 struct protocol_message daemon_ending(enum box_ending ending, const char *text)
@@ -103,13 +105,16 @@ void daemon_check(struct daemon *daemon, const struct pollfd *fds, bool must_mea
 		daemon_end_with(daemon, daemon_limit_ending(daemon, hit));
 }
 
-void daemon_check_guards(struct daemon *daemon)
+void daemon_check_guards(struct daemon *daemon, bool is_idle)
 {
+	struct view *const view = &daemon->jail.plan.view;
+	const size_t folders = is_idle ? IDLE_FOLDERS : SIZE_MAX;
 	bool has_appeared = daemon->jail.is_empty && (sweep_finds(&daemon->jail.sweep) ||
 						      sweep_finds_repository(&daemon->jail.sweep));
-	VECTOR_EACH(path, &daemon->jail.plan.view.vacancies)
+	VECTOR_EACH(path, &view->vacancies)
 		has_appeared |= access(*path, F_OK) == 0;
-	if (has_appeared)
+	if (has_appeared || matcher_has_news(&view->hidden_matches, folders) ||
+	    matcher_has_news(&view->protected_matches, folders))
 		daemon_begin_stop(
 			daemon,
 			"the box was stopped, because a path that it has to guard has appeared");

@@ -63,8 +63,11 @@ bool daemon_save(struct daemon *daemon);
 /* As jail_check(), with NULL for no events. It ends the box at a limit or an error. */
 void daemon_check(struct daemon *daemon, const struct pollfd *fds, bool must_measure);
 
-/* Stops the box if a jail that started now would have a guard that this one lacks. */
-void daemon_check_guards(struct daemon *daemon);
+/*
+ * Stops the box if a jail that started now would have a guard that this one lacks. While it is
+ * idle, each check covers only the next part of a large tree.
+ */
+void daemon_check_guards(struct daemon *daemon, bool is_idle);
 
 void daemon_sweep(struct daemon *daemon);
 

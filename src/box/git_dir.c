@@ -11,7 +11,8 @@ static int find_repository(struct box *box, struct git_summary *found, struct er
 	struct policy *const reading = pool_alloc(box->pool, sizeof(*reading));
 	*reading = box->policy;
 	reading->fs.task.value = TASK_READ;
-	reading->fs.ro = reading->fs.rw = reading->fs.device = (struct policy_list){ 0 };
+	reading->fs.ro = reading->fs.rw = reading->fs.device = reading->fs.place =
+		(struct policy_list){ 0 };
 
 	struct view view = { .pool = box->pool, .policy = reading };
 	struct git_summary git;

@@ -60,6 +60,8 @@ static int adapt_policy(struct selftest *test, struct error *err)
 	anchor(pool, &policy->fs.device, task.path);
 	anchor(pool, &policy->fs.hide, task.path);
 	anchor(pool, &policy->fs.protect, task.path);
+	/* The probes look for a grant at its host path. */
+	policy->fs.place = (struct policy_list){ 0 };
 	add(pool, &policy->fs.hide, FIXTURE_HIDDEN);
 	add(pool, &policy->fs.protect, FIXTURE_PROTECTED);
 	policy->net.map = (struct policy_list){ 0 };

@@ -52,7 +52,8 @@ bool blobs_may_read(const struct blobs *blobs, const char *path)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *const full = path_join(&pool, blobs->work_tree, path);
-	return path_within(full, blobs->readable) && !path_within_any(full, blobs->hidden);
+	return path_within(full, blobs->readable) && !path_within_any(full, blobs->hidden) &&
+	       !patterns_hold(blobs->hidden_patterns, full);
 }
 
 /* Runs git with nothing that could start a program. `text` is its input, and then its output. */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "git/run.h"
+#include "policy/pattern.h"
 
 struct blobs {
 	/* The caller sets these. */
@@ -15,7 +16,8 @@ struct blobs {
 	bool is_sha256;
 	const char *readable;	      /* the jail may read what is below this host path, */
 	const struct strings *hidden; /* except below these */
-	const char *journal;	      /* a file that keeps what was admitted, or NULL */
+	const struct patterns *hidden_patterns; /* and what these match */
+	const char *journal;			/* a file that keeps what was admitted, or NULL */
 
 	/* Sets of strings, for tsearch(). */
 	void *current; /* ids at a readable path in the index, and admitted ones */

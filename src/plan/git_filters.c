@@ -48,7 +48,30 @@ static struct strings find_hidden(const struct view *view)
 		VECTOR_PUSH(view->pool, &hidden, path_normalize(view->pool, place.spelled));
 		VECTOR_PUSH(view->pool, &hidden, place.path);
 	}
+	VECTOR_EACH(match, &view->hidden_matches.matches)
+		VECTOR_PUSH(view->pool, &hidden, match->file.path);
 	VECTOR_KEEP(path, &hidden, *path && view_grants(view, *path, false));
+	return hidden;
+}
+
+/* The same for the patterns, which also match files that are only in the history. */
+static struct patterns find_hidden_patterns(const struct view *view)
+{
+	struct pool *const pool = view->pool;
+	const struct patterns spelled =
+		pattern_list(pool, view->task_source, &view->policy->fs.hide);
+	struct patterns hidden = { 0 };
+	VECTOR_EACH(pattern, &spelled) {
+		const char *const base = place_find(pool, "/", pattern->base).path;
+		pattern->base = path_normalize(pool, pattern->base);
+		VECTOR_PUSH(pool, &hidden, *pattern);
+		if (base && !text_equal(base, pattern->base))
+			VECTOR_PUSH(pool, &hidden,
+				    (struct pattern){ base, pattern->parts, pattern->item });
+	}
+	VECTOR_KEEP(pattern, &hidden,
+		    view_grants(view, pattern->base, false) ||
+			    path_within(view->task_source, pattern->base));
 	return hidden;
 }
 
@@ -238,6 +261,7 @@ int git_filters_add(struct view *view, struct git_summary *git, struct git_filte
 	if (!planning.needs_broker || view_grants(view, VIEW_OWN_DIR, false))
 		return 0;
 	filters->hidden = find_hidden(view);
+	filters->hidden_patterns = find_hidden_patterns(view);
 	filters->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	if (filters->socket_fd < 0)
 		return error_set(err, errno, "cannot make a socket for git's filters");

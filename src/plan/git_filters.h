@@ -43,6 +43,7 @@ struct git_filters {
 	struct strings territory; /* where jails may write, */
 	struct strings guarded;	  /* except below these */
 	struct strings hidden;	  /* what the policy hides of what it grants, there or not */
+	struct patterns hidden_patterns;
 };
 
 /* Call it after git_add_private(). Makes the jail's /etc/gitconfig, and lends it LFS objects. */

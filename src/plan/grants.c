@@ -122,19 +122,6 @@ static int add_task(struct view *view, const struct resolved *task, struct error
 	return 0;
 }
 
-/* Returns 1, or 0 if the path is optional and not there. */
-static int resolve_item(struct view *view, const struct policy_text *item,
-			struct resolved *resolved, struct error *err)
-{
-	if (view_resolve(view, item->text, resolved, err) == 0)
-		return 1;
-	if (err->code != ENOENT && err->code != ENOTDIR)
-		return -1;
-	if (!item->optional)
-		return error_fix(err, "correct the path, or start it with ? if it may be missing");
-	return 0;
-}
-
 static bool is_public(const struct stat *info)
 {
 	const mode_t needed = S_ISDIR(info->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
@@ -145,7 +132,7 @@ static int add_grant(struct view *view, const struct policy_text *item, struct e
 		     struct error *err)
 {
 	struct resolved grant;
-	const int found = resolve_item(view, item, &grant, err);
+	const int found = view_resolve_item(view, item, &grant, err);
 	if (found <= 0)
 		return found < 0 && item->optional && err->code == EACCES ? 0 : found;
 	const bool is_device = S_ISCHR(grant.info.st_mode) || S_ISBLK(grant.info.st_mode);
@@ -198,26 +185,6 @@ static void add_toolchains(struct view *view)
 						      .as_owner = !is_public(&path->info) });
 }
 
-static int add_guards(struct view *view, const struct policy_list *list, enum guard_kind kind,
-		      struct error *err)
-{
-	VECTOR_EACH(item, list) {
-		struct resolved resolved;
-		const int found = resolve_item(view, item, &resolved, err);
-		if (found < 0)
-			return error_prefix(err, "%s", item->origin);
-		if (found && path_within(resolved.path, "/proc"))
-			return error_set(err, 0, "%s: %s is the host's; the jail has its own /proc",
-					 item->origin, resolved.path);
-		if (found)
-			view_guard(view, &resolved, kind);
-		else
-			VECTOR_PUSH(view->pool, &view->vacancies,
-				    path_join(view->pool, view->task_source, item->text));
-	}
-	return 0;
-}
-
 int grants_add(struct view *view, struct error *err)
 {
 	struct pool *const pool = view->pool;
@@ -244,8 +211,7 @@ int grants_add(struct view *view, struct error *err)
 	    add_grants(view, &policy->fs.ro, ENTRY_HOST, RANK_READ_GRANT, err) < 0 ||
 	    add_grants(view, &policy->fs.rw, ENTRY_HOST, RANK_WRITE_GRANT, err) < 0 ||
 	    add_grants(view, &policy->fs.device, ENTRY_DEVICE, RANK_READ_GRANT, err) < 0 ||
-	    add_guards(view, &policy->fs.hide, GUARD_HIDE, err) < 0 ||
-	    add_guards(view, &policy->fs.protect, GUARD_PROTECT, err) < 0)
+	    guards_add(view, err) < 0 || places_add(view, err) < 0)
 		return -1;
 	if (policy->fs.toolchains.value == TOOLCHAINS_PATH)
 		add_toolchains(view);

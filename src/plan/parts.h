@@ -7,6 +7,16 @@
 /* What the policy names: the task dir, grants, hidden and protected paths. */
 int grants_add(struct view *view, struct error *err);
 
+/* For grants_add(): fs.hide and fs.protect; and fs.place, once the policy's grants are in. */
+int guards_add(struct view *view, struct error *err);
+int places_add(struct view *view, struct error *err);
+
+/* Once all entries are in: refuses a place that would cover one, or lies in a host folder. */
+int places_check(const struct view *view, struct error *err);
+
+/* Where the jail sees a host path that fs.place has moved; any other path as it is. */
+const char *places_apply(const struct view *view, const char *path);
+
 struct toolchain_paths VECTOR(struct resolved);
 
 /* For grants_add(): the host paths that fs.toolchains = path shows. Some may repeat. */

@@ -119,7 +119,8 @@ static int add_landlock(struct pool *pool, struct plan *plan, struct error *err)
 	VECTOR_EACH(item, &exec->allow) {
 		struct program_rule rule = { item->text, item->origin, item->optional };
 		if (strchr(rule.name, '/'))
-			rule.name = path_join(pool, plan->view.task_target, rule.name);
+			rule.name = places_apply(
+				&plan->view, path_join(pool, plan->view.task_target, rule.name));
 		VECTOR_PUSH(pool, &spec->programs.allowed, rule);
 	}
 	return 0;
@@ -267,7 +268,8 @@ static int add_git(struct plan *plan, struct error *err)
 static int finish_view(struct plan *plan, struct error *err)
 {
 	if (zones_prepare(&plan->view, &plan->zones, err) < 0 ||
-	    view_finish(&plan->view, err) < 0 || caches_place(&plan->view, &plan->caches, err) < 0)
+	    places_check(&plan->view, err) < 0 || view_finish(&plan->view, err) < 0 ||
+	    caches_place(&plan->view, &plan->caches, err) < 0)
 		return -1;
 	zones_finish(&plan->view, &plan->git, &plan->zones);
 	return 0;

@@ -9,6 +9,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/git.c \
 	src/plan/git_filters.c \
 	src/plan/grants.c \
+	src/plan/guards.c \
 	src/plan/host.c \
 	src/plan/identity.c \
 	src/plan/inside.c \
@@ -17,6 +18,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/nested.c \
 	src/plan/overlay.c \
 	src/plan/packaged.c \
+	src/plan/places.c \
 	src/plan/plan.c \
 	src/plan/run_dir.c \
 	src/plan/seal.c \

@@ -90,6 +90,18 @@ int view_resolve(struct view *view, const char *path, struct resolved *out, stru
 	return -1;
 }
 
+int view_resolve_item(struct view *view, const struct policy_text *item, struct resolved *resolved,
+		      struct error *err)
+{
+	if (view_resolve(view, item->text, resolved, err) == 0)
+		return 1;
+	if (err->code != ENOENT && err->code != ENOTDIR)
+		return -1;
+	if (!item->optional)
+		return error_fix(err, "correct the path, or start it with ? if it may be missing");
+	return 0;
+}
+
 void view_seal(struct view *view, const char *path, const char *refusal)
 {
 	struct resolved resolved;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/path.h"
+#include "policy/matcher.h"
 #include "policy/policy.h"
 #include "sandbox/spec.h"
 
@@ -28,6 +29,12 @@ enum entry_rank {
 	RANK_TASK,
 };
 
+/* An item of fs.place: the grant of the host path `source` appears at `target`. */
+struct move {
+	const char *source, *target;
+	const struct policy_text *item;
+};
+
 struct entry {
 	enum entry_kind kind;
 	enum entry_rank rank;
@@ -43,6 +50,7 @@ struct entry {
 	bool on_host;	 /* the target is inside another host mount, so it is never created */
 	bool is_nested;	 /* it is inside any other entry */
 	int tree_fd;	 /* the source as a detached mount, if the supervisor made one; else -1 */
+	const struct move *move; /* what put it here, or NULL */
 };
 
 /* Of two guards for one place, the higher stays. */
@@ -88,6 +96,8 @@ struct view {
 	struct strings pins;	    /* folders above a guard, which must keep their names */
 	struct VECTOR(struct absence) absences;
 	struct strings vacancies; /* missing host paths that would have got a guard */
+	struct matcher hidden_matches, protected_matches;
+	struct VECTOR(struct move) moves;
 	struct VECTOR(struct missing_file) missing_autoruns;
 	const char *failure;	 /* the first look-up that failed, leaving a gap; or NULL */
 	const char *task_source; /* on the host */
@@ -129,6 +139,10 @@ void view_note_failure(struct view *view, const struct error *err);
  * be able to write where the look-up stopped.
  */
 int view_resolve(struct view *view, const char *path, struct resolved *out, struct error *err);
+
+/* The same for an item of the policy. Returns 1, or 0 if the path is optional and not there. */
+int view_resolve_item(struct view *view, const struct policy_text *item, struct resolved *resolved,
+		      struct error *err);
 
 /* Protects a host path; if it is missing, requires that the jail cannot make it. */
 void view_seal(struct view *view, const char *path, const char *refusal);

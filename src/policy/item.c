@@ -110,11 +110,11 @@ static int check_path_length(const char *path, struct error *err)
 }
 
 /* A missing optional path is passed over, so these mistakes would go unnoticed. */
-static int check_optional(const char *path, struct error *err)
+static int check_optional(const char *path, bool takes_patterns, struct error *err)
 {
 	if (!*path || isblank((unsigned char)*path) || *path == '?')
 		return error_set(err, 0, "\"?%.200s\" needs a path right after the \"?\"", path);
-	if (strchr(path, '*'))
+	if (!takes_patterns && strchr(path, '*'))
 		return error_set(err, 0, "\"?%.200s\": patterns do not expand; list each path",
 				 path);
 	if (*path == '$')
@@ -133,7 +133,8 @@ static bool looks_like_list(const char *path, bool optional)
 			    strstr(path, ",?"));
 }
 
-static int read_path(struct pool *pool, const char **path, struct error *err)
+static int read_host_path(struct pool *pool, const char **path, bool takes_patterns,
+			  struct error *err)
 {
 	const bool optional = **path == '?';
 	if (looks_like_list(*path, optional))
@@ -142,12 +143,22 @@ static int read_path(struct pool *pool, const char **path, struct error *err)
 			"\"%.200s\" looks like several paths; repeat the flag or the key for each",
 			*path);
 	*path += optional;
-	if (optional && check_optional(*path, err) < 0)
+	if (optional && check_optional(*path, takes_patterns, err) < 0)
 		return -1;
 	if (item_expand_home(pool, path, err) == 0)
 		return check_path_length(*path, err);
 	*path = NULL;
 	return optional && err->code == ENOENT ? 0 : -1;
+}
+
+static int read_path(struct pool *pool, const char **path, struct error *err)
+{
+	return read_host_path(pool, path, false, err);
+}
+
+static int read_guard(struct pool *pool, const char **path, struct error *err)
+{
+	return read_host_path(pool, path, true, err);
 }
 
 /* Drops doubled and trailing slashes, and refuses "." and "..". */
@@ -173,6 +184,35 @@ static int read_mount_point(struct pool *pool, const char **path, struct error *
 			err, 0,
 			"the task dir cannot be the jail's root; write a path such as /work");
 	return normalize_path(pool, path, err);
+}
+
+const char *item_place(const char *text)
+{
+	const char *const equals = strrchr(text, '=');
+	return equals ? equals + 1 : "";
+}
+
+const char *item_placed_path(struct pool *pool, const char *text)
+{
+	const char *const equals = strrchr(text, '=');
+	return equals ? pool_strndup(pool, text, (size_t)(equals - text)) : text;
+}
+
+static int read_placement(struct pool *pool, const char **text, struct error *err)
+{
+	const char *path = item_placed_path(pool, *text), *place = item_place(*text);
+	if (!*path || !strchr("/~", *place) || !place[strspn(place, "/")])
+		return error_set(
+			err, 0,
+			"\"%.200s\" is not PATH=PLACE with an absolute PLACE below /; write "
+			"one such as ../data=/data",
+			*text);
+	if (read_path(pool, &path, err) < 0 || read_mount_point(pool, &place, err) < 0)
+		return -1;
+	if (strchr(place, '='))
+		return error_set(err, 0, "the place %.200s has a \"=\"; choose another", place);
+	*text = path ? pool_printf(pool, "%s=%s", path, place) : NULL;
+	return 0;
 }
 
 /* Unlike a path of the jail's, a relative one starts at the current folder. */
@@ -296,6 +336,8 @@ int item_read(struct pool *pool, const struct item_type *type, const char **text
 
 const struct item_type item_path = { .read = read_path, .is_path = true };
 const struct item_type item_cache = { .read = read_path, .is_path = true };
+const struct item_type item_guard = { .read = read_guard, .is_path = true };
+const struct item_type item_placement = { .read = read_placement, .is_path = true };
 const struct item_type item_program = { .read = read_path, .is_path = true };
 const struct item_type item_mount_point = { .read = read_mount_point };
 const struct item_type item_output_file = { .read = read_output_file };

@@ -30,8 +30,10 @@ struct item_type {
 
 /* These read an optional path as NULL if it is in the home folder and the caller has none. */
 extern const struct item_type item_path;
-extern const struct item_type item_cache;   /* a place in the jail, which grants no host path */
-extern const struct item_type item_program; /* a path, or without a slash a name on the PATH */
+extern const struct item_type item_cache;     /* a place in the jail, which grants no host path */
+extern const struct item_type item_guard;     /* a path, or a pattern (pattern.h) */
+extern const struct item_type item_placement; /* PATH=PLACE */
+extern const struct item_type item_program;   /* a path, or without a slash a name on the PATH */
 
 extern const struct item_type item_mount_point; /* a place in the jail */
 extern const struct item_type item_output_file; /* a host file that sbxrun itself writes */
@@ -54,6 +56,10 @@ int item_expand_home(struct pool *pool, const char **path, struct error *err);
 const char *item_name(struct pool *pool, const char *text);
 const char *item_value(const char *text);
 bool item_has_name(const char *text, const char *name);
+
+/* The two parts of PATH=PLACE. Only the path can have a "=" of its own. */
+const char *item_placed_path(struct pool *pool, const char *text);
+const char *item_place(const char *text);
 
 int section_check_name(const char *name, struct error *err);
 

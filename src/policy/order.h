@@ -29,11 +29,12 @@ const char *order_prices(const struct comparison *both, const struct key *key);
 const char *order_dest_hosts(const struct comparison *both, const struct key *key);
 const char *order_dest_accept(const struct comparison *both, const struct key *key);
 
-/* For keys that name host paths, in order_fs.c. The task dir's path is not a key. */
+/* For keys that name host paths, in order_fs.c and order_guards.c. The task dir is no key. */
 const char *order_dir(const struct comparison *both);
 const char *order_task(const struct comparison *both, const struct key *key);
 const char *order_grants(const struct comparison *both, const struct key *key);
 const char *order_guards(const struct comparison *both, const struct key *key);
+const char *order_places(const struct comparison *both, const struct key *key);
 const char *order_etc(const struct comparison *both, const struct key *key);
 const char *order_programs(const struct comparison *both, const struct key *key);
 const char *order_flow_mode(const struct comparison *both, const struct key *key);

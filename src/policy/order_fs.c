@@ -132,36 +132,51 @@ const char *order_grants(const struct comparison *both, const struct key *key)
 	return NULL;
 }
 
-/* A required guard stops the run while its path is missing. An optional one does not. */
-static bool is_as_strict(const struct reach_path *guard, const struct reach_path *old)
+static struct place find_placed(const struct reach *reach, const struct policy_text *item)
 {
-	return guard && (guard->place.exists || old->item->optional || !guard->item->optional);
+	return place_find(reach->pool, reach->task.path, item_placed_path(reach->pool, item->text));
 }
 
-/* Whether one of `guards` is at the place of an old guard, or above it. */
-static bool guard_is_kept(const struct comparison *both, const struct reach_paths *guards,
-			  const struct reach_path *old)
+static bool has_placement(const struct comparison *both, const struct reach *reach,
+			  const struct place *path, const char *place)
 {
-	if (is_as_strict(reach_find_same(&both->outer, guards, &old->place), old))
-		return true;
-	if (!old->place.path || reach_planted_link(&both->outer, &old->place))
-		return false;
-	const struct reach_path *const above =
-		reach_above(&both->inner, guards, path_parent(both->pool, old->place.path));
-	return is_as_strict(above, old) && !reach_planted_link(&both->outer, &above->place);
+	VECTOR_EACH(item, &reach->policy->fs.place) {
+		struct reach_path own = { find_placed(reach, item), item };
+		if (text_equal(item_place(item->text), place) &&
+		    reach_find_same(&both->outer, &(struct reach_paths){ &own, 1, 1 }, path))
+			return true;
+	}
+	return false;
 }
 
-/* For fs.hide and fs.protect. A path that becomes hidden needs no protection any more. */
-const char *order_guards(const struct comparison *both, const struct key *key)
+/*
+ * A place decides what a name in the jail means, also to exec.allow and to the programs that read
+ * their settings there. So none can be added or changed, and one can go only with its grant.
+ */
+const char *order_places(const struct comparison *both, const struct key *key)
 {
-	const bool hides = key->offset == offsetof(struct policy, fs.hide);
-	VECTOR_EACH(old, hides ? &both->outer.hide : &both->outer.protect)
-		if (!guard_is_kept(both, &both->inner.hide, old) &&
-		    (hides || !guard_is_kept(both, &both->inner.protect, old)))
-			return order_blame(both, old->item,
-					   hides ? "would no longer be hidden"
-						 : "would no longer be protected");
+	VECTOR_EACH(item, key_items(key, both->inner.policy)) {
+		const struct place path = find_placed(&both->inner, item);
+		if (!has_placement(both, &both->outer, &path, item_place(item->text)))
+			return order_blame(both, item, "is not listed");
+	}
+	VECTOR_EACH(item, key_items(key, both->outer.policy)) {
+		const struct place path = find_placed(&both->outer, item);
+		if (!has_placement(both, &both->inner, &path, item_place(item->text)) &&
+		    (reach_find_same(&both->outer, &both->inner.ro, &path) ||
+		     reach_find_same(&both->outer, &both->inner.rw, &path)))
+			return order_blame(both, item, "would be dropped");
+	}
 	return NULL;
+}
+
+/* Below a place, the host's paths do not tell where a name leads in the jail. */
+static bool is_in_place(const struct policy *policy, const char *path)
+{
+	VECTOR_EACH(item, &policy->fs.place)
+		if (path_within(path, item_place(item->text)))
+			return true;
+	return false;
 }
 
 static bool etc_lists(const struct policy_list *list, const char *name)
@@ -228,6 +243,7 @@ const char *order_programs(const struct comparison *both, const struct key *key)
 	VECTOR_EACH(path, &wanted)
 		if (!reach_find_same(&both->outer, &allowed, &path->place) &&
 		    (!path->place.path || reach_planted_link(&both->outer, &path->place) ||
+		     is_in_place(outer, path->place.path) ||
 		     !reach_above(&both->outer, &allowed, path->place.path)))
 			return order_blame(both, path->item, "is not listed");
 

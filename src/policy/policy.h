@@ -83,6 +83,7 @@ struct policy {
 		struct policy_list ro, rw, hide, protect, device;
 		struct policy_list etc;		 /* below /etc; the last part may be a glob */
 		struct policy_text mount_at;	 /* absolute, with no ".", ".." or doubled slash */
+		struct policy_list place;	 /* PATH=PLACE, where PLACE is like mount_at */
 		struct policy_list autorun;	 /* below the task dir; no pattern */
 		struct policy_number toolchains; /* enum toolchains */
 		struct policy_number repo;

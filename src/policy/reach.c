@@ -26,6 +26,16 @@ struct reach_paths reach_list(const struct reach *reach, const struct policy_lis
 	return paths;
 }
 
+static struct patterns list_patterns(const struct reach *reach, const struct policy_list *list)
+{
+	struct patterns patterns = pattern_list(reach->pool, reach->task.path, list);
+	VECTOR_EACH(pattern, &patterns) {
+		const struct place base = place_find(reach->pool, "/", pattern->base);
+		pattern->base = name_of(&base);
+	}
+	return patterns;
+}
+
 struct reach reach_of(struct pool *pool, const struct policy *policy)
 {
 	struct reach reach = { .pool = pool, .policy = policy };
@@ -36,6 +46,8 @@ struct reach reach_of(struct pool *pool, const struct policy *policy)
 	reach.rw = reach_list(&reach, &policy->fs.rw);
 	reach.hide = reach_list(&reach, &policy->fs.hide);
 	reach.protect = reach_list(&reach, &policy->fs.protect);
+	reach.hide_patterns = list_patterns(&reach, &policy->fs.hide);
+	reach.protect_patterns = list_patterns(&reach, &policy->fs.protect);
 	/* If a folder cannot be looked up, policy_inherit() fails, so nothing runs without it. */
 	(void)place_territory_at(pool, policy, reach.task.path, &reach.territory, ERROR_IGNORED);
 	return reach;
@@ -133,10 +145,12 @@ static struct mount find_mount(const struct reach *reach, const char *path)
 
 enum task_mode reach_access(const struct reach *reach, const char *path)
 {
-	if (reach_above(reach, &reach->hide, path))
+	if (reach_above(reach, &reach->hide, path) || patterns_hold(&reach->hide_patterns, path))
 		return TASK_NONE;
 	const enum task_mode access = find_mount(reach, path).access;
-	return access > TASK_READ && reach_above(reach, &reach->protect, path) ? TASK_READ : access;
+	const bool is_protected = reach_above(reach, &reach->protect, path) ||
+				  patterns_hold(&reach->protect_patterns, path);
+	return access > TASK_READ && is_protected ? TASK_READ : access;
 }
 
 bool reach_lacks_owner(const struct reach *reach, const struct place *place, bool as_owner)

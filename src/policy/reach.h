@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "policy/pattern.h"
 #include "policy/place.h"
 
 /* An item of a list of paths, and where it leads. */
@@ -22,7 +23,8 @@ struct reach {
 	struct place task; /* its path is never NULL */
 	bool has_task;	   /* false for a folder that cannot be a task dir */
 	struct reach_paths ro, rw, hide, protect;
-	struct strings territory; /* see place_territory() */
+	struct patterns hide_patterns, protect_patterns; /* with their bases resolved */
+	struct strings territory;			 /* see place_territory() */
 };
 
 struct reach reach_of(struct pool *pool, const struct policy *policy);

@@ -5,10 +5,13 @@ libsbxrun_a_SOURCES += \
 	src/policy/item.c \
 	src/policy/key.c \
 	src/policy/keys.c \
+	src/policy/matcher.c \
 	src/policy/nearest.c \
 	src/policy/net.c \
 	src/policy/order.c \
 	src/policy/order_fs.c \
+	src/policy/order_guards.c \
+	src/policy/pattern.c \
 	src/policy/place.c \
 	src/policy/profile.c \
 	src/policy/ratchet.c \

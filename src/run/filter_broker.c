@@ -400,7 +400,7 @@ static void open_server(struct server *server)
 	const char *const box_dir = plan->policy->box_dir;
 	const char *const journal = box_dir ? path_join(pool, box_dir, JOURNAL) : NULL;
 	server->blobs = pool_alloc(pool, filters->repos.count * sizeof(*server->blobs));
-	server->hides_paths = filters->hidden.count;
+	server->hides_paths = filters->hidden.count || filters->hidden_patterns.count;
 	VECTOR_EACH(repo, &filters->repos) {
 		server->hides_paths |= !path_within(repo->work_tree, plan->view.task_source);
 		server->blobs[repo - filters->repos.items] =
@@ -411,6 +411,7 @@ static void open_server(struct server *server)
 					.is_sha256 = gitconfig_is_sha256(repo->settings),
 					.readable = plan->view.task_source,
 					.hidden = &filters->hidden,
+					.hidden_patterns = &filters->hidden_patterns,
 					.journal = journal };
 	}
 }

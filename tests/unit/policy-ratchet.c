@@ -20,6 +20,7 @@ static const struct ladder {
 	{ "fs.device", { "none", "none,/dev/kmsg" } },
 	{ "fs.cache", { "none", "none,/cache" } },
 	{ "fs.mount-at", { "none" } },
+	{ "fs.place", { "none" } },
 	{ "fs.etc", { "none", "none,ssl/certs", "none,ssl", "none,ssl,hostname" } },
 	{ "fs.autorun", { "none,.envrc,.vscode", "none,.envrc", "none" } },
 	{ "fs.toolchains", { "system", "path" } },
