@@ -40,14 +40,19 @@ static int hide(const struct stage *stage, int fd)
 	struct stat info;
 	if (fstat(fd, &info) < 0)
 		return -1;
-	return attach_copy(stage->fd, S_ISDIR(info.st_mode) ? STAGE_HIDDEN_DIR : STAGE_HIDDEN_FILE,
-			   TREE_READ_ONLY, fd);
+	/* They are made here, so that a jail that hides nothing does not pay for them. */
+	const bool is_dir = S_ISDIR(info.st_mode);
+	const char *const name = is_dir ? "empty-dir" : "empty-file";
+	const int made = is_dir ? mkdirat(stage->fd, name, MASK_HIDDEN_DIR_MODE)
+				: mknodat(stage->fd, name, S_IFREG | MASK_HIDDEN_FILE_MODE, 0);
+	return made < 0 && errno != EEXIST ? -1 : attach_copy(stage->fd, name, TREE_READ_ONLY, fd);
 }
 
-static int hide_path(const struct stage *stage, const char *target)
+/* Covers a folder with one that nobody may open. */
+static int close_folder(const struct stage *stage, const char *target)
 {
 	AUTO_CLOSE int fd = path_open_exact(stage->root_fd, target + 1, O_PATH | O_NOFOLLOW);
-	return fd < 0 ? -1 : hide(stage, fd);
+	return fd < 0 ? -1 : attach_copy(stage->fd, STAGE_HIDDEN_DIR, TREE_READ_ONLY, fd);
 }
 
 /* Root's jail may be unable to enter a folder above the path. Then that folder is hidden. */
@@ -55,7 +60,7 @@ static int hide_above(const struct stage *stage, const char *target)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	while (errno == EACCES && (target = path_parent(&pool, target))[1])
-		if (hide_path(stage, target) == 0)
+		if (close_folder(stage, target) == 0)
 			return 0;
 	return -1;
 }
@@ -126,7 +131,7 @@ int masks_add_all(struct stage *stage, const struct spec *spec, struct error *er
 
 	/* The first place of a moved mount would be a way around the masks inside it. */
 	VECTOR_EACH(mask, &spec->masks)
-		if (mask->kind == MASK_MOVED && hide_path(stage, mask->moved_from) < 0)
+		if (mask->kind == MASK_MOVED && close_folder(stage, mask->moved_from) < 0)
 			return error_set(err, errno, "cannot cover %s", mask->moved_from);
 	return 0;
 }

@@ -87,9 +87,15 @@ struct mounts VECTOR(struct mount);
 enum mask_kind {
 	MASK_PIN,	/* the folder stays writable, but cannot be renamed or removed */
 	MASK_READ_ONLY, /* the path is shown, but cannot be changed */
-	MASK_HIDE,	/* an empty file or folder that nobody may open takes its place */
+	MASK_HIDE,	/* an empty, read-only file or folder takes its place */
 	MASK_STAND_IN,	/* a read-only file of `text`, or else a folder of `parts`, does */
 	MASK_MOVED,	/* the mount at `moved_from` does, and is hidden where it was */
+};
+
+/* Nothing else that init makes has these modes, so a program in the jail can tell a hidden path. */
+enum {
+	MASK_HIDDEN_FILE_MODE = 0444,
+	MASK_HIDDEN_DIR_MODE = 0555,
 };
 
 /* A restriction on one path inside a mount. */

@@ -14,7 +14,7 @@
  */
 #define STAGE_PATH "/proc"
 
-/* What hidden paths look like: a file and a folder on the stage that nobody may open. */
+/* What covers parts of /proc: a file and a folder on the stage that nobody may open. */
 #define STAGE_HIDDEN_FILE "hidden-file"
 #define STAGE_HIDDEN_DIR "hidden-dir"
 
