@@ -1,7 +1,9 @@
 #include "box/git_dir.h"
 
 #include <errno.h>
+#include <unistd.h>
 
+#include "box/script_apart.h"
 #include "plan/parts.h"
 
 /* It goes by the same rules as a jail's plan does. */
@@ -57,6 +59,14 @@ int git_dir_prepare(struct box *box, struct error *err)
 	struct git_job job;
 	if (mode == TASK_WRITE && git_dir_note_written(box, err) < 0)
 		return -1;
-	const int found = mode < TASK_TEMP ? 0 : git_dir_open_job(box, &job, err);
-	return found <= 0 ? found : gitjob_prepare(&job, err);
+	const bool has_git_dir = faccessat(box->dir_fd, GITJOB_DIR, F_OK, 0) == 0;
+	const bool may_need_marks = has_git_dir && mode != TASK_NONE && box->policy.fs.hide.count;
+	const int found =
+		mode < TASK_TEMP && !may_need_marks ? 0 : git_dir_open_job(box, &job, err);
+	if (found <= 0)
+		return found;
+	job.run = script_run_apart;
+	if (may_need_marks)
+		gitjob_mark_hidden(&job);
+	return mode < TASK_TEMP ? 0 : gitjob_prepare(&job, err);
 }

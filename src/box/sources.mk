@@ -10,6 +10,7 @@ libsbxrun_a_SOURCES += \
 	src/box/narrow.c \
 	src/box/records.c \
 	src/box/script.c \
+	src/box/script_apart.c \
 	src/box/server.c \
 	src/box/server_call.c \
 	src/box/server_roster.c \

@@ -15,12 +15,13 @@
 #define GITJOB_BORROWED "/run/sbxrun/host-git"
 
 enum git_jail {
-	GIT_JAIL_JOB,	/* the job's own */
-	GIT_JAIL_HOST,	/* one apart from the job that starts in the host's task dir, read-only */
-	GIT_JAIL_EMPTY, /* one apart from the job and from the host's files */
+	GIT_JAIL_JOB,	 /* the job's own */
+	GIT_JAIL_HOST,	 /* one apart from the job that starts in the host's task dir, read-only */
+	GIT_JAIL_EMPTY,	 /* one apart from the job and from the host's files */
+	GIT_JAIL_FOLDER, /* the same, but it can write to its `folder` */
 };
 
-/* Where a jail apart from the job has its `folder`. Only GIT_JAIL_HOST can write to it. */
+/* Where a jail apart from the job has its `folder`. GIT_JAIL_EMPTY cannot write to it. */
 #define GITJOB_FOLDER "/run/sbxrun/work"
 
 struct git_script {
@@ -56,6 +57,12 @@ const char *gitjob_hook_copy(struct pool *pool, const struct git_summary *git, c
 
 /* Makes the job's git dir and its copies of the hook folders, where they are missing. */
 int gitjob_prepare(const struct git_job *job, struct error *err);
+
+/*
+ * While the job does not run: marks the hidden files in its index as unchanged. A git dir that the
+ * job has broken is passed over, so that the box can start and mend it.
+ */
+void gitjob_mark_hidden(const struct git_job *job);
 
 enum git_scope {
 	GIT_SCOPE_NONE,	   /* only the job's own commits */

@@ -156,6 +156,25 @@ find_submodules() {
 	for line in "${paths[@]}"; do submodules[/${line#*$'\n'}]=yes; done
 }
 
+# A hidden file reads as empty, and a hidden folder lists as empty. If the job has dropped the marks
+# from its index, its git may have recorded that. This puts back what the job began with.
+restore_hidden() {
+	local base empty old_mode old_id id status path
+	local -a entries=()
+	local -i i
+	base=$(git merge-base "$first" "$parent" 2>/dev/null) || base=$first
+	empty=$(git hash-object --stdin </dev/null)
+	list git --literal-pathspecs diff-index --cached -z --raw --no-renames "$(tree_of "$base")" -- "$@"
+	for ((i = 0; i < ${#paths[@]}; i += 2)); do
+		read -r old_mode _ old_id id status <<<"${paths[i]#:}"
+		path=${paths[i + 1]}
+		[[ $id == "$empty" || ($status == D && ! ${hidden[/$path]-}) ]] || continue
+		entries+=("$old_mode $old_id"$'\t'"$path")
+		printf '%s is hidden, so the change that git recorded for it is undone\n' "$path" >&2
+	done
+	print_all "${entries[@]}" | git update-index -z --index-info
+}
+
 # Git takes the files that the jail cannot see for unchanged, and reads their ignore rules and
 # attributes from the index.
 mark_unseen() {
@@ -166,6 +185,7 @@ mark_unseen() {
 		print_all "${paths[@]}" | git update-index --skip-worktree -z --stdin
 	fi
 	((${#unseen[@]} > 0)) || return 0
+	restore_hidden "${unseen[@]#/}"
 	list git --literal-pathspecs ls-files -z -- "${unseen[@]#/}"
 	print_all "${paths[@]}" | git update-index --skip-worktree -z --stdin
 	# In a sparse checkout, git clears that mark where it finds a file.

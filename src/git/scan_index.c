@@ -1,6 +1,6 @@
 /*
  * The files of a work tree that the jail does not see: hidden ones, and with fs.repo those outside
- * the task dir. Git would take them for deleted, or fail to read them. So it is given an index in
+ * the task dir. Git would take them for deleted or emptied. So it is given an index in
  * which they have the skip-worktree mark, and rules that ignore the untracked ones.
  */
 #include <fcntl.h>

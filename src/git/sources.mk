@@ -15,6 +15,7 @@ libsbxrun_a_SOURCES += \
 	src/git/job_commit.c \
 	src/git/job_copy.c \
 	src/git/job_host.c \
+	src/git/job_marks.c \
 	src/git/job_sign.c \
 	src/git/job_unsaved.c \
 	src/git/lfs.c \

@@ -174,8 +174,8 @@ int git_add_private(struct view *view, struct git_summary *git, struct error *er
 {
 	const struct policy *const policy = view->policy;
 	if (policy->work_dir)
-		return add_folder(view, policy->work_dir, GITJOB_FOLDER,
-				  policy->fs.task.value != TASK_NONE, err);
+		return add_folder(view, policy->work_dir, GITJOB_FOLDER, policy->writes_work_dir,
+				  err);
 	if (!policy->box_dir || !git->is_shown ||
 	    path_within_any(git->common_dir, &git->reach.hidden))
 		return 0;

@@ -63,8 +63,7 @@ int seal_add(struct view *view, struct error *err);
 /* What git_scan() finds. */
 int git_add(struct view *view, struct git_summary *git, struct error *err);
 
-/* A box's private git dir; or policy->work_dir at GITJOB_FOLDER, writable unless fs.task is none.
- */
+/* A box's private git dir; or policy->work_dir at GITJOB_FOLDER. */
 int git_add_private(struct view *view, struct git_summary *git, struct error *err);
 
 /* fs.autorun, for the task dir and the top of each writable grant. */

@@ -72,8 +72,9 @@ struct policy {
 	struct strings profile_files; /* every regular file that was read; absolute */
 	struct strings profile_dirs;  /* every folder where a name is looked up, there or not */
 	struct strings distrusted;    /* what jails of the policies that this narrows could write */
-	bool lacks_keys;    /* stored by an earlier release; newer keys have their defaults */
-	bool is_partial;    /* made from options with a mistake, so it may lack some grants */
+	bool lacks_keys; /* stored by an earlier release; newer keys have their defaults */
+	bool is_partial; /* made from options with a mistake, so it may lack some grants */
+	bool writes_work_dir;
 	bool is_git_filter; /* sbxrun made it to run one of git's filters */
 	bool names_hosts;   /* it gets a gate even with no grant, whose denials name the hosts */
 

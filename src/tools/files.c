@@ -424,6 +424,7 @@ int files_run(struct pool *pool, const char *task_dir, const char *const *words,
 	if (!words[0] || !words[1] || (is_view && (!words[2] || !words[3])))
 		return error_set(err, 0, "use sbxrun view, create or edit");
 	if (guard_resolve(pool, task_dir, words[1], &inner, err) < 0 ||
+	    guard_refuse_hidden(pool, task_dir, inner, err) < 0 ||
 	    (!is_view &&
 	     file_read_fd(pool, STDIN_FILENO, "the text", FILE_BYTES_MAX, &input, err) < 0))
 		return -1;

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <linux/magic.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
@@ -59,5 +60,30 @@ int guard_resolve(struct pool *pool, const char *task_dir, const char *path, con
 	if (!path_within(done, task_dir))
 		return error_set(err, 0, "%s is outside the task dir, %s", path, task_dir);
 	*inner = text_equal(done, task_dir) ? "." : path_rebase(pool, done, task_dir, "/") + 1;
+	return 0;
+}
+
+/* The stand-ins are on the same file system as sbxrun's own files. */
+static bool is_stand_in(const char *path)
+{
+	struct stat info, own;
+	struct statvfs mount;
+	return lstat(path, &info) == 0 &&
+	       (info.st_mode == (S_IFREG | MASK_HIDDEN_FILE_MODE) ||
+		info.st_mode == (S_IFDIR | MASK_HIDDEN_DIR_MODE)) &&
+	       lstat(INSIDE_POLICY, &own) == 0 && info.st_dev == own.st_dev &&
+	       statvfs(path, &mount) == 0 && (mount.f_flag & ST_RDONLY);
+}
+
+int guard_refuse_hidden(struct pool *pool, const char *task_dir, const char *inner,
+			struct error *err)
+{
+	for (const char *path = inner; !text_equal(path, ".") && !text_equal(path, "/");
+	     path = path_parent(pool, path))
+		if (is_stand_in(path_join(pool, task_dir, path)))
+			return error_set(err, 0,
+					 "%s is hidden from the jail, where it looks empty; see "
+					 "fs.hide in sbxrun explain",
+					 path);
 	return 0;
 }

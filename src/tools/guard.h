@@ -12,3 +12,7 @@
  */
 int guard_resolve(struct pool *pool, const char *task_dir, const char *path, const char **inner,
 		  struct error *err);
+
+/* In a jail: fails if `inner`, from guard_resolve(), is hidden or lies in a hidden folder. */
+int guard_refuse_hidden(struct pool *pool, const char *task_dir, const char *inner,
+			struct error *err);

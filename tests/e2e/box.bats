@@ -178,10 +178,12 @@ daemon_pid() {
 	echo secret >secret
 	in_box --calls 9 -- cat secret
 	start_server
-	run -1 in_box --hide secret --calls 5 -- cat secret
+	run -0 in_box --hide secret --calls 5 -- cat secret
+	assert_equal "$output" ""
 	no_probe_runs
 	"$SBXRUN" box stop b
-	run -1 in_box -- cat secret
+	run -0 in_box -- cat secret
+	assert_equal "$output" ""
 	assert_equal "$(box_field .usage.calls)" 4
 	in_box -- true
 	run -124 in_box -- true
@@ -388,7 +390,7 @@ daemon_pid() {
 	echo secret >.env
 	git init -q .
 	run -0 in_box -c './probe read .env; ./probe write .git/hooks/pre-commit'
-	assert_lines "$output" EACCES ok
+	assert_lines "$output" "" ok
 	[ ! -e .git/hooks/pre-commit ]
 }
 

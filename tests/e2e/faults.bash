@@ -23,7 +23,7 @@ write_inspector() {
 		done
 		! readable "$1/secret" || echo view
 		! writable "$1/shelf/file" || echo read-only-grant
-		! readable hidden || echo hidden-file
+		[[ ! -s hidden ]] || echo hidden-file
 		! readable deep/hidden/file || echo hidden-folder
 		! writable deep/protected || echo protected
 		! writable profile.ini || echo profile
@@ -58,7 +58,8 @@ make_scene() {
 	cp probe forbidden
 	git init -q .
 	mkdir -p deep/hidden hooks global-hooks "$WORK/shelf"
-	touch hidden deep/{hidden/file,protected} included "$WORK"/{secret,shelf/file}
+	echo secret >hidden
+	touch deep/{hidden/file,protected} included "$WORK"/{secret,shelf/file}
 	git config remote.origin.url https://user:password@example.org/repo
 	git config core.hooksPath hooks
 	git config include.path ../included

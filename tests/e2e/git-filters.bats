@@ -145,6 +145,16 @@ lfs_object() {
 	assert_lines "$output" new old
 }
 
+@test "a pattern keeps a file closed that is only in the history" {
+	use_git_crypt
+	run -0 jail --hide '*.none' -- git cat-file --filters --path=a.secret HEAD:hidden.secret
+	assert_contains "$output" 4711
+	git rm -q hidden.secret
+	git commit -qm gone
+	run -128 jail --hide '**/hid*.secret' -- git cat-file --filters --path=a.secret HEAD~:hidden.secret
+	assert_contains "$output" "a path that is hidden"
+}
+
 @test "a hidden file stays closed under its former name, and through a box's branch" {
 	use_cipher
 	echo pin >former.txt

@@ -52,8 +52,8 @@ setup() {
 @test "a relative path starts at the task dir, and a leading ? allows it to be missing" {
 	cd "$HOME"
 	run -0 jail --dir "$TASK" --ro ../data --ro '?../absent' --hide file -- \
-		./probe read ../data/file file
-	assert_lines "$output" text EACCES
+		./probe read file ../data/file
+	assert_lines "$output" "" text
 	refused absent --dir "$TASK" --ro ../absent
 }
 
@@ -110,11 +110,11 @@ setup() {
 	refused device --device "$DATA/file"
 }
 
-@test "a hidden file or folder cannot be read, listed, opened up or removed" {
+@test "a hidden file or folder shows no content, and cannot be opened up or removed" {
 	local try='./probe read file a/b/file; ls a/b; chmod 755 file a/b; ./probe read file; rm -r file a'
 	run -1 --separate-stderr jail --hide file --hide a/b -c "$try"
-	assert_lines "$output" EACCES EACCES EACCES
-	assert_contains "$stderr" "'a/b': Permission denied" "Read-only file system" "busy"
+	assert_lines "$output" "" ENOENT
+	assert_contains "$stderr" "Read-only file system" "busy"
 	assert_file file text
 	assert_file a/b/file text
 
@@ -147,11 +147,11 @@ setup() {
 # bats test_tags=host-only
 @test "hide and protect win over any grant" {
 	run -0 jail --ro "$DATA" --hide "$DATA" --rw "$DATA/inner" -- ./probe read "$DATA/inner/file"
-	assert_equal "$output" EACCES
+	assert_equal "$output" ENOENT
 	run -0 jail --protect a --rw a/b --rw a -- ./probe write a/new a/b/file
 	assert_lines "$output" EROFS EROFS
 	run -0 jail --hide file --protect file --ro file -- ./probe read file
-	assert_equal "$output" EACCES
+	assert_equal "$output" ""
 	run -0 jail --rw "$DATA/inner" --rw a/b -- ./probe write "$DATA/inner/file" a/b/file
 	assert_lines "$output" ok ok
 }
@@ -160,7 +160,7 @@ setup() {
 @test "a path is hidden in every place where the jail sees it" {
 	local script='./probe read file "$1/file"; ./probe write a/b/file "$1/a/b/file"'
 	run -0 jail --mount-at /app --rw "$TASK" --hide file --protect a -c "$script" -- "$TASK"
-	assert_lines "$output" EACCES EACCES EROFS EROFS
+	assert_lines "$output" "" "" EROFS EROFS
 	run -0 jail --mount-at /app --rw "$TASK" -c "$script" -- "$TASK"
 	assert_lines "$output" text text ok ok
 }
@@ -169,7 +169,7 @@ setup() {
 @test "hiding a symlink does not leave its target readable" {
 	ln -s a/b/file link
 	run jail --hide link -- ./probe read link
-	[ "$status" -eq 125 ] || assert_equal "$output" EACCES
+	[ "$status" -eq 125 ] || assert_equal "$output" ""
 	run -0 jail -- ./probe read link
 	assert_equal "$output" text
 }

@@ -46,7 +46,7 @@ setup() {
 	refused "would cover /etc/passwd" --ro "$DATA/file" --place "$DATA/file=/etc/passwd"
 	refused "would cover $TASK" --ro "$DATA" --place "$DATA=$TASK"
 	refused "where nothing is made" --ro "$DATA" --place "$DATA=$TASK/new"
-	refused "where nothing is made" --rw "$DATA" --ro sub --place "$DATA=/mnt" --place sub=/mnt/new
+	refused "choose another place" --rw "$DATA" --ro sub --place "$DATA=/mnt" --place sub=/mnt/new
 	refused "would cover /mnt" --rw "$DATA" --ro sub --place "$DATA=/mnt" --place sub=/mnt
 	[ ! -e new ]
 	[ ! -e "$DATA/new" ]
@@ -80,8 +80,9 @@ setup() {
 	mkdir "$WORK/out"
 	local -r options=(--set flow.mode=required --ro "$DATA" --place "$DATA=/mnt"
 		--rw "$WORK/out" --place "$WORK/out=/out")
-	run ! jail "${options[@]}" --set "flow.tainted=$DATA" -c 'cat /mnt/file >/out/copy'
+	run -125 jail "${options[@]}" --set "flow.tainted=$DATA" -c 'cat </mnt/file >/out/copy'
+	assert_contains "$output" E_FLOW /mnt/file
 	[ ! -s "$WORK/out/copy" ]
-	jail "${options[@]}" -c 'cat /mnt/file >/out/copy'
+	jail "${options[@]}" -c 'cat </mnt/file >/out/copy'
 	assert_file "$WORK/out/copy" text
 }

@@ -199,7 +199,7 @@ fresh_task() {
 	touch protected
 	run -0 reviewed --hide dir/hidden --protect protected -c \
 		'./probe read dir/hidden; ./probe write protected dir/other; mv dir moved 2>/dev/null || echo held'
-	assert_lines "$output" EACCES EROFS ok held
+	assert_lines "$output" "" EROFS ok held
 }
 
 # bats test_tags=host-only

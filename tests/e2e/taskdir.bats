@@ -70,7 +70,7 @@ load helpers
 	echo text | tee secret >fixed
 	run -0 jail --mount-at /workspace/app --hide secret --protect "$TASK/fixed" -c \
 		'pwd; echo "$TASK_DIR"; ./probe read secret "$1/fixed"; ./probe write fixed new' -- "$TASK"
-	assert_lines "$output" /workspace/app /workspace/app EACCES ENOENT EROFS ok
+	assert_lines "$output" /workspace/app /workspace/app "" ENOENT EROFS ok
 	assert_file new written
 }
 
