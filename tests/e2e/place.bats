@@ -10,6 +10,8 @@ setup() {
 	DATA=$WORK/data
 	mkdir -p "$DATA/inner" sub
 	echo text | tee "$DATA"/{file,a.pem,inner/file} >sub/file
+	# So that only the jail stands in the way, never a file's mode.
+	chmod 666 "$DATA"/{,inner/}file sub/file
 }
 
 @test "a grant appears at its place alone, with its rights and the grants inside it" {
