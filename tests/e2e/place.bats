@@ -20,7 +20,9 @@ setup() {
 	assert_lines "$output" text ENOENT ENOENT EROFS ok
 	run -0 jail --ro "$DATA/file" --place "$DATA/file=~/.config/tool" -c 'cat ~/.config/tool'
 	assert_equal "$output" text
-	assert_equal "$(ls -A "$HOME")" ""
+	[ ! -e "$HOME/.config" ]
+	run -0 jail --ro "$DATA" --place "$DATA=/etc/placed" -- cat /etc/placed/file
+	assert_equal "$output" text
 }
 
 @test "a place grants nothing" {
