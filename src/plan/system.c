@@ -98,7 +98,7 @@ int system_add(struct view *view, struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		add_programs(view, programs[i]);
 	/* Building a package asks it which packages the files in /usr belong to. */
-	add_if_present(view, &(struct resolved){ .path = "/" }, "/var/lib/dpkg", ENTRY_HOST);
+	add_if_present(view, &(struct resolved){ .path = "/" }, "var/lib/dpkg", ENTRY_HOST);
 	for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
 		add_if_present(view, &dev, devices[i], ENTRY_DEVICE);
 	const char *const home = find_home(view);

@@ -67,7 +67,7 @@ load helpers
 		*) [[ $WORK == /$entry/* ]] || fail "the jail has /$entry" ;;
 		esac
 	done
-	run -0 jail -c 'ls -A /var; ls -A "$1"' -- "$WORK"
+	run -0 jail -c 'ls -A -I lib /var; ls -A -I dpkg /var/lib 2>/dev/null; ls -A "$1"' -- "$WORK"
 	assert_lines "$output" lock run tmp home task
 }
 
