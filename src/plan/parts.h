@@ -14,7 +14,7 @@ int places_add(struct view *view, struct error *err);
 /* Once all entries are in: refuses a place that would cover one, or lies in a host folder. */
 int places_check(const struct view *view, struct error *err);
 
-/* Where the jail sees a host path that fs.place has moved; any other path as it is. */
+/* Where the jail sees a path, which fs.place may have moved. It may start at the task dir. */
 const char *places_apply(const struct view *view, const char *path);
 
 struct toolchain_paths VECTOR(struct resolved);

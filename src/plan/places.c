@@ -170,6 +170,10 @@ int places_check(const struct view *view, struct error *err)
 
 const char *places_apply(const struct view *view, const char *path)
 {
+	const char *dir = view->task_target;
+	for (; text_starts(path, "../"); path += 2 + strspn(path + 2, "/"))
+		dir = path_parent(view->pool, dir);
+	path = path_join(view->pool, dir, path);
 	VECTOR_EACH(move, &view->moves)
 		if (path_within(path, move->source))
 			return path_rebase(view->pool, path, move->source, move->target);

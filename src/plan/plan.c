@@ -119,8 +119,7 @@ static int add_landlock(struct pool *pool, struct plan *plan, struct error *err)
 	VECTOR_EACH(item, &exec->allow) {
 		struct program_rule rule = { item->text, item->origin, item->optional };
 		if (strchr(rule.name, '/'))
-			rule.name = places_apply(
-				&plan->view, path_join(pool, plan->view.task_target, rule.name));
+			rule.name = places_apply(&plan->view, rule.name);
 		VECTOR_PUSH(pool, &spec->programs.allowed, rule);
 	}
 	return 0;

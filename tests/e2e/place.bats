@@ -78,6 +78,7 @@ setup() {
 	local -r options=(--ro "$DATA" --place "$DATA=/mnt" --allow-exec "$DATA/allowed")
 	jail "${options[@]}" -- /mnt/allowed
 	run -126 jail "${options[@]}" -- /mnt/other
+	jail "${options[@]}" --allow-exec "$(realpath --relative-to=. "$DATA/other")" -- /mnt/other
 }
 
 @test "tainted data stays tainted at its place" {
