@@ -69,14 +69,14 @@ static bool pattern_is_covered(const struct heirs *heirs, const struct pattern *
 	if (!is_covered || !base->path || base->failure || reach_planted_link(outer, base))
 		return false;
 
-	/* Through a symlink, it may match a file of any name. */
+	/* Through a symlink it may match a file of any name, and "*" enters .git, unlike "**". */
 	struct matcher matcher = { .pool = outer->pool, .territory = &outer->territory };
 	matcher_add(&matcher, old, &(struct resolved){ .path = base->path });
 	if (matcher_run(&matcher, ERROR_IGNORED) < 0)
 		return false;
 	VECTOR_EACH(match, &matcher.matches) {
 		const struct place file = { match->file.path, match->file.path, .exists = true };
-		if (match->file.links.count &&
+		if ((match->file.links.count || strstr(file.path, "/.git/")) &&
 		    !path_is_kept(heirs, &(struct reach_path){ file, &optional }))
 			return false;
 	}

@@ -116,6 +116,13 @@ commit_all() {
 	ln -s ../app/file secrets/link
 	refused "would no longer be hidden" "${within[@]}" --set 'fs.hide=none,*.pem,secrets'
 
+	# "*" enters .git, and "**" does not.
+	local -r deeper=(--hide '*/token' --within locked --set 'fs.hide=none,**/token')
+	jail "${deeper[@]}" -- true
+	git init -q
+	echo canary >.git/token
+	refused "would no longer be hidden" "${deeper[@]}"
+
 	run -0 jail --hide 'app/**/.env*' --within locked --dir app/deep -- cat .env.local
 	assert_equal "$output" ""
 }
@@ -165,6 +172,23 @@ commit_all() {
 	run -0 in_box "${ALL[@]}" -c 'echo more >>app/file; git add -A; git commit -qm second
 		git show --format= --name-status; git status --short'
 	assert_equal "$output" $'M\tapp/file'
+}
+
+@test "marking a box's index runs nothing that the job has put in its git dir" {
+	commit_all
+	# shellcheck disable=SC2016
+	in_box -c 'git update-index --split-index
+		git config core.fsmonitor "echo >\"\${GIT_DIR:-.git}/ran\"; false"'
+	run -0 in_box "${ALL[@]}" -c 'test -e .git/ran || echo quiet
+		git status --short; test -e .git/ran'
+	assert_equal "$output" quiet
+}
+
+@test "marking a box's index works on a sparse one, and drops no folder" {
+	commit_all
+	in_box -c 'git sparse-checkout set --sparse-index app'
+	run -0 in_box --hide key.pem -c 'git status --short; git ls-files secrets'
+	assert_equal "$output" secrets/token
 }
 
 @test "box commit undoes what a job's git has recorded of the stand-ins" {
