@@ -17,6 +17,18 @@ static const struct syscall_rule removals[] = {
 	{ .name = "unlink" }, { .name = "unlinkat" }, { .name = NULL },
 };
 
+/*
+ * In its own user namespace the job can give a file capabilities. Where root's files are shown as
+ * the job's, those would count on the host. A filter cannot see which attribute is meant.
+ */
+static const struct syscall_rule attribute_changes[] = {
+	{ "setxattr", .code = EOPNOTSUPP },
+	{ "lsetxattr", .code = EOPNOTSUPP },
+	{ "fsetxattr", .code = EOPNOTSUPP },
+	{ "setxattrat", .code = EOPNOTSUPP },
+	{ .name = NULL },
+};
+
 int nested_allow(struct pool *pool, const struct policy *policy, struct spec *spec,
 		 struct strings *weaker, struct error *err)
 {
@@ -36,6 +48,8 @@ int nested_allow(struct pool *pool, const struct policy *policy, struct spec *sp
 	spec->syscalls.for_monitor =
 		pool_printf(pool, "renameat renameat2 unlinkat %s",
 			    spec->syscalls.for_monitor ? spec->syscalls.for_monitor : "");
+	if (geteuid() == 0)
+		spec->syscalls.refused = attribute_changes;
 	spec->needs_listener = "jail.nested";
 	spec->allows_user_namespaces = true;
 	spec->landlock_abi = 0;
@@ -58,30 +72,49 @@ static long first_mount_id(int dir_fd, const char *mountinfo)
 		       : -1;
 }
 
-static int open_folder(int base_fd, const char *path, uint64_t resolve)
+static bool is_same_place(int fd, int other_fd)
 {
-	const struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
-	return (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
+	struct statx one, other;
+	return statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &one) == 0 &&
+	       statx(other_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &other) == 0 &&
+	       one.stx_mnt_id == other.stx_mnt_id && one.stx_ino == other.stx_ino;
+}
+
+/* The path from the caller's root to one of its folders, or NULL if a mount covers it, say. */
+static const char *name_from_root(struct pool *pool, int root_fd, int fd)
+{
+	char root[PATH_MAX] = "", folder[PATH_MAX] = "";
+	if (readlink(path_of_fd(root_fd).text, root, sizeof(root) - 1) < 0 ||
+	    readlink(path_of_fd(fd).text, folder, sizeof(folder) - 1) < 0 ||
+	    !path_within(folder, root))
+		return NULL;
+	const char *const name = pool_printf(pool, "/%s", folder + strlen(root));
+	AUTO_CLOSE int found_fd = notify_open(root_fd, name, O_DIRECTORY, RESOLVE_IN_ROOT);
+	return is_same_place(found_fd, fd) ? name : NULL;
 }
 
 /* Finds a folder as the caller would, from its own root. `base` is a descriptor of the caller's. */
 static int open_callers_folder(struct pool *pool, int process_fd, int base, const char *path)
 {
+	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
+	if (root_fd < 0)
+		return -1;
 	if (path[0] != '/') {
-		char start[PATH_MAX] = "";
 		const char *const link =
 			base == AT_FDCWD ? "cwd" : pool_printf(pool, "fd/%d", base);
 		AUTO_CLOSE int base_fd = openat(process_fd, link, O_PATH | O_CLOEXEC);
-		const int fd = open_folder(base_fd, path, RESOLVE_BENEATH);
-		/* If the path leaves the base, it may meet the root, so it has to start there. */
-		if (fd >= 0 || errno != EXDEV ||
-		    readlinkat(process_fd, link, start, sizeof(start) - 1) < 0)
+		const int fd = notify_open(base_fd, path, O_DIRECTORY, RESOLVE_BENEATH);
+		if (fd >= 0 || errno != EXDEV)
 			return fd;
+		/* If the path leaves the base, it may meet the root, so it has to start there. */
+		const char *const start = name_from_root(pool, root_fd, base_fd);
+		if (!start) {
+			errno = EPERM;
+			return -1;
+		}
 		path = path_join(pool, start, path);
 	}
-	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
-	return root_fd < 0 ? -1 : open_folder(root_fd, path, RESOLVE_IN_ROOT);
+	return notify_open(root_fd, path, O_DIRECTORY, RESOLVE_IN_ROOT);
 }
 
 /* Returns the folder that holds a path's last part, and sets `name` to that; or -1 with errno. */

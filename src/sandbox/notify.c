@@ -13,7 +13,8 @@
 #include "base/text.h"
 
 enum {
-	DENIED = -1
+	DENIED = -1,
+	MAX_LOOK_UPS = 1000,
 };
 
 struct chmod_call {
@@ -51,6 +52,18 @@ bool notify_read_path(int process_fd, uint64_t address, char *path)
 	return size > 0 && memchr(path, '\0', (size_t)size);
 }
 
+int notify_open(int base_fd, const char *path, unsigned flags, uint64_t resolve)
+{
+	const struct open_how how = { .flags = flags | O_PATH | O_CLOEXEC,
+				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
+	/* A confined look-up gives up at ".." if anything on the host was renamed meanwhile. */
+	for (int tries = 1;; tries++) {
+		const int fd = (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
+		if (fd >= 0 || errno != EAGAIN || tries == MAX_LOOK_UPS)
+			return fd;
+	}
+}
+
 /* Opens what the caller's chmod would act on. The monitor has no right that the caller lacks. */
 static int open_subject(int process_fd, const struct chmod_call *call)
 {
@@ -72,10 +85,7 @@ static int open_subject(int process_fd, const struct chmod_call *call)
 	AUTO_CLOSE int base_fd = openat(process_fd, base, O_PATH | O_CLOEXEC);
 	if (base_fd < 0 || !call->has_path)
 		return fd_take(&base_fd);
-	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				      .resolve = RESOLVE_NO_MAGICLINKS |
-						 (path[0] == '/' ? RESOLVE_IN_ROOT : 0) };
-	return (int)syscall(SYS_openat2, base_fd, path, &how, sizeof(how));
+	return notify_open(base_fd, path, 0, path[0] == '/' ? RESOLVE_IN_ROOT : 0);
 }
 
 static int open_caller(const struct seccomp_notif *request)

@@ -25,3 +25,6 @@ void notify_finish(int listener_fd, uint64_t id, int code);
 
 /* Reads a path from the memory of the process at `process_fd` in /proc, into PATH_MAX bytes. */
 bool notify_read_path(int process_fd, uint64_t address, char *path);
+
+/* openat2() with O_PATH, and without links such as /proc/self/cwd, which would be the monitor's. */
+int notify_open(int base_fd, const char *path, unsigned flags, uint64_t resolve);

@@ -92,6 +92,50 @@ INNER=(bwrap --unshare-user --unshare-pid --unshare-net --unshare-uts --unshare-
 	assert_lines "$output" "6000 0" "6000 0" "6000 0"
 }
 
+@test "root's job can give no file a capability, which would count on the host" {
+	need_root
+	local mark='import os, struct, sys
+os.setxattr("file", sys.argv[1], struct.pack("5I", 0x02000000, 1 << 13, 0, 0, 0))'
+	touch file
+	run -1 jail --nested -- unshare --map-root-user python3 -c "$mark" security.capability
+	assert_contains "$output" "not supported"
+	jail -- python3 -c "$mark" user.note
+	assert_equal "$(python3 -c 'import os; print(*os.listxattr("file"))')" user.note
+}
+
+@test "a path with .. means to the monitor what it means to its caller, or the call fails" {
+	mkdir -p root/here "root/$TASK/root/here" covered/here
+	touch root/file "root/$TASK/root/file"
+	jail --nested -- unshare --map-root-user --mount python3 -c 'if True:
+		import os
+		os.chroot("root"); os.chdir("/here"); os.unlink("../file")'
+	[ ! -e root/file ]
+	[ -e "root/$TASK/root/file" ]
+	run -1 jail --nested -- unshare --map-root-user --mount bash -ec 'cd covered/here
+		mount --bind "$1/root/$1/root" "$1/covered"; unlink ../file' - "$TASK"
+	[ -e "root/$TASK/root/file" ]
+}
+
+@test "renames elsewhere on the host do not make the monitor's look-ups fail" {
+	mkdir here
+	touch "$WORK/busy"
+	python3 -c 'if True:
+		import os, sys
+		os.chdir(sys.argv[1])
+		while not os.path.exists("done"):
+		    os.rename("busy", "other"); os.rename("other", "busy")' "$WORK" 3>&- &
+	local renamer=$!
+	run jail --nested -- unshare --map-root-user --mount python3 -c 'if True:
+		import os
+		for _ in range(500):
+		    os.mkdir("made")
+		    os.chmod(os.getcwd() + "/here/../made", 0o2755)
+		    os.rmdir("here/../made")'
+	touch "$WORK/done"
+	wait "$renamer"
+	assert_equal "$status $output" "0 "
+}
+
 @test "the job can make no cgroup namespace, in which it could mount its own limits" {
 	run -1 jail --nested -- unshare --user --map-root-user --cgroup true
 	assert_report '[.denials[].what] == ["unshare"]'
