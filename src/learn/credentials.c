@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "policy/place.h"
 #include "policy/value.h"
 #include "record/redact.h"
 
@@ -77,6 +78,12 @@ static bool is_redacted(struct pool *pool, const char *text)
 	return !text_equal(text, redact_text(pool, &(struct strings){ 0 }, text));
 }
 
+static bool has_private_key(const char *text)
+{
+	return strstr(text, "PRIVATE KEY-----") || strstr(text, "PRIVATE KEY BLOCK-----") ||
+	       strstr(text, "AGE-SECRET-KEY-1") || strstr(text, "PuTTY-User-Key-File-");
+}
+
 static bool has_telling_content(const char *path)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -84,7 +91,7 @@ static bool has_telling_content(const char *path)
 	AUTO_CLOSE int fd = path_open_exact(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || pread(fd, head, HEAD_BYTES, 0) < 0)
 		return true;
-	if (strstr(head, "PRIVATE KEY-----"))
+	if (has_private_key(head))
 		return true;
 	const struct strings lines = text_words(&pool, is_code(path) ? "" : head, "\n");
 	VECTOR_EACH(line, &lines)
@@ -94,12 +101,30 @@ static bool has_telling_content(const char *path)
 	return false;
 }
 
+/* Whether a mode that is closed to others was chosen by the system or by another user. */
+static bool is_foreign(struct pool *pool, const char *path, const struct stat *info)
+{
+	return path_within(path, "/etc") || info->st_uid != geteuid() ||
+	       (info->st_uid == 0 && below_home(pool, path) == path);
+}
+
+/* A file may be readable by all because its folder keeps them out, as /etc/ssl/private does. */
+static bool is_in_closed_folder(struct pool *pool, const char *path)
+{
+	struct stat info;
+	while (!place_holds_home(pool, path = path_parent(pool, path)))
+		if (lstat(path, &info) < 0 ||
+		    (!(info.st_mode & S_IXOTH) && is_foreign(pool, path, &info)))
+			return true;
+	return false;
+}
+
 /* A user's own files may all be closed to others, but among settings that marks a secret. */
 static bool is_closed_setting(struct pool *pool, const char *path, const struct stat *info)
 {
 	if (info->st_mode & S_IROTH)
 		return false;
-	return path_within(path, "/etc") || info->st_uid != geteuid() ||
+	return is_foreign(pool, path, info) ||
 	       (S_ISREG(info->st_mode) && strstr(below_home(pool, path), "/."));
 }
 
@@ -129,6 +154,8 @@ static const char *find_suspect(struct pool *pool, const char *path, unsigned de
 
 const char *credentials_in_path(struct pool *pool, const char *path, size_t *budget)
 {
+	if (is_in_closed_folder(pool, path))
+		return "it lies in a folder that is closed to others";
 	const char *const suspect = find_suspect(pool, path, 0, budget);
 	if (!suspect)
 		return NULL;
@@ -142,7 +169,8 @@ const char *credentials_in_path(struct pool *pool, const char *path, size_t *bud
 /* A long run of letters and digits, outside a path. */
 static bool looks_random(struct pool *pool, const char *value)
 {
-	const struct strings words = text_words(pool, value[0] == '/' ? "" : value, " .:,-=");
+	const struct strings words =
+		text_words(pool, value[0] == '/' ? "" : value, " \t\r\n\"'\\;.:,-=");
 	VECTOR_EACH(word, &words)
 		if (strlen(*word) >= RANDOM_LENGTH_MIN && strpbrk(*word, "0123456789") &&
 		    !(*word)[strspn(*word, WORD_CHARACTERS "+/")])
@@ -157,5 +185,6 @@ bool credentials_in_variable(const char *name, const char *value)
 	return has_telling_word(&pool, lower) || strstr(lower, "secret") ||
 	       strstr(lower, "passw") || text_ends(lower, "key") || text_starts(lower, "aws_") ||
 	       is_redacted(&pool, pool_printf(&pool, "%s=%s", name, value)) ||
-	       looks_random(&pool, value) || (value[0] == '/' && credentials_in_name(value));
+	       has_private_key(value) || looks_random(&pool, value) ||
+	       (value[0] == '/' && credentials_in_name(value));
 }

@@ -100,13 +100,12 @@ void learn_attach(void *context, struct plan *plan, const struct result *result)
 	watch_attach(learner->pool, &learner->watch, plan, learner->program != NULL);
 }
 
-/* The word after `flag` in a hint, which sbxrun has worded itself; or NULL. */
+/* The word after `flag` at a hint's start, or NULL. Further on, a hint may quote the job. */
 static const char *find_advice(struct pool *pool, const char *hint, const char *flag)
 {
-	const char *found = strstr(hint, flag);
-	if (!found)
+	if (!text_starts(hint, flag))
 		return NULL;
-	found += strlen(flag);
+	const char *const found = hint + strlen(flag);
 	return pool_strndup(pool, found, strcspn(found, " ,;"));
 }
 
@@ -168,6 +167,14 @@ static void study(struct learner *learner)
 		learn_denial(draft, denial);
 }
 
+/* Whether the command's output went where the profile goes, and could be taken for part of it. */
+static bool shares_output(void)
+{
+	struct stat out, err;
+	return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+	       path_same_file(&out, &err) && !S_ISCHR(out.st_mode);
+}
+
 bool learn_finish(struct learner *learner, bool quiet)
 {
 	if (learner->stdout_fd >= 0)
@@ -182,6 +189,10 @@ bool learn_finish(struct learner *learner, bool quiet)
 			    draft_summary(&learner->draft));
 	if (!quiet)
 		fprintf(stderr, "sbxrun: the command %s\n", summary);
+	/* No profile can hold this line, and the newline ends a comment that the job began. */
+	if (shares_output())
+		printf("\nsbxrun: stdout and stderr are the same, so only what follows is the "
+		       "profile\n");
 	printf("; Written by sbxrun learn. Read it before you use it: the job chose what to miss, "
 	       "and\n"
 	       "; each line gives it a right. A line that is commented out is for you to decide "

@@ -5,18 +5,22 @@
 #include <limits.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/home.h"
 #include "base/search.h"
 #include "base/text.h"
 #include "learn/credentials.h"
 #include "plan/etc_copy.h"
 #include "plan/parts.h"
+#include "policy/pattern.h"
 
 enum {
 	INTERPRETERS_MAX = 4, /* in a chain, as in the kernel */
 	SEARCHED_FILES_MAX = 100000,
 	REMEMBERED_MAX = 4096,
 	HEAD_BYTES = 4096,
+	/* With long chains of symlinks, a job can make each note take seconds. */
+	STUDY_MS_MAX = 30000,
 };
 
 struct study {
@@ -26,6 +30,7 @@ struct study {
 	struct etc_known *etc;
 	const struct note_list *notes;
 	struct strings private, usual;
+	struct patterns hidden;
 	struct strings withheld; /* credentials that were missed */
 	struct learned learned;
 	size_t budget; /* for credentials_in_path() */
@@ -56,15 +61,15 @@ static bool is_shown(const struct study *study, const char *path)
 static bool is_settled(const struct study *study, const char *path)
 {
 	const char *const state = home_state_dir(study->pool);
-	VECTOR_EACH(guard, &study->view.guards)
+	VECTOR_EACH(guard, &study->view.asked_guards)
 		if (guard->kind == GUARD_HIDE && path_within(path, guard->path))
 			return true;
 	VECTOR_EACH(hidden, &study->view.policy->fs.hide)
 		if (hidden->text[0] == '/' && path_within(path, hidden->text))
 			return true;
-	return path_within(path, "/proc") || path_within(path, "/dev/pts") ||
-	       path_within(path, VIEW_OWN_DIR) || path_within(path, study->view.task_source) ||
-	       (state && path_within(path, state));
+	return patterns_hold(&study->hidden, path) || path_within(path, "/proc") ||
+	       path_within(path, "/dev/pts") || path_within(path, VIEW_OWN_DIR) ||
+	       path_within(path, study->view.task_source) || (state && path_within(path, state));
 }
 
 /* A symlink that a jail could have made is followed here, so that no profile names it. */
@@ -78,6 +83,14 @@ static bool find(const struct study *study, const char *path, struct resolved *f
 	if (place_planted_link(&study->view.territory, &found->links))
 		found->links.count = 0;
 	return !is_settled(study, found->path);
+}
+
+/* For a folder that is granted unsearched because of its name, which the job must not redirect. */
+static bool find_trusted(const struct study *study, const char *path, struct resolved *found)
+{
+	return path_resolve(study->pool, path, found, ERROR_IGNORED) == 0 &&
+	       !place_planted_link(&study->view.territory, &found->links) &&
+	       find(study, path, found);
 }
 
 static bool is_too_wide(const struct study *study, const char *path)
@@ -227,7 +240,7 @@ static const char *learn_command(struct study *study, const char *name)
 	if (search_program(getenv("PATH"), name, path) != 0 || path[0] != '/')
 		return NULL;
 	const char *const entry = path_normalize(study->pool, path_parent(study->pool, path));
-	if (!find(study, entry, &dir))
+	if (!find_trusted(study, entry, &dir))
 		return path;
 	const char *const why = pool_printf(study->pool, "your PATH finds %s here", name);
 	if (!is_shown(study, dir.path) && !withhold(study, entry, &dir) &&
@@ -370,15 +383,20 @@ struct learned paths_learn(struct draft *draft, const struct view *view, const s
 			       .private = toolchains_private(view),
 			       .budget = SEARCHED_FILES_MAX };
 	study.view.pool = &scratch;
+	study.hidden = pattern_list(draft->pool, view->task_source, &view->policy->fs.hide);
+	const uint64_t deadline_us = clock_after_ms(clock_now_us(), STUDY_MS_MAX);
 	VECTOR_EACH(item, &usual->fs.ro) {
 		struct resolved dir;
-		if (find(&study, item->text, &dir) && S_ISDIR(dir.info.st_mode) &&
+		if (find_trusted(&study, item->text, &dir) && S_ISDIR(dir.info.st_mode) &&
 		    !is_too_wide(&study, dir.path))
 			remember(&study, &study.usual, dir.path);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(passes); i++) {
 		VECTOR_EACH(note, notes) {
-			if (!draft_is_full(draft))
+			if (clock_now_us() > deadline_us)
+				draft_remark(draft,
+					     "It missed too many paths to look at them all.");
+			else if (!draft_is_full(draft))
 				passes[i](&study, note);
 			pool_free(&scratch);
 		}

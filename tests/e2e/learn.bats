@@ -160,11 +160,66 @@ works_after() {
 		"keep = "{MY_TOKEN,DB_URL}
 }
 
+@test "a private key is known in a file and in a variable, whatever their names" {
+	put "$HOME/a.asc" '-----BEGIN PGP PRIVATE KEY BLOCK-----'
+	put "$HOME/b.asc" '-----BEGIN PGP PUBLIC KEY BLOCK-----'
+	export DEPLOY=$'-----BEGIN PRIVATE KEY-----\nabc' BLOB=$'a1b2c3d4e5f6g7h8i9j0k1l2\nabc' LINES2=$'a\nb'
+	learn -c 'cat ~/a.asc ~/b.asc; echo $DEPLOY $BLOB $LINES2'
+	assert_lines "$ON" "extends = locked" "ro = ~/b.asc" "keep = LINES2"
+	assert_contains "$OFF" "ro = ~/a.asc" "keep = "{DEPLOY,BLOB}
+}
+
+@test "root gets no line for what the system keeps from other users" {
+	need_root
+	local -r dir=$(realpath "$WORK")/system
+	for file in open closed locked/file; do
+		put "$dir/$file" plain
+	done
+	chmod 700 "$dir"/{closed,locked}
+	learn -- cat "$dir"/{open,closed,locked/file}
+	assert_lines "$ON" "extends = locked" "ro = $dir/open"
+	assert_contains "$OFF" "ro = $dir/"{closed,locked/file}
+}
+
+@test "a job cannot pass a folder off as one on the PATH or as a toolchain's" {
+	put "$HOME/project/build-it" ""
+	put "$HOME/project/.env" private
+	PATH=$PWD/tools:$PATH learn -c 'ln -s ~/project tools; build-it'
+	assert_lines "$ON" "extends = locked" "ro = ~/project/build-it"
+	mkdir "$HOME/.sdkman"
+	learn --rw "$HOME/.sdkman" -c 'ln -s ~/project ~/.sdkman/candidates; cat ~/project/build-it'
+	assert_lines "$ON" "extends = locked" "ro = ~/project/build-it" "rw = ~/.sdkman"
+	PATH=$HOME/project:$PATH learn -c build-it
+	assert_contains "$ON"$'\n' $'ro = ~/project\n'
+}
+
+@test "what fs.hide names by a pattern or through a symlink is not offered" {
+	put "$HOME/data/a.txt" ""
+	put "$HOME/data/b.csv" ""
+	put "$HOME/real/c" ""
+	ln -s real "$HOME/link"
+	learn --hide "$HOME/data/*.txt" --hide "$HOME/link" -c 'cat ~/data/{a.txt,b.csv} ~/real/c'
+	assert_contains "$ON" "ro = ~/data/b.csv"
+	assert_lacks "$ON$OFF" a.txt real/c
+}
+
+@test "a file that also got the command's output is no profile" {
+	local -r job='printf "[net]\nallow = a.test\n; "'
+	"$SBXRUN" learn --quiet -c "$job" >"$WORK/both.ini" 2>&1
+	run -125 jail --profile "$WORK/both.ini" -- true
+	assert_contains "$(<"$WORK/both.ini")" "only what follows is the profile"
+	learn --quiet -c "$job"
+	assert_equal "$ON" "extends = locked"
+}
+
 @test "a credential that lies in a granted toolchain is hidden" {
 	put "$HOME/tool/bin/run" $'#!/bin/sh\ncat ~/tool/lib/.netrc'
 	put "$HOME/tool/lib/.netrc" private
 	learn -c '$HOME/tool/bin/run; cat ~/tool/lib/.netrc'
-	run -1 jail --profile "$WORK/p.ini" -- "$HOME/tool/bin/run"
+	run -0 jail --profile "$WORK/p.ini" -- "$HOME/tool/bin/run"
+	assert_equal "$output" ""
+	run -0 jail --ro "$HOME/tool" -- "$HOME/tool/bin/run"
+	assert_equal "$output" private
 	assert_contains "$ON" "ro = ~/tool/lib" "hide = ~/tool/lib/.netrc"
 }
 
