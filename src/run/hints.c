@@ -9,8 +9,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "git/files.h"
+#include "plan/parts.h"
 #include "plan/plan.h"
-#include "policy/place.h"
 
 #define GIT_READS "status diff log show describe rev-parse rev-list ls-files grep blame branch tag"
 #define GIT_WRITES \
@@ -83,8 +83,10 @@ static const char *explain_replacing(struct pool *pool, const struct policy *pol
 			pool_printf(pool, "that needs its folder: %s --rw %s",
 				    hints_grant_with(policy), text_shell_quote(pool, dir));
 		/* These folders hold far more than the job has asked for. */
-		if (place_holds_home(pool, dir) || path_within(plan.view.task_source, dir))
-			fix = "change a copy, and write that back with cat";
+		const struct strings private = toolchains_private(&plan.view);
+		VECTOR_EACH(folder, &private)
+			if (path_within(*folder, dir))
+				fix = "change a copy, and write that back with cat";
 		return pool_printf(
 			pool,
 			"%s is granted by itself, so it can be written but not replaced, "

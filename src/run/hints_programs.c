@@ -161,15 +161,22 @@ static const char *try_grants(struct pool *pool, struct policy policy, const str
 	return paths->count && would_do(pool, &policy, names, paths) ? flags + 1 : NULL;
 }
 
-/* The flags with which the jail runs these programs, or NULL. Each is tried on a sketch first. */
+/*
+ * The flags with which the jail runs these programs, or NULL. Each is tried on a sketch first. The
+ * caller typed the first `typed` names, and the rest come from scripts.
+ */
 static const char *find_flags(struct pool *pool, const struct plan *plan,
-			      const struct strings *names)
+			      const struct strings *names, size_t typed)
 {
 	struct strings paths = { 0 }, programs = { 0 };
 	VECTOR_EACH(name, names) {
 		if (runs_alike(pool, plan, *name))
 			continue;
 		const char *const found = find_on_host(pool, plan->policy, *name);
+		/* The job can write a script, and so name any folder that has a program. */
+		if (name >= names->items + typed && strchr(*name, '/') &&
+		    !text_has_word("bin sbin shims", path_name(path_parent(pool, found))))
+			return NULL;
 		const struct toolchain_paths parts = toolchains_find_for(&plan->view, found);
 		VECTOR_PUSH(pool, &programs, found);
 		VECTOR_EACH(part, &parts)
@@ -191,7 +198,7 @@ static const char *find_flags(struct pool *pool, const struct plan *plan,
 }
 
 static const char *explain_unseen(struct pool *pool, const struct plan *plan,
-				  const struct strings *names)
+				  const struct strings *names, size_t typed)
 {
 	const char *const jail_path = search_variable(plan->environment, "PATH");
 	VECTOR_EACH(name, names) {
@@ -202,7 +209,7 @@ static const char *explain_unseen(struct pool *pool, const struct plan *plan,
 		const char *const cause =
 			pool_printf(pool, "%s is at %s on the host, which the jail does not see",
 				    path_name(*name), found);
-		const char *const flags = find_flags(pool, plan, names);
+		const char *const flags = find_flags(pool, plan, names, typed);
 		return flags ? pool_printf(pool, "%s; %s %s", cause, hints_grant_with(plan->policy),
 					   flags)
 			     : cause;
@@ -234,10 +241,11 @@ const char *hints_not_started(struct pool *pool, const struct policy *policy,
 {
 	struct plan plan;
 	struct strings names = name_programs(pool, call);
+	const size_t typed = names.count;
 	add_interpreters(pool, policy, &names);
 	if (plan_sketch(pool, policy, &plan, ERROR_IGNORED) < 0)
 		return NULL;
-	const char *const unseen = explain_unseen(pool, &plan, &names);
+	const char *const unseen = explain_unseen(pool, &plan, &names, typed);
 	if (unseen)
 		return unseen;
 	if (status == EXIT_NOT_EXECUTABLE && policy->exec.restricted)
@@ -318,7 +326,7 @@ static const char *explain_other(struct pool *pool, const struct policy *policy,
 	struct strings names = { 0 };
 	VECTOR_PUSH(pool, &names, name);
 	add_interpreters(pool, policy, &names);
-	const char *const flags = find_flags(pool, &plan, &names);
+	const char *const flags = find_flags(pool, &plan, &names, 1);
 	return flags ? pool_printf(pool, "%s; %s runs yours", cause, flags) : cause;
 }
 

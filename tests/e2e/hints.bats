@@ -114,11 +114,20 @@ prefix() {
 	PATH=$HOME/private:$PATH no_flag "does not see" --env PATH=/usr/bin -- tool
 }
 
-@test "learn is suggested only where the host has the programs" {
+@test "a job that rewrites its script gets no flag for a folder of its choice" {
+	program "$HOME/project/configure" /bin/sh :
+	program ./job /bin/sh "echo '#!$HOME/project/configure' >new; chmod +x new; mv new job; exit 127"
+	no_flag "does not see" -- ./job
+	follow 'grant it with (.*)' '' '' -- "$HOME/project/configure"
+}
+
+@test "learn is suggested only where the host has the programs, and its profile works" {
 	echo : >"$HOME/library"
 	program ./job /bin/sh "sh $HOME/library || exit 127"
 	run -127 jail -- ./job
-	assert_contains "$output" 'sbxrun learn'
+	[[ $output =~ \`sbxrun\ ([a-z]*)\`\ finds ]]
+	"$SBXRUN" "${BASH_REMATCH[1]}" -- ./job >"$WORK/learned.ini"
+	run -0 jail --profile "$WORK/learned.ini" -- ./job
 	run -127 jail -- no-such-program
 	assert_lacks "$output" 'sbxrun: '
 	run -127 jail -c 'exit 127'
@@ -140,12 +149,17 @@ prefix() {
 		; (--.*) allows it # # # -- unshare --map-root-user --mount sh -c 'mount -t tmpfs x /tmp && chroot / true'
 		grant it with (.*) # # # --allow-exec cat -c 'cat call && ls'
 		grant it with (.*) # # # --allow-exec cat -- ./script
+		grant it with (.*) # ls # # --allow-exec cat -c 'list=ls; $list'
 	END
+	follow '; (--.*) lets it through the filter, and it works' '' '' --nested \
+		-- unshare --map-root-user --net perl -e 'socket(S, 17, 3, 0) or exit 1'
 	[ "$HOSTTYPE" = x86_64 ] || return 0
-	# These are add_key and keyctl on the thread's keyring, and userfaultfd for user mode.
+	# These are add_key and keyctl on the thread's keyring, userfaultfd for user mode, and
+	# adjtimex with nothing to set.
 	follow_rows <<-'END'
 		; (--.*) lets it through # # # -c './call 248 user a b 1 -1 && ./call 250 0 -1 1'
 		; (--.*) lets it through # # # -- ./call 323 1
+		; (--.*) lets it through # # # -- perl -e '$state = "\0" x 256; exit(syscall(159, $state) < 0)'
 	END
 }
 
@@ -252,6 +266,9 @@ prefix() {
 	follow 'with (--.*) git can commit' one '' -c 'git commit -qm next --allow-empty'
 	mkdir part
 	follow '; (--[a-z]*) shows git' '' '' --dir part -- git log
+	run ! jail --box old --dir part -- git log
+	[[ $output =~ in\ a\ new\ box,\ (--[a-z]*) ]]
+	run -0 jail --box new --dir part "${BASH_REMATCH[1]}" -- git log
 
 	run -0 jail -- touch .envrc
 	[[ ! -e .envrc && $output =~ such\ files\ with\ (.*) ]]
@@ -280,6 +297,9 @@ prefix() {
 	no_flag "write that back with cat" --rw "$HOME/file" -- sed -i s/old/new/ "$HOME/file"
 	run -0 jail --rw "$HOME/file" -c 'sed s/old/new/ ~/file >copy && cat copy >~/file'
 	assert_file "$HOME/file" new
+	mkdir "$HOME/.ssh"
+	echo old >"$HOME/.ssh/config"
+	no_flag "write that back with cat" --rw "$HOME/.ssh/config" -- sed -i s/old/new/ "$HOME/.ssh/config"
 	run -1 jail --rw "$HOME/file" -- grep -i old "$HOME/file"
 	assert_equal "$output" ""
 }
