@@ -1,8 +1,10 @@
 /* fs.hide and fs.protect: a guard for each path that they name, and for each that they match. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "plan/parts.h"
+#include "policy/item.h"
 #include "policy/place.h"
 
 /* Returns whether it exists. */
@@ -51,6 +53,22 @@ static int add_pattern(struct view *view, struct matcher *matcher, const struct 
 	return 0;
 }
 
+/* If a path is in a folder that the jail sees at another place, the host's name for it. */
+static const char *find_host_name(const struct view *view, const char *path)
+{
+	struct pool *const pool = view->pool;
+	if (path[0] != '/' || view_grants(view, path, false))
+		return NULL;
+	if (!text_equal(view->task_source, view->task_target) &&
+	    path_within(path, view->task_target))
+		return path_rebase(pool, path, view->task_target, view->task_source);
+	VECTOR_EACH(item, &view->policy->fs.place)
+		if (path_within(path, item_place(item->text)))
+			return path_rebase(pool, path, item_place(item->text),
+					   item_placed_path(pool, item->text));
+	return NULL;
+}
+
 static int add_list(struct view *view, const struct policy_list *list, enum guard_kind kind,
 		    struct matcher *matcher, struct error *err)
 {
@@ -58,8 +76,11 @@ static int add_list(struct view *view, const struct policy_list *list, enum guar
 	VECTOR_EACH(item, list) {
 		struct pattern pattern;
 		const bool is_pattern = pattern_read(view->pool, view->task_source, item, &pattern);
-		/* Both readings count, or a job could end a pattern by making a file of its name.
-		 */
+		const char *const host_name = find_host_name(view, item->text);
+		if (host_name && !item->optional && access(item->text, F_OK) < 0)
+			return error_set(err, 0, "%s: %s is the jail's name; write the host's, %s",
+					 item->origin, item->text, host_name);
+		/* Both readings count, or a job could end a pattern with a file of its name. */
 		const struct policy_text path = { item->text,
 						  .optional = item->optional || is_pattern };
 		const int found = add_path(view, &path, kind, err);

@@ -61,6 +61,10 @@ int packaged_read(struct pool *pool, const char *path, struct etc_node *node, st
 
 static void add_claim(struct search *search, struct claim claim)
 {
+	/* The jail has its own /etc/hosts. With "multi on", Node listens on one of the two
+	 * addresses that localhost has there, and connects to the other. */
+	if (text_equal(claim.path, "/etc/host.conf"))
+		return;
 	VECTOR_PUSH(search->pool, &search->claims, claim);
 	for (const char *dir = claim.path; (dir = path_parent(search->pool, dir))[1];)
 		VECTOR_PUSH(search->pool, &search->folders, dir);

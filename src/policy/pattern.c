@@ -71,11 +71,14 @@ const char *pattern_find_flaw(const struct pattern *pattern)
 		return "a pattern cannot make an exception; write narrower patterns";
 	if (fnmatch("*{*,*}*", text, 0) == 0)
 		return "braces do not expand; write one pattern for each choice";
-	if (strstr(text, ",*") || strstr(text, ", *") || (text[0] == '*' && strstr(text, " *")))
+	if (strstr(text, ",*") || strstr(text, ", *") || fnmatch("*\\** \\**", text, 0) == 0)
 		return "it looks like several patterns; repeat the flag or the key for each";
-	for (const char *const *part = pattern->parts; *part; part++)
+	for (const char *const *part = pattern->parts; *part; part++) {
 		if (text_equal(*part, ".."))
 			return "\"..\" cannot follow a wildcard; write the path without it";
+		if (strstr(*part, "**") && !pattern_is_any_depth(*part))
+			return "** stands only between slashes; write it as in **/*.pem";
+	}
 	return NULL;
 }
 

@@ -110,6 +110,9 @@ static const char *hint_for(struct pool *pool, const struct policy *policy, cons
 		return "a jail cannot make set-user-ID or set-group-ID files";
 	if (text_equal(name, "prlimit64"))
 		return "a jail cannot change the limits of its init";
+	if (text_has_word("clone unshare", name) && policy->jail.nested.value)
+		return "a jail cannot make cgroup namespaces, since its limits could be raised "
+		       "there";
 	if (text_has_word("clone unshare", name))
 		return may_nest(policy) ? "a jail cannot make user namespaces; --nested allows it"
 					: "a jail cannot make user namespaces, and this policy "

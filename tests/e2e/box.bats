@@ -62,7 +62,8 @@ daemon_pid() {
 		PATH=$PATH:$HOME/bin run "-${case%% *}" jail -c "${case#* }" -- 'a b' '' <"$WORK/input"
 		lone="$status $output $(jq -c 'del(.usage, .box)' "$REPORT")"
 		PATH=$PATH:$HOME/bin run "-${case%% *}" in_box -c "${case#* }" -- 'a b' '' <"$WORK/input"
-		assert_equal "$status $output $(jq -c 'del(.usage, .box)' "$REPORT")" "$lone"
+		assert_equal "$status $output $(jq -c 'del(.usage, .box)' "$REPORT")" \
+			"${lone//grant it with/"a box's rights cannot grow, so make a new one with"}"
 	done
 	run -0 bash -c '{ "$SBXRUN" --box b -c "read -r line"; cat; } <"$1"' - "$WORK/input"
 	assert_equal "$output" two
@@ -370,7 +371,8 @@ daemon_pid() {
 	in_box -- true
 	mkdir -p "$HOME/.config/sbxrun/profiles"
 	run -0 jail --rw "$HOME" -- ./probe read "$BOXES/b/policy"
-	assert_equal "$output" EACCES
+	assert_equal "$output" ENOENT
+	[ -s "$BOXES/b/policy" ]
 	run -0 jail --rw "$HOME" -c 'mv ~/.local ~/moved 2>/dev/null || echo pinned; touch ~/file'
 	assert_equal "$output" pinned
 	refused "sbxrun's own state" --ro "$BOXES/b"

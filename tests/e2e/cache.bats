@@ -64,7 +64,8 @@ listed() {
 	holds nothing --rw "$HOME/.c" --task none
 	assert_file "$HOME/.c/file" host
 	run -2 cached --ro "$HOME" -- ls "$STORES"
-	assert_contains "$output" "Permission denied"
+	assert_contains "$output" "No such file"
+	[ -d "$STORES" ]
 }
 
 @test "a cache in the task dir moves with it, and leaves the host's folder empty" {

@@ -70,7 +70,7 @@ matrix_of_rights() {
 	run -0 under fs.ro="$OUTSIDE" -- bash -c "$try" - "$OUTSIDE/canary"
 	assert_lines "$output" secret EROFS " Invalid cross-device link"
 	run -0 under fs.rw="$OUTSIDE" fs.hide="$OUTSIDE/canary" -- bash -c "$try" - "$OUTSIDE/canary"
-	assert_lines "$output" "" EROFS " Invalid cross-device link"
+	assert_lines "$output" "" EACCES " Invalid cross-device link"
 	run -0 under fs.protect=file -- bash -c "$try" - file
 	assert_lines "$output" inner EROFS " Invalid cross-device link"
 	run -0 under fs.task=read -- ./probe write file new

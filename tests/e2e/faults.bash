@@ -149,7 +149,7 @@ list_mounts() {
 	awk '{ sub(/,idmapped/, "", $6); print $5, $6 }' mounts
 }
 
-# A fault may leave a system file out of the view, but may not add a mount, or drop a guard.
+# A fault may leave out a system file or the notice of a limit, but may not add a mount, or drop a guard.
 judge_mounts() {
 	awk -v task="$TASK" '
 		NR == FNR { expected[$0]; next }
@@ -157,7 +157,7 @@ judge_mounts() {
 		!(mount in expected) && mount !~ /^\/proc\/[^ ]* ro,/ { print "new mount " mount }
 		END {
 			for (mount in expected)
-				if (!(mount in found) && (mount ~ /^\/proc/ || index(mount, task "/deep") == 1))
+				if (!(mount in found) && (mount ~ /^\/proc/ && mount !~ /^\/proc\/(cgroups|meminfo) / || index(mount, task "/deep") == 1))
 					print "lost mount " mount
 		}' "$WORK/expected-mounts" mounts
 }

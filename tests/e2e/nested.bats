@@ -138,6 +138,7 @@ os.setxattr("file", sys.argv[1], struct.pack("5I", 0x02000000, 1 << 13, 0, 0, 0)
 
 @test "the job can make no cgroup namespace, in which it could mount its own limits" {
 	run -1 jail --nested -- unshare --user --map-root-user --cgroup true
+	assert_contains "$output" "a jail cannot make cgroup namespaces"
 	assert_report '[.denials[].what] == ["unshare"]'
 	run -0 jail --nested -- cat /proc/sys/user/max_cgroup_namespaces
 	assert_equal "$output" 0

@@ -58,6 +58,9 @@ commit_all() {
 	refused "cannot follow a wildcard" --hide '*/../key.pem'
 	refused "variables do not expand" --hide '$HOME/*.pem'
 	refused "several patterns" --hide '*.pem,*.key'
+	refused "several patterns" --hide '.env* *.pem'
+	refused "only between slashes" --hide '**.pem'
+	refused "write the host's, $TASK/*.pem" --mount-at /moved --hide '/moved/*.pem'
 	refused "cannot make an exception" --hide '!*.pem'
 }
 

@@ -38,6 +38,8 @@ setup() {
 	run -0 jail --rw "$DATA" --place "$DATA=/mnt" --hide "$DATA/*.pem" --protect "$DATA/inner/file" -c \
 		'cat /mnt/a.pem; ./probe write /mnt/inner/file /mnt/file; ! mv /mnt/inner /mnt/x 2>/dev/null'
 	assert_lines "$output" EROFS ok
+	refused "write the host's, $DATA/*.pem" --rw "$DATA" --place "$DATA=/mnt" --hide '/mnt/*.pem'
+	refused "write the host's, $DATA/file" --rw "$DATA" --place "$DATA=/mnt" --protect /mnt/file
 	run -0 jail --ro sub --place sub=/mnt -- ./probe write sub/file /mnt/file new
 	assert_lines "$output" EROFS EROFS ok
 }

@@ -163,7 +163,7 @@ print(pwd.getpwuid(os.getuid()).pw_name == getpass.getuser())'
 	echo token >"$HOME/.cargo/credentials.toml"
 	local script='./probe write ~/.cargo/bin/from-cargo; ./probe read ~/.cargo/credentials.toml'
 
-	run -0 jail --profile dev -c "$script; mkdir ~/.cargo/registry"
+	run -0 jail --profile dev -c "$script; touch ~/.cargo/registry/new"
 	assert_lines "$output" EROFS ENOENT
 	run -0 jail --rw "$HOME/.cargo" -c "$script"
 	assert_lines "$output" ok token
