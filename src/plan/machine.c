@@ -119,7 +119,8 @@ static void add_cgroup_line(const struct view *view, struct spec *spec)
 			continue;
 		struct mounts all = { 0 };
 		VECTOR_PUSH(view->pool, &all,
-			    (struct mount){ MOUNT_BIND, CGROUP_LINK, .source = { files[i], -1 },
+			    (struct mount){ MOUNT_BIND, CGROUP_LINK,
+					    .source = { files[i], .tree_fd = -1 },
 					    .is_system = true });
 		VECTOR_APPEND(view->pool, &all, &spec->mounts);
 		spec->mounts = all;

@@ -87,8 +87,9 @@ void run_dir_order_mounts(const struct view *view, struct spec *spec)
 	}
 	/* Init starts on the mounts with the new root as its current folder. */
 	VECTOR_PUSH(pool, &first,
-		    (struct mount){ MOUNT_BIND, VIEW_OWN_DIR, .source = { &VIEW_OWN_DIR[1], -1 },
-				    .is_dir = true, .target_exists = true });
+		    (struct mount){ MOUNT_BIND, VIEW_OWN_DIR,
+				    .source = { &VIEW_OWN_DIR[1], .tree_fd = -1 }, .is_dir = true,
+				    .target_exists = true });
 	VECTOR_APPEND(pool, &first, &rest);
 	spec->mounts = first;
 }
