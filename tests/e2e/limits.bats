@@ -138,7 +138,8 @@ squeeze() {
 	assert_report '.usage.memory_peak_bytes | . > 31 * 1048576 and . <= 32 * 1048576'
 	run -124 jail --time 10s --memory 32M -c "$(squeeze 600)"
 	assert_contains "$output" "while it thrashed: memory limit of 32M reached; raise it with --memory"
-	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576'
+	# The kernel lets a cgroup pass its limit by a few pages for a moment.
+	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576 + 262144'
 	run -124 in_box --time 10s --memory 32M -c "$(squeeze 600)"
 	assert_report '.limit == "memory"'
 }
@@ -156,7 +157,8 @@ squeeze() {
 	sync probe
 	dd if=probe iflag=nocache count=0 status=none
 	run -124 jail --time 8s --memory 32M -- ./probe hog memfd 64 60
-	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576'
+	# The kernel lets a cgroup pass its limit by a few pages for a moment.
+	assert_report '.limit == "memory"' '.usage.memory_peak_bytes <= 32 * 1048576 + 262144'
 	run -0 jail --memory 256M -- ./probe hog memfd 64 0
 }
 
