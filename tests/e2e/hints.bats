@@ -100,6 +100,8 @@ prefix() {
 
 	program "$HOME/conda/bin/false" "$HOME/conda/bin/lang" :
 	follow 'in your shell; (.*) runs yours' '' '' -- false
+	no_flag "the toolchains that it was made and started with" --box old -- false
+	run -0 jail --box path --set fs.toolchains=path -- false
 	run -127 in_box -- from-conda
 	[[ $output =~ make\ a\ new\ one\ with\ (.*) ]]
 	# shellcheck disable=SC2086
@@ -146,6 +148,7 @@ prefix() {
 	follow_rows <<-'END'
 		; (--.*) lets it through # # # -c './probe call socket-uevent | grep ok'
 		; (--.*) lets it through # # # -- setarch --read-implies-exec true
+		TIOCSETD.*; (--.*) lets it through # # # -- python3 -c 'import fcntl, os, termios; fcntl.ioctl(os.openpty()[1], termios.TIOCSETD, bytes(4))'
 		; (--.*) allows it # # # -- unshare --map-root-user --mount sh -c 'mount -t tmpfs x /tmp && chroot / true'
 		grant it with (.*) # # # --allow-exec cat -c 'cat call && ls'
 		grant it with (.*) # # # --allow-exec cat -- ./script
@@ -170,6 +173,7 @@ prefix() {
 	no_flag "needs a capability" -c './probe call mount init_module socket-packet; false'
 	no_flag "rules out jail.nested" --allow-exec unshare -- unshare --user true
 	no_flag "which no jail has" -c './probe call tioclinux; false'
+	no_flag "no pairs of sockets" -- perl -e 'socketpair(A, B, 17, 3, 0) or exit 1'
 	no_flag "set-user-ID" -c 'touch file; chmod u+s file'
 	if [ "$(</proc/sys/kernel/unprivileged_bpf_disabled)" != 0 ]; then
 		no_flag "kernel.unprivileged_bpf_disabled" -c './probe call bpf; false'
