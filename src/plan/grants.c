@@ -189,13 +189,9 @@ int grants_add(struct view *view, struct error *err)
 {
 	struct pool *const pool = view->pool;
 	const struct policy *const policy = view->policy;
-	const char *path;
 	struct resolved task;
-	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
-	    path_resolve(pool, path, &task, err) < 0)
-		return error_prefix(err, "task dir");
-	if (!S_ISDIR(task.info.st_mode))
-		return error_set(err, 0, "task dir: %s is not a folder", path);
+	if (place_task_dir(pool, policy, &task, err) < 0)
+		return -1;
 	if (policy->box_dir && task.links.count)
 		return error_set(err, 0,
 				 "task dir: %s is a symlink, which a box does not follow; put the "

@@ -116,15 +116,23 @@ int place_refuse_links(const struct path_links *links, struct error *err)
 	return 0;
 }
 
-int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
+int place_task_dir(struct pool *pool, const struct policy *policy, struct resolved *task,
+		   struct error *err)
 {
 	const char *path;
-	struct resolved task;
 	if (path_absolute(pool, policy->task_dir, &path, err) < 0 ||
-	    path_resolve(pool, path, &task, err) < 0)
+	    path_resolve(pool, path, task, err) < 0)
 		return error_prefix(err, "task dir");
-	if (!S_ISDIR(task.info.st_mode))
+	if (!S_ISDIR(task->info.st_mode))
 		return error_set(err, 0, "task dir: %s is not a folder", path);
+	return 0;
+}
+
+int policy_anchor(struct pool *pool, struct policy *policy, struct error *err)
+{
+	struct resolved task;
+	if (place_task_dir(pool, policy, &task, err) < 0)
+		return -1;
 
 	/* Whoever gets the anchored policy can no longer see these links. */
 	struct strings territory = { 0 };

@@ -48,3 +48,7 @@ int place_refuse_links(const struct path_links *links, struct error *err);
 
 /* Makes the task dir absolute and free of symlinks, so that it means the same from any folder. */
 int policy_anchor(struct pool *pool, struct policy *policy, struct error *err);
+
+/* Resolves the task dir, which must be a folder. The caller judges the symlinks on the way. */
+int place_task_dir(struct pool *pool, const struct policy *policy, struct resolved *task,
+		   struct error *err);
