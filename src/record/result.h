@@ -10,7 +10,7 @@
 
 /* What a jail was denied, counted by kind. */
 struct denial {
-	const char *kind; /* "syscall", "write", "net", "fetch", "ai", "gate" or "autorun" */
+	const char *kind; /* one of those that sbxrun(1) lists for the report */
 	const char *what, *hint;
 	uint64_t count;
 	bool is_unlogged; /* the gate logs its own as they happen */
