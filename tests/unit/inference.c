@@ -67,6 +67,7 @@ static const char *const unmetered[] = {
 	"'service_tier':'priority'",
 	"'context_management':{'edits':[{'type':'compact_20260112'}]}",
 	"'context_management':[{'type':'compaction'}]",
+	"'multi_agent':{'enabled':true}",
 	"'fallbacks':[{'model':'x'}]",
 	"'modalities':['text','audio']",
 	"'extra_body':{'max_tokens':9}",
@@ -123,6 +124,7 @@ static const char *const refused[][2] = {
 	{ "'toolſ':[]", "for another" },
 	{ "'tools\\u0000':[]", "for another" },
 	{ "'webSearchOptions':{}", "for another" },
+	{ "'multiAgent':{'enabled':true}", "for another" },
 	{ "'tools':[{'name':'f','TYPE':'mcp'}]", "for another" },
 	{ "'tools':[],'tool\\u0073':[]", "duplicate" },
 	{ "'x':NaN", "cannot be read" },
@@ -155,6 +157,25 @@ START_TEST(a_part_of_unknown_size_must_be_counted_under_a_budget)
 	ck_assert_ptr_null(estimate.unsized);
 	ck_assert_int_eq(post("/chat/completions", unsized[_i], true), -1);
 	ck_assert_ptr_nonnull(strstr(err.text, "cannot be metered"));
+}
+END_TEST
+
+START_TEST(a_compaction_never_gets_a_bound_that_the_provider_refuses)
+{
+	ck_assert_int_eq(post("/responses", "'input':[{'type':'compaction_trigger'}]", true), 0);
+	ck_assert_ptr_nonnull(estimate.unsized);
+	ck_assert_ptr_nonnull(strstr(estimate.body.data, "\"max_output_tokens\":20000"));
+
+	static const char *const members[] = {
+		"'max_output_tokens':32000,'input':[{'role':'user'},{'type':'compaction_trigger'}]",
+		"'max_output_tokens':32000,'input':[{'role':'user'},{'type':'compaction'}]",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		ck_assert_int_eq(post("/responses", members[i], true), 0);
+		ck_assert(estimate_lower(&pool, &estimate, estimate_with_bound(&estimate, 20000)));
+		ck_assert_uint_eq(estimate.bound, 20000);
+		ck_assert_int_eq(estimate_lower(&pool, &estimate, estimate.most - 1), i == 1);
+	}
 }
 END_TEST
 
@@ -196,6 +217,7 @@ int main(void)
 			    ARRAY_SIZE(unmetered));
 	tcase_add_loop_test(tests, a_part_of_unknown_size_must_be_counted_under_a_budget, 0,
 			    ARRAY_SIZE(unsized));
+	tcase_add_test(tests, a_compaction_never_gets_a_bound_that_the_provider_refuses);
 	tcase_add_loop_test(tests, all_else_is_refused_at_every_endpoint, 0, ARRAY_SIZE(refused));
 	tcase_add_test(tests, a_changed_request_keeps_the_bytes_of_its_other_members);
 	return suite_run(suite);

@@ -19,6 +19,8 @@ enum {
 	LEAST_OUTPUT_TOKENS = 256,
 	/* Anthropic takes no smaller budget for thinking, and none that reaches the bound. */
 	LEAST_THINKING_TOKENS = 1024,
+	/* OpenAI refuses to compact a conversation under a lower bound. */
+	LEAST_COMPACTION_TOKENS = 20000,
 };
 
 /* All that a route takes by POST. */
@@ -134,6 +136,13 @@ static void send_bound(struct estimator *work, const struct cost_estimate *estim
 				    json_integer((json_int_t)estimate->bound));
 }
 
+static bool asks_to_compact(const json_t *request)
+{
+	const json_t *const input = json_object_get(request, "input");
+	const json_t *const last = json_array_get(input, json_array_size(input) - 1);
+	return text_equal(document_text(last, "type"), "compaction_trigger");
+}
+
 /* Finds the most output. Under a budget, a request that has no bound is given one. */
 static int bound_output(struct estimator *work, struct cost_estimate *estimate, struct error *err)
 {
@@ -156,8 +165,12 @@ static int bound_output(struct estimator *work, struct cost_estimate *estimate, 
 				  : estimate->route->output_limit;
 	const bool thinks =
 		document_has(json_object_get(work->request, "thinking"), "budget_tokens");
-	estimate->least_bound =
-		least(estimate->bound, LEAST_OUTPUT_TOKENS + (thinks ? LEAST_THINKING_TOKENS : 0));
+	uint64_t lowest = LEAST_OUTPUT_TOKENS + (thinks ? LEAST_THINKING_TOKENS : 0);
+	if (asks_to_compact(work->request)) {
+		lowest = LEAST_COMPACTION_TOKENS;
+		estimate->bound = has_own ? estimate->bound : most(estimate->bound, lowest);
+	}
+	estimate->least_bound = least(estimate->bound, lowest);
 	if (work->has_budget)
 		send_bound(work, estimate, has_own);
 	return 0;

@@ -14,11 +14,11 @@
 
 /*
  * These are inference too, but bring a cost that the request's bounds or the reply's usage do not
- * show: other models, other prices, or another bound on the output.
+ * show: other models or agents, other prices, or another bound on the output.
  */
 #define INFERENCE_UNMETERED_MEMBERS                                                          \
 	"fallbacks fallback_credit_token models route provider audio prediction moderation " \
-	"extra_body max_new_tokens n_predict num_predict"
+	"multi_agent extra_body max_new_tokens n_predict num_predict"
 
 /* `query` is empty or starts with "?". */
 int inference_check_query(const char *query, struct error *err);
