@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "diagnose/cgroup_advice.h"
 #include "diagnose/trial.h"
+#include "landlock/asked.h"
 #include "layers/layer.h"
 #include "limits/limits.h"
 #include "plan/host.h"
@@ -147,6 +148,15 @@ static void examine_landlock(struct doctor *doctor)
 		     pool_printf(doctor->pool, "ABI %d repeats the view, and carries exec.allow",
 				 abi),
 		     NULL);
+}
+
+static void examine_yama(struct doctor *doctor)
+{
+	struct error err;
+	if (asked_check_host(&err) < 0)
+		note_text(doctor, "yama", HEALTH_WEAKER, err.text,
+			  "; learn and --walls landlock are refused, and under --task temp or "
+			  "review renaming one of the host's folders gives EXDEV");
 }
 
 static const struct check {
@@ -402,6 +412,7 @@ struct findings doctor_examine(struct pool *pool, const struct request *request)
 		     "Landlock walls need no namespaces, and hide less; see sbxrun-walls(7)", NULL);
 	examine_seccomp(&doctor);
 	examine_landlock(&doctor);
+	examine_yama(&doctor);
 	examine_limits(&doctor);
 	if (has_mounts) {
 		examine_identity(&doctor);

@@ -5,9 +5,28 @@
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sandbox/notify.h"
+
+int asked_check_host(struct error *err)
+{
+	/* At 1 an ancestor may still read it. At 2 that takes a capability, and at 3 nobody may. */
+	char scope[8];
+	if (file_read_control(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", scope,
+			      sizeof(scope)) <= 0 ||
+	    scope[0] < '2')
+		return 0;
+	error_format(err, 0,
+		     "kernel.yama.ptrace_scope is %c, so a jail's monitor cannot read the paths "
+		     "and addresses in the job's calls",
+		     scope[0]);
+	return error_fix(err, scope[0] == '2'
+				      ? "as the host's root, run: "
+					"sysctl -w kernel.yama.ptrace_scope=1"
+				      : "set it to 1 in the host's /etc/sysctl.d, and reboot");
+}
 
 int asked_read(const struct asked *asked, uint64_t address, void *buffer, size_t size)
 {

@@ -13,6 +13,12 @@ struct asked {
 	const __u64 *args;
 };
 
+/*
+ * Whether this host lets a monitor read a job's memory, where a call's paths and addresses are.
+ * Unlike the rest it fills `err`, with the cause and the fix.
+ */
+int asked_check_host(struct error *err);
+
 int asked_read(const struct asked *asked, uint64_t address, void *buffer, size_t size);
 
 /* Opens with O_PATH what the caller's descriptor is, or what its path names from there. */

@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/process.h"
+#include "landlock/asked.h"
 #include "landlock/brake.h"
 #include "landlock/copy.h"
 #include "landlock/lookups.h"
@@ -97,6 +98,15 @@ static int privileges_drop(struct keeper *keeper, struct error *err)
 	return privs_forbid_tracing(err);
 }
 
+static int host_check(struct keeper *keeper, struct error *err)
+{
+	(void)keeper;
+	if (asked_check_host(err) == 0)
+		return 0;
+	error_add_context(err, "--walls landlock");
+	return error_refuse(err);
+}
+
 static int signals_scope(struct keeper *keeper, struct error *err)
 {
 	(void)keeper;
@@ -144,6 +154,7 @@ static const struct step {
 	int (*run)(struct keeper *keeper, struct error *err);
 } steps[] = {
 	{ "descriptors", descriptors_close },
+	{ "host", host_check },
 	{ "session", session_leave },
 	{ "cgroup", cgroup_open },
 	/* Before any file is touched, so that the keeper does nothing that the job's user cannot.

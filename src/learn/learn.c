@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "landlock/asked.h"
 #include "learn/paths.h"
 #include "learn/variables.h"
 #include "learn/watch.h"
@@ -84,6 +85,8 @@ int learn_admit(void *context, struct policy *policy, struct error *err)
 		return error_set(err, 0,
 				 "learn needs a jail of its own, and a review needs a box; add "
 				 "--task temp, and take that line out of the profile");
+	if (asked_check_host(err) < 0)
+		return error_prefix(err, "learn");
 	if (protect_output(learner->pool, policy, err) < 0 ||
 	    draft_begin(learner->pool, &learner->draft, policy, err) < 0 ||
 	    !(learner->watch.notes = notes_create(err)))

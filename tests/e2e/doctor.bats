@@ -92,6 +92,33 @@ as_in_container() {
 	[ ! -e ran ]
 }
 
+# bats test_tags=host-only
+@test "where Yama hides the job's memory, doctor says so, and what has to read it is refused" {
+	# Only the setting is staged, and only in these namespaces.
+	yama() {
+		in_private "mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
+			echo $1 >/proc/sys/kernel/yama/ptrace_scope" "${@:2}"
+	}
+	local -r fix='sysctl -w kernel.yama.ptrace_scope=1'
+	run --separate-stderr yama 2 "$SBXRUN" doctor --json
+	echo "$output" >"$REPORT"
+	assert_check yama weaker "$fix"
+	run -125 yama 2 "$SBXRUN" learn -- true
+	assert_contains "$output" "learn: kernel.yama.ptrace_scope is 2" "$fix"
+	run yama 1 "$SBXRUN" doctor
+	assert_contains "$output" seccomp-listener
+	[[ $output != *ptrace_scope* ]]
+
+	run "$SBXRUN" --walls landlock -- true
+	[[ $output != *"needs Linux 6.12"* && $output != *"Landlock is not available"* ]] ||
+		skip "the rest needs the Landlock of Linux 6.12"
+	run -125 yama 3 "$SBXRUN" --walls landlock -- touch ran
+	assert_contains "$output" "--walls landlock: kernel.yama.ptrace_scope is 3" reboot
+	[ ! -e ran ]
+	run -0 yama 1 "$SBXRUN" --walls landlock -- touch ran
+	[ -e ran ]
+}
+
 @test "doctor reports a missing Landlock and a taken listener as weaker" {
 	examine 0 "$PROBE" host no-landlock
 	assert_check landlock weaker CONFIG_SECURITY_LANDLOCK
