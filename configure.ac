@@ -46,7 +46,7 @@ PKG_CHECK_MODULES([DEPS], [libseccomp >= 2.5.2 libcap libnl-3.0 inih jansson lib
 "make quickstart" installs what the build needs, or lists it])])
 
 PKG_CHECK_MODULES([GATE], [libevent_core >= 2.1 libevent_extra openssl >= 3.0
-	libcurl >= 7.80 libseccomp libcap inih jansson], [],
+	libcurl >= 7.80 libseccomp libcap libnl-3.0 inih jansson], [],
 	[AC_MSG_ERROR([$GATE_PKG_ERRORS
 "make quickstart" installs what the build needs, or lists it])])
 AC_CHECK_LIB([http_parser], [http_parser_execute], [GATE_LIBS="$GATE_LIBS -lhttp_parser"],

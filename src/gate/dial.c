@@ -15,10 +15,11 @@ int dial(const struct gate *gate, const struct decision *decision)
 	}
 	struct sockaddr_storage place;
 	const socklen_t size = door_place(&decision->address, decision->port, &place);
-	AUTO_CLOSE int fd = decision->is_in_jail
-				    ? socket_helper_ask(gate->helper_fd, decision->address.family)
-				    : socket(decision->address.family,
-					     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	AUTO_CLOSE int fd =
+		decision->is_in_jail
+			? socket_helper_ask(gate->jail_helper_fd, decision->address.family)
+			: socket(decision->address.family,
+				 SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
 		return -1;
 	const int result = connect(fd, (const struct sockaddr *)&place, size);

@@ -58,8 +58,8 @@ int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t ad
 	if (taken_fd >= 0)
 		return taken_fd;
 	if (is_in_jail && policy_has_landlock_walls(&gate->policy))
-		return door_share(&door, gate->helper_fd, err);
-	AUTO_CLOSE int fd = is_in_jail ? socket_helper_ask(gate->helper_fd, AF_INET)
+		return door_share(&door, gate->names_helper_fd, err);
+	AUTO_CLOSE int fd = is_in_jail ? socket_helper_ask(gate->names_helper_fd, AF_INET)
 				       : socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	door.fd = fd;
 	return door_listen(&door, err) < 0 ? -1 : fd_take(&fd);

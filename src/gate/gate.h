@@ -20,7 +20,8 @@ struct gate {
 	struct event *flush;	    /* answers GATE_FLUSH, after all else that is ready */
 	uint64_t flush_deadline_us; /* 0 unless that waits for tunnels */
 	LIST_HEAD(, tunnel) tunnels;
-	int helper_fd;	    /* the channel to the socket helper */
+	/* The channels to the socket helpers, or -1: for published ports, and for names. */
+	int jail_helper_fd, names_helper_fd;
 	struct doors doors; /* from the supervisor; `fd` is -1 once one is taken */
 	bool is_audited;
 	struct anchors *anchors;
@@ -44,7 +45,7 @@ struct event *gate_event(const struct gate *gate, int fd, int what, event_callba
 /* The socket of such a door if the supervisor has opened one, or -1. */
 int gate_take_door(const struct gate *gate, const struct door *wanted);
 
-/* Takes the door at that place, or else opens one for TCP. */
+/* Takes the door at that place, or else opens one for TCP, on the host or at a name's address. */
 int gate_listen(const struct gate *gate, bool is_in_jail, int type, in_addr_t address,
 		uint16_t port, struct error *err);
 

@@ -98,11 +98,28 @@ static int receive_doors(struct gate *gate, uint64_t count, struct error *err)
 	return 0;
 }
 
+/* The helper for names has a namespace to make, so only the first look-up waits for it. */
+static int start_helpers(struct gate *gate, int namespace_fd, struct error *err)
+{
+	const struct rules *const rules = &gate->rules;
+	gate->jail_helper_fd = gate->names_helper_fd = -1;
+	if ((rules->net.allow.count || rules->net.ask.count || rules->services.count) &&
+	    (gate->names_helper_fd = socket_helper_start(namespace_fd, HELPER_AT_NAMES, err)) < 0)
+		return -1;
+	if (!rules->net.published.count)
+		return 0;
+	gate->jail_helper_fd = socket_helper_start(namespace_fd, HELPER_IN_JAIL, err);
+	if (gate->jail_helper_fd < 0)
+		return -1;
+	return policy_has_landlock_walls(&gate->policy)
+		       ? 0
+		       : socket_helper_wait(gate->jail_helper_fd, NULL, err);
+}
+
 static int start(struct gate *gate, struct error *err)
 {
 	struct gate_message message;
 	struct packet_fds fds = { .count = 0 };
-	int watch_fd = -1;
 	if (packet_receive(GATE_CONTROL_FD, &message, sizeof(message), &fds, err) <= 0 ||
 	    message.kind != GATE_NAMESPACE || fds.count != 1)
 		return error_set(err, 0, "no jail came");
@@ -114,9 +131,9 @@ static int start(struct gate *gate, struct error *err)
 			gate->rules.destination =
 				pool_strndup(gate->pool, message.what, sizeof(message.what));
 	}
-	gate->helper_fd = socket_helper_start(fds.fds[0], &watch_fd, err);
+	const int result = start_helpers(gate, fds.fds[0], err);
 	packet_close_fds(&fds);
-	if (gate->helper_fd < 0 || receive_doors(gate, message.amount, err) < 0)
+	if (result < 0 || receive_doors(gate, message.amount, err) < 0)
 		return -1;
 
 	gate->events = gate_need(event_base_new());
@@ -124,7 +141,7 @@ static int start(struct gate *gate, struct error *err)
 	event_add(gate_event(gate, GATE_CONTROL_FD, EV_READ | EV_PERSIST, on_control, gate), NULL);
 	json_object_seed(0);
 	const bool has_fetch = gate->rules.prefixes.count, has_ai = gate->rules.routes.count;
-	if (listeners_open(gate, watch_fd, err) < 0 ||
+	if (listeners_open(gate, err) < 0 ||
 	    (makes_requests(&gate->rules) && transfer_init(gate, err) < 0) ||
 	    (has_fetch && fetch_server_open(gate, err) < 0) ||
 	    (has_ai && ai_server_open(gate, err) < 0))

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "gate/confine.h"
 #include "gate/door.h"
+#include "gate/net/annex.h"
 #include "landlock/doors.h"
 
 static int open_watch(void)
@@ -40,12 +41,16 @@ static int hand_over(int channel_fd, int code, int fd)
 	return result;
 }
 
-static int socket_helper_main(int channel_fd, int namespace_fd)
+static int socket_helper_main(int channel_fd, int namespace_fd, enum helper_place place)
 {
 	struct error err;
-	if (door_enter_namespace(namespace_fd) < 0 || process_close_others(&channel_fd, 1) < 0)
+	const bool has_names = place == HELPER_AT_NAMES;
+	if (process_close_others((int[]){ channel_fd, namespace_fd }, 2) < 0 ||
+	    door_enter_namespace(namespace_fd) < 0 ||
+	    (has_names && annex_try_enter(namespace_fd) < 0))
 		return hand_over(channel_fd, errno, -1);
-	const int watch_fd = open_watch();
+	close(namespace_fd);
+	const int watch_fd = has_names ? open_watch() : -1;
 	if (confine_socket_helper(&err) < 0)
 		return hand_over(channel_fd, err.code ? err.code : EPERM, -1);
 
@@ -59,27 +64,33 @@ static int socket_helper_main(int channel_fd, int namespace_fd)
 	return result;
 }
 
-int socket_helper_start(int namespace_fd, int *watch_fd, struct error *err)
+int socket_helper_start(int namespace_fd, enum helper_place place, struct error *err)
 {
 	if (doors_is_channel(namespace_fd)) {
-		*watch_fd = fcntl(namespace_fd, F_DUPFD_CLOEXEC, 0);
-		return *watch_fd < 0 ? error_set(err, errno, "cannot keep the jail's channel")
-				     : *watch_fd;
+		const int fd = fcntl(namespace_fd, F_DUPFD_CLOEXEC, 0);
+		return fd < 0 ? error_set(err, errno, "cannot keep the jail's channel") : fd;
 	}
-	int ends[2], code = ECHILD;
+	int ends[2];
 	if (packet_pair(ends, err) < 0)
 		return -1;
 	AUTO_CLOSE int channel_fd = ends[0];
+	AUTO_CLOSE int helper_fd = ends[1];
 	const pid_t pid = fork();
 	if (pid == 0)
-		_exit(socket_helper_main(ends[1], namespace_fd) < 0);
-	fd_close(&ends[1]);
+		_exit(socket_helper_main(helper_fd, namespace_fd, place) < 0);
+	return pid < 0 ? error_set(err, errno, "cannot start the socket helper")
+		       : fd_take(&channel_fd);
+}
+
+int socket_helper_wait(int channel_fd, int *watch_fd, struct error *err)
+{
 	struct packet_fds fds = { .count = 0 };
-	if (pid < 0 || packet_receive(channel_fd, &code, sizeof(code), &fds, err) <= 0 || code)
-		return error_set(err, pid < 0 ? errno : code,
-				 "cannot enter the jail's network namespace");
-	*watch_fd = fds.count ? fds.fds[0] : -1;
-	return fd_take(&channel_fd);
+	int code = ECHILD;
+	if (packet_receive(channel_fd, &code, sizeof(code), &fds, err) <= 0 || code)
+		return error_set(err, code, "cannot enter the jail's network namespace");
+	if (watch_fd)
+		*watch_fd = fds.count ? fds.fds[0] : -1;
+	return 0;
 }
 
 int socket_helper_ask(int channel_fd, int family)

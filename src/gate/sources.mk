@@ -24,6 +24,7 @@ libgate_a_SOURCES = \
 	src/gate/fetch/server.c \
 	src/gate/gate.c \
 	src/gate/lookup.c \
+	src/gate/net/annex.c \
 	src/gate/net/forward.c \
 	src/gate/net/forward_head.c \
 	src/gate/net/host_check.c \

@@ -83,6 +83,17 @@ const struct shared_door *shared_doors_find(const struct shared_doors *doors,
 	return found;
 }
 
+bool shared_doors_own(const struct shared_doors *doors, const struct in6_addr *address)
+{
+	/* The doors of --host-port are among the job's own servers. */
+	if (!IN6_IS_ADDR_V4MAPPED(address) || address->s6_addr32[3] == htonl(INADDR_LOOPBACK))
+		return false;
+	VECTOR_EACH(door, &doors->all)
+		if (IN6_ARE_ADDR_EQUAL(&door->address, address))
+			return true;
+	return false;
+}
+
 /* Anyone can reach the port while it listens, so the peer is checked. */
 static int accept_own(int listen_fd, int job_fd)
 {

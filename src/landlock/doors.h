@@ -51,6 +51,9 @@ void shared_doors_update(struct shared_doors *doors);
 const struct shared_door *shared_doors_find(const struct shared_doors *doors,
 					    const struct in6_addr *address, uint16_t port);
 
+/* Whether the gate has doors at the address, and no server of the job's may answer there. */
+bool shared_doors_own(const struct shared_doors *doors, const struct in6_addr *address);
+
 /* Connects a socket of the job's, which asked for `place`. Returns 0 or an errno. */
 int shared_door_enter(const struct shared_door *door, int fd, union door_place place,
 		      socklen_t size);

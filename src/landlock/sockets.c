@@ -226,7 +226,7 @@ static int connect_tcp(struct sockets *sockets, int fd, union door_place place, 
 	const struct shared_door *const door = shared_doors_find(&sockets->doors, &address, port);
 	if (door)
 		return shared_door_enter(door, fd, place, size);
-	if (servers_has(&sockets->servers, &place))
+	if (!shared_doors_own(&sockets->doors, &address) && servers_has(&sockets->servers, &place))
 		return connect_own(fd, &place, size);
 	tell_of_refusal(sockets, &address, place.v4.sin_port);
 	return ECONNREFUSED;

@@ -122,23 +122,81 @@ gates_in() {
 	assert_equal "$(cat <"/dev/tcp/127.0.0.1/$PORT")" greeting
 }
 
-@test "a server on 0.0.0.0 does not pass for a granted name, which works again when it ends" {
+# beside_server ADDRESS ARG...: a job with a server on the granted port, and one on another.
+beside_server() {
+	local -r script='open=$1 closed=$2 address=$3; shift 3
+		greet() { cat </dev/tcp/127.0.0.1/$1; }
+		read -r _ < <("$@" "$address" "$closed")
+		curl -sS "a.test:$open/hello"
+		curl -s --http0.9 "a.test:$closed"; echo "status $?"
+		greet "$closed"
+		read -r _ < <("$@" "$address" "$open") && greet "$open"
+		curl -sS "a.test:$open/hello" "b.test:$open/hello"'
+	run -0 jail "${MAP[@]}" --quiet --allow-host "a.test:$HTTP" --allow-host "b.test:$HTTP" "${@:2}" \
+		-c "$script" -- "$HTTP" "$OTHER" "$1" "${SERVER[@]}"
+	assert_lines "$output" hello "status 7" greeting greeting hello hello
+	assert_report "[.denials[].what] == [\"a.test:$OTHER\"]"
+}
+
+@test "a server on 0.0.0.0 shares a port with a granted name, and answers for none" {
+	beside_server 0.0.0.0
+	beside_server 127.0.0.1
+	beside_server 0.0.0.0 --box b
+}
+
+@test "a server on :: has port 80 before the gate starts, and is published" {
+	has_ipv6
+	serve 127.0.0.1
+	kill "$PID"
+	wait_until has_ended "$PID"
+	local -r server=${SERVER[2]/family=/dualstack_ipv6=True, family=}
+	start_jail --task write --map-host a.test=127.0.0.1 --allow-host a.test:80 \
+		--allow-host "a.test:$HTTP" --publish "$PORT:80" \
+		-c 'read -r _ < <(python3 -uc "$2" :: 80); curl -sS "a.test:$1/hello"; '"$PAUSE" -- "$HTTP" "$server"
+	wait_for_file ready
+	assert_equal "$(cat <"/dev/tcp/127.0.0.1/$PORT")" greeting
+	touch go
+	finish 0
+	assert_equal "$(<"$WORK/stdout")" hello
+}
+
+@test "the way to the names gives the jail no address, and leads nowhere else" {
+	run -0 jail "${NET[@]}" -c 'curl -sS "a.test:$1/hello"; grep -c gate: /proc/net/dev
+		python3 -c "$2" "$1"' -- "$HTTP" '
+import errno, os, socket, sys
+print(os.path.exists("/proc/net/if_inet6") and "gate" in open("/proc/net/if_inet6").read())
+print(len(open("/proc/net/route").readlines()) - 1)
+for host in "a.test", "127.64.9.9", "127.0.0.1":
+    link = socket.socket()
+    link.settimeout(0.3)
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"gate")
+    print(link.connect_ex((host, int(sys.argv[1]))) == 0)'
+	assert_lines "$output" hello 1 False 0 True False False
+}
+
+# The jail takes the one network namespace that this host allows.
+with_no_annex() {
+	unshare --user --map-root-user bash -ec 'echo 1 >/proc/sys/user/max_net_namespaces; exec "$@"' - \
+		"$SBXRUN" --report "$REPORT" "$@"
+}
+
+@test "with no namespace for the gate, a server on 0.0.0.0 does not pass for a granted name" {
 	local script='{ read -r _; curl -s --http0.9 "a.test:$1/hello"; echo "status $?"; } < <(exec "${@:2}" "$1")
 		kill $!; wait $!; curl -sS "a.test:$1/hello"'
 	local job=("${MAP[@]}" --quiet --allow-host "a.test:$HTTP" -c "$script" -- "$HTTP" "${SERVER[@]}")
-	run -0 jail "${job[@]}" 0.0.0.0
+	run -0 with_no_annex "${job[@]}" 0.0.0.0
 	assert_lines "$output" "status 6" hello
-	assert_denied net a.test "have it listen on 127.0.0.1"
+	assert_denied net a.test "veth pair; have it listen on 127.0.0.1"
 
-	run -0 jail "${job[@]}" 127.0.0.1
+	run -0 with_no_annex "${job[@]}" 127.0.0.1
 	assert_lines "$output" hello "status 0" hello
 	assert_report '.denials == []'
 
 	# A free port beside the taken one changes nothing, and the hint's other way works.
-	run -0 jail --allow-host "a.test:$OTHER" "${job[@]}" 0.0.0.0
+	run -0 with_no_annex --allow-host "a.test:$OTHER" "${job[@]}" 0.0.0.0
 	assert_lines "$output" "status 6" hello
 	assert_denied net a.test "has port $HTTP on 0.0.0.0"
-	run -0 jail "${MAP[@]}" --allow-host "a.test:$OTHER" \
+	run -0 with_no_annex "${MAP[@]}" --allow-host "a.test:$OTHER" \
 		-c 'read -r _ < <("${@:2}"); curl -sS "a.test:$1/hello"' -- "$OTHER" "${SERVER[@]}" 0.0.0.0 "$HTTP"
 	assert_equal "$output" hello
 	assert_report '.denials == []'

@@ -352,6 +352,16 @@ time.sleep(float(sys.argv[2])); socket.create_server(("127.0.0.1", 0))'
 	assert_denied net b.test "--allow-host b.test"
 }
 
+@test "a server on 0.0.0.0 does not answer for a granted name" {
+	run -0 walled "${NET[@]}" -- python3 -c '
+import socket
+server = socket.create_server(("", 0))
+for host in "127.0.0.1", "127.0.0.2", "a.test":
+    print(socket.socket().connect_ex((host, server.getsockname()[1])))'
+	assert_equal "${lines[*]:0:3}" "0 0 111"
+	assert_denied net a.test: "--allow-host a.test:"
+}
+
 @test "a service is reached with the jail's own authority, and its key stays outside" {
 	TOKEN=the-real-key-0123456789 run -0 walled "${MAP[@]}" --set "service.s.url=https://a.test:$HTTPS" \
 		--set service.s.key-env=TOKEN --set 'service.s.allow=GET /' -c '

@@ -13,7 +13,7 @@ static void serve(struct gate *gate, const struct net_address *address, uint16_t
 		gate_serve_socket(gate, fd, question, tunnel_open);
 }
 
-int listeners_open(struct gate *gate, int watch_fd, struct error *err)
+int listeners_open(struct gate *gate, struct error *err)
 {
 	VECTOR_EACH(ports, &gate->rules.net.host_ports) {
 		const struct question to_host = { .purpose = PURPOSE_HOST_PORT,
@@ -25,5 +25,5 @@ int listeners_open(struct gate *gate, int watch_fd, struct error *err)
 		const struct question to_jail = { .purpose = PURPOSE_PUBLISH, .port = ports->jail };
 		serve(gate, &door_loopback, ports->host, to_jail);
 	}
-	return resolver_open(gate, watch_fd, err);
+	return resolver_open(gate, err);
 }

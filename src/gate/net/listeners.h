@@ -3,5 +3,4 @@
 
 #include "gate/gate.h"
 
-/* `watch_fd` is the socket helper's raw socket, or -1. */
-int listeners_open(struct gate *gate, int watch_fd, struct error *err);
+int listeners_open(struct gate *gate, struct error *err);

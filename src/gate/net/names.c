@@ -3,9 +3,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "gate/net/annex.h"
 #include "gate/net/tunnel.h"
 #include "gate/service/server.h"
-#include "gate/socket_helper.h"
 
 enum {
 	/* Each name holds a descriptor for each of its ports. */
@@ -133,10 +133,12 @@ in_addr_t names_find_address(struct pool *pool, struct names *names, const char 
 	open_ports(gate, name, &gate->rules.net.ask);
 	if (!name->taken_port)
 		return name->address;
-	*why = pool_printf(pool,
-			   "a server in the jail has port %u on 0.0.0.0, and would get this name's "
-			   "connections; have it listen on 127.0.0.1, or grant the name only other "
-			   "ports, as NAME:PORT",
-			   name->taken_port);
+	*why = pool_printf(
+		pool,
+		"a server in the jail has port %u on 0.0.0.0, and would get this name's "
+		"connections, since this host gives the gate no network namespace with a "
+		"veth pair; have it listen on 127.0.0.1, or grant the name only other "
+		"ports, as NAME:PORT",
+		name->taken_port);
 	return 0;
 }

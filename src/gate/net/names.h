@@ -1,5 +1,5 @@
 /*
- * The names that a jail has looked up. Each has an address on the jail's loopback, where the gate
+ * The names that a jail has looked up. Each has an address in the annex (annex.h), where the gate
  * listens on the name's ports.
  *
  * A wildcard grants names without end, so the one that was used longest ago makes room for a new
@@ -19,8 +19,8 @@ struct names {
 
 /*
  * The address of a granted name. A new name gets one, and any name the listeners that it lacks.
- * Returns 0, with the reason, if no address is left, or if a server in the jail has one of the
- * name's ports on 0.0.0.0. The kernel then lets nobody else listen on that port, at any address.
+ * Returns 0, with the reason, if no address is left, or if there is no annex and a server in the
+ * jail has one of the name's ports on 0.0.0.0, which keeps everybody else from that port.
  */
 in_addr_t names_find_address(struct pool *pool, struct names *names, const char *text,
 			     const char **why);
