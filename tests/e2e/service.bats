@@ -147,6 +147,15 @@ job() {
 	assert_seen 1 'header x-own kept'
 }
 
+@test "_method is refused in each spelling that a server reads from a query" {
+	run -0 job 'for query in %5Fmethod .method +_method %20_method _method%00x "a=%00&_method"; do
+		get "/api?$query=DELETE"; done'
+	assert_equal "$(grep -c '^ 403$' <<<"$output")" 6
+	assert_seen 0 connection
+	run -0 job 'for query in method pay_method "a=%00&b" q=_method; do get "/api?$query=x"; done'
+	assert_lines "$output" "welcome 200" "welcome 200" "welcome 200" "welcome 200"
+}
+
 # bats test_tags=host-user
 @test "the key goes only into a credential's header, and along no redirect" {
 	run -0 job 'curl -s -A "$TOKEN" -H "Authorization: Bearer padding $TOKEN" "$URL/api?key=$TOKEN"'

@@ -131,13 +131,23 @@ static int check_fields(struct pool *pool, const struct url *root,
 	return hosts == 1 ? 0 : error_set(err, 0, "a request needs exactly one Host header");
 }
 
-/* Several web frameworks take the method from this parameter. */
+/*
+ * Several web frameworks take the method from this parameter. PHP drops spaces before a name, reads
+ * a dot in it as "_", and ends it at a NUL.
+ */
 static bool overrides_method(struct pool *pool, const char *query)
 {
-	const struct strings parameters = text_words(pool, url_decode(pool, query).data, "?&;");
-	VECTOR_EACH(parameter, &parameters)
-		if (strncasecmp(*parameter, "_method=", strlen("_method=")) == 0)
+	const struct bytes plain = url_decode(pool, query);
+	for (size_t i = 0; i < plain.size; i++)
+		if (!plain.data[i])
+			plain.data[i] = '=';
+	const struct strings parameters = text_words(pool, plain.data, "?&;");
+	VECTOR_EACH(parameter, &parameters) {
+		const char *const name = *parameter + strspn(*parameter, " +");
+		if ((name[0] == '_' || name[0] == '.') &&
+		    strncasecmp(name + 1, "method=", strlen("method=")) == 0)
 			return true;
+	}
 	return false;
 }
 
