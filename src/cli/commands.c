@@ -179,11 +179,24 @@ int command_read(struct pool *pool, char *const *args, unsigned accept, struct o
 	return !options->version;
 }
 
+/* Any other word, or none, gives the one that runs a command. */
+static const struct subcommand *find_subcommand(const char *word)
+{
+	const struct subcommand *found = subcommands;
+	while (found->name && !(word && text_equal(word, found->name)))
+		found++;
+	return found;
+}
+
 int command_run(struct pool *pool, char *const *args)
 {
-	const struct subcommand *chosen = subcommands;
-	while (chosen->name && !(args[0] && text_equal(args[0], chosen->name)))
-		chosen++;
+	/* "help" is "--help", and "help box" is "box --help". */
+	char *help[] = { NULL, (char *)"--help", NULL };
+	if (args[0] && text_equal(args[0], "help")) {
+		help[0] = args[1];
+		args = find_subcommand(args[1])->usage ? help : help + 1;
+	}
+	const struct subcommand *const chosen = find_subcommand(args[0]);
 
 	struct options options;
 	struct error err;

@@ -162,6 +162,14 @@ profile() {
 	[ ! -e ran ]
 }
 
+@test "help prints what --help does" {
+	run -0 "$SBXRUN" help
+	assert_equal "$output" "$("$SBXRUN" --help)"
+	assert_equal "$("$SBXRUN" help explain)" "$output"
+	run -0 "$SBXRUN" help box
+	assert_equal "$output" "$("$SBXRUN" box --help)"
+}
+
 @test "output that cannot be written is a failure" {
 	local words
 	for words in explain 'explain --json' --help --version; do
