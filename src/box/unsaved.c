@@ -4,13 +4,14 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "box/checkpoint.h"
 #include "box/daemon.h"
 #include "box/git_dir.h"
 #include "box/script.h"
 #include "git/files.h"
-#include "layers/layer.h"
+#include "layers/stack.h"
 #include "review/review.h"
 
 /* A commit that has all of the held changes, then the description that they had at the time. */
@@ -116,6 +117,24 @@ static bool is_committed(struct box *box)
 	       gitjob_is_on_host(&job, commit);
 }
 
+/* A layer that cannot be read counts as changed. */
+static bool has_changed_image(const struct box *box)
+{
+	struct pool *const pool = box->pool;
+	const char *const dir = box->policy.box_dir;
+	struct strings layers, names;
+	if (!has(box, STACK_ROOT))
+		return false;
+	if (stack_list_frozen(pool, dir, STACK_ROOT, &layers, ERROR_IGNORED) < 0)
+		return true;
+	VECTOR_PUSH(pool, &layers, path_join(pool, dir, STACK_ROOT "/" LAYER_UPPER));
+	VECTOR_EACH(layer, &layers)
+		if (file_list_dir(pool, AT_FDCWD, *layer, &names) < 0 ? errno != ENOENT
+								      : names.count > 0)
+			return true;
+	return false;
+}
+
 struct strings unsaved_list(struct box *box)
 {
 	struct pool *const pool = box->pool;
@@ -130,6 +149,9 @@ struct strings unsaved_list(struct box *box)
 		VECTOR_PUSH(pool, &phrases,
 			    pool_printf(pool, "%" PRIu64 " changed path%s", count,
 					count == 1 ? "" : "s"));
+	if (has_changed_image(box))
+		VECTOR_PUSH(pool, &phrases,
+			    "changes to its image (only sbxrun box get saves those)");
 	const size_t checkpoints = checkpoint_list(box).count;
 	if (checkpoints)
 		VECTOR_PUSH(pool, &phrases,

@@ -93,6 +93,24 @@ mcp_bash() {
 	assert_equal "$(jail --box child -c 'cat /new file; ls /home' | xargs)" "one two work bea"
 }
 
+# bats test_tags=plain-build
+@test "box rm needs --force for changes to the image, also in a fork" {
+	in_box --image tiny --root --task review -c 'ls /; echo scratch >/tmp/file'
+	"$SBXRUN" box fork b clean
+	"$SBXRUN" box rm clean
+	"$SBXRUN" box rm b
+
+	in_box --image tiny --root --task review -c 'echo kept >/new'
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "changes to its image" "--force"
+	"$SBXRUN" box fork b child
+	"$SBXRUN" box rm --force b
+	run -125 "$SBXRUN" box rm child
+	assert_contains "$output" "changes to its image"
+	assert_equal "$(jail --box child -c 'cat /new')" kept
+	"$SBXRUN" box rm --force child
+}
+
 # bats test_tags=also-guest,guest-user,plain-build
 @test "each call of a box picks its user, also one that an earlier call has added" {
 	local -r who='echo $(id -u) $(id -g) $USER $HOME'
