@@ -110,47 +110,55 @@ static void emit_rule(struct pool *pool, struct filter *filter, const struct num
 	RETURN(rule->result);
 }
 
-/* Starts a part of the program that numbers above `last` jump past. Returns where it starts. */
-static size_t begin_part(struct pool *pool, struct filter *filter, int last)
+/* Makes the jump at `from` land on the next instruction to come. */
+static void land(struct filter *filter, size_t from, bool if_true)
 {
-	JUMP(BPF_JGT, (uint32_t)last, 0, 0);
-	return filter->count - 1;
-}
-
-static void end_part(struct filter *filter, size_t start)
-{
-	const size_t length = filter->count - start - 1;
+	const size_t length = filter->count - from - 1;
 	/* No list can make a block so long. If one did, the jump would land inside it. */
 	if (length > UINT8_MAX)
 		abort();
-	filter->items[start].jt = (uint8_t)length;
+	*(if_true ? &filter->items[from].jt : &filter->items[from].jf) = (uint8_t)length;
 }
 
-static void emit_result(struct pool *pool, struct filter *filter, const struct table *table,
-			int number)
-{
-	VECTOR_EACH(rule, &table->rules)
-		if (rule->number == number)
-			emit_rule(pool, filter, rule);
-	RETURN(table->results[number]);
-}
-
-/* Goes through a block from the lowest number up. Neighbours with one result share one test. */
+/*
+ * Goes through a block from the lowest number up. A shorter filter loads sooner, so neighbours with
+ * one result share one test, and all such tests share one return.
+ */
 static void emit_block(struct pool *pool, struct filter *filter, const struct table *table,
 		       int first)
 {
 	const int last = first + BLOCK - 1;
-	const size_t block = begin_part(pool, filter, last);
-	for (int number = first; number < last; number++) {
-		if (table->results[number] == table->results[number + 1] &&
+	const uint32_t *const results = table->results;
+	size_t tests[BLOCK] = { 0 }; /* for the last of such neighbours, where their test is */
+	const size_t block = filter->count;
+	JUMP(BPF_JGT, (uint32_t)last, 0, 0);
+	for (int number = first; number <= last; number++) {
+		if (number < last && results[number] == results[number + 1] &&
 		    !table->has_rules[number] && !table->has_rules[number + 1])
 			continue;
-		const size_t part = begin_part(pool, filter, number);
-		emit_result(pool, filter, table, number);
-		end_part(filter, part);
+		const size_t test = filter->count;
+		JUMP(BPF_JGT, (uint32_t)number, 0, 0);
+		if (!table->has_rules[number]) {
+			tests[number - first] = test;
+			continue;
+		}
+		VECTOR_EACH(rule, &table->rules)
+			if (rule->number == number)
+				emit_rule(pool, filter, rule);
+		RETURN(results[number]);
+		land(filter, test, true);
 	}
-	emit_result(pool, filter, table, last);
-	end_part(filter, block);
+	for (int i = 0; i < BLOCK; i++) {
+		if (!tests[i])
+			continue;
+		for (int other = BLOCK - 1; other >= i; other--)
+			if (tests[other] && results[first + other] == results[first + i]) {
+				land(filter, tests[other], false);
+				tests[other] = 0;
+			}
+		RETURN(results[first + i]);
+	}
+	land(filter, block, true);
 }
 
 static struct filter table_compile(const struct table *table, uint32_t otherwise)

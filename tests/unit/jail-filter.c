@@ -95,7 +95,7 @@ END_TEST
 START_TEST(the_default_filter_is_short_and_so_quick_to_load)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	ck_assert_uint_le(compile(&pool, "", "").count, 340);
+	ck_assert_uint_le(compile(&pool, "", "").count, 280);
 }
 END_TEST
 
