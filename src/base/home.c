@@ -62,3 +62,10 @@ int home_make_dir(struct pool *pool, const char *dir)
 	}
 	return nearest == dir ? 0 : path_make_parents(AT_FDCWD, path_join(pool, dir, ""), 0700);
 }
+
+int home_make_cache_dir(struct pool *pool, const char *dir)
+{
+	const char *const home = home_dir(pool);
+	return home && path_within(dir, home) && access(home, F_OK) < 0 ? -1
+									: home_make_dir(pool, dir);
+}

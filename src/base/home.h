@@ -20,3 +20,6 @@ const char *home_state_dir(struct pool *pool);
  * user's home, and gets EACCES there. Returns 0, or -1 with errno.
  */
 int home_make_dir(struct pool *pool, const char *dir);
+
+/* The same for what only saves time. A missing home, such as /nonexistent, is meant to be so. */
+int home_make_cache_dir(struct pool *pool, const char *dir);

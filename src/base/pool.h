@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Zero-initialised is empty. */
 struct pool {
@@ -57,6 +58,15 @@ __attribute__((returns_nonnull)) void *pool_grow(struct pool *pool, void *items,
 #define VECTOR_APPEND(pool, vector, other) \
 	VECTOR_EACH(appended_, other)      \
 	VECTOR_PUSH(pool, vector, *appended_)
+
+/* Puts the elements of another vector, which has some, in front. */
+#define VECTOR_PREPEND(pool, vector, other)                                                 \
+	do {                                                                                \
+		const size_t size_ = sizeof(*(vector)->items), count_ = (vector)->count;    \
+		VECTOR_APPEND(pool, vector, other);                                         \
+		memmove((vector)->items + (other)->count, (vector)->items, count_ * size_); \
+		memcpy((vector)->items, (other)->items, (other)->count *size_);             \
+	} while (0)
 
 /* Removes the elements for which `condition`, an expression about the pointer `item`, is false. */
 #define VECTOR_KEEP(item, vector, condition)                        \

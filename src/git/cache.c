@@ -104,9 +104,11 @@ bool gitcache_load(struct pool *pool, const struct gitcache_key *key, struct byt
 
 void gitcache_store(struct pool *pool, const struct gitcache_key *key, struct bytes data)
 {
+	const char *const dir = find_dir(pool);
+	if (!dir || home_make_cache_dir(pool, dir) < 0)
+		return;
 	/* It is written in place, since a reader that comes in between finds a wrong checksum. */
-	AUTO_CLOSE int fd =
-		open_slot(pool, gitcache_make_dir(pool), key, O_WRONLY | O_CREAT | O_TRUNC);
+	AUTO_CLOSE int fd = open_slot(pool, dir, key, O_WRONLY | O_CREAT | O_TRUNC);
 	/* Past the caller's limit on a file's size, a write would end the process. */
 	struct rlimit limit;
 	if (fd >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= MAX_ENTRY_BYTES &&

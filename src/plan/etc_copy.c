@@ -199,8 +199,8 @@ static int do_without(struct error *err)
 static void change_spec(const struct recipe *recipe, struct mount etc, struct spec *spec)
 {
 	struct pool *const pool = recipe->pool;
-	struct mounts mounts = { 0 };
-	VECTOR_PUSH(pool, &mounts, etc);
+	const struct mounts first = { &etc, .count = 1 };
+	size_t kept = 0;
 	VECTOR_EACH(item, &spec->mounts) {
 		const enum way way = recipe->ways[item - spec->mounts.items];
 		if (way == WAY_MOUNTED) {
@@ -208,14 +208,15 @@ static void change_spec(const struct recipe *recipe, struct mount etc, struct sp
 			/* Init mounts the system's files first, and the copy would cover them. */
 			item->is_system &= etc.is_system;
 		}
-		if (way == WAY_NONE || way == WAY_MOUNTED)
-			VECTOR_PUSH(pool, &mounts, *item);
 		if (way == WAY_STAND_IN)
 			VECTOR_PUSH(pool, &spec->masks,
 				    (struct mask){ MASK_STAND_IN, item->target, item->target,
 						   .text = item->content.data });
+		if (way == WAY_NONE || way == WAY_MOUNTED)
+			spec->mounts.items[kept++] = *item;
 	}
-	spec->mounts = mounts;
+	spec->mounts.count = kept;
+	VECTOR_PREPEND(pool, &spec->mounts, &first);
 }
 
 int etc_copy_mount(const struct view *view, struct spec *spec, struct etc_copy *copy,

@@ -62,10 +62,7 @@ static bool has_room(int dir_fd)
 
 int etc_store_lock(struct pool *pool, const char *dir)
 {
-	/* A home folder that is missing, such as /nonexistent, is meant to be. */
-	const char *const home = home_dir(pool);
-	if ((home && path_within(dir, home) && access(home, F_OK) < 0) ||
-	    home_make_dir(pool, dir) < 0 || access(dir, W_OK) < 0)
+	if (home_make_cache_dir(pool, dir) < 0 || access(dir, W_OK) < 0)
 		return -1;
 	AUTO_CLOSE int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0 || !has_room(fd) || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)

@@ -63,7 +63,8 @@ bool run_dir_is_private(const struct view *view)
 void run_dir_order_mounts(const struct view *view, struct spec *spec)
 {
 	struct pool *const pool = view->pool;
-	struct mounts first = { 0 }, rest = { 0 };
+	struct mounts first = { 0 };
+	size_t rest = 0;
 	const char *mounted = NULL;
 	if (!run_dir_is_private(view))
 		return;
@@ -84,13 +85,13 @@ void run_dir_order_mounts(const struct view *view, struct spec *spec)
 			mounted = item->target;
 			item->target_exists = true;
 		}
-		VECTOR_PUSH(pool, &rest, *item);
+		spec->mounts.items[rest++] = *item;
 	}
 	/* Init starts on the mounts with the new root as its current folder. */
 	VECTOR_PUSH(pool, &first,
 		    (struct mount){ MOUNT_BIND, VIEW_OWN_DIR,
 				    .source = { &VIEW_OWN_DIR[1], .tree_fd = -1 }, .is_dir = true,
 				    .target_exists = true });
-	VECTOR_APPEND(pool, &first, &rest);
-	spec->mounts = first;
+	spec->mounts.count = rest;
+	VECTOR_PREPEND(pool, &spec->mounts, &first);
 }

@@ -135,6 +135,15 @@ count_copies() {
 	assert_equal "$(HOME=$WORK/other jail -c "$script" | xargs)" "later later shipped $WORK/other"
 }
 
+@test "a pattern finds what /etc holds at this start, also once its names are remembered" {
+	put tool-1 one
+	sleep 0.05
+	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-1"
+	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-1"
+	mv "$ETC"/tool-{1,2}
+	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-2"
+}
+
 @test "grants and hidden paths apply to it, and leave no trace for other jails" {
 	conffile other/file shipped
 	put app/local mine
