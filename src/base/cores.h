@@ -1,21 +1,11 @@
-/*
- * Sending work to another core. Left to itself, the scheduler may queue a thread behind the one
- * that made or woke it while a core is idle. So it is held to `others` for that moment, and then
- * given `allowed` again, in case those cores are taken. It is a hint: a failure costs only time.
- */
+/* Sending a child to another core. */
 #pragma once
 
-#include <sched.h>
-#include <stdbool.h>
-
-struct cores {
-	cpu_set_t allowed; /* to the calling thread */
-	cpu_set_t others;  /* the same, without the one that it runs on */
-	bool may_send;	   /* whether it is safe to set a thread's cores */
-};
+#include <sys/types.h>
 
 /*
- * False if there are no others, or that cannot be told. Also if the threads that can run right now
- * outnumber the machine's cores by three or more: then moving work only adds to it.
+ * Left to itself, the scheduler may queue a child behind the process that made or woke it while a
+ * core is idle. So call this as the child becomes ready to run. It is then free to run on all the
+ * caller's cores again. This is a hint: a failure costs only time.
  */
-bool cores_find(struct cores *cores);
+void cores_send_away(pid_t child);

@@ -75,6 +75,14 @@ const char *process_sibling(struct pool *pool, const char *name, struct error *e
 	return NULL;
 }
 
+int process_open_namespace(pid_t pid, const char *kind, struct error *err)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kind);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? error_set(err, errno, "cannot open %s", path) : fd;
+}
+
 int process_reap(pid_t pid)
 {
 	int status;

@@ -31,6 +31,9 @@ const char *process_own_path(struct pool *pool, struct error *err);
 /* The path of one of those, or NULL if it cannot be run. */
 const char *process_sibling(struct pool *pool, const char *name, struct error *err);
 
+/* `kind` is a name in /proc/PID/ns. */
+int process_open_namespace(pid_t pid, const char *kind, struct error *err);
+
 /* Waits for a child to end. Returns its wait status, or -1 with errno. */
 int process_reap(pid_t pid);
 

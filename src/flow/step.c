@@ -196,7 +196,7 @@ static int hear(struct run *run, const struct message *message, struct packet_fd
 	if (message->kind == MESSAGE_READY) {
 		if (net_monitor_connect(&step->net, fds, err) < 0)
 			return -1;
-		return step->subjail.has_gate ? channel_send_go(run->channel_fd, err) : 0;
+		return step->subjail.has_gate ? channel_send_go(run->channel_fd, NULL, err) : 0;
 	}
 	const bool has_news = message->kind == MESSAGE_EXITED &&
 			      (message->exited.leftovers || message->exited.hit_file_size);

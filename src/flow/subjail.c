@@ -80,7 +80,6 @@ static struct spec make_spec(const struct subjail *subjail)
 			      .open_files = outer->open_files,
 			      .file_size_bytes = outer->file_size_bytes,
 			      .tasks = outer->tasks,
-			      .may_use_thread = outer->may_use_thread,
 			      .waits_for_go = subjail->has_gate };
 }
 

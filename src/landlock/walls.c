@@ -57,9 +57,7 @@ int walls_create(struct pool *pool, struct walls *walls, struct sandbox *sandbox
 
 int walls_release(const struct sandbox *sandbox, struct error *err)
 {
-	/* If the monitor has already failed, its own message says more than EPIPE would. */
-	if (channel_send_go(sandbox->channel_fd, err) < 0 && err->code != EPIPE &&
-	    err->code != ECONNRESET)
+	if (channel_send_go(sandbox->channel_fd, NULL, err) < 0)
 		return error_in_step(err, "channel");
 	if (fcntl(sandbox->channel_fd, F_SETFL, O_NONBLOCK) < 0)
 		return error_set(err, errno, "cannot set up the channel");

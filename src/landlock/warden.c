@@ -72,12 +72,12 @@ static int ready_send(struct warden *warden, struct error *err)
 	warden->ready.count = READY_EXTRA;
 	privs_forget_caller();
 	const int channel_fd = warden->fds.channel;
-	if (channel_await_go(channel_fd, err) < 0 ||
+	if (channel_await_go(channel_fd, NULL, err) < 0 ||
 	    channel_send(channel_fd, &(struct message){ .kind = MESSAGE_READY }, &warden->ready,
 			 err) < 0)
 		return -1;
 	packet_close_fds(&warden->ready);
-	return warden->spec.waits_for_go ? channel_await_go(channel_fd, err) : 0;
+	return warden->spec.waits_for_go ? channel_await_go(channel_fd, NULL, err) : 0;
 }
 
 static const struct step {

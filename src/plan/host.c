@@ -56,7 +56,8 @@ bool host_blames_apparmor(const struct host_facts *host, const struct error *err
 	if (is_confined(host))
 		return err->code == EACCES && is_step(err, "namespaces id-maps proc root");
 	return restricts_unconfined(host) && !host->apparmor_label &&
-	       is_step(err, "namespaces id-maps session cgroup-namespace proc no-user-namespaces");
+	       is_step(err, "namespaces id-maps network session cgroup-namespace proc "
+			    "no-user-namespaces");
 }
 
 /* On a host with Ubuntu's restriction, apparmor=unconfined would only lead to the next refusal. */

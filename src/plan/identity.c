@@ -48,12 +48,11 @@ static int swapper_select(struct swapper *swapper, uid_t owner_uid, gid_t owner_
 	const pid_t pid = process_borrow(leave_at_once, NULL, CLONE_NEWUSER);
 	if (pid < 0)
 		return error_set(err, errno, "cannot make a user namespace");
-	const char *const path = pool_printf(swapper->pool, "/proc/%d/ns/user", pid);
 	if (ids_write_maps(pid, ids_swap(owner_uid, swapper->ids->host_uid).text,
 			   ids_swap(owner_gid, swapper->ids->host_gid).text, false, err) < 0)
 		error_format(err, err->code, "cannot map ids");
-	else if ((swapper->namespace_fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
-		error_format(err, errno, "cannot open a user namespace");
+	else
+		swapper->namespace_fd = process_open_namespace(pid, "user", err);
 	process_reap(pid);
 	return swapper->namespace_fd < 0 ? -1 : 0;
 }

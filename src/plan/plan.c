@@ -22,11 +22,6 @@
 /* Room past the memory limit, so that a full /tmp is seen as that limit and not as ENOSPC. */
 #define SCRATCH_SLACK_BYTES (UINT64_C(16) << 20)
 
-enum {
-	/* A thread counts against limits.pids until the kernel has quite finished with it. */
-	MIN_PIDS_FOR_THREAD = 8
-};
-
 static struct mount mount_of(const struct plan *plan, const struct entry *entry)
 {
 	static const enum mount_kind kinds[] = {
@@ -208,9 +203,7 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 	spec->needs_listener = policy->jail.strict.value ? "--strict" : NULL;
 	spec->file_size_bytes = file_size_bytes == UNLIMITED ? RLIM_INFINITY : file_size_bytes;
 	spec->tasks = RLIM_INFINITY;
-	spec->may_use_thread = policy->limits.pids.value >= MIN_PIDS_FOR_THREAD;
-	/* With dataflow analysis it is each subjail that gets a gate. */
-	spec->waits_for_go = policy_needs_gate(policy) && !policy_is_flow(policy);
+	spec->waits_for_go = true;
 	add_mounts(pool, plan, spec);
 	run_dir_order_mounts(&plan->view, spec);
 	machine_adjust_mounts(&plan->view, spec);

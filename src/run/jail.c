@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/process.h"
 #include "layers/layer.h"
 #include "plan/walls.h"
 #include "run/authority.h"
@@ -161,13 +162,26 @@ static int open_questions(struct jail *jail, bool is_box, struct error *err)
 	return jail->owner.questions ? 0 : -1;
 }
 
-/* Before init is let go: from then on it soon closes its part of /proc to everyone. */
-static int open_mount_namespace(struct jail *jail, struct error *err)
+/* With dataflow analysis it is each subjail that gets a gate. */
+static bool has_own_gate(const struct jail *jail)
 {
-	const char *const path = pool_printf(jail->pool, "/proc/%d/ns/mnt", jail->sandbox.pid);
-	jail->late_guards.namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
-	return jail->late_guards.namespace_fd < 0 ? error_set(err, errno, "cannot open %s", path)
-						  : 0;
+	return policy_needs_gate(jail->policy) && !policy_is_flow(jail->policy);
+}
+
+/* The job starts at the last "go": once its backup is there, and its gate if it has one. */
+static int release(struct jail *jail, bool is_box, struct error *err)
+{
+	const struct sandbox *const sandbox = &jail->sandbox;
+	/* Before init is let go: from then on it soon closes its part of /proc to everyone. */
+	if (is_box &&
+	    (jail->late_guards.namespace_fd = process_open_namespace(sandbox->pid, "mnt", err)) < 0)
+		return -1;
+	if ((policy_has_landlock_walls(jail->policy)
+		     ? walls_release(sandbox, err)
+		     : sandbox_release(sandbox, &jail->plan.spec, err)) < 0 ||
+	    sweep_start_backup(&jail->sweep, sandbox->pid, err) < 0)
+		return -1;
+	return has_own_gate(jail) ? 0 : channel_send_go(sandbox->channel_fd, NULL, err);
 }
 
 int jail_start(struct jail *jail, const struct call *call, const char *cgroup_dir,
@@ -191,13 +205,9 @@ int jail_start(struct jail *jail, const struct call *call, const char *cgroup_di
 		return error_refuse(err);
 	if (overlay_claim(&jail->plan.overlay, jail->sandbox.pid, err) < 0)
 		return error_in_step(err, "layers");
-	if ((!call && open_mount_namespace(jail, err) < 0) ||
-	    (policy_has_landlock_walls(jail->policy)
-		     ? walls_release(&jail->sandbox, err)
-		     : sandbox_release(&jail->sandbox, &jail->plan.spec, err)) < 0 ||
-	    sweep_start_backup(&jail->sweep, jail->sandbox.pid, err) < 0)
+	if (release(jail, !call, err) < 0)
 		return -1;
-	trace_lap(&watch, "id-maps");
+	trace_lap(&watch, "release");
 	plan_release(&jail->plan);
 	return 0;
 }
@@ -224,7 +234,7 @@ int jail_watch(struct jail *jail, struct packet_fds *fds, struct error *err)
 		jail->next_sweep_us = clock_after_ms(clock_now_us(), WATCH_INTERVAL_MS);
 
 	int *const ready = jail->watch.fds;
-	const bool has_gate = jail->plan.spec.waits_for_go;
+	const bool has_gate = has_own_gate(jail);
 	AUTO_CLOSE int network_fd = fd_take(&ready[READY_NETWORK]);
 	const int resolver_fd = fd_take(&ready[READY_RESOLVER]);
 	jail->net_hints = (struct net_hints){ .pool = jail->pool,
@@ -238,7 +248,7 @@ int jail_watch(struct jail *jail, struct packet_fds *fds, struct error *err)
 		error_in_step(err, "gate");
 		return error_refuse(err);
 	}
-	return channel_send_go(jail->sandbox.channel_fd, err);
+	return channel_send_go(jail->sandbox.channel_fd, NULL, err);
 }
 
 uint64_t jail_poll(const struct jail *jail, struct pollfd *fds)

@@ -1,5 +1,7 @@
 #include "sandbox/channel.h"
 
+#include <errno.h>
+
 int channel_send(int fd, const struct message *message, const struct packet_fds *fds,
 		 struct error *err)
 {
@@ -22,15 +24,16 @@ int channel_receive(int fd, struct message *message, struct packet_fds *fds, str
 	return 1;
 }
 
-int channel_send_go(int fd, struct error *err)
+int channel_send_go(int fd, const struct packet_fds *fds, struct error *err)
 {
-	return channel_send(fd, &(struct message){ .kind = MESSAGE_GO }, NULL, err);
+	const int result = channel_send(fd, &(struct message){ .kind = MESSAGE_GO }, fds, err);
+	return result < 0 && err->code != EPIPE && err->code != ECONNRESET ? -1 : 0;
 }
 
-int channel_await_go(int fd, struct error *err)
+int channel_await_go(int fd, struct packet_fds *fds, struct error *err)
 {
 	struct message message;
-	const int received = channel_receive(fd, &message, NULL, err);
+	const int received = channel_receive(fd, &message, fds, err);
 	if (received <= 0 || message.kind != MESSAGE_GO)
 		return received < 0 ? -1 : error_set(err, 0, "the supervisor did not say go");
 	return 0;

@@ -10,7 +10,9 @@
 
 enum message_kind {
 	/* From the supervisor. */
-	MESSAGE_GO = 1, /* the id maps are written; with spec.waits_for_go it comes a second time */
+	/* Once for the id maps, once with the network, and once more if spec.waits_for_go is set.
+	 */
+	MESSAGE_GO = 1,
 	MESSAGE_SIGNAL,
 	MESSAGE_SUSPEND,
 	MESSAGE_RESUME,
@@ -81,8 +83,9 @@ int channel_send(int fd, const struct message *message, const struct packet_fds 
 /* Returns 1, or 0 at end-of-file. With NULL for `fds`, a message that carries any is an error. */
 int channel_receive(int fd, struct message *message, struct packet_fds *fds, struct error *err);
 
-int channel_send_go(int fd, struct error *err);
-int channel_await_go(int fd, struct error *err);
+/* If the jail has failed already, this succeeds: its own message says more than EPIPE would. */
+int channel_send_go(int fd, const struct packet_fds *fds, struct error *err);
+int channel_await_go(int fd, struct packet_fds *fds, struct error *err);
 
 /* Sends MESSAGE_FAILED, as a process's last act. Returns the status that it should exit with. */
 int channel_fail(int fd, const struct error *err);

@@ -1,10 +1,10 @@
 #include "sandbox/ids.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -61,13 +61,11 @@ int ids_assume(const struct ids *ids, struct error *err)
 {
 	if (!ids->leaves_root)
 		return 0;
-
-	/* libc's functions would interrupt the thread that is making the network namespace. */
-	if (syscall(SYS_setgroups, 0, NULL) < 0)
+	if (setgroups(0, NULL) < 0)
 		return error_set(err, errno, "cannot drop root's groups");
-	if (syscall(SYS_setresgid, ids->gid, ids->gid, ids->gid) < 0)
+	if (setresgid(ids->gid, ids->gid, ids->gid) < 0)
 		return error_set(err, errno, "cannot take gid %u", ids->gid);
-	if (syscall(SYS_setresuid, ids->uid, ids->uid, ids->uid) < 0)
+	if (setresuid(ids->uid, ids->uid, ids->uid) < 0)
 		return error_set(err, errno, "cannot take uid %u", ids->uid);
 	return 0;
 }

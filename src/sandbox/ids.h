@@ -7,7 +7,7 @@
 /* In the supervisor: writes the id maps of init's user namespace. */
 int ids_map(const struct ids *ids, pid_t init_pid, struct error *err);
 
-/* In init, once the maps are written. It affects the calling thread only. */
+/* In init, once the maps are written. */
 int ids_assume(const struct ids *ids, struct error *err);
 
 /*

@@ -27,7 +27,6 @@ struct init {
 	int channel_fd;
 	int proc_fd, sys_fd, cwd_fd;
 	mode_t umask;
-	struct network network;
 	struct landlock landlock;
 	struct stage stage;
 	struct packet_fds ready;
@@ -52,13 +51,6 @@ static int descriptors_close(struct init *init, struct error *err)
 	return 0;
 }
 
-static int network_begin(struct init *init, struct error *err)
-{
-	(void)err;
-	network_start(&init->network, init->spec, init->ready.fds);
-	return 0;
-}
-
 static bool keeps_session(const struct init *init)
 {
 	return init->call && init->call->keeps_group;
@@ -77,7 +69,7 @@ static int session_leave(struct init *init, struct error *err)
 
 static int identity_take(struct init *init, struct error *err)
 {
-	if (channel_await_go(init->channel_fd, err) < 0)
+	if (channel_await_go(init->channel_fd, NULL, err) < 0)
 		return -1;
 	return init->spec->is_inner ? 0 : ids_assume(&init->spec->ids, err);
 }
@@ -161,7 +153,7 @@ static int root_enter(struct init *init, struct error *err)
 static int network_enter(struct init *init, struct error *err)
 {
 	AUTO_CLOSE int sys_fd = fd_take(&init->sys_fd);
-	return network_join(&init->network, sys_fd, err);
+	return network_join(init->channel_fd, sys_fd, init->ready.fds, err);
 }
 
 static int hook_run(struct init *init, struct error *err)
@@ -256,7 +248,7 @@ static int ready_send(struct init *init, struct error *err)
 	if (channel_send(init->channel_fd, &ready, &init->ready, err) < 0)
 		return -1;
 	packet_close_fds(&init->ready);
-	return init->spec->waits_for_go ? channel_await_go(init->channel_fd, err) : 0;
+	return init->spec->waits_for_go ? channel_await_go(init->channel_fd, NULL, err) : 0;
 }
 
 /* If a step fails, its name is in the error and the command never starts. */
@@ -264,10 +256,7 @@ static const struct step {
 	const char *name;
 	int (*run)(struct init *init, struct error *err);
 } steps[] = {
-	/* First, before there is a second thread that opens descriptors. */
 	{ "descriptors", descriptors_close },
-	/* Early, because a thread does this slow work beside all steps down to "network". */
-	{ "network-start", network_begin },
 	{ "session", session_leave },
 	/* Before any mount: only an id that the namespace maps can make files. */
 	{ "identity", identity_take },
@@ -282,7 +271,7 @@ static const struct step {
 	{ "proc-and-pts", kernel_mount },
 	/* From here on, the host's files are out of reach. */
 	{ "pivot", root_enter },
-	/* Init joins too, or /proc/1/net would show the host's connections. */
+	/* Late, since the supervisor makes the namespace beside the steps above. */
 	{ "network", network_enter },
 	{ "prepare", hook_run },
 	/* After the last mount: the supervisor stops a jail whose mounts change from here on. */

@@ -4,22 +4,28 @@
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
-#include <malloc.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
 #include <sched.h>
-#include <stdalign.h>
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
-#include "base/cores.h"
 #include "base/file.h"
+#include "base/process.h"
 
 enum {
 	LOOPBACK_INDEX = 1,
 	RESOLVER_PORT = 53,
-	THREAD_STACK_BYTES = 256 << 10,
+};
+
+/* The child that makes the namespace shares its parent's memory and descriptors. */
+struct network {
+	const struct spec *spec;
+	int user_fd;
+	struct packet_fds *fds;
+	bool is_made;
+	struct error error;
 };
 
 /* These two return 0 or a negative libnl error. */
@@ -49,6 +55,13 @@ static int loopback_add_address(struct nl_sock *socket, const char *address)
 	return nl_send_sync(socket, message);
 }
 
+static bool keep(struct network *network, int fd)
+{
+	if (fd >= 0)
+		network->fds->fds[network->fds->count++] = fd;
+	return fd >= 0;
+}
+
 static int configure(struct network *network, struct nl_sock *socket)
 {
 	nl_socket_disable_msg_peek(socket);
@@ -60,9 +73,7 @@ static int configure(struct network *network, struct nl_sock *socket)
 	if (result < 0)
 		return error_set(&network->error, 0, "cannot set up the loopback device: %s",
 				 nl_geterror(result));
-
-	network->ready_fds[READY_NETWORK] = ioctl(nl_socket_get_fd(socket), SIOCGSKNS);
-	if (network->ready_fds[READY_NETWORK] < 0)
+	if (!keep(network, ioctl(nl_socket_get_fd(socket), SIOCGSKNS)))
 		return error_set(&network->error, errno, "cannot open the network namespace");
 	return 0;
 }
@@ -71,87 +82,60 @@ static int open_sockets(struct network *network)
 {
 	struct sockaddr_in place = { .sin_family = AF_INET, .sin_port = htons(RESOLVER_PORT) };
 	place.sin_addr.s_addr = inet_addr(network->spec->resolver_address);
-	int *const fds = network->ready_fds;
-	const int fd = fds[READY_RESOLVER] = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	/* With SO_REUSEADDR, the job can still run a DNS server of its own. */
-	bool is_open = setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+	bool is_open = keep(network, fd) &&
+		       setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
 		       bind(fd, (const struct sockaddr *)&place, sizeof(place)) == 0;
 	/* These serve only hints. If the kernel refuses one, a socket that is deaf stands in. */
 	for (int i = READY_TCP; is_open && i <= READY_TCP_IPV6; i++) {
 		const int family = i == READY_TCP ? AF_INET : AF_INET6;
-		is_open = (fds[i] = socket(family, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_TCP)) >= 0 ||
-			  (fds[i] = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) >= 0;
+		is_open = keep(network, socket(family, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_TCP)) ||
+			  keep(network, socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 	}
 	return is_open ? 0 : error_set(&network->error, errno, "cannot open the network's sockets");
 }
 
-static int create(struct network *network)
+/* Runs in a child, since there is no way back from these namespaces. */
+static int create(void *argument)
 {
+	struct network *const network = argument;
 	struct stopwatch watch = trace_start(network->spec->trace, "network");
-	if (unshare(CLONE_NEWNET) < 0)
+	if ((network->user_fd >= 0 && setns(network->user_fd, CLONE_NEWUSER) < 0) ||
+	    unshare(CLONE_NEWNET) < 0)
 		return error_set(&network->error, errno, "cannot make a network namespace");
 	trace_lap(&watch, "namespace");
 
 	struct nl_sock *const socket = nl_socket_alloc();
 	if (!socket)
 		return error_set(&network->error, ENOMEM, "cannot set up the loopback device");
-	const int result = configure(network, socket);
+	network->is_made = configure(network, socket) == 0 && open_sockets(network) == 0;
 	nl_socket_free(socket);
 	trace_lap(&watch, "loopback");
-	return result < 0 ? -1 : open_sockets(network);
+	return 0;
 }
 
-static void *create_in_thread(void *argument)
+int network_create(const struct spec *spec, int user_fd, struct packet_fds *fds, struct error *err)
 {
-	struct network *const network = argument;
-	network->result = create(network);
-	return NULL;
+	struct network network = { spec, user_fd, fds, .error.text = "its maker was killed" };
+	const pid_t pid = process_borrow(create, &network, 0);
+	if (pid < 0)
+		return error_set(err, errno, "cannot make a network namespace");
+	process_reap(pid);
+	if (!network.is_made)
+		*err = network.error;
+	return network.is_made ? 0 : -1;
 }
 
-static bool start_thread(struct network *network, const struct cores *cores)
+int network_join(int channel_fd, int sys_fd, int *ready_fds, struct error *err)
 {
-	/* libc would map a stack and unmap it again, and each time interrupt the other core. */
-	static alignas(16) char stack[THREAD_STACK_BYTES];
-	pthread_attr_t attributes;
-	if (pthread_attr_init(&attributes) != 0)
-		return false;
-	if (cores->may_send)
-		pthread_attr_setaffinity_np(&attributes, sizeof(cores->others), &cores->others);
-	const bool has_started =
-		pthread_attr_setstack(&attributes, stack, sizeof(stack)) == 0 &&
-		pthread_create(&network->thread, &attributes, create_in_thread, network) == 0;
-	pthread_attr_destroy(&attributes);
-	if (has_started && cores->may_send)
-		pthread_setaffinity_np(network->thread, sizeof(cores->allowed), &cores->allowed);
-	return has_started;
-}
-
-void network_start(struct network *network, const struct spec *spec, int *ready_fds)
-{
-	struct cores cores;
-	*network = (struct network){ .spec = spec };
-	network->ready_fds = ready_fds;
-	/* libc would give the thread a heap of its own, which takes longer than the thread's work.
-	 */
-	mallopt(M_ARENA_MAX, 1);
-	network->has_thread =
-		spec->may_use_thread && cores_find(&cores) && start_thread(network, &cores);
-}
-
-int network_join(struct network *network, int sys_fd, struct error *err)
-{
-	if (network->has_thread) {
-		const int code = pthread_join(network->thread, NULL);
-		if (code)
-			return error_set(err, code, "cannot wait for the network namespace");
-	} else {
-		network->result = create(network);
-	}
-	if (network->result < 0) {
-		*err = network->error;
+	struct packet_fds fds = { .count = 0 };
+	if (channel_await_go(channel_fd, &fds, err) < 0)
 		return -1;
-	}
-	if (setns(network->ready_fds[READY_NETWORK], CLONE_NEWNET) < 0)
+	if (fds.count != READY_EXTRA - READY_NETWORK)
+		return error_set(err, 0, "the supervisor sent no network namespace");
+	memcpy(ready_fds + READY_NETWORK, fds.fds, fds.count * sizeof(int));
+	if (setns(ready_fds[READY_NETWORK], CLONE_NEWNET) < 0)
 		return error_set(err, errno, "cannot enter the network namespace");
 
 	/* The command has no capabilities, yet its servers may want port 80. */

@@ -11,10 +11,11 @@
 #include "base/process.h"
 #include "sandbox/ids.h"
 #include "sandbox/init.h"
+#include "sandbox/network.h"
 
 static pid_t clone_init(const struct spec *spec, int cgroup_fd)
 {
-	/* Init makes the other two namespaces itself: those of the network and of the cgroup. */
+	/* The other two namespaces come later: those of the network and of the cgroup. */
 	const struct clone_args args = {
 		.flags = (spec->is_inner ? 0 : CLONE_NEWUSER) | CLONE_NEWNS | CLONE_NEWPID |
 			 CLONE_NEWIPC | CLONE_NEWUTS | (cgroup_fd < 0 ? 0 : CLONE_INTO_CGROUP),
@@ -55,13 +56,21 @@ int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struc
 
 int sandbox_release(const struct sandbox *sandbox, const struct spec *spec, struct error *err)
 {
-	if (!spec->is_inner && ids_map(&spec->ids, sandbox->pid, err) < 0)
-		return error_in_step(err, "id-maps");
-	/* If init has already failed, its own message says more than EPIPE would. */
-	if (channel_send_go(sandbox->channel_fd, err) < 0 && err->code != EPIPE &&
-	    err->code != ECONNRESET)
+	/* Init is to mount while this process makes the network. */
+	cores_send_away(sandbox->pid);
+	/* It is opened first, since an init that changes its ids closes its part of /proc. */
+	AUTO_CLOSE int user_fd =
+		spec->is_inner ? -1 : process_open_namespace(sandbox->pid, "user", err);
+	if ((!spec->is_inner && (user_fd < 0 || ids_map(&spec->ids, sandbox->pid, err) < 0)) ||
+	    channel_send_go(sandbox->channel_fd, NULL, err) < 0)
 		return error_in_step(err, "id-maps");
 
+	struct packet_fds network = { .count = 0 };
+	const bool is_sent = network_create(spec, user_fd, &network, err) == 0 &&
+			     channel_send_go(sandbox->channel_fd, &network, err) == 0;
+	packet_close_fds(&network);
+	if (!is_sent)
+		return error_in_step(err, "network");
 	/* From here on, an init that hangs must not hold up the supervisor. */
 	if (fcntl(sandbox->channel_fd, F_SETFL, O_NONBLOCK) < 0) {
 		error_format(err, errno, "cannot set up the channel");
@@ -89,11 +98,7 @@ void sandbox_close(struct sandbox *sandbox)
 		sandbox_destroy(sandbox);
 
 	/* Closing the channel wakes init to tear the namespaces down. Let another core do that. */
-	struct cores cores;
-	const bool is_sent =
-		sandbox->pid && cores_find(&cores) && cores.may_send &&
-		sched_setaffinity(sandbox->pid, sizeof(cores.others), &cores.others) == 0;
 	fd_close(&sandbox->channel_fd);
-	if (is_sent)
-		sched_setaffinity(sandbox->pid, sizeof(cores.allowed), &cores.allowed);
+	if (sandbox->pid)
+		cores_send_away(sandbox->pid);
 }

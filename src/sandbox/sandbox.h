@@ -21,7 +21,7 @@ struct sandbox {
 int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct hooks *hooks,
 		   const struct call *call, int cgroup_fd, struct error *err);
 
-/* Maps the jail's user, and lets init build the walls and run the call. */
+/* Maps the jail's user and makes its network. Init then builds the walls and runs the call. */
 int sandbox_release(const struct sandbox *sandbox, const struct spec *spec, struct error *err);
 
 /* Kills everything in the jail and waits until it is gone. Returns init's wait status, or -1. */

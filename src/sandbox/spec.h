@@ -158,8 +158,7 @@ struct spec {
 	struct rlimit open_files;
 	rlim_t file_size_bytes, tasks;
 
-	bool may_use_thread; /* whether the limit on processes leaves room for one in init */
-	bool waits_for_go;   /* after MESSAGE_READY, while the supervisor connects the network */
+	bool waits_for_go;	     /* after MESSAGE_READY, until the supervisor is ready too */
 	struct VECTOR(int) kept_fds; /* what the hooks need; init closes all others */
 	struct trace *trace;
 };

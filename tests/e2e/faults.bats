@@ -26,8 +26,6 @@ setup() {
 }
 
 @test "nor does a fault in init or the command alone" {
-	# With so few pids, init makes the network namespace without a thread.
-	OPTIONS+=(--pids 7)
 	sweep trace_init "$(sweep_size 10 30)"
 }
 

@@ -22,8 +22,8 @@ calls_in_start() {
 	# A user's copy of /etc is behind no symlink.
 	rm "${BOXES%/*}/etc"
 	# The host decides how many entries of /etc there are, and each is a look-up and a mount.
-	assert_between "$(calls_in_start --set fs.etc=none)" 200 816
-	assert_between "$(calls_in_start)" 200 936
+	assert_between "$(calls_in_start --set fs.etc=none)" 200 802
+	assert_between "$(calls_in_start)" 200 922
 	# One execve for sbxrun and one for the command; no filter is compiled and no name looked up.
 	assert_equal "$(grep -c ' execve(' "$WORK/trace")" 2
 	run ! grep -E 'memfd_create|libnss|nscd|libsystemd' "$WORK/trace"
@@ -34,33 +34,22 @@ calls_in_start() {
 	local grants=() dir few many
 	mkdir -p "$WORK"/grants/{1..200}
 	for dir in "$WORK"/grants/*; do grants+=(--ro "$dir"); done
-	# With so few pids there is never a thread, whose calls would come and go with the load.
-	few=$(($(calls_in_start --pids 7 "${grants[@]:0:200}") -
-		$(calls_in_start --pids 7 "${grants[@]:0:2}")))
-	many=$(($(calls_in_start --pids 7 "${grants[@]}") -
-		$(calls_in_start --pids 7 "${grants[@]:0:202}")))
+	few=$(($(calls_in_start "${grants[@]:0:200}") - $(calls_in_start "${grants[@]:0:2}")))
+	many=$(($(calls_in_start "${grants[@]}") - $(calls_in_start "${grants[@]:0:202}")))
 	assert_between "$many" $((few - 40)) $((few + 40))
 }
 
-# with_load THREADS: sets LOADED to the words that make a program find so many threads wanting to run.
-with_load() {
-	local -r hex=$(printf '0.00 0.00 0.00 %s/99999 1\n' "$1" | od -An -v -tx1 | tr -d ' \n')
-	LOADED=(strace -fqq -o "$WORK/trace" -P /proc/loadavg -e "inject=read:poke_exit=@arg2=$hex")
-}
-
-# Init's thread takes the jail's pid 2, and leaves 3 to the command.
 # bats test_tags=host-only,plain-build
-@test "the network is made in a thread, except on one core or an overloaded machine" {
-	local -r script='echo $$ $(ls /proc/sys/net/ipv4/conf) $(grep -c "127.0.0.1$" /proc/net/fib_trie)'
-	local -r one_core=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
-	local lone
-	(($(nproc) > 1)) || skip "this machine has one core"
-	lone=$(taskset -c "$one_core" "$SBXRUN" -c "$script")
-	[[ $lone == "2 all default lo "[1-9] ]]
-	with_load $(($(getconf _NPROCESSORS_ONLN) + 3))
-	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "$lone"
-	with_load $(($(getconf _NPROCESSORS_ONLN) + 2))
-	assert_equal "$("${LOADED[@]}" "$SBXRUN" -c "$script")" "3${lone#2}"
+@test "the job cannot start before the process that sweeps up after a kill" {
+	local -ra trace=(strace -qq -o "$WORK/trace" -e trace=clone)
+	"${trace[@]}" "$SBXRUN" -- touch control
+	[ -e control ]
+	# That process is the supervisor's last child. Making it takes long, and then fails.
+	run -125 "${trace[@]}" \
+		-e "inject=clone:error=EAGAIN:delay_enter=300ms:when=$(grep -c '^clone(' "$WORK/trace")" \
+		"$SBXRUN" -- touch ran
+	assert_contains "$output" "cleans up after a kill"
+	[ ! -e ran ]
 }
 
 # bats test_tags=host-only,plain-build
@@ -68,18 +57,16 @@ with_load() {
 	local -r own=$(grep ^Cpus_allowed_list /proc/self/status)
 	local -r one_core=$(grep -o '[0-9]*$' <<<"$own")
 	local -ra show=("$SBXRUN" -- grep -h ^Cpus_allowed_list /proc/{1,self}/status)
-	with_load 1
-	assert_equal "$("${LOADED[@]}" "${show[@]}")" "$own"$'\n'"$own"
+	assert_equal "$("${show[@]}")" "$own"$'\n'"$own"
 	assert_equal "$(taskset -c "$one_core" "${show[@]}" | cut -f 2 | uniq)" "$one_core"
 }
 
 # bats test_tags=host-only,plain-build
-@test "a start works under an outer filter that kills for setting a thread's cores" {
+@test "a start works under an outer filter that kills for setting a process's cores" {
 	(($(nproc) > 1)) || skip "this machine has one core"
 	use_probe
 	run -159 ./probe host no-affinity taskset 1 true
-	with_load 1
-	run -0 "${LOADED[@]}" ./probe host no-affinity "$SBXRUN" -- echo ran
+	run -0 ./probe host no-affinity "$SBXRUN" -- echo ran
 	assert_equal "$output" ran
 }
 
