@@ -296,6 +296,11 @@ void cgroup_remove(struct cgroup *cgroup)
 			break;
 		usleep(500);
 	}
+	cgroup_close(cgroup);
+}
+
+void cgroup_close(struct cgroup *cgroup)
+{
 	fd_close(&cgroup->memory_events_fd);
 	fd_close(&cgroup->pids_events_fd);
 	fd_close(&cgroup->dir_fd);

@@ -71,3 +71,6 @@ void cgroup_kill(const struct cgroup *cgroup);
 
 /* Removes the cgroup, once it is empty. If that fails, the next run removes it. */
 void cgroup_remove(struct cgroup *cgroup);
+
+/* Leaves it for the next run to remove. */
+void cgroup_close(struct cgroup *cgroup);

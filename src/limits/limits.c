@@ -52,6 +52,7 @@ int limits_prepare(struct pool *pool, struct limits *limits, const struct policy
 	*limits = (struct limits){ .policy = policy,
 				   .effective = wanted_by(policy),
 				   .cgroup = CGROUP_NONE,
+				   .scope = SCOPE_NONE,
 				   .watchdog.root_fd = -1,
 				   .next_check_us = CLOCK_NEVER };
 	disk_prepare(&limits->disk, policy->limits.disk_bytes.value);
@@ -73,8 +74,12 @@ int limits_prepare(struct pool *pool, struct limits *limits, const struct policy
 	error_format(why_not, 0, "no cgroup is delegated to this user");
 	dir = cgroup_find_parent(pool, limits->own_cgroup,
 				 cgroup_controllers_for(&limits->effective));
-	if (!dir || create_in(pool, limits, dir, why_not) < 0)
-		limits->may_ask_systemd = cgroup_has_systemd();
+	if ((dir && create_in(pool, limits, dir, why_not) == 0) || !cgroup_has_systemd() ||
+	    (scope_find(pool, &limits->scope, limits->own_cgroup) &&
+	     create_in(pool, limits, limits->scope.dir, why_not) == 0))
+		return 0;
+	scope_stop(&limits->scope);
+	limits->may_ask_systemd = true;
 	return 0;
 }
 
@@ -82,7 +87,7 @@ bool limits_ask_systemd(struct pool *pool, struct limits *limits, pid_t init_pid
 {
 	struct error *const why_not = &limits->why_no_cgroup;
 	limits->may_ask_systemd = false;
-	if (scope_start(pool, &limits->scope, init_pid, why_not) == 0 &&
+	if (scope_start(pool, &limits->scope, limits->own_cgroup, init_pid, why_not) == 0 &&
 	    create_in(pool, limits, limits->scope.dir, why_not) == 0 &&
 	    cgroup_write(limits->cgroup.dir_fd, "cgroup.procs", (uint64_t)init_pid, why_not) == 0)
 		return true;
@@ -356,9 +361,17 @@ const char *limits_describe_thrashing(struct pool *pool, const struct limits *li
 			   limits_describe(pool, limits, LIMIT_MEMORY));
 }
 
+bool limits_outlast_init(const struct limits *limits)
+{
+	return limits->cgroup.dir_fd >= 0 && limits->scope.lock_fd < 0;
+}
+
 void limits_release(struct limits *limits)
 {
-	cgroup_remove(&limits->cgroup);
+	/* In a shared scope the next run removes it, or systemd does with the scope. */
+	if (limits_outlast_init(limits))
+		cgroup_remove(&limits->cgroup);
+	cgroup_close(&limits->cgroup);
 	scope_stop(&limits->scope);
 	watchdog_clear(&limits->watchdog);
 	pool_free(&limits->shared.pool);

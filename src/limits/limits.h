@@ -76,5 +76,7 @@ const char *limits_describe_own(struct pool *pool, const struct policy *policy,
 /* If the job has just been thrashing, the line for a run that ends for lack of time; else NULL. */
 const char *limits_describe_thrashing(struct pool *pool, const struct limits *limits);
 
-/* Call it after init has been reaped. */
+/* Whether init must be reaped before limits_release(), which then removes its cgroup. */
+bool limits_outlast_init(const struct limits *limits);
+
 void limits_release(struct limits *limits);

@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "limits/cgroup.h"
+#include "limits/scope_share.h"
 
 enum {
 	SCOPE_TIMEOUT_MS = 3000
@@ -129,7 +130,26 @@ static void remove_stale_scopes(const char *slice, int holder_fd, uint64_t deadl
 	}
 }
 
-int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct error *err)
+bool scope_find(struct pool *pool, struct scope *scope, const char *own)
+{
+	const char *const place = scope_share_place(pool, own);
+	scope->lock_fd = place ? scope_share_find(pool, place, &scope->dir) : -1;
+	return scope->lock_fd >= 0;
+}
+
+/* The holder goes its own way then, and is no longer this run's to kill. */
+static int share(struct scope *scope, int holder_fd, uint64_t deadline_us, struct error *err)
+{
+	if (packet_send(holder_fd, scope->dir, strlen(scope->dir), NULL, err) < 0 ||
+	    read_answer(holder_fd, deadline_us, err) <= 0)
+		return -1;
+	scope->holder_pid = 0;
+	scope->lock_fd = scope_share_enter(scope->dir);
+	return scope->lock_fd < 0 ? error_set(err, 0, "the scope was stopped at once") : 0;
+}
+
+int scope_start(struct pool *pool, struct scope *scope, const char *own, pid_t init_pid,
+		struct error *err)
 {
 	const uint64_t now_us = clock_now_us(),
 		       deadline_us = clock_after_ms(now_us, SCOPE_TIMEOUT_MS);
@@ -146,18 +166,20 @@ int scope_start(struct pool *pool, struct scope *scope, pid_t init_pid, struct e
 	remove_stale_scopes(path_parent(pool, scope->dir), holder_fd, deadline_us);
 
 	/* A cgroup can give its children controllers only while it holds no process itself. */
-	const char *const leaf = path_join(pool, scope->dir, "keeper");
+	const char *const leaf = path_join(pool, scope->dir, SCOPE_KEEPER);
 	AUTO_CLOSE int leaf_fd = mkdir(leaf, 0755) < 0 ? -1 : open(leaf, O_PATH | O_CLOEXEC);
 	if (leaf_fd < 0)
 		return error_set(err, errno, "cannot make %s", leaf);
-	if (cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)scope->holder_pid, err) < 0)
+	if (cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)scope->holder_pid, err) < 0 ||
+	    cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)init_pid, err) < 0)
 		return -1;
-	return cgroup_write(leaf_fd, "cgroup.procs", (uint64_t)init_pid, err);
+	return scope_share_place(pool, own) ? share(scope, holder_fd, deadline_us, err) : 0;
 }
 
 void scope_stop(struct scope *scope)
 {
 	if (scope->holder_pid && kill(scope->holder_pid, SIGKILL) == 0)
 		process_reap(scope->holder_pid);
-	*scope = (struct scope){ 0 };
+	fd_close(&scope->lock_fd);
+	*scope = SCOPE_NONE;
 }

@@ -5,8 +5,9 @@
  * the supervisor lives. It is a program of its own, since a static one cannot load libsystemd.
  *
  * Its stdout is a socket to the supervisor. Each packet that arrives there names a stale unit to
- * stop. For the new scope and for each such unit it answers with one NUL-terminated string, which
- * is empty on success and else says what failed.
+ * stop, or is the path of its own scope, which it is then to share (scope_share.h). For the new
+ * scope and for each packet it answers with one NUL-terminated string, which is empty on success
+ * and else says what failed.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -22,6 +23,7 @@
 
 #include "base/file.h"
 #include "limits/scope.h"
+#include "limits/scope_share.h"
 
 #define LOAD(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 #define BUS "org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus"
@@ -122,8 +124,9 @@ static int request_scope(const struct manager *manager, const char *unit, pid_t 
 	sd_bus_error failure = SD_BUS_ERROR_NULL;
 	/* clang-format off */
 	const int result = manager->call(manager->bus, MANAGER, "StartTransientUnit", &failure, NULL,
-		"ssa(sv)a(sa(sv))", unit, "fail", 5,
+		"ssa(sv)a(sa(sv))", unit, "fail", 6,
 		"Description", "s", "sbxrun jail",
+		"Slice", "s", scope_share_slice(),
 		"Delegate", "b", 1,
 		"CollectMode", "s", "inactive-or-failed",
 		"TasksMax", "t", UINT64_MAX,
@@ -141,14 +144,28 @@ static int answer(const struct error *err)
 	return file_write_all(STDOUT_FILENO, err->text, strlen(err->text) + 1);
 }
 
+/* From here on the holder is apart from the caller, so that no run depends on another's life. */
+static _Noreturn void share(const char *scope)
+{
+	struct scope_locks locks;
+	if (prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0 ||
+	    scope_share_open(scope, &locks) < 0)
+		_exit(EXIT_REFUSED);
+	answer(&(struct error){ 0 });
+	scope_share_keep(&locks);
+	_exit(0);
+}
+
 /* Serves the supervisor's requests until it closes the socket. */
-static void stop_units(const struct manager *manager)
+static void serve(const struct manager *manager)
 {
 	for (;;) {
-		char unit[NAME_MAX + 1] = "";
+		char unit[PATH_MAX] = "";
 		struct error err = { 0 };
 		if (read(STDOUT_FILENO, unit, sizeof(unit) - 1) <= 0)
 			return;
+		if (unit[0] == '/')
+			share(unit);
 		const int result = manager->call(manager->bus, MANAGER, "StopUnit", NULL, NULL,
 						 "ss", unit, "replace");
 		/* A unit that systemd does not know has stopped already. */
@@ -175,7 +192,7 @@ int main(int argc, char **argv)
 	if (answer(&err) < 0)
 		return EXIT_REFUSED;
 	if (has_scope)
-		stop_units(&manager);
+		serve(&manager);
 	for (;;)
 		pause();
 }

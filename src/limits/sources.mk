@@ -8,6 +8,7 @@ libsbxrun_a_SOURCES += \
 	src/limits/disk_survey.c \
 	src/limits/limits.c \
 	src/limits/scope.c \
+	src/limits/scope_share.c \
 	src/limits/thrash.c \
 	src/limits/watchdog.c \
 	src/limits/watchdog_memory.c

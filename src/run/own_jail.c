@@ -85,8 +85,7 @@ static void stop(struct run *run)
 		if (jail->limits.cgroup.dir_fd >= 0 || jail->limits.disk.limit_bytes != UNLIMITED)
 			walls_destroy(&jail->walls, &jail->sandbox);
 		walls_close(&jail->walls, &jail->sandbox);
-	} else if (jail->limits.cgroup.dir_fd >= 0) {
-		/* The cgroup can be removed only once init has left it. */
+	} else if (limits_outlast_init(&jail->limits)) {
 		sandbox_destroy(&jail->sandbox);
 	}
 	if (jail->walls.error.text[0] && !run->error.text[0])

@@ -61,6 +61,7 @@ as_in_container() {
 	assert_report 'any(.checks[]; .name == "cgroup-memory" and (.detail | test("scope")))'
 	local apart=(unshare --pid --fork --mount-proc)
 	is_root || apart+=(--map-current-user)
+	stop_shared_scopes
 	examine 0 "${apart[@]}"
 	assert_check cgroup-memory weaker "systemd's pid namespace"
 	use_bus "$WORK/no-bus"

@@ -114,6 +114,13 @@ sweep_size() {
 	if [ "${SWEEPS-}" = full ]; then echo "$2"; else echo "$1"; fi
 }
 
+# Ends the scope that runs have shared, so that the next one has to ask systemd again.
+stop_shared_scopes() {
+	local manager=--user
+	! is_root || manager=--system
+	systemctl "$manager" stop 'sbxrun-*.scope'
+}
+
 # use_bus SOCKET: makes SOCKET the only place where sbxrun looks for systemd.
 use_bus() {
 	export DBUS_SESSION_BUS_ADDRESS=unix:path=$1 DBUS_SYSTEM_BUS_ADDRESS=unix:path=$1

@@ -9,16 +9,32 @@ setup() {
 	[ "$SBXRUN_TEST_INIT" = systemd ] || skip "needs systemd"
 	common_setup
 	use_probe
-	MANAGER=--user
-	! is_root || MANAGER=--system
+	# DESKTOP starts a program where its runs can share a scope. Root's always can.
+	MANAGER=--user DESKTOP=(systemd-run --user --quiet --scope)
+	! is_root || MANAGER=--system DESKTOP=()
+	stop_shared_scopes
 }
 
 teardown() {
-	[ "$SBXRUN_TEST_INIT" != systemd ] || common_teardown
+	[ "$SBXRUN_TEST_INIT" = systemd ] || return 0
+	common_teardown
+	stop_shared_scopes
 }
 
 no_scope_is_left() {
 	[ -z "$(systemctl "$MANAGER" list-units --all --plain --no-legend 'sbxrun-*')" ]
+}
+
+# The scope of a caller that cannot share it goes with its run. Root's has to be stopped.
+scope_goes() {
+	! is_root || stop_shared_scopes
+	wait_until no_scope_is_left
+}
+
+# Makes a run from a desktop, and prints the scopes that there are then.
+scope_of_run() {
+	"${DESKTOP[@]}" "$SBXRUN" --strict -- true
+	find /sys/fs/cgroup -type d -name 'sbxrun-*.scope'
 }
 
 @test "with no flags, every limit is enforced by a cgroup" {
@@ -32,8 +48,46 @@ no_scope_is_left() {
 	run -1 no_scope_is_left
 	kill -TERM "$PID"
 	finish 143
-	wait_until no_scope_is_left
+	scope_goes
 	[ ! -e "$CGROUP" ]
+}
+
+@test "runs from a desktop share a scope, with limits of their own, and it goes once it is idle" {
+	local scope
+	scope=$(scope_of_run)
+	[ -d "$scope" ]
+	# This run can reach no systemd.
+	run -124 "${DESKTOP[@]}" env DBUS_{SESSION,SYSTEM}_BUS_ADDRESS="unix:path=$WORK/absent" \
+		"$SBXRUN" --report "$REPORT" --memory 32M -- ./probe hog heap 96 20
+	assert_report '.limit == "memory"' '.enforcement.memory == "cgroup"'
+	assert_equal "$(scope_of_run)" "$scope"
+	# Each run removes the cgroups of those that have ended.
+	assert_equal "$(find "$scope" -mindepth 1 -type d -name 'sbxrun-*' | wc -l)" 1
+	PATIENCE=90 wait_until no_scope_is_left
+}
+
+@test "a shared scope outlives the run that made it, and is closed to new runs once it is to stop" {
+	local scope holder
+	start setsid "${DESKTOP[@]}" "$SBXRUN" --strict -- "$TASK/probe" sleep 60
+	find_cgroup
+	local -r maker=$PID
+	scope=${CGROUP%/*} holder=$(<"${CGROUP%/*}/keeper/cgroup.procs")
+	start "${DESKTOP[@]}" "$SBXRUN" --report "$REPORT" -c "$PAUSE"
+	local -r other=$PID
+	wait_for_file ready
+	kill -KILL -- "-$maker"
+	finish 137 "$maker"
+	wait_until no_probe_runs
+	assert_equal "$(scope_of_run)" "$scope"
+
+	kill -TERM "$holder"
+	wait_until flock -n "$scope/keeper" true
+	assert_equal "$(scope_of_run | wc -l)" 2
+	run ! has_ended "$holder"
+	: >go
+	finish 0 "$other"
+	assert_report '.enforcement.memory == "cgroup"'
+	wait_until test ! -e "$scope"
 }
 
 @test "without sbxrun-scope beside it, sbxrun reports the watchdog and names the fix" {
@@ -51,6 +105,7 @@ no_scope_is_left() {
 	printf '#!/bin/bash\nexec %q "$@"\n' "$SBXRUN-scope" >"$WORK/sbxrun-scope"
 	chmod +x "$WORK/sbxrun-scope"
 	SBXRUN=$WORK/sbxrun jail --strict -- true
+	scope_goes
 	printf '#!/bin/bash\nexec %q 0.0.0 "${@:2}"\n' "$SBXRUN-scope" >"$WORK/sbxrun-scope"
 	SBXRUN=$WORK/sbxrun jail -- true
 	assert_report '.enforcement.memory == "watchdog"' 'any(.weaker[]; test("install both again"))'
@@ -60,6 +115,7 @@ no_scope_is_left() {
 
 @test "sbxrun-scope loads no library that a job wrote" {
 	jail -c 'echo junk >libsystemd.so.0'
+	scope_goes
 	LD_LIBRARY_PATH=$TASK run ! /usr/bin/dbus-daemon --version
 	LD_LIBRARY_PATH=$TASK jail --strict -- true
 }
@@ -69,7 +125,7 @@ no_scope_is_left() {
 	kill -KILL "$PID"
 	finish 137
 	wait_until no_probe_runs
-	wait_until no_scope_is_left
+	scope_goes
 }
 
 # Sets $SLICE to where systemd puts the caller's scopes, and $DEAD to the pid of an ended sbxrun.
@@ -78,7 +134,7 @@ find_slice() {
 	SLICE=${CGROUP%/sbxrun-*.scope*} DEAD=$PID
 	kill -TERM "$PID"
 	finish 143
-	wait_until no_scope_is_left
+	scope_goes
 }
 
 # make_scope NAME PID
@@ -112,7 +168,7 @@ make_scope() {
 	grep -qx 'populated 0' "$SLICE/sbxrun-$DEAD-1.scope/cgroup.events"
 	jail --strict -- true
 	[ ! -e "$SLICE/sbxrun-$DEAD-1.scope" ]
-	wait_until no_scope_is_left
+	scope_goes
 }
 
 @test "a scope with a process in it is left alone, whatever its name says" {
@@ -123,7 +179,7 @@ make_scope() {
 	systemctl "$MANAGER" --quiet is-active "sbxrun-$DEAD-1.scope"
 	kill -USR1 "$PID"
 	finish 138
-	wait_until no_scope_is_left
+	scope_goes
 }
 
 @test "memory, pids and the CPU rate are limited in a scope, and no failed unit is left" {
@@ -133,7 +189,7 @@ make_scope() {
 	assert_report '.limit == "pids"' '.enforcement.pids == "cgroup"'
 	run -0 jail --cpus 0.25 -- ./probe spin 600
 	assert_report '.enforcement.cpus == "cgroup"' '.usage | .cpu_ms / .wall_ms < 0.35'
-	wait_until no_scope_is_left
+	scope_goes
 }
 
 @test "a jail started by a service is held to the service's limits" {
@@ -150,6 +206,7 @@ make_scope() {
 	is_root || apart+=(--map-current-user)
 	"${apart[@]}" "$SBXRUN" --report "$REPORT" -- true
 	assert_report '.enforcement.memory == "cgroup"'
+	scope_goes
 	"${apart[@]}" --pid --mount-proc "$SBXRUN" --report "$REPORT" -- true
 	assert_report '.enforcement.memory == "watchdog"' \
 		'any(.weaker[]; test("systemd is outside this pid namespace"))'

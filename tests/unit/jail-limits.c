@@ -31,7 +31,8 @@ static void set_up(uint64_t memory_bytes)
 	limits = (struct limits){ .policy = &policy,
 				  .effective = { memory_bytes, UNLIMITED, UNLIMITED },
 				  .mechanisms.memory = MECHANISM_WATCHDOG,
-				  .cgroup = CGROUP_NONE };
+				  .cgroup = CGROUP_NONE,
+				  .scope = SCOPE_NONE };
 	limits_watch(&limits, fd, memfd_create("segments", MFD_CLOEXEC));
 }
 
