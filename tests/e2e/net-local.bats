@@ -174,6 +174,52 @@ for host in "a.test", "127.64.9.9", "127.0.0.1":
 	assert_lines "$output" hello 1 False 0 True False False
 }
 
+@test "UDP to a name is refused at once, however often" {
+	run -0 jail "${NET[@]}" -- python3 -c '
+import socket, sys
+for host in "127.0.0.1", "a.test":
+    link, refused = socket.socket(type=socket.SOCK_DGRAM), 0
+    link.settimeout(0.1)
+    link.connect((host, int(sys.argv[1])))
+    for _ in range(12):
+        try:
+            link.send(b"hello"), link.recv(1)
+        except OSError as error:
+            refused += isinstance(error, ConnectionRefusedError)
+    print(refused)' "$HTTP"
+	assert_lines "$output" 12 12
+}
+
+@test "a socket that is bound to the way to the names leaves no neighbour to be resolved" {
+	run -0 jail "${NET[@]}" -- python3 -c '
+import socket, sys
+def sent():
+    return next(int(line.split()[10]) for line in open("/proc/net/dev") if "gate:" in line)
+socket.gethostbyname("a.test")
+link, before = socket.socket(type=socket.SOCK_DGRAM), sent()
+link.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"gate")
+for host in "127.0.0.2", "127.0.0.3":
+    link.sendto(b"hello", (host, int(sys.argv[1])))
+print(sent() - before, len(open("/proc/net/arp").readlines()) - 1)' "$HTTP"
+	assert_equal "$output" "2 0"
+}
+
+@test "once the gate has died, a server on 0.0.0.0 does not answer at a name's address" {
+	start_jail --task write "${NET[@]}" -c 'port=$1; shift
+		read -r _ < <("$@" 0.0.0.0 "$port")
+		address=$(curl -sS -o /dev/null -w "%{remote_ip}" "a.test:$port/hello")
+		'"$PAUSE"'
+		while grep -q gate: /proc/net/dev; do sleep 0.02; done
+		for host in 127.0.0.1 "$address"; do
+			cat 2>/dev/null <"/dev/tcp/$host/$port" || echo none
+		done' -- "$HTTP" "${SERVER[@]}"
+	wait_for_file ready
+	kill -KILL "$(gate_pid)"
+	touch go
+	finish 0
+	assert_lines "$(<"$WORK/stdout")" greeting none
+}
+
 # The jail takes the one network namespace that this host allows.
 with_no_annex() {
 	unshare --user --map-root-user bash -ec 'echo 1 >/proc/sys/user/max_net_namespaces; exec "$@"' - \

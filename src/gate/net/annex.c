@@ -84,7 +84,10 @@ static bool raise_end(struct nl_sock *socket, int index)
 				  .ifi_change = IFF_UP | IFF_NOARP };
 	/* Or it would give itself an address. A kernel may have no IPv6. */
 	set("/proc/sys/net/ipv6/conf/" DEVICE "/disable_ipv6", "1");
-	return set("/proc/sys/net/ipv4/conf/" DEVICE "/route_localnet", "1") &&
+	/* These two come from the host. With them, the job's packets could fill its log. */
+	return set("/proc/sys/net/ipv4/conf/all/log_martians", "0") &&
+	       set("/proc/sys/net/ipv4/conf/" DEVICE "/log_martians", "0") &&
+	       set("/proc/sys/net/ipv4/conf/" DEVICE "/route_localnet", "1") &&
 	       nl_send_sync(socket, new_message(RTM_SETLINK, 0, &link, sizeof(link))) == 0;
 }
 
@@ -103,29 +106,33 @@ static bool start_queue(struct nl_sock *socket, int index)
 /* The route is for the names, or with no prefix for all. Only this table wins over 127.0.0.0/8. */
 static struct nl_msg *new_route(unsigned char type, unsigned char prefix_bits, uint32_t index)
 {
-	const bool is_local = type == RTN_LOCAL;
+	const bool is_local = type == RTN_LOCAL, has_next_hop = type == RTN_UNICAST;
 	struct rtmsg route = { .rtm_family = AF_INET,
 			       .rtm_dst_len = prefix_bits,
 			       .rtm_table = RT_TABLE_LOCAL,
 			       .rtm_protocol = RTPROT_STATIC,
 			       .rtm_scope = is_local ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE,
 			       .rtm_type = type,
-			       .rtm_flags = is_local ? 0 : RTNH_F_ONLINK };
+			       .rtm_flags = has_next_hop ? RTNH_F_ONLINK : 0 };
 	struct nl_msg *const message =
 		new_message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, &route, sizeof(route));
-	nla_put_u32(message, RTA_OIF, index);
+	if (index)
+		nla_put_u32(message, RTA_OIF, index);
 	if (prefix_bits)
 		nla_put_u32(message, RTA_DST, htonl(FIRST_NAME_ADDRESS - 1));
-	if (!is_local)
+	if (has_next_hop)
 		nla_put_u32(message, RTA_GATEWAY, inet_addr(NEXT_HOP));
 	return message;
 }
 
-/* The gate has no capability, yet listens on port 80. */
+/*
+ * The gate has no capability, yet listens on port 80. And as on a loopback, UDP is refused at any
+ * rate: a limit would leave clients waiting, and on older kernels is shared with the host.
+ */
 static bool furnish_annex(struct nl_sock *annex)
 {
 	return set("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") &&
-	       raise_end(annex, ANNEX_INDEX) &&
+	       set("/proc/sys/net/ipv4/icmp_ratemask", "0") && raise_end(annex, ANNEX_INDEX) &&
 	       nl_send_sync(annex, new_route(RTN_LOCAL, NAMES_PREFIX_BITS, ANNEX_INDEX)) == 0 &&
 	       nl_send_sync(annex, new_route(RTN_UNICAST, 0, ANNEX_INDEX)) == 0;
 }
@@ -134,10 +141,15 @@ static bool route_names(struct nl_sock *jail)
 {
 	struct nl_msg *const route = new_route(RTN_UNICAST, NAMES_PREFIX_BITS, JAIL_INDEX);
 	nla_put_u32(route, RTA_PREFSRC, htonl(INADDR_LOOPBACK));
-	return nl_send_sync(jail, route) == 0;
+	if (nl_send_sync(jail, route) < 0)
+		return false;
+	/* That route ends with the gate. Then the loopback must not get the addresses back. */
+	struct nl_msg *const spare = new_route(RTN_UNREACHABLE, NAMES_PREFIX_BITS, 0);
+	nla_put_u32(spare, RTA_PRIORITY, 1);
+	return nl_send_sync(jail, spare) == 0;
 }
 
-/* The jail's route comes last, so that a failure at any step leaves its traffic as it was. */
+/* The jail's routes come last, so that an earlier failure leaves its traffic as it was. */
 static bool build(struct nl_sock *jail, struct nl_sock *annex, int jail_fd)
 {
 	if (nl_connect(jail, NETLINK_ROUTE) < 0 || unshare(CLONE_NEWNET) < 0)
