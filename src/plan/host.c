@@ -119,6 +119,14 @@ static const char *explain_apparmor(struct pool *pool, const struct host_facts *
 		"run sbxrun outside the program that has this profile");
 }
 
+static const char *explain_quota(struct pool *pool, const struct host_facts *host)
+{
+	return pool_printf(pool,
+			   "a limit on namespaces is used up, or is 0 here or in an outer user "
+			   "namespace; %s, raise it (see: sysctl -a -r '^user.max_')",
+			   as_root(host));
+}
+
 static const char *explain_no_namespaces(struct pool *pool, const struct host_facts *host,
 					 const struct error *err)
 {
@@ -135,10 +143,7 @@ static const char *explain_no_namespaces(struct pool *pool, const struct host_fa
 				   "sysctl -w kernel.unprivileged_userns_clone=1",
 				   as_root(host));
 	if (err->code == ENOSPC)
-		return pool_printf(pool,
-				   "a limit on namespaces is used up, or is 0 in an outer user "
-				   "namespace; %s, raise it (see: sysctl -a -r '^user.max_')",
-				   as_root(host));
+		return explain_quota(pool, host);
 	if (is_filtered(host, err))
 		return advise(pool, host, "a seccomp filter around sbxrun forbids user namespaces",
 			      "run it outside that sandbox or, in a systemd service, without "
@@ -157,6 +162,8 @@ static const char *explain_namespaces(struct pool *pool, const struct host_facts
 		return explain_apparmor(pool, host);
 	if (is_step(err, "namespaces"))
 		return explain_no_namespaces(pool, host, err);
+	if (is_step(err, "network cgroup-namespace") && err->code == ENOSPC)
+		return explain_quota(pool, host);
 	/* Since Linux 5.12, only a process with this capability may map uid 0. */
 	if (is_step(err, "id-maps") && err->code == EPERM && host->is_root && !host->has_setfcap)
 		return pool_printf(

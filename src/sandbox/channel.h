@@ -10,8 +10,7 @@
 
 enum message_kind {
 	/* From the supervisor. */
-	/* Once for the id maps, once with the network, and once more if spec.waits_for_go is set.
-	 */
+	/* For the id maps, then with the network, and once more if spec.waits_for_go is set. */
 	MESSAGE_GO = 1,
 	MESSAGE_SIGNAL,
 	MESSAGE_SUSPEND,

@@ -82,6 +82,20 @@ as_in_container() {
 	[ -e ran ]
 }
 
+@test "with any other kind of namespace off, doctor and a run name the limit" {
+	local kind
+	for kind in net cgroup ipc; do
+		run -125 in_private "echo 0 >/proc/sys/user/max_${kind}_namespaces" "$SBXRUN" -- touch ran
+		assert_contains "$output" "a limit on namespaces" "sysctl -a -r '^user.max_'"
+		[ ! -e ran ]
+	done
+	examine 1 in_private 'echo 0 >/proc/sys/user/max_net_namespaces'
+	assert_report 'any(.checks[]; .status == "broken" and (.fix // "" | contains("user.max_")))'
+
+	in_private 'echo 1 >/proc/sys/user/max_net_namespaces' "$SBXRUN" -- touch ran
+	[ -e ran ]
+}
+
 @test "with a masked /proc, doctor and a run name the cause and the fix" {
 	local mask='mount --bind /dev/null /proc/uptime' fix=systempaths=unconfined
 	as_in_container
