@@ -10,6 +10,10 @@
 #include "base/text.h"
 #include "limits/cgroup.h"
 
+/* Any user could lock a cgroup's folder. This is the one file in it that no other can open. */
+#define SCOPE_LOCK "cgroup.kill"
+#define KEEPER_LOCK SCOPE_KEEPER "/" SCOPE_LOCK
+
 enum {
 	/* How often the holder looks whether a run is in the scope. */
 	KEEP_SECONDS = 30
@@ -35,17 +39,19 @@ const char *scope_share_place(struct pool *pool, const char *own)
 	return path_join(pool, manager, scope_share_slice());
 }
 
-static int open_folder(int dir_fd, const char *path)
+/* `name` is SCOPE_LOCK or KEEPER_LOCK. Nothing is ever written to the result. */
+static int open_lock(const char *scope, const char *name)
 {
-	return openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_POOL struct pool pool = { 0 };
+	return open(path_join(&pool, scope, name), O_WRONLY | O_CLOEXEC);
 }
 
 int scope_share_enter(const char *scope)
 {
-	AUTO_CLOSE int fd = open_folder(AT_FDCWD, scope);
+	AUTO_CLOSE int fd = open_lock(scope, SCOPE_LOCK);
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0)
 		return -1;
-	AUTO_CLOSE int keeper_fd = open_folder(fd, SCOPE_KEEPER);
+	AUTO_CLOSE int keeper_fd = open_lock(scope, KEEPER_LOCK);
 	const bool is_open =
 		keeper_fd >= 0 && flock(keeper_fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 	return is_open ? fd_take(&fd) : -1;
@@ -69,8 +75,8 @@ int scope_share_find(struct pool *pool, const char *place, const char **scope)
 
 int scope_share_open(const char *scope, struct scope_locks *locks)
 {
-	locks->scope_fd = open_folder(AT_FDCWD, scope);
-	locks->keeper_fd = locks->scope_fd < 0 ? -1 : open_folder(locks->scope_fd, SCOPE_KEEPER);
+	locks->scope_fd = open_lock(scope, SCOPE_LOCK);
+	locks->keeper_fd = locks->scope_fd < 0 ? -1 : open_lock(scope, KEEPER_LOCK);
 	return locks->keeper_fd < 0 ? -1 : flock(locks->keeper_fd, LOCK_EX);
 }
 

@@ -81,7 +81,9 @@ scope_of_run() {
 	assert_equal "$(scope_of_run)" "$scope"
 
 	kill -TERM "$holder"
-	wait_until flock -n "$scope/keeper" true
+	wait_until flock -n 9 9>>"$scope/keeper/cgroup.kill"
+	# Only their owner can take the two locks.
+	assert_equal "$(stat -c %a "$scope"{,/keeper}/cgroup.kill | xargs)" "200 200"
 	assert_equal "$(scope_of_run | wc -l)" 2
 	run ! has_ended "$holder"
 	: >go

@@ -1,7 +1,8 @@
-/* The watchdog, on a made-up root whose /proc lists one process. */
+/* The watchdog, on a made-up root whose /proc lists one process, and a made-up scope's locks. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "base/file.h"
 #include "jail.h"
 #include "limits/limits.h"
+#include "limits/scope_share.h"
 
 static struct pool pool;
 static struct policy policy;
@@ -69,8 +71,42 @@ START_TEST(stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time)
 }
 END_TEST
 
+static int lock_folder(const char *path)
+{
+	const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	ck_assert_int_eq(flock(fd, LOCK_EX | LOCK_NB), 0);
+	return fd;
+}
+
+START_TEST(only_its_holder_opens_or_closes_a_scope_and_no_lock_on_a_folder_does)
+{
+	set_up(1);
+	const char *const keeper = pool_printf(&pool, "%s/" SCOPE_KEEPER, root);
+	const char *const files[] = { pool_printf(&pool, "%s/cgroup.kill", root),
+				      pool_printf(&pool, "%s/cgroup.kill", keeper) };
+	ck_assert(mkdir(keeper, 0755) == 0 && mknod(files[0], S_IFREG | 0200, 0) == 0 &&
+		  mknod(files[1], S_IFREG | 0200, 0) == 0);
+	const int keeper_fd = lock_folder(keeper);
+	ck_assert_int_eq(scope_share_enter(root), -1);
+	close(keeper_fd);
+
+	struct scope_locks locks;
+	lock_folder(root);
+	ck_assert_int_eq(scope_share_open(root, &locks), 0);
+	const int run_fd = scope_share_enter(root);
+	ck_assert_int_ge(run_fd, 0);
+	ck_assert_int_eq(flock(locks.scope_fd, LOCK_EX | LOCK_NB), -1);
+	close(run_fd);
+	ck_assert_int_eq(flock(locks.scope_fd, LOCK_EX | LOCK_NB), 0);
+	ck_assert_int_eq(scope_share_enter(root), -1);
+	ck_assert(unlink(files[0]) == 0 && unlink(files[1]) == 0 && rmdir(keeper) == 0);
+	tear_down();
+}
+END_TEST
+
 void limits_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, only_its_holder_opens_or_closes_a_scope_and_no_lock_on_a_folder_does);
 	tcase_add_test(tests, a_check_counts_every_thread);
 	tcase_add_test(tests, stored_memory_is_always_checked_and_a_hit_counts_the_cpu_time);
 }
