@@ -89,7 +89,7 @@ static bool is_cancel(int number)
 }
 
 /* A jail with files is in the process group, and init sends TERM and HUP to every process. */
-static void take_signals(const struct run *run)
+static void take_signals(struct run *run)
 {
 	struct step *const step = run->stdio.context;
 	for (int number; (number = shell_next_signal(step->shell));) {
@@ -100,7 +100,7 @@ static void take_signals(const struct run *run)
 }
 
 /* An input that ends because the run does is only a part, which no sink may take for the whole. */
-static void end_input(const struct run *run)
+static void end_input(struct run *run)
 {
 	struct step *const step = run->stdio.context;
 	take_signals(run);
@@ -185,6 +185,7 @@ static int start(struct run *run, struct error *err)
 	    run_open_stdio(run, err) < 0 || subjail_start(&step->subjail, &run->call, err) < 0)
 		return -1;
 	run->channel_fd = step->subjail.sandbox.channel_fd;
+	run->awaits_go = step->subjail.has_gate;
 	return 0;
 }
 

@@ -163,8 +163,7 @@ static int open_questions(struct jail *jail, bool is_box, struct error *err)
 	return jail->owner.questions ? 0 : -1;
 }
 
-/* With dataflow analysis it is each subjail that gets a gate. */
-static bool has_own_gate(const struct jail *jail)
+bool jail_has_own_gate(const struct jail *jail)
 {
 	return policy_needs_gate(jail->policy) && !policy_is_flow(jail->policy);
 }
@@ -182,7 +181,7 @@ static int release(struct jail *jail, bool is_box, struct error *err)
 		     : sandbox_release(sandbox, &jail->plan.spec, err)) < 0 ||
 	    sweep_start_backup(&jail->sweep, sandbox->pid, err) < 0)
 		return -1;
-	return has_own_gate(jail) ? 0 : channel_send_go(sandbox->channel_fd, NULL, err);
+	return jail_has_own_gate(jail) ? 0 : channel_send_go(sandbox->channel_fd, NULL, err);
 }
 
 int jail_start(struct jail *jail, const struct call *call, const char *cgroup_dir,
@@ -235,7 +234,7 @@ int jail_watch(struct jail *jail, struct packet_fds *fds, struct error *err)
 		jail->next_sweep_us = clock_after_ms(clock_now_us(), WATCH_INTERVAL_MS);
 
 	int *const ready = jail->watch.fds;
-	const bool has_gate = has_own_gate(jail);
+	const bool has_gate = jail_has_own_gate(jail);
 	AUTO_CLOSE int network_fd = fd_take(&ready[READY_NETWORK]);
 	const int resolver_fd = fd_take(&ready[READY_RESOLVER]);
 	jail->net_hints = (struct net_hints){ .pool = jail->pool,

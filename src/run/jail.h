@@ -47,6 +47,9 @@ int jail_plan(struct jail *jail, struct pool *pool, const struct policy *policy,
 int jail_start(struct jail *jail, const struct call *call, const char *cgroup_dir,
 	       struct error *err);
 
+/* If so, the job starts only after jail_watch(). With dataflow analysis each subjail has a gate. */
+bool jail_has_own_gate(const struct jail *jail);
+
 /* All but whether denials are reported, which only a started command knows. */
 struct enforcement jail_enforcement(const struct jail *jail);
 

@@ -45,6 +45,7 @@ static int start(struct run *run, struct error *err)
 	jail->gate.starts_early = request->starts_gate;
 	const int result = jail_start(jail, &run->call, request->cgroup_dir, err);
 	run->channel_fd = jail->sandbox.channel_fd;
+	run->awaits_go = jail_has_own_gate(jail);
 	run->questions = jail->owner.questions;
 	run->result.weaker = jail->weaker;
 	run->result.enforcement = jail_enforcement(jail);

@@ -59,10 +59,13 @@ int run_open_stdio(struct run *run, struct error *err)
 	return 0;
 }
 
-void run_tell(const struct run *run, enum message_kind kind, int signal)
+void run_tell(struct run *run, enum message_kind kind, int signal)
 {
-	channel_send(run->channel_fd, &(struct message){ .kind = kind, .signal = signal }, NULL,
-		     ERROR_IGNORED);
+	const struct message order = { .kind = kind, .signal = signal };
+	if (run->awaits_go && run->state == RUN_BUILDING)
+		VECTOR_PUSH(run->pool, &run->held_orders, order);
+	else
+		channel_send(run->channel_fd, &order, NULL, ERROR_IGNORED);
 }
 
 static void begin_grace(struct run *run)
@@ -120,6 +123,8 @@ static int on_message(struct run *run, const struct message *message, struct pac
 
 	if (kind == MESSAGE_READY) {
 		run->state = RUN_STARTING;
+		VECTOR_EACH(order, &run->held_orders)
+			run_tell(run, order->kind, order->signal);
 	} else if (kind == MESSAGE_TERMINAL) {
 		if (fds->count != 1 || !run->stdio.take_terminal ||
 		    !run->stdio.take_terminal(run, fds->fds[0]))

@@ -83,6 +83,11 @@ struct run {
 	const char *copied_dir;	     /* the task dir, if the job works on a copy at another path */
 	struct questions *questions; /* those of a jail of its own, or NULL */
 
+	/* Its init waits for a "go" that answers MESSAGE_READY, and can take no order before that.
+	 */
+	bool awaits_go;
+	struct VECTOR(struct message) held_orders;
+
 	enum run_state state;
 	uint64_t opened_us, started_us, deadline_us, grace_deadline_us;
 	enum limit_kind time_limit; /* the one behind call.time_ms */
@@ -135,7 +140,7 @@ int run_open_stdio(struct run *run, struct error *err);
 
 /* A failure means that the monitor is gone or stuck, and the channel or a deadline deals with it.
  */
-void run_tell(const struct run *run, enum message_kind kind, int signal);
+void run_tell(struct run *run, enum message_kind kind, int signal);
 
 /* Passes a signal on. SIGTERM and SIGHUP cancel the call, which then has its grace to end. */
 void run_signal(struct run *run, int number);

@@ -95,3 +95,17 @@ same_as_bash() {
 	same_as_bash -- "$TASK/bare" word
 	same_as_bash -- "$TASK/rc" word
 }
+
+# bats test_tags=host-only,plain-build
+@test "a signal during set-up cancels the run, also one that waits for its gate" {
+	local grant
+	for grant in --env=A=b --allow-host=a.test; do
+		rm -f "$WORK/trace"
+		start strace -Dfqq -o "$WORK/trace" -e trace=umount2,pivot_root \
+			-e inject=umount2:delay_enter=700ms "$SBXRUN" --report "$REPORT" "$grant" -- sleep 60
+		wait_until grep -qs pivot_root "$WORK/trace"
+		kill -TERM "$PID"
+		finish 143
+		assert_report '.outcome == "cancelled"'
+	done
+}
