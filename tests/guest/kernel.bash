@@ -4,7 +4,7 @@
 
 # What the guest needs to reach its disk, the host's /usr and its output, and what jails mount.
 readonly KERNEL_MODULES=(
-	virtio_pci virtio_blk virtio_console virtio_rng 9pnet_virtio 9p crc32c_generic ext4 overlay
+	virtio_pci virtio_blk virtio_console virtio_rng 9pnet_virtio 9p crc32c_generic ext4 overlay veth
 )
 
 # kernel_dependencies PACKAGE PREFIX: prints the dependencies of PACKAGE that start with PREFIX.
