@@ -1,6 +1,8 @@
 #include "layers/held.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -122,4 +124,30 @@ bool held_is_opaque(const struct trees *trees, const char *path)
 bool held_has_origin(const struct trees *trees, const char *path)
 {
 	return trees_is_marked(held_layer(trees, path), path, "origin");
+}
+
+static struct held_stamp stamp_of(const struct stat *info)
+{
+	return (struct held_stamp){ info->st_ino, trees_ns(info->st_ctim) };
+}
+
+struct held_stamp held_read_stamp(const struct trees *trees, const char *path,
+				  const struct stat *info)
+{
+	const int layer_fd = held_layer(trees, path);
+	if (layer_fd == trees->upper_fd || !S_ISREG(info->st_mode))
+		return stamp_of(info);
+	struct held_stamp saved;
+	AUTO_CLOSE int fd = path_open_exact(layer_fd, path, O_PATH);
+	const ssize_t size =
+		fd < 0 ? -1 : getxattr(path_of_fd(fd).text, HELD_STAMP, &saved, sizeof(saved));
+	return size == sizeof(saved) ? saved : stamp_of(info);
+}
+
+void held_save_stamp(int dir_fd, const char *name, const struct stat *info)
+{
+	const struct held_stamp stamp = stamp_of(info);
+	AUTO_CLOSE int fd = S_ISREG(info->st_mode) ? path_open_exact(dir_fd, name, O_PATH) : -1;
+	if (fd >= 0)
+		setxattr(path_of_fd(fd).text, HELD_STAMP, &stamp, sizeof(stamp), XATTR_CREATE);
 }

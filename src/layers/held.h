@@ -19,3 +19,23 @@ bool held_is_opaque(const struct trees *trees, const char *path);
 
 /* Whether the overlay has marked it as a copy of a file below. */
 bool held_has_origin(const struct trees *trees, const char *path);
+
+/*
+ * Tells one version of a held file from every other, without reading it: no process can set a
+ * ctime. A merge copies or links a frozen file, which would change its stamp, so it first saves
+ * that in the attribute HELD_STAMP. The overlay lets no job set such a name, and drops it in a
+ * copy-up.
+ */
+struct held_stamp {
+	uint64_t inode;
+	int64_t ctime_ns;
+};
+
+#define HELD_STAMP "user.overlay.stamp"
+
+/* `info` is that of the held file at `path`. */
+struct held_stamp held_read_stamp(const struct trees *trees, const char *path,
+				  const struct stat *info);
+
+/* Saves the stamp of `info` on a regular file that has none. If that fails, it looks changed. */
+void held_save_stamp(int dir_fd, const char *name, const struct stat *info);

@@ -7,8 +7,8 @@
 #include "base/attributes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "layers/held.h"
 #include "layers/stack.h"
-#include "layers/trees.h"
 
 #define OPAQUE "user.overlay.opaque"
 
@@ -165,11 +165,14 @@ static int share_file(struct merge *merge, int from_fd, int to_fd, const char *n
 	if (S_ISREG(info->st_mode) && info->st_nlink == 1 && info->st_size <= SMALL_FILE_BYTES &&
 	    info->st_size <= SMALL_FILES_BYTES - merge->copied_bytes &&
 	    info->st_size <= info->st_blocks * 512 + info->st_blksize) {
-		if (copy_file(merge, from_fd, to_fd, name, info) == 0)
+		if (copy_file(merge, from_fd, to_fd, name, info) == 0) {
+			held_save_stamp(to_fd, name, info);
 			return 0;
+		}
 		/* As on a full disk, where there may still be room for a link. */
 		unlinkat(to_fd, name, 0);
 	}
+	held_save_stamp(from_fd, name, info);
 	return linkat(from_fd, name, to_fd, name, 0);
 }
 

@@ -9,8 +9,8 @@
 
 /*
  * Makes the folder `path`, which as a layer does what these do together, the first on top. Its
- * small files are copies, and the rest are hard links to theirs. The paths in the sorted list
- * `dropped` are left out, but a folder only if that leaves it empty.
+ * small files are copies, and the rest are hard links to theirs; both keep their stamps (held.h).
+ * The paths in the sorted list `dropped` are left out, but a folder only if that leaves it empty.
  */
 int merge_layers(const struct strings *layers, const struct strings *dropped, const char *path,
 		 struct error *err);

@@ -171,7 +171,7 @@ static int add_contents(struct patching *work, const struct change *change, stru
 			git_patch_add(&work->patch, pair, i == 1, change->path, infos[i]->st_mode,
 				      sides[i]);
 	VECTOR_PUSH(work->trees->pool, &work->shown,
-		    shown_make(change, !is_stat, is_stat ? NULL : sides));
+		    shown_make(work->trees, change, !is_stat, is_stat ? NULL : sides));
 	return 0;
 }
 
@@ -221,7 +221,8 @@ static int add_change(struct patching *work, const struct change *change, bool i
 	if (!shown_is_too_large(change))
 		return add_contents(work, change, err);
 	note(work, "left out, as too large: %s", text_escape(pool, change->path));
-	VECTOR_PUSH(pool, &work->shown, shown_make(change, !work->request->is_stat, NULL));
+	VECTOR_PUSH(pool, &work->shown,
+		    shown_make(work->trees, change, !work->request->is_stat, NULL));
 	work->too_large++;
 	return 0;
 }
@@ -391,7 +392,8 @@ static int print_changes(struct patching *work, const struct changes *changes, s
 		const bool is_leaf =
 			i + 1 == changes->count || !trees_within(change[1].path, change->path);
 		if (is_summed[i])
-			VECTOR_PUSH(pool, &work->shown, shown_make(change, false, NULL));
+			VECTOR_PUSH(pool, &work->shown,
+				    shown_make(work->trees, change, false, NULL));
 		else if (add_change(work, change, is_leaf, err) < 0)
 			return -1;
 	}

@@ -23,24 +23,33 @@ bool shown_is_too_large(const struct change *change)
 	       (trees_has_content(&change->new) && change->new.st_size > most);
 }
 
-struct shown_change shown_make(const struct change *change, bool is_in_patch,
-			       const struct bytes *sides)
+struct shown_change shown_make(const struct trees *trees, const struct change *change,
+			       bool is_in_patch, const struct bytes *sides)
 {
 	struct shown_change record = { .path = change->path, .is_in_patch = is_in_patch };
 	const struct stat *const new = &change->new;
-	const bool is_by_time = !sides && trees_has_content(new);
+	/* A symlink can hold no stamp through a merge, and is quickly read. */
+	AUTO_POOL struct pool pool = { 0 };
+	struct bytes target = text_bytes("");
+	const bool is_by_target = !sides && S_ISLNK(new->st_mode) &&
+				  trees_read(&pool, held_layer(trees, change->path), change->path,
+					     new, &target, ERROR_IGNORED) == 0;
+	const bool is_by_time = !sides && !is_by_target && trees_has_content(new);
+	const struct held_stamp stamp =
+		is_by_time ? held_read_stamp(trees, change->path, new) : (struct held_stamp){ 0 };
 	const uint64_t facts[] = {
 		change->old.st_mode,
 		new->st_mode,
 		change->is_conflict,
 		sides ? sides[0].size : UINT64_MAX,
 		is_by_time ? (uint64_t) new->st_size : 0,
-		is_by_time ? new->st_ino : 0,
-		is_by_time ? (uint64_t)trees_ns(new->st_ctim) : 0,
+		stamp.inode,
+		(uint64_t)stamp.ctime_ns,
 	};
 	SHA2_CTX hash;
 	SHA256Init(&hash);
 	SHA256Update(&hash, (const uint8_t *)facts, sizeof(facts));
+	SHA256Update(&hash, (const uint8_t *)target.data, target.size);
 	for (size_t i = 0; sides && i < 2; i++)
 		SHA256Update(&hash, (const uint8_t *)sides[i].data, sides[i].size);
 	SHA256End(&hash, record.digest);
@@ -165,7 +174,7 @@ static int matches(const struct trees *trees, const struct change *change,
 	const bool was_read = record->is_in_patch && !shown_is_too_large(change);
 	if (was_read && change_read_sides(&pool, trees, change, sides, err) < 0)
 		return -1;
-	const struct shown_change now = shown_make(change, true, was_read ? sides : NULL);
+	const struct shown_change now = shown_make(trees, change, true, was_read ? sides : NULL);
 	return text_equal(now.digest, record->digest);
 }
 

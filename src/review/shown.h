@@ -30,8 +30,8 @@ struct shown VECTOR(struct shown_change);
 bool shown_is_too_large(const struct change *change);
 
 /* `sides` is the content that was shown. If it is NULL, any later write spoils the record. */
-struct shown_change shown_make(const struct change *change, bool is_in_patch,
-			       const struct bytes *sides);
+struct shown_change shown_make(const struct trees *trees, const struct change *change,
+			       bool is_in_patch, const struct bytes *sides);
 
 /* Whether the file LAYER_SHOWN, which is at `path`, exists and has the old format. */
 bool shown_is_old_format(int dir_fd, const char *path);

@@ -314,3 +314,56 @@ sys.exit(pty.spawn(sys.argv[1:]) >> 8)' "$SBXRUN" box diff b | tr -d '\r'
 	# shellcheck disable=SC2154
 	assert_contains "$stderr" "holds no changes"
 }
+
+# A merge of frozen layers copies the small file, and links the others.
+ignored_of_each_kind() {
+	echo out >.gitignore
+	repository
+	reviewed -c 'mkdir out; echo 1 | tee a b c out/{small,closed,linked}; chmod 400 out/closed
+		ln out/linked out/twin; truncate -s 9M out/large; ln -s 1 out/symlink'
+}
+
+@test "ignored files still count as shown after their layers are merged, also by a fork" {
+	ignored_of_each_kind
+	diff_b
+	"$SBXRUN" box checkpoint b x
+	"$SBXRUN" box fork b child
+	"$SBXRUN" box apply child -- c
+	"$SBXRUN" box rm --force child
+	"$SBXRUN" box apply b -- a
+	"$SBXRUN" box checkpoint b x --delete
+	"$SBXRUN" box apply b -- b
+	"$SBXRUN" box apply b -- out
+	assert_equal "$(cat out/{small,closed,twin} | xargs) $(readlink out/symlink)" "1 1 1 1"
+	assert_equal "$(python3 -c 'import os; print([a for a in os.listxattr("out/small") if "overlay" in a])')" "[]"
+}
+
+@test "a merge does not make an ignored file that changed after the diff count as shown" {
+	ignored_of_each_kind
+	"$SBXRUN" box checkpoint b x
+	"$SBXRUN" box apply b -- a
+	diff_b
+	reviewed -c 'cd out; for name in small large; do
+		touch -r $name /tmp/time; printf 2 1<>$name; touch -r /tmp/time $name; done; ln -sf 2 symlink'
+	"$SBXRUN" box checkpoint b y
+	"$SBXRUN" box apply b -- b
+	not_applied "out/large, out/small, out/symlink"
+	diff_b
+	"$SBXRUN" box apply b
+	assert_file out/small 2
+}
+
+@test "a job cannot give a file the stamp of the one that was shown" {
+	ignored_of_each_kind
+	diff_b
+	local stamp
+	stamp=$(stat -c '%i, %.9Z' "$BOXES"/b/*/upper/out/small | tr -d .)
+	reviewed -c "echo 2 >out/small; python3 -c 'import os, struct
+os.setxattr(\"out/small\", \"user.overlay.stamp\", struct.pack(\"Qq\", $stamp))' || true"
+	"$SBXRUN" box checkpoint b x
+	not_applied out/small
+	# The control: the same attribute, set from outside, would pass.
+	python3 -c "import os, struct, sys
+os.setxattr(sys.argv[1], 'user.overlay.stamp', struct.pack('Qq', $stamp))" "$(find "$BOXES" -path '*/out/small')"
+	"$SBXRUN" box apply b
+}
