@@ -30,7 +30,7 @@ static bool is_in_venv(struct pool *pool, const char *path)
 		      F_OK) == 0;
 }
 
-/* The programs that a call names. For a script it guesses: the first word after a separator. */
+/* The programs that a call names, once each. In a script: the first word after a separator. */
 static struct strings name_programs(struct pool *pool, const struct call *call)
 {
 	struct strings names = { 0 };
@@ -47,7 +47,7 @@ static struct strings name_programs(struct pool *pool, const struct call *call)
 		do
 			word = strsep(&command, " \t<>");
 		while (word && (!word[0] || strchr(word, '=') || text_has_word(PREFIXES, word)));
-		if (word && !text_has_word(BUILTINS, word))
+		if (word && !text_has_word(BUILTINS, word) && !text_is_listed(&names, word))
 			VECTOR_PUSH(pool, &names, word);
 	}
 	return names;

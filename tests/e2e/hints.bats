@@ -166,6 +166,13 @@ prefix() {
 	END
 }
 
+@test "a hint names each program once" {
+	run -126 jail --allow-exec cat -- ls
+	assert_equal "${output##*grant it with }" "--allow-exec ls"
+	run -126 jail --allow-exec cat -c 'ls; id; ls'
+	assert_equal "${output##*grant it with }" "--allow-exec ls --allow-exec id"
+}
+
 @test "a call that needs a capability gets its cause and no flag" {
 	use_probe
 	no_flag "needs a capability" -- chroot / true
