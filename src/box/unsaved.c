@@ -18,6 +18,8 @@
 #define NOTE_COVERED "git-covered"
 
 #define OTHER_WAYS "held changes can be had with `sbxrun box diff` and `sbxrun box apply`"
+#define BY_COMMIT \
+	"sbxrun box commit (which leaves out ignored files, stashes, other refs and checkpoints)"
 
 enum {
 	MAX_NOTE_BYTES = 256 << 20
@@ -135,7 +137,12 @@ static bool has_changed_image(const struct box *box)
 	return false;
 }
 
-struct strings unsaved_list(struct box *box)
+/* Which kinds of unsaved work a box has, of those that box apply or box commit can keep. */
+struct keepable {
+	bool has_paths, has_git_work;
+};
+
+static struct strings list_work(struct box *box, struct keepable *keepable)
 {
 	struct pool *const pool = box->pool;
 	struct strings phrases = { 0 };
@@ -149,6 +156,7 @@ struct strings unsaved_list(struct box *box)
 		VECTOR_PUSH(pool, &phrases,
 			    pool_printf(pool, "%" PRIu64 " changed path%s", count,
 					count == 1 ? "" : "s"));
+	*keepable = (struct keepable){ .has_paths = phrases.count > 0 };
 	if (has_changed_image(box))
 		VECTOR_PUSH(pool, &phrases,
 			    "changes to its image (only sbxrun box get saves those)");
@@ -159,25 +167,38 @@ struct strings unsaved_list(struct box *box)
 					checkpoints == 1 ? "" : "s"));
 	if (!has(box, GITJOB_DIR))
 		return phrases;
+	const size_t others = phrases.count;
 	open_job(box, &job, &doubt);
 	if (gitjob_list_unsaved(&job, &phrases, &doubt) < 0)
 		VECTOR_PUSH(pool, &phrases,
 			    pool_printf(pool, "git work that cannot be checked (%s)", doubt.text));
+	keepable->has_git_work = phrases.count > others;
 	return phrases;
+}
+
+struct strings unsaved_list(struct box *box)
+{
+	return list_work(box, &(struct keepable){ 0 });
+}
+
+static const char *advise_keeping(const struct box *box, struct keepable keepable)
+{
+	if (keepable.has_paths && has(box, GITJOB_DIR))
+		return "keep the changed paths with sbxrun box apply or " BY_COMMIT ", or ";
+	if (keepable.has_paths)
+		return "keep the changed paths with sbxrun box apply, or ";
+	return keepable.has_git_work ? "keep its commits with " BY_COMMIT ", or " : "";
 }
 
 static int refuse_loss(struct box *box, struct error *err)
 {
-	const struct strings phrases = unsaved_list(box);
+	struct keepable keepable;
+	const struct strings phrases = list_work(box, &keepable);
 	if (!phrases.count)
 		return 0;
 	return error_set(
-		err, 0,
-		"box %s has unsaved work: %.600s; keep it with sbxrun box apply or sbxrun box "
-		"commit (which leaves out ignored files, stashes, other refs and checkpoints), or "
-		"drop it with "
-		"sbxrun box rm --force",
-		box->name, text_list(box->pool, &phrases, ", "));
+		err, 0, "box %s has unsaved work: %.600s; %sdrop it all with sbxrun box rm --force",
+		box->name, text_list(box->pool, &phrases, ", "), advise_keeping(box, keepable));
 }
 
 int unsaved_remove_box(struct box *box, bool is_forced, struct error *err)

@@ -310,9 +310,11 @@ static int claim(const struct image_store *store, const struct image *image, str
 		return -1;
 	if (boxes.count)
 		error_format(err, 0,
-			     "the image %s is the root of box %.600s; remove that first, with "
+			     "the image %s is the root of %s %.600s; remove %s first, with "
 			     "sbxrun box rm",
-			     image->name, text_list(store->pool, &boxes, ", "));
+			     image->name, boxes.count == 1 ? "box" : "the boxes",
+			     text_list(store->pool, &boxes, ", "),
+			     boxes.count == 1 ? "that" : "those");
 	else if (fd < 0)
 		error_format(err, 0, "the image %s is the root of a running job; wait for its end",
 			     image->name);

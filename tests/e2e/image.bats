@@ -87,9 +87,11 @@ mcp_bash() {
 	in_box -c 'chmod 4755 /new'
 	"$SBXRUN" box get b /new got
 	assert_equal "$(stat -c %a got)" 755
+	run -125 "$SBXRUN" image rm tiny
+	assert_contains "$output" "the root of the boxes b, child; remove those first"
 	"$SBXRUN" box rm --force b
 	run -125 "$SBXRUN" image rm tiny
-	assert_contains "$output" "the root of box child"
+	assert_contains "$output" "the root of box child; remove that first"
 	assert_equal "$(jail --box child -c 'cat /new file; ls /home' | xargs)" "one two work bea"
 }
 
@@ -102,7 +104,7 @@ mcp_bash() {
 
 	in_box --image tiny --root --task review -c 'echo kept >/new'
 	run -125 "$SBXRUN" box rm b
-	assert_contains "$output" "changes to its image" "--force"
+	assert_contains "$output" "its image (only sbxrun box get saves those); drop it all with sbxrun box rm --force"
 	"$SBXRUN" box fork b child
 	"$SBXRUN" box rm --force b
 	run -125 "$SBXRUN" box rm child

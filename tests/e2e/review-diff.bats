@@ -367,3 +367,21 @@ os.setxattr(\"out/small\", \"user.overlay.stamp\", struct.pack(\"Qq\", $stamp))'
 os.setxattr(sys.argv[1], 'user.overlay.stamp', struct.pack('Qq', $stamp))" "$(find "$BOXES" -path '*/out/small')"
 	"$SBXRUN" box apply b
 }
+
+@test "box rm advises only what can keep the work that the box has" {
+	reviewed -c 'echo 1 >a'
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "1 changed path; keep the changed paths with sbxrun box apply, or drop"
+	"$SBXRUN" box checkpoint b x
+	"$SBXRUN" box apply b
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "1 checkpoint; drop it all with"
+	"$SBXRUN" box rm --force b
+	repository
+	reviewed -c 'git -c user.name=n -c user.email=n@example.org commit -q --allow-empty -m second'
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "; keep its commits with sbxrun box commit"
+	reviewed -c 'echo 2 >a'
+	run -125 "$SBXRUN" box rm b
+	assert_contains "$output" "with sbxrun box apply or sbxrun box commit"
+}
