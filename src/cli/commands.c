@@ -190,11 +190,14 @@ static const struct subcommand *find_subcommand(const char *word)
 
 int command_run(struct pool *pool, char *const *args)
 {
-	/* "help" is "--help", and "help box" is "box --help". */
+	/* "help" is "--help", and "help box" and "box help" are "box --help". */
 	char *help[] = { NULL, (char *)"--help", NULL };
 	if (args[0] && text_equal(args[0], "help")) {
 		help[0] = args[1];
 		args = find_subcommand(args[1])->usage ? help : help + 1;
+	} else if (find_subcommand(args[0])->verbs && args[1] && text_equal(args[1], "help")) {
+		help[0] = args[0];
+		args = help;
 	}
 	const struct subcommand *const chosen = find_subcommand(args[0]);
 

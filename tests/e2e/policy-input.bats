@@ -166,8 +166,15 @@ profile() {
 	run -0 "$SBXRUN" help
 	assert_equal "$output" "$("$SBXRUN" --help)"
 	assert_equal "$("$SBXRUN" help explain)" "$output"
-	run -0 "$SBXRUN" help box
-	assert_equal "$output" "$("$SBXRUN" box --help)"
+	local name
+	for name in box cache image flow; do
+		run -0 "$SBXRUN" help "$name"
+		assert_equal "$output" "$("$SBXRUN" "$name" --help)"
+		run -0 "$SBXRUN" "$name" help
+		assert_equal "$output" "$("$SBXRUN" "$name" --help)"
+	done
+	run -125 "$SBXRUN" box show help
+	assert_contains "$output" "no box"
 }
 
 @test "output that cannot be written is a failure" {
