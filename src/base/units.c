@@ -109,6 +109,14 @@ const char *units_format(struct pool *pool, enum unit unit, uint64_t value)
 	return pool_printf(pool, "%" PRIu64 "%s", value / suffix->scale, suffix->names[0]);
 }
 
+const char *units_describe(struct pool *pool, enum unit unit, uint64_t value)
+{
+	const char *const text = units_format(pool, unit, value);
+	if (unit != UNIT_BYTES || text[strspn(text, DIGITS)])
+		return text;
+	return pool_printf(pool, "%s byte%s", text, value == 1 ? "" : "s");
+}
+
 const char *units_round_size(struct pool *pool, uint64_t bytes)
 {
 	const char *unit = "KMGT";

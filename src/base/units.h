@@ -25,5 +25,8 @@ int units_parse(enum unit unit, const char *text, uint64_t *value, struct error 
 /* The shortest exact spelling, which units_parse() reads back: "64M", "1500ms", "0.25". */
 const char *units_format(struct pool *pool, enum unit unit, uint64_t value);
 
+/* The same for a sentence, where a size needs a unit: "64M", "4 bytes". */
+const char *units_describe(struct pool *pool, enum unit unit, uint64_t value);
+
 /* A size for a table, such as "4.0K" or "170M". */
 const char *units_round_size(struct pool *pool, uint64_t bytes);

@@ -108,7 +108,7 @@ static void print_spent(struct pool *pool, const char *name, enum unit unit, uin
 	printf("%-11s %s", name, round_spent(pool, unit, spent));
 	if (limit.value != UNLIMITED)
 		printf(" of %s%s", unit == UNIT_NANODOLLARS ? "$" : "",
-		       units_format(pool, unit, limit.value));
+		       units_describe(pool, unit, limit.value));
 	putchar('\n');
 }
 

@@ -36,7 +36,7 @@ static int refuse_size(const struct import *import, struct error *err)
 {
 	return error_set(err, 0,
 			 "the image is larger than %s; if it is meant to be, raise --max-size",
-			 units_format(import->pool, UNIT_BYTES, import->max_bytes));
+			 units_describe(import->pool, UNIT_BYTES, import->max_bytes));
 }
 
 static void show_progress(struct passage *passage)

@@ -119,7 +119,7 @@ static int watch_download(const struct import *import, pid_t pid, const char *di
 		process_reap(pid);
 	return error_set(err, 0,
 			 "its download is larger than %s; if it is meant to be, raise --max-size",
-			 units_format(import->pool, UNIT_BYTES, import->max_bytes));
+			 units_describe(import->pool, UNIT_BYTES, import->max_bytes));
 }
 
 static int import_from_registry(struct import *import, const char *source, struct error *err)

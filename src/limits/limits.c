@@ -342,7 +342,7 @@ const char *limits_describe(struct pool *pool, const struct limits *limits, enum
 		 profile_is_default(limits->policy->limits.cpu_time_ms))
 		advice = "the next call has as much again; for more, make a new box with a larger";
 	return pool_printf(pool, "%s limit of %s%s reached; %s %s", name,
-			   kind == LIMIT_BUDGET ? "$" : "", units_format(pool, key->unit, value),
+			   kind == LIMIT_BUDGET ? "$" : "", units_describe(pool, key->unit, value),
 			   advice, key->flag);
 }
 

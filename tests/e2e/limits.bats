@@ -249,6 +249,16 @@ squeeze() {
 }
 
 # bats test_tags=host-only
+@test "a limit that is no whole number of K is named in bytes" {
+	run -124 jail --max-output 4 -- yes
+	assert_contains "$output" "output limit of 4 bytes reached"
+	run -124 jail --max-output 1 -- yes
+	assert_contains "$output" "output limit of 1 byte reached"
+	run -124 jail --max-output 1024 -- yes
+	assert_contains "$output" "output limit of 1K reached"
+}
+
+# bats test_tags=host-only
 @test "a profile's limit is the flag's limit, and --quiet drops only its line" {
 	printf '[limits]\ntime = 100ms\n' >"$WORK/short.ini"
 	run -124 jail --profile "$WORK/short.ini" -- sleep 20
