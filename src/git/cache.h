@@ -1,6 +1,6 @@
 /*
- * Remembers what was slow to find out about a repository or a folder, in sbxrun's state folder,
- * which no jail sees. An entry that is missing, damaged or cannot be written only costs time.
+ * Remembers what was slow to find out about a repository, in sbxrun's state folder, which no jail
+ * sees. An entry that is missing, damaged or cannot be written only costs time.
  */
 #pragma once
 
@@ -13,7 +13,6 @@ enum gitcache_kind {
 	GITCACHE_GITLINKS,
 	GITCACHE_SUBFOLDERS,
 	GITCACHE_SETTINGS,
-	GITCACHE_NAMES,
 	/* These can be large, so fewer are kept. */
 	GITCACHE_INDEX,
 	GITCACHE_REFS,

@@ -4,7 +4,6 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "git/cache.h"
 #include "plan/parts.h"
 
 static void add_if_present(struct view *view, const struct resolved *etc, const char *name)
@@ -17,40 +16,24 @@ static void add_if_present(struct view *view, const struct resolved *etc, const 
 		view_add_host(view, &resolved, (struct entry){ ENTRY_HOST, .rank = RANK_SYSTEM });
 }
 
-/* The last folder that was listed for a pattern. */
+/* The last folder that was listed for a pattern: reading /etc is slow enough to do only once. */
 struct listing {
 	const char *dir;
 	struct strings names;
 };
 
-/* Reading /etc is among the slowest parts of a plan, so its names are kept until it changes. */
 static int list_dir(struct pool *pool, const char *path, struct listing *listing, struct error *err)
 {
-	struct stat info;
-	struct bytes kept;
 	if (listing->dir && text_equal(listing->dir, path))
 		return 0;
 	*listing = (struct listing){ .dir = path };
 	AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, path);
 	if (!dir && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
 		return 0;
-	if (!dir || fstat(dirfd(dir), &info) < 0)
-		return error_set(err, errno, "cannot list %s", path);
-	const struct gitcache_key key = { GITCACHE_NAMES, path, gitcache_stamp(pool, &info) };
-	if (gitcache_load(pool, &key, &kept)) {
-		listing->names = text_split(pool, kept);
-		return 0;
-	}
-
-	const bool is_settled = gitcache_is_settled(&info);
-	for (const struct dirent *item; (item = file_next_entry(dir));)
+	for (const struct dirent *item; dir && (item = file_next_entry(dir));)
 		if (item->d_name[0] != '.')
 			VECTOR_PUSH(pool, &listing->names, pool_strdup(pool, item->d_name));
-	if (errno)
-		return error_set(err, errno, "cannot list %s", path);
-	if (is_settled)
-		gitcache_store(pool, &key, text_join(pool, &listing->names, "", '\0'));
-	return 0;
+	return errno ? error_set(err, errno, "cannot list %s", path) : 0;
 }
 
 static int add_etc(struct view *view, const struct resolved *etc, const char *name,

@@ -135,10 +135,8 @@ count_copies() {
 	assert_equal "$(HOME=$WORK/other jail -c "$script" | xargs)" "later later shipped $WORK/other"
 }
 
-@test "a pattern finds what /etc holds at this start, also once its names are remembered" {
+@test "a pattern finds what /etc holds at this start" {
 	put tool-1 one
-	sleep 0.05
-	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-1"
 	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-1"
 	mv "$ETC"/tool-{1,2}
 	assert_equal "$(shown --set 'fs.etc=tool-*')" "app app/app.conf tool-2"
