@@ -66,9 +66,12 @@ static int create_landlock_walls(struct jail *jail, const struct call *call, str
 	/* Anew, since the copy of the task dir is not the job's doing. */
 	disk_prepare(&limits->disk, jail->policy->limits.disk_bytes.value);
 	if (stat(dir, &info) < 0)
-		return error_set(err, errno, "cannot use %s", dir);
-	return disk_add_place(&limits->disk, (struct disk_place){ dir, .is_private = true },
-			      info.st_dev, err);
+		error_format(err, errno, "cannot use %s", dir);
+	else if (disk_add_place(&limits->disk, (struct disk_place){ dir, .is_private = true },
+				info.st_dev, err) == 0)
+		return 0;
+	/* The keeper removes it once the monitor has failed, whose own message says why. */
+	return err->code == ENOENT ? 0 : -1;
 }
 
 static int create_sandbox(struct jail *jail, const struct call *call, struct error *err)

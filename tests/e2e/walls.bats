@@ -451,6 +451,10 @@ for name, act in dict(
 	refused "--strict: " --walls landlock --strict
 	refused "cannot keep $WORK/outside/file from the job" --walls landlock --rw "$WORK/outside" \
 		--protect "$WORK/outside/file"
+	# The same when the jail has failed and gone before the supervisor looks at it.
+	run -125 strace -qq -o /dev/null -e inject=recvmsg:delay_exit=300ms:when=1 "$SBXRUN" \
+		--walls landlock --rw "$WORK/outside" --protect "$WORK/outside/file" -- true
+	assert_contains "$output" "cannot keep $WORK/outside/file from the job"
 	mkdir target
 	refused "only in the jail's own home" --walls landlock --cache target
 	refused "cannot hide /etc/passwd" --walls landlock --hide /etc/passwd
