@@ -93,7 +93,7 @@ static const char *advise(struct pool *pool, const struct tool_call *call, bool 
 			pool,
 			"stopped after %s of output, the policy's limit; send it to a file, and "
 			"read a part of that",
-			units_format(pool, UNIT_BYTES, call->policy.limits.output_bytes.value));
+			units_describe(pool, UNIT_BYTES, call->policy.limits.output_bytes.value));
 	return result->message ? text_escape(pool, result->message) : NULL;
 }
 

@@ -52,7 +52,7 @@ static void end_at_cap(struct fetch *fetch, const char *key, enum unit unit,
 {
 	const char *const message =
 		pool_printf(&fetch->pool, "%s of %s reached; raise it with --set %s=...", key,
-			    units_format(&fetch->pool, unit, cap.value), key);
+			    units_describe(&fetch->pool, unit, cap.value), key);
 	gate_deny(fetch->gate, SERVICE_FETCH, url_format(&fetch->pool, &fetch->transfer.url),
 		  message);
 	end(fetch, EXIT_LIMIT, message);

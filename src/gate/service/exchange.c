@@ -233,7 +233,7 @@ static void on_body(struct client *client)
 		   client->turn.body_length > (int64_t)most_bytes) {
 		const char *const why =
 			pool_printf(exchange->pool, "its body has more than %s",
-				    units_format(exchange->pool, UNIT_BYTES, most_bytes));
+				    units_describe(exchange->pool, UNIT_BYTES, most_bytes));
 		report(exchange, why);
 		exchange_refuse(exchange, HTTP_STATUS_PAYLOAD_TOO_LARGE, why);
 	} else if (client->turn.is_whole) {
