@@ -246,7 +246,7 @@ as_in_container() {
 	done
 }
 
-# bats test_tags=host-only
+# bats test_tags=host-only,plain-build
 @test "doctor runs its jail in the image, even one with no shell" {
 	mkdir -p "$WORK/root/etc"
 	tar -C "$WORK/root" -cf "$WORK/root.tar" .

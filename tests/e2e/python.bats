@@ -29,6 +29,7 @@ cases() {
 	cases Boxes
 }
 
+# bats test_tags=plain-build
 @test "Python imports images, and runs in them as any user" {
 	make_root root
 	cases Images
