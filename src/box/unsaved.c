@@ -139,7 +139,7 @@ static bool has_changed_image(const struct box *box)
 
 /* Which kinds of unsaved work a box has, of those that box apply or box commit can keep. */
 struct keepable {
-	bool has_paths, has_git_work;
+	bool has_paths, has_commits;
 };
 
 static struct strings list_work(struct box *box, struct keepable *keepable)
@@ -167,12 +167,12 @@ static struct strings list_work(struct box *box, struct keepable *keepable)
 					checkpoints == 1 ? "" : "s"));
 	if (!has(box, GITJOB_DIR))
 		return phrases;
-	const size_t others = phrases.count;
 	open_job(box, &job, &doubt);
 	if (gitjob_list_unsaved(&job, &phrases, &doubt) < 0)
 		VECTOR_PUSH(pool, &phrases,
 			    pool_printf(pool, "git work that cannot be checked (%s)", doubt.text));
-	keepable->has_git_work = phrases.count > others;
+	VECTOR_EACH(phrase, &phrases)
+		keepable->has_commits |= text_starts(*phrase, GITJOB_COMMITS);
 	return phrases;
 }
 
@@ -187,7 +187,7 @@ static const char *advise_keeping(const struct box *box, struct keepable keepabl
 		return "keep the changed paths with sbxrun box apply or " BY_COMMIT ", or ";
 	if (keepable.has_paths)
 		return "keep the changed paths with sbxrun box apply, or ";
-	return keepable.has_git_work ? "keep its commits with " BY_COMMIT ", or " : "";
+	return keepable.has_commits ? "keep its commits with " BY_COMMIT ", or " : "";
 }
 
 static int refuse_loss(struct box *box, struct error *err)

@@ -86,6 +86,9 @@ struct git_request {
 int gitjob_commit(const struct git_job *job, const struct git_request *request,
 		  const char **complete, struct error *err);
 
+/* How the phrases for commits start. */
+#define GITJOB_COMMITS "commits on "
+
 /* Adds a phrase for each kind of git work ("the tag v1", "2 stashes") that only the job has. */
 int gitjob_list_unsaved(const struct git_job *job, struct strings *unsaved, struct error *err);
 

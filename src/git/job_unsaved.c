@@ -12,11 +12,12 @@ static const char *describe(struct pool *pool, const char *name)
 	if (text_starts(name, "modules/"))
 		return pool_printf(pool, "commits in the submodule %s", name + strlen("modules/"));
 	if (text_starts(name, "refs/heads/"))
-		return pool_printf(pool, "commits on the branch %s", name + strlen("refs/heads/"));
+		return pool_printf(pool, GITJOB_COMMITS "the branch %s",
+				   name + strlen("refs/heads/"));
 	if (text_starts(name, "refs/tags/"))
 		return pool_printf(pool, "the tag %s", name + strlen("refs/tags/"));
-	return text_starts(name, "refs/") ? pool_printf(pool, "commits on %s", name)
-					  : "commits on a detached HEAD";
+	return text_starts(name, "refs/") ? pool_printf(pool, GITJOB_COMMITS "%s", name)
+					  : GITJOB_COMMITS "a detached HEAD";
 }
 
 static void add_phrase(struct pool *pool, struct strings *phrases, const char *phrase)
