@@ -1,8 +1,23 @@
 #include "run/watch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
-int watch_check(const struct view *view, bool mounts_changed, struct error *err)
+#include "base/cleanup.h"
+#include "base/file.h"
+
+/* A rename drops the mounts on a file before it moves the name. Reading the folder waits for it. */
+static void await_renames(const struct view *view)
+{
+	VECTOR_EACH(guard, &view->guards) {
+		AUTO_POOL struct pool pool = { 0 };
+		AUTO_CLOSEDIR DIR *dir = file_open_dir(AT_FDCWD, path_parent(&pool, guard->path));
+		if (dir)
+			file_next_entry(dir);
+	}
+}
+
+static int check_guards(const struct view *view, struct error *err)
 {
 	VECTOR_EACH(guard, &view->guards) {
 		struct stat info;
@@ -19,11 +34,19 @@ int watch_check(const struct view *view, bool mounts_changed, struct error *err)
 				"%s and the jail was stopped; run the command again",
 				guard->path, guard->kind == GUARD_HIDE ? "hidden" : "protected");
 	}
-	/* The new file can get the old one's inode number. */
-	if (mounts_changed)
-		return error_set(
-			err, 0,
-			"a path that was mounted in the jail was replaced or removed on the "
-			"host, so the jail was stopped; run the command again");
 	return 0;
+}
+
+int watch_check(const struct view *view, bool mounts_changed, struct error *err)
+{
+	const int result = check_guards(view, err);
+	if (result < 0 || !mounts_changed)
+		return result;
+	await_renames(view);
+	if (check_guards(view, err) < 0)
+		return -1;
+	/* The new file can get the old one's inode number. */
+	return error_set(err, 0,
+			 "a path that was mounted in the jail was replaced or removed on the "
+			 "host, so the jail was stopped; run the command again");
 }
