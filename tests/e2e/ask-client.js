@@ -1,5 +1,7 @@
 // ask-client.js PORT OPTION...: answers the questions of sbxrun mcp with the official client.
 // $PIN names a stateless version of the protocol.
+// That client counts on Node 20 for this one method, and Debian 12 has Node 18.
+Array.prototype.toReversed ??= function () { return [...this].reverse(); };
 const assert = require('assert'), pin = process.env.PIN, sdk = `@modelcontextprotocol/${pin ? 'client' : 'sdk'}`;
 const { Client } = require(pin ? sdk : `${sdk}/client/index.js`);
 const { StdioClientTransport } = require(pin ? `${sdk}/stdio` : `${sdk}/client/stdio.js`);

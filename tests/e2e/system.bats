@@ -47,9 +47,11 @@ passed() {
 }
 
 @test "a server's folder in the host's /run is there, empty" {
-	local -r dir=$(find /run -mindepth 1 -maxdepth 1 -type d ! -uid 0 -print -quit)
-	[ -n "$dir" ] || skip "no account has a folder in /run"
-	run -0 jail -c 'ls -A "/var$1"; touch "/var$1/socket"' -- "$dir"
+	need_root
+	local -r host='mount -t tmpfs -o mode=755 run /run; install -d -o 1 /run/server
+		mkdir /run/roots; touch /run/server/pid; exec "$@"'
+	run -0 unshare --mount sh -ec "$host" - \
+		"$SBXRUN" -c 'ls -A /var/run/server; touch /var/run/server/socket; [ ! -e /run/roots ]'
 	assert_equal "$output" ""
 }
 
