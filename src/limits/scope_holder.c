@@ -32,6 +32,7 @@
 
 /* The user's manager, or the system's for root. A call can block for as long as the bus does. */
 struct manager {
+	void *library;
 	sd_bus *bus;
 	__typeof__(&sd_bus_call_method) call;
 };
@@ -95,7 +96,7 @@ static int check_lifetime(void *library, struct error *err)
 
 static int reach_manager(struct manager *manager, struct error *err)
 {
-	void *const library = dlopen("libsystemd.so.0", RTLD_LAZY);
+	void *const library = manager->library = dlopen("libsystemd.so.0", RTLD_LAZY);
 	if (!library)
 		return error_set(err, 0, "cannot load libsystemd.so.0");
 	const bool is_root = geteuid() == 0;
@@ -144,14 +145,24 @@ static int answer(const struct error *err)
 	return file_write_all(STDOUT_FILENO, err->text, strlen(err->text) + 1);
 }
 
+/* The holder may live for days, and libsystemd with its libraries is most of its memory. */
+static void leave_manager(const struct manager *manager)
+{
+	__typeof__(&sd_bus_close) const close_bus = LOAD(manager->library, sd_bus_close);
+	if (close_bus)
+		close_bus(manager->bus);
+	dlclose(manager->library);
+}
+
 /* From here on the holder is apart from the caller, so that no run depends on another's life. */
-static _Noreturn void share(const char *scope)
+static _Noreturn void share(const struct manager *manager, const char *scope)
 {
 	struct scope_locks locks;
 	if (prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0 ||
 	    scope_share_open(scope, &locks) < 0)
 		_exit(EXIT_REFUSED);
 	answer(&(struct error){ 0 });
+	leave_manager(manager);
 	scope_share_keep(&locks);
 	_exit(0);
 }
@@ -165,7 +176,7 @@ static void serve(const struct manager *manager)
 		if (read(STDOUT_FILENO, unit, sizeof(unit) - 1) <= 0)
 			return;
 		if (unit[0] == '/')
-			share(unit);
+			share(manager, unit);
 		const int result = manager->call(manager->bus, MANAGER, "StopUnit", NULL, NULL,
 						 "ss", unit, "replace");
 		/* A unit that systemd does not know has stopped already. */
@@ -191,8 +202,10 @@ int main(int argc, char **argv)
 		request_scope(&manager, argv[3], (pid_t)strtol(argv[4], NULL, 10), &err) == 0;
 	if (answer(&err) < 0)
 		return EXIT_REFUSED;
-	if (has_scope)
+	if (has_scope) {
 		serve(&manager);
+		leave_manager(&manager);
+	}
 	for (;;)
 		pause();
 }

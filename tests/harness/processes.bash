@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 
 # jail_own_processes SUPERVISOR...: prints the pids of sbxrun's own processes, one a line: each
-# supervisor, and its child, the jail's PID 1. Fails if a jail has none.
+# supervisor, and its children, such as the jail's PID 1. Fails if a jail has none.
 jail_own_processes() {
 	local -r IFS=,
 	local children
