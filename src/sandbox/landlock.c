@@ -169,7 +169,9 @@ int landlock_allow_programs(const struct landlock *landlock, const struct spec *
 int landlock_enforce(struct landlock *landlock, struct error *err)
 {
 	AUTO_CLOSE int fd = fd_take(&landlock->ruleset_fd);
-	if (fd >= 0 && syscall(SYS_landlock_restrict_self, fd, 0) < 0)
-		return error_set(err, errno, "cannot enforce the Landlock ruleset");
-	return 0;
+	if (fd < 0 || syscall(SYS_landlock_restrict_self, fd, 0) == 0)
+		return 0;
+	if (errno == E2BIG)
+		return error_set(err, 0, "Landlock stacks at most 16 rulesets; nest fewer jails");
+	return error_set(err, errno, "cannot enforce the Landlock ruleset");
 }

@@ -49,6 +49,25 @@ os.execv("probe", ["probe", "read", f"/proc/self/fd/{folder}/canary"])'
 	[ ! -e ran ]
 }
 
+# bats test_tags=host-only
+@test "a caller that has used up Landlock's layers is told so" {
+	[ "$(jq .enforcement.landlock "$REPORT")" -ge 4 ] || skip "this Landlock has no network rules"
+	# Each layer only bars bind(), since one that covers files would also bar mount().
+	local stack='import ctypes, os, struct, sys
+NO_NEW_PRIVS, CREATE_RULESET, RESTRICT_SELF = 38, 444, 446
+libc = ctypes.CDLL(None)
+libc.prctl(NO_NEW_PRIVS, 1, 0, 0, 0)
+ruleset = libc.syscall(CREATE_RULESET, struct.pack("QQ", 0, 1), 16, 0)
+for _ in range(int(sys.argv[1])):
+    libc.syscall(RESTRICT_SELF, ruleset, 0)
+os.execv(sys.argv[2], sys.argv[2:])'
+	run -125 python3 -IS -c "$stack" 16 "$SBXRUN" -c ': >ran'
+	assert_contains "$output" "at most 16 rulesets" "nest fewer"
+	[ ! -e ran ]
+	run -0 python3 -IS -c "$stack" 1 "$SBXRUN" -c ': >ran'
+	[ -e ran ]
+}
+
 @test "exec.allow lets the programs that it names start, and no others" {
 	local script='cat /dev/null; echo $?; tac /dev/null; echo $?; ./probe sleep 0; echo $?'
 	run -0 --separate-stderr jail --allow-exec cat -c "$script"
