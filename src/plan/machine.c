@@ -11,8 +11,6 @@
 #include "policy/profile.h"
 
 #define CGROUP_DIR "/sys/fs/cgroup"
-/* A symlink to that, and the place of the cgroup2 mount that /proc/self/mountinfo lists. */
-#define CGROUP_LINK VIEW_OWN_DIR "/cgroup"
 
 /* Processors, caches, NUMA nodes and memory; and the settings of huge pages. Each costs a mount. */
 static const char *const sys_dirs[] = { "/sys/devices/system", "/sys/kernel/mm" };
@@ -53,8 +51,9 @@ static const char *describe_memory(struct pool *pool, uint64_t bytes)
  * The default limit is not shown. Nobody has sized it for the job, and a runtime that saw it would
  * hold its heap to a quarter of it.
  */
-static bool shows_memory(const struct policy_number *limit)
+bool machine_shows_memory(const struct policy *policy)
 {
+	const struct policy_number *const limit = &policy->limits.memory_bytes;
 	struct sysinfo host;
 	return limit->value != UNLIMITED && limit->origin &&
 	       !text_starts(limit->origin, PROFILE_DEFAULT ".ini:") && sysinfo(&host) == 0 &&
@@ -66,7 +65,7 @@ static void add_limits(struct view *view)
 	struct pool *const pool = view->pool;
 	const uint64_t bytes = view->policy->limits.memory_bytes.value;
 	const uint64_t millicpus = view->policy->limits.millicpus.value;
-	const bool limits_memory = shows_memory(&view->policy->limits.memory_bytes);
+	const bool limits_memory = machine_shows_memory(view->policy);
 	if (!limits_memory && millicpus == UNLIMITED)
 		return;
 	view_make(view, ENTRY_FILE, CGROUP_DIR "/memory.max",
@@ -79,17 +78,8 @@ static void add_limits(struct view *view)
 		  millicpus == UNLIMITED
 			  ? "max 100000\n"
 			  : pool_printf(pool, "%" PRIu64 " 100000\n", millicpus * 100));
-	view_make(view, ENTRY_LINK, CGROUP_LINK, CGROUP_DIR);
-	view_make(view, ENTRY_FOLDER, SPEC_PROC_STAND_INS, NULL);
-	/* Java reads cgroup2's files only if all of these are there, and none is in a v1 hierarchy.
-	 */
-	view_make(view, ENTRY_FILE, SPEC_PROC_STAND_INS "/cgroups",
-		  "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"
-		  "cpuset\t0\t1\t1\ncpu\t0\t1\t1\ncpuacct\t0\t1\t1\nblkio\t0\t1\t1\n"
-		  "memory\t0\t1\t1\npids\t0\t1\t1\n");
 	if (limits_memory)
-		view_make(view, ENTRY_FILE, SPEC_PROC_STAND_INS "/meminfo",
-			  describe_memory(pool, bytes));
+		view_make(view, ENTRY_FILE, SPEC_MEMINFO, describe_memory(pool, bytes));
 }
 
 void machine_add(struct view *view)
@@ -99,33 +89,6 @@ void machine_add(struct view *view)
 	 */
 	if (!view_grants(view, CGROUP_DIR, false))
 		add_limits(view);
-}
-
-/*
- * Java looks for the files where mountinfo has a cgroup2. That also lists a mount that another has
- * covered. So one harmless file of the host's cgroup2 is mounted where /run is about to cover it,
- * and the path in its line then leads through the symlink.
- */
-static void add_cgroup_line(const struct view *view, struct spec *spec)
-{
-	static const char *const files[] = { CGROUP_DIR "/cgroup.controllers",
-					     CGROUP_DIR "/unified/cgroup.controllers" };
-	struct stat info;
-	/* Where /sys is not shown, it may be closed to init. */
-	if (view_find(view, CGROUP_LINK)->kind != ENTRY_LINK || !view_find(view, sys_dirs[0]))
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-		if (!is_public(files[i], &info))
-			continue;
-		struct mounts all = { 0 };
-		VECTOR_PUSH(view->pool, &all,
-			    (struct mount){ MOUNT_BIND, CGROUP_LINK,
-					    .source = { files[i], .tree_fd = -1 },
-					    .is_system = true });
-		VECTOR_APPEND(view->pool, &all, &spec->mounts);
-		spec->mounts = all;
-		return;
-	}
 }
 
 /* The owner of /sys could read what it keeps from others, such as the processor's serial number. */
@@ -140,5 +103,4 @@ void machine_adjust_mounts(const struct view *view, struct spec *spec)
 {
 	VECTOR_KEEP(item, &spec->mounts, !is_owned_sys(view, spec, item->target));
 	VECTOR_KEEP(mask, &spec->masks, !is_owned_sys(view, spec, mask->target));
-	add_cgroup_line(view, spec);
 }

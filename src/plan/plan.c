@@ -12,6 +12,7 @@
 #include "plan/nested.h"
 #include "plan/parts.h"
 #include "plan/set_id.h"
+#include "plan/sysinfo.h"
 #include "plan/trust.h"
 #include "plan/user.h"
 #include "plan/walls.h"
@@ -169,6 +170,9 @@ static bool answer_watched(void *context, int listener_fd, const struct seccomp_
 {
 	const struct plan *const plan = context;
 	(void)denial;
+	if (sysinfo_answer(plan->policy->limits.memory_bytes.value, listener_fd, request,
+			   process_fd))
+		return false;
 	if (plan->policy->jail.nested.value && nested_answer(listener_fd, request, process_fd))
 		return false;
 	if (needs_renaming(plan))
@@ -222,6 +226,10 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 		spec->syscalls.for_monitor = RENAME_SYSCALLS;
 		plan->hooks.answer = answer_watched;
 		plan->hooks.settle = rename_settle;
+	}
+	if (machine_shows_memory(policy) && !policy_has_landlock_walls(policy)) {
+		sysinfo_watch(pool, &spec->syscalls);
+		plan->hooks.answer = answer_watched;
 	}
 	if (add_landlock(pool, plan, err) < 0 || add_syscalls(pool, plan, err) < 0)
 		return -1;

@@ -29,6 +29,7 @@ libsbxrun_a_SOURCES += \
 	src/plan/seal.c \
 	src/plan/set_id.c \
 	src/plan/settings.c \
+	src/plan/sysinfo.c \
 	src/plan/system.c \
 	src/plan/toolchains.c \
 	src/plan/trust.c \

@@ -31,16 +31,15 @@ static int protect(int proc_fd, const char *name, struct error *err)
 	return 0;
 }
 
-/* A grant may hold that folder, so no symlink is followed: it would lead to the host's files. */
-static int add_stand_ins(const struct stage *stage, int proc_fd, struct error *err)
+/* A grant may hold that file, so no symlink is followed: it would lead to the host's files. */
+static int cover_meminfo(const struct stage *stage, int proc_fd, struct error *err)
 {
-	static const char *const names[] = { "meminfo", "cgroups" };
-	AUTO_CLOSE int dir_fd = path_open_exact(stage->root_fd, &SPEC_PROC_STAND_INS[1], O_PATH);
-	for (size_t i = 0; dir_fd >= 0 && i < ARRAY_SIZE(names); i++) {
-		AUTO_CLOSE int fd = tree_copy(dir_fd, names[i], TREE_READ_ONLY);
-		if ((fd < 0 || tree_attach(fd, proc_fd, names[i]) < 0) && errno != ENOENT)
-			return error_set(err, errno, "cannot cover /proc/%s", names[i]);
-	}
+	AUTO_CLOSE int file_fd = path_open_exact(stage->root_fd, &SPEC_MEMINFO[1], O_PATH);
+	if (file_fd < 0)
+		return 0;
+	AUTO_CLOSE int fd = tree_copy(file_fd, "", TREE_READ_ONLY);
+	if (fd < 0 || tree_attach(fd, proc_fd, "meminfo") < 0)
+		return error_set(err, errno, "cannot cover /proc/meminfo");
 	return 0;
 }
 
@@ -85,7 +84,7 @@ int procfs_attach(const struct stage *stage, int proc_fd, bool is_owner, struct 
 	if (tree_make_read_only(stage->fd) < 0 || fchdir(stage->fd) < 0 ||
 	    tree_attach(proc_fd, stage->root_fd, "proc") < 0)
 		return error_set(err, errno, "cannot mount /proc");
-	if (protect(proc_fd, "sys", err) < 0 || add_stand_ins(stage, proc_fd, err) < 0)
+	if (protect(proc_fd, "sys", err) < 0 || cover_meminfo(stage, proc_fd, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(masked_files); i++)
 		if (mask(stage, masked_files[i], false, err) < 0)

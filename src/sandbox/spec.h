@@ -63,8 +63,8 @@ enum mount_kind {
 	MOUNT_SOCKET,  /* `source.tree_fd` is a socket, which init makes listen here */
 };
 
-/* If the mounts make this folder, its "meminfo" and "cgroups" cover those of /proc, read-only. */
-#define SPEC_PROC_STAND_INS "/run/sbxrun/proc"
+/* If the mounts make this file, it covers /proc/meminfo, read-only. */
+#define SPEC_MEMINFO "/run/sbxrun/meminfo"
 
 /* The source for a layer of the root that holds the spec's `base`. */
 #define SPEC_BASE "/proc/new-root"

@@ -157,7 +157,7 @@ judge_mounts() {
 		!(mount in expected) && mount !~ /^\/proc\/[^ ]* ro,/ { print "new mount " mount }
 		END {
 			for (mount in expected)
-				if (!(mount in found) && (mount ~ /^\/proc/ && mount !~ /^\/proc\/(cgroups|meminfo) / || index(mount, task "/deep") == 1))
+				if (!(mount in found) && (mount ~ /^\/proc/ && mount !~ /^\/proc\/meminfo / || index(mount, task "/deep") == 1))
 					print "lost mount " mount
 		}' "$WORK/expected-mounts" mounts
 }

@@ -140,6 +140,32 @@ passed() {
 	run -1 jail --memory 250M -c 'echo 1 >/proc/meminfo || echo 1 >/sys/fs/cgroup/memory.max'
 }
 
+@test "sysinfo() tells that limit too, in every kind of jail" {
+	local -r script='echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE)))'
+	local options
+	for options in '' '--task temp' --nested '--set syscalls.deny=pwrite64'; do
+		# shellcheck disable=SC2086
+		run -0 jail --memory 250M $options -c "$script"
+		assert_equal "$output" 262144000
+	done
+	run -0 in_box --memory 250M -c "$script"
+	assert_equal "$output" 262144000
+	run -0 jail --profile flow --memory 250M -c 'getconf _PHYS_PAGES'
+	assert_equal "$((output * $(getconf PAGESIZE)))" 262144000
+	run -0 jail -c "$script"
+	assert_equal "$output" "$(bash -c "$script")"
+}
+
+@test "the kernel answers a sysinfo() that the monitor cannot" {
+	run -0 jail --memory 250M -- python3 -IS -c 'import ctypes, errno, os
+SET_DUMPABLE = 4
+libc = ctypes.CDLL(None, use_errno=True)
+print(libc.sysinfo(None), errno.errorcode[ctypes.get_errno()])
+libc.prctl(SET_DUMPABLE, 0, 0, 0, 0)
+print(os.sysconf("SC_PHYS_PAGES"))'
+	assert_lines "$output" "-1 EFAULT" "$(getconf _PHYS_PAGES)"
+}
+
 @test "node sizes its heap by the limit" {
 	need node
 	run -0 jail --memory 250M -- node -p 'os.totalmem() + " " + (v8.getHeapStatistics().heap_size_limit >> 20)'
@@ -149,7 +175,6 @@ passed() {
 
 @test "Java with 40 MB of live data runs under a limit of 250M" {
 	need javac
-	grep -q ' - cgroup2 ' /proc/self/mountinfo || skip "this host has no cgroup2 mount"
 	cat >Churn.java <<-'END'
 		public class Churn {
 			public static void main(String[] words) {
