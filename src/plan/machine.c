@@ -51,9 +51,8 @@ static const char *describe_memory(struct pool *pool, uint64_t bytes)
  * The default limit is not shown. Nobody has sized it for the job, and a runtime that saw it would
  * hold its heap to a quarter of it.
  */
-bool machine_shows_memory(const struct policy *policy)
+static bool shows_memory(const struct policy_number *limit)
 {
-	const struct policy_number *const limit = &policy->limits.memory_bytes;
 	struct sysinfo host;
 	return limit->value != UNLIMITED && limit->origin &&
 	       !text_starts(limit->origin, PROFILE_DEFAULT ".ini:") && sysinfo(&host) == 0 &&
@@ -65,7 +64,7 @@ static void add_limits(struct view *view)
 	struct pool *const pool = view->pool;
 	const uint64_t bytes = view->policy->limits.memory_bytes.value;
 	const uint64_t millicpus = view->policy->limits.millicpus.value;
-	const bool limits_memory = machine_shows_memory(view->policy);
+	const bool limits_memory = shows_memory(&view->policy->limits.memory_bytes);
 	if (!limits_memory && millicpus == UNLIMITED)
 		return;
 	view_make(view, ENTRY_FILE, CGROUP_DIR "/memory.max",
@@ -89,6 +88,12 @@ void machine_add(struct view *view)
 	 */
 	if (!view_grants(view, CGROUP_DIR, false))
 		add_limits(view);
+}
+
+bool machine_shows_memory(const struct view *view)
+{
+	return !policy_has_landlock_walls(view->policy) &&
+	       view_find(view, SPEC_MEMINFO)->kind == ENTRY_FILE;
 }
 
 /* The owner of /sys could read what it keeps from others, such as the processor's serial number. */

@@ -43,8 +43,8 @@ void agents_add(struct view *view);
 /* For system_add(): the processors and the memory in /sys, and the limits where runtimes look. */
 void machine_add(struct view *view);
 
-/* Whether the job is told that the machine has as much memory as its limit. */
-bool machine_shows_memory(const struct policy *policy);
+/* Whether the finished view tells the job that the machine has as much memory as its limit. */
+bool machine_shows_memory(const struct view *view);
 
 /* For system_add(), after all else that it adds: a private /run. */
 void run_dir_add(struct view *view);

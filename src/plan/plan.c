@@ -227,7 +227,7 @@ static int fill_spec(struct pool *pool, struct plan *plan, struct error *err)
 		plan->hooks.answer = answer_watched;
 		plan->hooks.settle = rename_settle;
 	}
-	if (machine_shows_memory(policy) && !policy_has_landlock_walls(policy)) {
+	if (machine_shows_memory(&plan->view)) {
 		sysinfo_watch(pool, &spec->syscalls);
 		plan->hooks.answer = answer_watched;
 	}

@@ -1,6 +1,9 @@
 /*
  * Has sysinfo() tell the memory limit. libc asks it for the size of the machine, and so do Java and
  * other programs that size themselves by it, unless they find a real cgroup2 at /sys/fs/cgroup.
+ *
+ * A signal can interrupt any call that waits for the monitor. The other way to reach Java is
+ * JAVA_TOOL_OPTIONS, but that adds a line to its every start, which breaks scripts that read it.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * The places where code from outside this folder runs inside a jail, in init or its children.
- * There is no other. A plain run uses none of them, and each may be NULL.
+ * There is no other. A run under `locked` uses none, and each may be NULL.
  */
 #pragma once
 

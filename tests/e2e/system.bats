@@ -140,7 +140,7 @@ passed() {
 	run -1 jail --memory 250M -c 'echo 1 >/proc/meminfo || echo 1 >/sys/fs/cgroup/memory.max'
 }
 
-@test "sysinfo() tells that limit too, in every kind of jail" {
+@test "sysinfo() tells that limit too, wherever /proc/meminfo does" {
 	local -r script='echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE)))'
 	local options
 	for options in '' '--task temp' --nested '--set syscalls.deny=pwrite64'; do
@@ -153,6 +153,8 @@ passed() {
 	run -0 jail --profile flow --memory 250M -c 'getconf _PHYS_PAGES'
 	assert_equal "$((output * $(getconf PAGESIZE)))" 262144000
 	run -0 jail -c "$script"
+	assert_equal "$output" "$(bash -c "$script")"
+	run -0 jail --memory 250M --ro /sys -c "$script"
 	assert_equal "$output" "$(bash -c "$script")"
 }
 
