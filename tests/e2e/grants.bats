@@ -103,7 +103,6 @@ setup() {
 	assert_equal "$output" ok
 }
 
-# bats test_tags=host-only
 @test "--device adds a node of the host's, and takes nothing else" {
 	[ -c /dev/kmsg ] || skip "needs /dev/kmsg"
 	run -1 jail -- test -e /dev/kmsg

@@ -67,6 +67,7 @@ passed() {
 	assert_lines "$output" control held
 }
 
+# bats test_tags=also-guest,guest-user
 @test "a path below /run can be granted, and so can /run" {
 	[ -d /run/lock ] || skip "this host has no /run/lock"
 	local -r host=$(stat -c %d:%i /run/lock)

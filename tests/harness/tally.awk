@@ -2,7 +2,8 @@
 #
 #   passes     the names of the passes; each has its log in logs/NAME.log
 #   totals     "FILE=COUNT ...": how many tests each file has in all
-#   coverage   what to do about a test that ran in no pass: fail, warn or ignore
+#   left_out   what to do about a test whose tags fit no pass: fail, warn or ignore
+#   unmet      the same, for a test that every pass skipped, since this machine lacks what it needs
 
 function problem(text) {
 	problems = problems text "\n"
@@ -37,6 +38,8 @@ function read_result(line,    name, test) {
 		problem("[" pass "] " test)
 	} else if (line ~ / # skip/) {
 		skipped++
+		why_skipped[test] = line
+		sub(/.* # skip ?/, "", why_skipped[test])
 		# It needs what `make test` does not install, and names the command that does.
 		if (line ~ /; (make test-new-git|\.ci\/run) runs it$/)
 			ran[test] = 1
@@ -68,22 +71,22 @@ function read_pass(path,    line, done) {
 		problem("[" pass "] did not finish; see " path)
 }
 
-function never_ran(text) {
-	if (coverage == "fail")
+function never_ran(action, text) {
+	if (action == "fail")
 		problem(text)
-	else if (coverage == "warn")
+	else if (action == "warn")
 		print "note: " text
 }
 
 function check_coverage(    test, count, pairs, pair, i) {
 	for (test in known)
 		if (!(test in ran))
-			never_ran(test ": skipped in every pass")
+			never_ran(unmet, test ": skipped in every pass: " why_skipped[test])
 	count = split(totals, pairs, " ")
 	for (i = 1; i <= count; i++) {
 		split(pairs[i], pair, "=")
 		if (known_in[pair[1]] < pair[2] + 0)
-			never_ran(pair[1] ": " pair[2] - known_in[pair[1]] " left out of every pass")
+			never_ran(left_out, pair[1] ": " pair[2] - known_in[pair[1]] " left out of every pass")
 	}
 }
 
