@@ -24,7 +24,7 @@
 
 /* Raise it with any change to the layout or the meaning of a message, here or in channel.h. */
 enum {
-	PROTOCOL_VERSION = 4
+	PROTOCOL_VERSION = 5
 };
 
 enum protocol_kind {
@@ -97,6 +97,6 @@ struct call_message {
 	struct winsize size;
 };
 
-_Static_assert(PROTOCOL_VERSION == 4 && sizeof(struct protocol_message) == 15336 &&
+_Static_assert(PROTOCOL_VERSION == 5 && sizeof(struct protocol_message) == 15336 &&
 		       sizeof(struct call_message) == 104 && sizeof(struct message) == 1072,
 	       "a message has changed, so raise PROTOCOL_VERSION and then update these sizes");

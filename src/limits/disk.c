@@ -190,6 +190,8 @@ static int take_sample(struct disk *disk, const struct watchdog *watchdog, struc
 					 excess(now.calls, before.calls) * DISK_INODE_BYTES;
 		volume->now.written_bytes +=
 			is_complete ? written_bytes : most(written_bytes, taken_bytes);
+		volume->now.written_bytes =
+			most(volume->now.written_bytes, disk->final_written_bytes);
 		volume->now.activity +=
 			!has_writes || written_bytes || now.activity != before.activity;
 		disk->is_moving |= taken_bytes > 0;

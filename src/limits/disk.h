@@ -60,6 +60,8 @@ struct disk {
 	uint64_t others_bytes; /* what the other boxes of its family take of the limit */
 	uint64_t added_bytes;  /* at the last survey for the limit */
 	struct writes writes;
+	/* All that a job wrote, told at its end, when /proc no longer has its counts. Else 0. */
+	uint64_t final_written_bytes;
 	struct disk_pause pause;
 	bool has_writes, has_inner_mounts, is_moving;
 	uint64_t next_survey_us, next_routine_us;

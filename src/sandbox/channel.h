@@ -61,7 +61,7 @@ struct exited_message {
 	int32_t wait_status;
 	int32_t timed_out, hit_file_size, has_background;
 	uint32_t leftovers; /* how many processes were killed */
-	uint64_t cpu_us, max_rss_bytes;
+	uint64_t cpu_us, max_rss_bytes, written_bytes;
 };
 
 struct message {

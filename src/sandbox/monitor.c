@@ -258,6 +258,7 @@ static void finish(struct monitor *monitor)
 	monitor->exited.cpu_us = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
 				 (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec);
 	monitor->exited.max_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
+	monitor->exited.written_bytes = (uint64_t)used.ru_oublock * 512;
 }
 
 int monitor_watch_children(struct error *err)

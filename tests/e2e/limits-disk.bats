@@ -71,6 +71,28 @@ take_room() {
 	assert_report '.limit == "disk"'
 }
 
+# end_unseen SIZE STATUS: sbxrun stands still while room is freed, and its job writes and ends.
+end_unseen() {
+	head -c 32M /dev/zero >"$WORK/beside"
+	start_jail --disk 4M -c "$PAUSE; head -c $1 /dev/zero >big; : >written"
+	wait_for_file ready
+	kill -STOP "$PID"
+	rm "$WORK/beside"
+	: >go
+	wait_for_file written
+	sleep 0.2
+	kill -CONT "$PID"
+	finish "$2"
+	rm ready go big written
+}
+
+@test "room that another program frees does not hide a job's last writes" {
+	[ "$(stat -f -c %T .)" != tmpfs ] || skip "the kernel keeps no count of writes to a tmpfs"
+	end_unseen 8M 124
+	assert_report '.limit == "disk"'
+	end_unseen 3M 0
+}
+
 @test "the task dir and the grants share the limit, and the private folders are no part of it" {
 	mkdir "$WORK/granted"
 	over_limit --rw "$WORK/granted" "head -c 3M /dev/zero | tee one >'$WORK/granted/two'"
