@@ -87,7 +87,8 @@ end_unseen() {
 }
 
 @test "room that another program frees does not hide a job's last writes" {
-	[ "$(stat -f -c %T .)" != tmpfs ] || skip "the kernel keeps no count of writes to a tmpfs"
+	(echo text >counted && grep -q '^write_bytes: [1-9]' "/proc/$BASHPID/io") ||
+		skip "the kernel keeps no count of writes to this file system"
 	end_unseen 8M 124
 	assert_report '.limit == "disk"'
 	end_unseen 3M 0
