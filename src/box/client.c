@@ -252,7 +252,8 @@ static void account(struct run *run)
 		&run->loss, 0,
 		"a process in the box killed the call's monitor, so the command's status is lost");
 
-	struct protocol_message usage = { .kind = PROTOCOL_DONE };
+	struct protocol_message usage = { .kind = PROTOCOL_DONE,
+					  .written_bytes = run->exited.written_bytes };
 	if (exchange(client->daemon_fd, &usage, NULL) < 0)
 		usage = (struct protocol_message){
 			.ending = ENDING_FAILED,

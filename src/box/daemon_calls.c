@@ -255,6 +255,8 @@ void daemon_hear_client(struct daemon *daemon, struct connection *connection)
 				message.version == PROTOCOL_VERSION;
 	if (has_spoken && !connection->is_admitted)
 		note_secrets(daemon, &message);
+	else if (has_spoken)
+		disk_note_ended(&daemon->jail.limits.disk, message.written_bytes);
 	if (connection->is_admitted)
 		end_call(daemon, connection);
 	else if (has_spoken)

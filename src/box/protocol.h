@@ -65,6 +65,8 @@ struct protocol_message {
 	/* With ADMITTED. */
 	struct enforcement enforcement;
 	uint64_t time_left_ms;
+	/* With DONE. */
+	uint64_t written_bytes;
 	/* With USAGE. */
 	enum box_ending ending;
 	enum limit_kind limit;
@@ -97,6 +99,6 @@ struct call_message {
 	struct winsize size;
 };
 
-_Static_assert(PROTOCOL_VERSION == 5 && sizeof(struct protocol_message) == 15336 &&
+_Static_assert(PROTOCOL_VERSION == 5 && sizeof(struct protocol_message) == 15344 &&
 		       sizeof(struct call_message) == 104 && sizeof(struct message) == 1072,
 	       "a message has changed, so raise PROTOCOL_VERSION and then update these sizes");

@@ -149,6 +149,17 @@ struct disk_account disk_account(const struct disk *disk)
 	return disk->limit_bytes == UNLIMITED ? (struct disk_account){ 0 } : account;
 }
 
+void disk_note_ended(struct disk *disk, uint64_t written_bytes)
+{
+	disk->ended_bytes += written_bytes;
+	/* If that could pass the limit, the routine survey is due at once. */
+	if (written_bytes <= excess(disk->limit_bytes, disk->others_bytes + disk->added_bytes))
+		return;
+	disk->next_routine_us = 0;
+	VECTOR_EACH(volume, &disk->volumes)
+		volume->now.activity++;
+}
+
 bool disk_wants_processes(const struct disk *disk)
 {
 	VECTOR_EACH(volume, &disk->volumes)
@@ -190,8 +201,7 @@ static int take_sample(struct disk *disk, const struct watchdog *watchdog, struc
 					 excess(now.calls, before.calls) * DISK_INODE_BYTES;
 		volume->now.written_bytes +=
 			is_complete ? written_bytes : most(written_bytes, taken_bytes);
-		volume->now.written_bytes =
-			most(volume->now.written_bytes, disk->final_written_bytes);
+		volume->now.written_bytes = most(volume->now.written_bytes, disk->ended_bytes);
 		volume->now.activity +=
 			!has_writes || written_bytes || now.activity != before.activity;
 		disk->is_moving |= taken_bytes > 0;

@@ -60,8 +60,7 @@ struct disk {
 	uint64_t others_bytes; /* what the other boxes of its family take of the limit */
 	uint64_t added_bytes;  /* at the last survey for the limit */
 	struct writes writes;
-	/* All that a job wrote, told at its end, when /proc no longer has its counts. Else 0. */
-	uint64_t final_written_bytes;
+	uint64_t ended_bytes; /* the sum of what disk_note_ended() was told */
 	struct disk_pause pause;
 	bool has_writes, has_inner_mounts, is_moving;
 	uint64_t next_survey_us, next_routine_us;
@@ -82,6 +81,9 @@ void disk_resume(struct disk *disk, struct disk_account earlier);
 
 /* The account to save for a box: an estimate between two surveys, and zero without a limit. */
 struct disk_account disk_account(const struct disk *disk);
+
+/* Takes the bytes that an ended job or call has written, which /proc no longer shows. */
+void disk_note_ended(struct disk *disk, uint64_t written_bytes);
 
 /*
  * Returns 1 if the jail must be stopped, else 0 or -1. If disk_wants_processes(), the watchdog must

@@ -110,7 +110,7 @@ static void check_once_more(struct run *run, struct jail *jail)
 	enum limit_kind hit = LIMIT_NONE;
 	struct error late = { 0 };
 	usage->cpu_us = most(usage->cpu_us, run->exited.cpu_us);
-	jail->limits.disk.final_written_bytes = run->exited.written_bytes;
+	disk_note_ended(&jail->limits.disk, run->exited.written_bytes);
 	if (run->state == RUN_EXITED)
 		usage->tasks = run->exited.leftovers;
 	if (limits_check_ended(&jail->limits, &hit, &late) < 0 && !run->error.text[0])

@@ -17,13 +17,6 @@ server_answers() {
 	run -0 in_box -- ./probe connect 8000
 }
 
-daemon_pid() {
-	local fd
-	for fd in $(pgrep -xu "$EUID" sbxrun); do
-		! readlink "/proc/$fd/fd/"* 2>/dev/null | grep -qx "$BOXES/b/alive" || echo "$fd"
-	done
-}
-
 @test "/tmp, home and a server last between calls, and each call starts in the task dir" {
 	start_server
 	in_box -c 'echo kept >/tmp/file; echo too >~/file; cd /tmp; export GONE=1'

@@ -143,6 +143,14 @@ in_box() {
 	jail --box b "$@"
 }
 
+# The supervisor of the box "b".
+daemon_pid() {
+	local fd
+	for fd in $(pgrep -xu "$EUID" sbxrun); do
+		! readlink "/proc/$fd/fd/"* 2>/dev/null | grep -qx "$BOXES/b/alive" || echo "$fd"
+	done
+}
+
 # box_field FILTER: what jq makes of the box "b".
 box_field() {
 	"$SBXRUN" box show b --json | jq -r "$1"

@@ -71,27 +71,33 @@ take_room() {
 	assert_report '.limit == "disk"'
 }
 
-# end_unseen SIZE STATUS: sbxrun stands still while room is freed, and its job writes and ends.
+# end_unseen STATUS SCRIPT [OPTION...]: the process that takes the samples stands still while room is
+# freed, and the job runs the script and ends.
 end_unseen() {
+	local sampler
 	head -c 32M /dev/zero >"$WORK/beside"
-	start_jail --disk 4M -c "$PAUSE; head -c $1 /dev/zero >big; : >written"
+	start_jail --disk 4M "${@:3}" -c "$PAUSE; $2; : >written"
 	wait_for_file ready
-	kill -STOP "$PID"
+	if (($# > 2)); then sampler=$(daemon_pid); else sampler=$PID; fi
+	kill -STOP "$sampler"
 	rm "$WORK/beside"
 	: >go
 	wait_for_file written
 	sleep 0.2
-	kill -CONT "$PID"
-	finish "$2"
+	kill -CONT "$sampler"
+	finish "$1"
+	[ "$1" = 0 ] || assert_report '.limit == "disk"'
 	rm ready go big written
 }
 
 @test "room that another program frees does not hide a job's last writes" {
 	(echo text >counted && grep -q '^write_bytes: [1-9]' "/proc/$BASHPID/io") ||
 		skip "the kernel keeps no count of writes to this file system"
-	end_unseen 8M 124
-	assert_report '.limit == "disk"'
-	end_unseen 3M 0
+	end_unseen 124 'head -c 8M /dev/zero >big'
+	end_unseen 124 'fallocate -l 8M big'
+	end_unseen 0 'head -c 3M /dev/zero >big'
+	end_unseen 0 'head -c 3M /dev/zero >big' --box b
+	end_unseen 124 'head -c 8M /dev/zero >big' --box b
 }
 
 @test "the task dir and the grants share the limit, and the private folders are no part of it" {
