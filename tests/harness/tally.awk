@@ -41,7 +41,7 @@ function read_result(line,    name, test) {
 		why_skipped[test] = line
 		sub(/.* # skip ?/, "", why_skipped[test])
 		# It needs what `make test` does not install, and names the command that does.
-		if (line ~ /; (make test-new-git|\.ci\/run) runs it$/)
+		if (line ~ /; make test-new-git runs it$/)
 			ran[test] = 1
 	} else {
 		ran[test] = 1
